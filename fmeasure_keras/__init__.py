@@ -1,0 +1,25 @@
+"""Bayes-optimal F-measure decisions inside Keras models."""
+
+from fmeasure_keras import _quiet  # noqa: F401
+
+# isort: split
+from fmeasure_keras import data, layers, losses, metrics, models, ops, thresholds
+from fmeasure_keras._version import __version__
+from fmeasure_keras.export import export_saved_model
+from fmeasure_keras.models import with_decoder
+from fmeasure_keras.study import compare, train_taggers
+
+__all__ = [
+    "__version__",
+    "compare",
+    "data",
+    "export_saved_model",
+    "layers",
+    "losses",
+    "metrics",
+    "models",
+    "ops",
+    "thresholds",
+    "train_taggers",
+    "with_decoder",
+]

@@ -1,0 +1,66 @@
+"""Checks of plain Python arguments. Each returns the value in its canonical type."""
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+
+def check_beta(beta: Any) -> float:
+    value = np.asarray(beta)
+    if value.ndim or value.dtype.kind not in "iuf" or not 0 < value < math.inf:
+        raise ValueError(
+            "`beta` must be a positive, finite number: 1 for F1, 2 to favour recall, 0.5 to "
+            f"favour precision. Received: beta={beta!r}"
+        )
+    return float(value)
+
+
+def check_integer(name: str, value: Any, minimum: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise ValueError(
+            f"`{name}` must be an integer of at least {minimum}. Received: {name}={value!r}"
+        )
+    return int(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> Any:
+    if value not in tuple(choices):
+        raise ValueError(f"`{name}` must be one of {tuple(choices)}. Received: {name}={value!r}")
+    return value
+
+
+def check_size_limits(min_labels: Any, max_labels: Any) -> tuple[int, int | None]:
+    min_labels = check_integer("min_labels", min_labels, 0)
+    if max_labels is None:
+        return min_labels, None
+    max_labels = check_integer("max_labels", max_labels, 0)
+    if max_labels < min_labels:
+        raise ValueError(
+            "`max_labels` must be at least `min_labels`. "
+            f"Received: min_labels={min_labels}, max_labels={max_labels}"
+        )
+    return min_labels, max_labels
+
+
+def check_finite(name: str, value: Any, ranks: Collection[int]) -> np.ndarray:
+    """Return a number (rank 0) or one number for each label (rank 1) as a float32 array."""
+    try:
+        array = np.asarray(value, "float32")
+    except (TypeError, ValueError):
+        array = np.array(np.nan)
+    if array.ndim not in ranks or not array.size or not np.isfinite(array).all():
+        forms = ("a finite number", "a list with a finite number for each label")
+        expected = " or ".join(forms[rank] for rank in ranks)
+        raise ValueError(f"`{name}` must be {expected}. Received: {name}={value!r}")
+    return array
+
+
+def check_label_count(name: str, count: int, source: str, expected: int) -> None:
+    if count != expected:
+        raise ValueError(
+            f"`{name}` must have one entry for each label, but it has {count} and {source} has "
+            f"{expected}. Give both the same labels, in the same order."
+        )

@@ -1,0 +1,20 @@
+"""Heads, which estimate what GFM needs, and decoders, which turn probabilities into labels."""
+
+from fmeasure_keras.layers._decoders import (
+    Decoder,
+    GFMDecoder,
+    LFPDecoder,
+    StackedThresholdDecoder,
+    ThresholdDecoder,
+)
+from fmeasure_keras.layers._heads import GFMMultinomial, GFMOrdinal
+
+__all__ = [
+    "Decoder",
+    "GFMDecoder",
+    "GFMMultinomial",
+    "GFMOrdinal",
+    "LFPDecoder",
+    "StackedThresholdDecoder",
+    "ThresholdDecoder",
+]

@@ -1,0 +1,198 @@
+"""Layers that turn probabilities into label sets."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fmeasure_keras._arguments import check_beta, check_finite, check_label_count, check_size_limits
+from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._serialization import register
+from fmeasure_keras.layers._base import Float32Layer
+from fmeasure_keras.ops import _heads, lfp
+from fmeasure_keras.ops._search import allowed_sizes
+from fmeasure_keras.ops._threshold import above_threshold
+from fmeasure_keras.ops._values import SLACK, as_float32
+
+
+class Decoder(Float32Layer):
+    """The interface of every decoder.
+
+    Input shape:
+        Marginal probabilities, `(batch, m)`, or the output of a GFM head, `(batch, m + 1, S + 1)`.
+
+    Output shape:
+        A dict of float32 tensors: multi-hot `"labels"`, `(batch, m)`; `"marginals"`, `(batch, m)`;
+        and, from `GFMDecoder` and `LFPDecoder`, `"expected_f"`, `(batch,)`. In a graph, a row with
+        invalid input is NaN in all of them.
+    """
+
+    def build(self, input_shape: Shape) -> None:
+        self._check_input(input_shape)
+
+    def call(self, inputs: Tensor) -> dict[str, Tensor]:
+        inputs = as_float32(inputs)
+        # One decoder may serve several models, so `build` alone does not see every shape.
+        self._check_input(inputs.shape)
+        marginals = _heads.marginals_of(inputs, "inputs")
+        return {**self._decide(inputs, marginals), "marginals": marginals}
+
+    def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
+        shape = (input_shape[0], self._check_input(input_shape))
+        return {"labels": shape, "marginals": shape}
+
+    def _check_input(self, input_shape: Shape) -> int:
+        """Raise if the rule cannot take this shape, and return the number of labels."""
+        return _heads.count_labels(input_shape, "inputs")
+
+    def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
+        raise NotImplementedError("`Decoder` is a base class. Use one of its subclasses.")
+
+    def _add_fitted(self, name: str, value: np.ndarray) -> keras.Variable:
+        initializer = keras.initializers.Constant(value.tolist())
+        return self.add_weight(
+            name=name, shape=value.shape, initializer=initializer, trainable=False
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        # Fitted values go in the config too: for a decoder inside a metric, Keras saves no more.
+        fitted = {weight.name: weight.numpy().tolist() for weight in self.weights}
+        return {**super().get_config(), **fitted}
+
+
+class _ExpectedFDecoder(Decoder):
+    def __init__(
+        self,
+        beta: float = 1.0,
+        *,
+        min_labels: int = 0,
+        max_labels: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.beta = check_beta(beta)
+        self.min_labels, self.max_labels = check_size_limits(min_labels, max_labels)
+
+    def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
+        return {**super().compute_output_shape(input_shape), "expected_f": (input_shape[0],)}
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **self._options()}
+
+    def _check_input(self, input_shape: Shape) -> int:
+        num_labels = super()._check_input(input_shape)
+        allowed_sizes(num_labels, self.min_labels, self.max_labels)
+        return num_labels
+
+    def _options(self) -> dict[str, Any]:
+        return {"beta": self.beta, "min_labels": self.min_labels, "max_labels": self.max_labels}
+
+
+@register
+class GFMDecoder(_ExpectedFDecoder):
+    """Predicts the set with the highest expected F from a GFM head's output, by `ops.gfm`.
+
+    Args:
+        beta: How many times more recall matters than precision.
+        min_labels: The fewest labels to predict.
+        max_labels: The most labels to predict. `None` means all.
+    """
+
+    def _check_input(self, input_shape: Shape) -> int:
+        if not _heads.is_head_shape(input_shape):
+            raise ValueError(
+                "`GFMDecoder` takes the output of `GFMMultinomial` or `GFMOrdinal`, with shape "
+                "(batch, labels + 1, sizes + 1). For a sigmoid output, use `LFPDecoder`. "
+                f"Received: shape={tuple(input_shape)}"
+            )
+        return super()._check_input(input_shape)
+
+    def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
+        valid = ops.logical_not(ops.isnan(marginals[:, 0]))
+        return _heads.decode(inputs, valid, **self._options())._asdict()
+
+
+@register
+class LFPDecoder(_ExpectedFDecoder):
+    """Predicts the set with the highest expected F if labels are independent, by `ops.lfp`.
+
+    Args:
+        beta: How many times more recall matters than precision.
+        min_labels: The fewest labels to predict.
+        max_labels: The most labels to predict. `None` means all.
+    """
+
+    def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
+        return lfp(marginals, **self._options())._asdict()
+
+
+@register
+class ThresholdDecoder(Decoder):
+    """Predicts each label whose probability is strictly above a threshold.
+
+    `thresholds.fit_average` and `thresholds.fit_global` return a fitted one.
+
+    Args:
+        threshold: A number in [0, 1], or one for each label. It becomes the weight `threshold`.
+    """
+
+    def __init__(self, threshold: Any = 0.5, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        value = check_finite("threshold", threshold, ranks=(0, 1))
+        if value.min() < -SLACK or value.max() > 1:
+            raise ValueError(
+                f"`threshold` is a probability, so it must be in [0, 1]. Received: {threshold=}"
+            )
+        self.threshold = self._add_fitted("threshold", value)
+
+    def _check_input(self, input_shape: Shape) -> int:
+        num_labels = super()._check_input(input_shape)
+        if len(self.threshold.shape):
+            check_label_count("threshold", self.threshold.shape[0], "the input", num_labels)
+        return num_labels
+
+    def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
+        return {"labels": above_threshold(marginals, self.threshold)}
+
+
+@register
+class StackedThresholdDecoder(Decoder):
+    """Gives each row its own threshold, `(marginals - means) @ coefficients + intercept`.
+
+    `thresholds.fit_stacked` returns a fitted one. Each argument becomes a weight of its name.
+
+    Args:
+        coefficients: A number for each label.
+        intercept: The threshold of a row whose marginals are `means`.
+        means: A number for each label. `None` means zeros.
+    """
+
+    def __init__(
+        self, coefficients: Any, intercept: float = 0.5, means: Any = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        slopes = check_finite("coefficients", coefficients, ranks=(1,))
+        centre = np.zeros_like(slopes) if means is None else check_finite("means", means, (1,))
+        check_label_count("means", len(centre), "`coefficients`", len(slopes))
+        self.coefficients = self._add_fitted("coefficients", slopes)
+        self.intercept = self._add_fitted("intercept", check_finite("intercept", intercept, (0,)))
+        self.means = self._add_fitted("means", centre)
+
+    def _check_input(self, input_shape: Shape) -> int:
+        num_labels = super()._check_input(input_shape)
+        check_label_count("coefficients", self.coefficients.shape[0], "the input", num_labels)
+        return num_labels
+
+    def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
+        offsets = ops.sum((marginals - self.means) * self.coefficients, axis=1, keepdims=True)
+        return {"labels": above_threshold(marginals, offsets + self.intercept)}
+
+
+def check_decoder(decoder: Any) -> Decoder:
+    if not isinstance(decoder, Decoder):
+        raise TypeError(
+            "`decoder` must be a decoder layer, such as `layers.LFPDecoder()` or the result of "
+            f"`thresholds.fit_global`. Received: decoder={decoder!r}"
+        )
+    return decoder

@@ -1,0 +1,148 @@
+"""Output layers that estimate P(y_i = 1, |y| = s) and P(y = 0)."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fmeasure_keras._arguments import check_choice, check_integer
+from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._serialization import register
+from fmeasure_keras.layers._base import Float32Layer
+from fmeasure_keras.ops._heads import proportional_odds, with_presence
+
+
+class _GFMHead(Float32Layer):
+    def __init__(
+        self,
+        num_labels: int,
+        max_cardinality: int,
+        *,
+        kernel_initializer: Any = "glorot_uniform",
+        kernel_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.num_labels = check_integer("num_labels", num_labels, 1)
+        self.max_cardinality = check_integer("max_cardinality", max_cardinality, 1)
+        if self.max_cardinality > self.num_labels:
+            raise ValueError(
+                "`max_cardinality` is the most labels that one row has, so it must be at most "
+                f"`num_labels`. Received: {num_labels=}, {max_cardinality=}"
+            )
+        self.kernel_initializer = keras.initializers.get(kernel_initializer)
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], self.num_labels + 1, self.max_cardinality + 1)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "num_labels": self.num_labels,
+            "max_cardinality": self.max_cardinality,
+            "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
+            "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
+        }
+
+    def _build_projection(self, input_shape: Shape, units_a_row: int) -> None:
+        if len(input_shape) != 2 or input_shape[1] is None:
+            raise ValueError(
+                f"`{type(self).__name__}` takes features with shape (batch, features). Pool or "
+                f"flatten them first. Received: shape={tuple(input_shape)}"
+            )
+        units = (self.num_labels + 1) * units_a_row
+        self.kernel = self.add_weight(
+            name="kernel",
+            shape=(input_shape[1], units),
+            initializer=self.kernel_initializer,
+            regularizer=self.kernel_regularizer,
+        )
+        self.bias = self.add_weight(name="bias", shape=(units,), initializer="zeros")
+        self.input_spec = keras.InputSpec(ndim=2, axes={1: input_shape[1]})
+
+    def _project(self, inputs: Tensor) -> Tensor:
+        return ops.matmul(inputs, self.kernel) + self.bias
+
+
+@register
+class GFMMultinomial(_GFMHead):
+    """The GFM-MR head: for each label i, a softmax over the values 0..S of y_i·|y|.
+
+    Train it with `losses.GFMMultinomialLoss`, and decode it with `GFMDecoder`.
+
+    Args:
+        num_labels: The number of labels, m.
+        max_cardinality: The largest set size modelled, S: usually `y.sum(axis=1).max()`. A row
+            with more labels counts as size S.
+        kernel_initializer: As for `keras.layers.Dense`.
+        kernel_regularizer: As for `keras.layers.Dense`.
+
+    Input shape:
+        `(batch, features)`.
+
+    Output shape:
+        Float32 probabilities, `(batch, m + 1, S + 1)`. For i < m, `[:, i, 0]` is P(y_i = 0) and
+        `[:, i, s]` is P(y_i = 1, |y| = s). `[:, m, s]` is P(|y| = s), so `[:, m, 0]` is P(y = 0).
+    """
+
+    def build(self, input_shape: Shape) -> None:
+        self._build_projection(input_shape, self.max_cardinality + 1)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        shape = (-1, self.num_labels + 1, self.max_cardinality + 1)
+        return ops.softmax(ops.reshape(self._project(inputs), shape))
+
+
+@register
+class GFMOrdinal(_GFMHead):
+    """The GFM-OR head: P(y_i = 1, |y| = s) = P(y_i = 1) P(|y| = s | y_i = 1).
+
+    The first factor is a sigmoid. The second has proportional odds, P(|y| ≤ s | y_i = 1) =
+    σ(b_is - w_i·x), so the head's size hardly grows with S. Train it with `losses.GFMOrdinalLoss`,
+    and decode it with `GFMDecoder`. Its shapes and layout are those of `GFMMultinomial`.
+
+    Args:
+        num_labels: The number of labels, m.
+        max_cardinality: The largest set size modelled, S: usually `y.sum(axis=1).max()`. A row
+            with more labels counts as size S.
+        cut_points: `"ordered"` keeps b rising by construction. `"free"` leaves it unconstrained,
+            as Decubber et al. do; a size whose cut points cross then has probability 0.
+        kernel_initializer: As for `keras.layers.Dense`.
+        kernel_regularizer: As for `keras.layers.Dense`.
+    """
+
+    def __init__(
+        self, num_labels: int, max_cardinality: int, *, cut_points: str = "ordered", **kwargs: Any
+    ) -> None:
+        super().__init__(num_labels, max_cardinality, **kwargs)
+        self.cut_points = check_choice("cut_points", cut_points, ("ordered", "free"))
+
+    def build(self, input_shape: Shape) -> None:
+        # With one size there is no order to model.
+        self._build_projection(input_shape, min(self.max_cardinality, 2))
+        if self.max_cardinality == 1:
+            return
+        # Cut points start 1 apart, with small sets the likeliest.
+        initial = np.arange(self.max_cardinality - 1) - 0.5
+        if self.cut_points == "ordered":
+            initial[1:] = np.log(np.expm1(1))
+        self.cuts = self.add_weight(
+            name="cuts",
+            shape=(self.num_labels + 1, self.max_cardinality - 1),
+            initializer=keras.initializers.Constant(initial.tolist()),
+        )
+
+    def call(self, inputs: Tensor) -> Tensor:
+        if self.max_cardinality == 1:
+            return with_presence(self._project(inputs), 1.0)
+        logits, locations = ops.split(self._project(inputs), 2, axis=1)
+        cuts = ops.convert_to_tensor(self.cuts)
+        if self.cut_points == "ordered":
+            # The weight holds the first cut point, then each gap before its softplus.
+            cuts = ops.cumsum(ops.concatenate([cuts[:, :1], ops.softplus(cuts[:, 1:])], 1), axis=1)
+        return proportional_odds(logits, locations, cuts)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "cut_points": self.cut_points}

@@ -1,0 +1,100 @@
+"""Losses that train the GFM heads on multi-hot targets."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fmeasure_keras._arguments import check_finite, check_label_count
+from fmeasure_keras._backend import Tensor
+from fmeasure_keras._serialization import register
+from fmeasure_keras.ops import _heads, _values
+
+__all__ = ["GFMMultinomialLoss", "GFMOrdinalLoss"]
+
+
+class _GFMLoss(keras.losses.Loss):
+    def __init__(
+        self,
+        *,
+        label_weights: Sequence[float] | None = None,
+        reduction: str | None = "sum_over_batch_size",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name, reduction=reduction, dtype="float32")
+        self.label_weights = None
+        if label_weights is not None:
+            weights = check_finite("label_weights", label_weights, ranks=(1,))
+            if weights.min() < 0:
+                raise ValueError(f"`label_weights` must not be negative. Received: {weights}")
+            self.label_weights = weights.tolist()
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        y_true = _values.as_columns(_values.as_float32(y_true))
+        self._check_shapes(y_true, y_pred)
+        valid = ops.logical_and(
+            _values.check_labels(y_true, "y_true"), _heads.check_head_output(y_pred, "y_pred")
+        )
+        terms = self._terms(y_true, y_pred)
+        if self.label_weights is not None:
+            terms = terms * np.array([*self.label_weights, 1], "float32")
+        return _values.nan_unless(valid, ops.sum(terms, axis=1))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "label_weights": self.label_weights}
+
+    def _terms(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        """Return the loss of each of the head's rows, `(n, m + 1)`."""
+        raise NotImplementedError
+
+    def _check_shapes(self, y_true: Tensor, y_pred: Tensor) -> None:
+        received = (
+            f"Received: y_true.shape={tuple(y_true.shape)}, y_pred.shape={tuple(y_pred.shape)}"
+        )
+        if not _heads.is_head_shape(y_pred.shape):
+            raise ValueError(
+                f"`{type(self).__name__}` takes the output of `GFMMultinomial` or `GFMOrdinal`. "
+                "End the model with one of them or, for a sigmoid output, use "
+                f"`keras.losses.BinaryCrossentropy`. {received}"
+            )
+        num_labels = y_pred.shape[1] - 1
+        if not _values.same_shape(y_true.shape, (y_pred.shape[0], num_labels)):
+            raise ValueError(
+                f"`y_true` must be multi-hot with shape (batch, {num_labels}), to match the head's "
+                f"`num_labels`. {received}"
+            )
+        if self.label_weights is not None:
+            check_label_count("label_weights", len(self.label_weights), "the head", num_labels)
+
+
+@register
+class GFMMultinomialLoss(_GFMLoss):
+    """-Σ_i w_i log P(y_i·|y|) - log P(|y|): the cross-entropies of `layers.GFMMultinomial`.
+
+    It takes multi-hot targets of any dtype, `(batch, m)`, and the head's output, and gives one
+    value for each row. In a graph, a row with invalid values gives NaN.
+
+    Args:
+        label_weights: w, a weight for each label's term. Use it instead of `fit`'s `class_weight`,
+            which looks at only one label of each row.
+        reduction: As for `keras.losses.Loss`.
+        name: As for `keras.losses.Loss`.
+    """
+
+    def _terms(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return _heads.cross_entropies(y_true, y_pred)
+
+
+@register
+class GFMOrdinalLoss(_GFMLoss):
+    """Σ_i w_i [BCE(y_i) - y_i T(P(|y| | y_i = 1))]: the loss of `layers.GFMOrdinal`.
+
+    T is the truncated logarithm: log z for z > 0, and log 1e-10 where cut points have crossed. One
+    more term of the same form, for "y is not empty", trains P(y = 0). Arguments and shapes are
+    those of `GFMMultinomialLoss`.
+    """
+
+    def _terms(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return _heads.truncated_cross_entropies(y_true, y_pred)

@@ -1,0 +1,137 @@
+"""Pretrained networks that turn images into feature vectors."""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import keras
+from keras import layers
+
+from fmeasure_keras._arguments import check_integer
+from fmeasure_keras._backend import Tensor
+from fmeasure_keras._files import StrPath
+
+_IMAGE_SIZE = 224
+_VGG16_FILE = "vgg16_weights_tf_dim_ordering_tf_kernels_notop.h5"
+
+
+def load_backbone(
+    source: StrPath | keras.Model = "vgg16", *, image_size: int | None = None
+) -> keras.Model:
+    """Return a model from RGB images in [0, 255], `(batch, height, width, 3)`, to features.
+
+    Resizing and normalisation are layers of the model. A feature map is max-pooled, as in Decubber
+    et al., and a sequence of tokens is averaged. Weights are never random: if they cannot be
+    loaded, this raises.
+
+    Args:
+        source: `"vgg16"`, for VGG16 with ImageNet weights, which Keras downloads; the path of an
+            `.h5` file of VGG16 weights without the top; a `keras.Model`, or the path of a `.keras`
+            file, that takes pixels in [0, 255]; or a keras-hub preset, such as
+            `"hf://timm/resnet18.a1_in1k"`.
+        image_size: The side that images are resized to. `None` means the network's own, or 224.
+    """
+    if image_size is not None:
+        image_size = check_integer("image_size", image_size, 1)
+    # Downloads report on standard output, which is for results.
+    with redirect_stdout(sys.stderr):
+        network = source if isinstance(source, keras.Model) else _load(os.fspath(source))
+    size = _input_size(network, image_size)
+
+    images = keras.Input((None, None, 3), name="images")
+    features = network(layers.Resizing(*size, name="resizing")(images))
+    return keras.Model(images, _pooled(features), name="backbone")
+
+
+def image_size_of(backbone: keras.Model) -> tuple[int, int]:
+    resizing = backbone.get_layer("resizing")
+    return resizing.height, resizing.width
+
+
+def _load(source: str) -> keras.Model:
+    if source.lower() == "vgg16":
+        return _vgg16("imagenet")
+    if not source.endswith((".h5", ".hdf5", ".keras")):
+        return _hub_preset(source)
+    if not Path(source).is_file():
+        raise FileNotFoundError(f"The backbone file {source} does not exist.")
+    if source.endswith(".keras"):
+        return keras.saving.load_model(source, compile=False, safe_mode=True)
+    return _vgg16(source)
+
+
+def _vgg16(weights: str) -> keras.Model:
+    try:
+        network = keras.applications.VGG16(include_top=False, weights=weights)
+    # Keras reports a failed download as a bare Exception.
+    except Exception as error:
+        cause = "be downloaded" if weights == "imagenet" else f"be read from {weights}"
+        raise OSError(
+            f"VGG16's weights could not {cause} ({_summary(error)}). Get Keras' {_VGG16_FILE} and "
+            "give its path as the backbone, or use another backbone."
+        ) from error
+    pixels = keras.Input((None, None, 3))
+    features = network(keras.applications.vgg16.preprocess_input(pixels))
+    return keras.Model(pixels, features, name="vgg16")
+
+
+def _hub_preset(preset: str) -> keras.Model:
+    try:
+        import keras_hub
+    except ImportError as error:
+        raise ImportError(
+            f"The backbone {preset!r} is not 'vgg16' or an .h5 or .keras file, so it is read as a "
+            "keras-hub preset. Install that extra in this project's folder: pip install '.[hub]'"
+        ) from error
+    try:
+        converter = keras_hub.layers.ImageConverter.from_preset(preset)
+        network = keras_hub.models.Backbone.from_preset(preset)
+    # Each model host has its own exceptions.
+    except Exception as error:
+        raise OSError(
+            f"The keras-hub preset {preset!r} could not be loaded ({_summary(error)}). Check its "
+            "name, or give the path of a downloaded preset, VGG16 weights or a .keras model."
+        ) from error
+    if converter is None:
+        raise ValueError(f"The preset {preset!r} does not say how to prepare images for it.")
+
+    # With plain Keras in place of keras-hub's wrappers, most saved models load without keras-hub.
+    network = keras.Model(network.input, network.output, name="network")
+    pixels = keras.Input(network.input.shape[1:])
+    scale = 1.0 if converter.scale is None else converter.scale
+    offset = 0.0 if converter.offset is None else converter.offset
+    return keras.Model(pixels, network(layers.Rescaling(scale, offset)(pixels)), name="preset")
+
+
+def _input_size(network: keras.Model, image_size: int | None) -> tuple[int, int]:
+    inputs = getattr(network, "inputs", None)
+    shape = inputs[0].shape if inputs else (None, None, None, 3)
+    if (inputs and len(inputs) > 1) or len(shape) != 4 or shape[3] not in (3, None):
+        raise ValueError(
+            "A backbone must take one batch of RGB images, with shape (batch, height, width, 3). "
+            f"Received: a model with inputs {inputs}"
+        )
+    height, width = (side or image_size or _IMAGE_SIZE for side in shape[1:3])
+    if image_size is not None and (height, width) != (image_size, image_size):
+        raise ValueError(
+            f"This backbone takes only {height} x {width} images, so leave the image size out. "
+            f"Received: {image_size=}"
+        )
+    return height, width
+
+
+def _pooled(features: Tensor) -> Tensor:
+    shape = getattr(features, "shape", ())
+    if len(shape) not in (2, 3, 4) or not all(shape[1:]):
+        raise ValueError(
+            "A backbone must give one tensor: a feature map, tokens or a feature vector. If a "
+            f"length is 0, the image size is too small for it. Received: {features}"
+        )
+    if len(shape) == 4:
+        return layers.GlobalMaxPooling2D()(features)
+    return layers.GlobalAveragePooling1D()(features) if len(shape) == 3 else features
+
+
+def _summary(error: Exception) -> str:
+    return " ".join(str(error).split())[:200]

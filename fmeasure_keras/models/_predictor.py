@@ -1,0 +1,108 @@
+"""A model joined to its decision rule."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Self
+
+import keras
+
+from fmeasure_keras._arguments import check_label_count
+from fmeasure_keras._serialization import register
+from fmeasure_keras.layers._decoders import Decoder, check_decoder
+
+
+def with_decoder(
+    model: keras.Model, decoder: Decoder, *, label_names: Iterable[str] | None = None
+) -> keras.Model:
+    """Return a model that predicts label sets: `decoder(model(inputs))`.
+
+    It shares its weights with `model`. The decoder, its fitted values and the names are saved and
+    exported with it, and so is any preprocessing among the layers of `model`.
+
+    Args:
+        model: A built model with one output: probabilities `(batch, m)`, or that of a GFM head.
+        decoder: A decoder layer.
+        label_names: The m names, in the order of the output.
+
+    Returns:
+        A `keras.Model` with the attributes `decoder` and `label_names`. Its output is a dict with
+        `"labels"`, `"marginals"` and, where the rule has one, `"expected_f"`.
+    """
+    return Predictor(_graph_of(model), check_decoder(decoder), label_names)
+
+
+@register
+class Predictor(keras.Model):
+    """What `with_decoder` returns."""
+
+    def __init__(
+        self,
+        model: keras.Model,
+        decoder: Decoder,
+        label_names: Iterable[str] | None,
+        name: str = "predictor",
+    ) -> None:
+        outputs = decoder(model(model.input))
+        super().__init__(model.input, outputs, name=name)
+        # Keras files weights under these attribute names, so they are part of the saved format.
+        self.model = model
+        self.decoder = decoder
+        self._label_names = _checked_names(label_names, outputs["labels"].shape[1])
+
+    @property
+    def label_names(self) -> list[str] | None:
+        return None if self._label_names is None else list(self._label_names)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "model": keras.saving.serialize_keras_object(self.model),
+            "decoder": keras.saving.serialize_keras_object(self.decoder),
+            "label_names": self.label_names,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        model = keras.saving.deserialize_keras_object(config["model"])
+        decoder = keras.saving.deserialize_keras_object(config["decoder"])
+        return cls(model, decoder, config["label_names"], config["name"])
+
+
+def _graph_of(model: keras.Model) -> keras.Model:
+    """Return the model's layers as a new model, without its optimizer, loss and metrics."""
+    if not isinstance(model, keras.Model):
+        raise TypeError(f"`model` must be a `keras.Model`. Received: model={model!r}")
+    if isinstance(model, keras.Sequential) and model.built and hasattr(model, "inputs"):
+        inputs, outputs = model.inputs[0], model.outputs
+    elif hasattr(model, "inputs"):
+        inputs, outputs = model.input, model.outputs
+    else:
+        # A subclassed model has no graph, but it remembers the shape that built it.
+        shape = (model.get_build_config() or {}).get("input_shape")
+        if not isinstance(shape, tuple | list) or not isinstance(shape[-1], int):
+            raise ValueError(
+                "The inputs of `model` are not known. Start it with `keras.Input`, or wrap it: "
+                "`inputs = keras.Input(shape); model = keras.Model(inputs, model(inputs))`."
+            )
+        inputs = keras.Input(shape[1:])
+        outputs = keras.tree.flatten(model(inputs))
+    if len(outputs) != 1:
+        raise ValueError(
+            "`model` must have one output, its probabilities. Select it with "
+            f"`keras.Model(model.input, output)`. Received: {len(outputs)} outputs"
+        )
+    return keras.Model(inputs, outputs[0], name=model.name)
+
+
+def _checked_names(label_names: Iterable[str] | None, num_labels: int) -> list[str] | None:
+    if label_names is None:
+        return None
+    names = list(label_names)
+    if isinstance(label_names, str | set) or not all(isinstance(name, str) for name in names):
+        raise TypeError(
+            f"`label_names` must be a list of strings. Received: label_names={label_names!r}"
+        )
+    check_label_count("label_names", len(names), "the model", num_labels)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"`label_names` must differ from each other. Repeated: {repeated}")
+    return [str(name) for name in names]

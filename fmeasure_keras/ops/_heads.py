@@ -1,0 +1,124 @@
+"""The GFM heads' distributions, their shared layout, and their likelihoods.
+
+A head's output is `(n, m + 1, S + 1)`, and each of its m + 1 rows sums to 1. Row i < m is the
+distribution of y_i·|y|: P(y_i = 0), then P(y_i = 1, |y| = s) for s = 1..S. The last row is the
+distribution of |y|, which is the same thing for one more label, "y is not empty".
+"""
+
+import math
+from typing import Any
+
+from keras import ops
+
+from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras.ops import _values
+from fmeasure_keras.ops._gfm import gfm
+from fmeasure_keras.ops._search import Decision
+
+# Gradients divide by a probability, so this leaves float32 room for weights and loss scaling.
+_SMALLEST_PROBABILITY = 1e-30
+# The ε of the truncated log-likelihood (Decubber et al., 2018, equation 13).
+_TRUNCATION = 1e-10
+
+
+def is_head_shape(shape: Shape) -> bool:
+    return len(shape) == 3 and all(length is not None and length >= 2 for length in shape[1:])
+
+
+def count_labels(shape: Shape, name: str) -> int:
+    """Return m, for the shape of marginals or of a head's output."""
+    if is_head_shape(shape):
+        return shape[1] - 1
+    if len(shape) == 2 and shape[1]:
+        return shape[1]
+    raise ValueError(
+        f"`{name}` must be probabilities with shape (batch, labels), or the output of a GFM head, "
+        f"(batch, labels + 1, sizes + 1). Received: shape={tuple(shape)}"
+    )
+
+
+def check_head_output(output: Tensor, name: str) -> Tensor:
+    """Return whether each batch row holds m + 1 distributions, `(n,)`."""
+    valid = ops.logical_and(
+        ops.min(output, axis=(1, 2)) >= -_values.SLACK,
+        ops.all(ops.abs(ops.sum(output, axis=2) - 1) <= _values.SUM_SLACK, axis=1),
+    )
+    rule = (
+        "has three axes, so it must be the output of `GFMMultinomial` or `GFMOrdinal`: "
+        "probabilities, not logits or NaN, that sum to 1 along the last axis."
+    )
+    return _values.require(valid, output, name, rule)
+
+
+def decode(output: Tensor, valid: Tensor, **options: Any) -> Decision:
+    """Run `gfm` on a head's output. Rows that are not `valid` give NaN."""
+    return gfm(output[:, :-1, 1:], _values.nan_unless(valid, output[:, -1, 0]), **options)
+
+
+def marginals_of(output: Tensor, name: str) -> Tensor:
+    """Return `(n, m)` from marginals or from a head's output, with NaN in invalid rows."""
+    if len(output.shape) == 2:
+        return _values.nan_unless(_values.check_probabilities(output, name), output)
+    marginals = ops.minimum(ops.sum(output[:, :-1, 1:], axis=2), 1.0)
+    return _values.nan_unless(check_head_output(output, name), marginals)
+
+
+def proportional_odds(logits: Tensor, locations: Tensor, cut_points: Tensor) -> Tensor:
+    """Return P(y_i = 0), then σ(logit) P(s | y_i = 1), with P(≤ s | y_i = 1) = σ(b_s - location).
+
+    Args:
+        logits: `(n, rows)`.
+        locations: `(n, rows)`.
+        cut_points: b, `(rows, S - 1)`, with S ≥ 2.
+
+    Returns:
+        `(n, rows, S + 1)`.
+    """
+    # σ(a) - σ(b) cancels in float32, but it equals σ(a) σ(-b) (1 - exp(b - a)).
+    margins = cut_points - locations[:, :, None]
+    at_most = ops.pad(ops.sigmoid(margins), [(0, 0), (0, 0), (0, 1)], constant_values=1.0)
+    at_least = ops.pad(ops.sigmoid(-margins), [(0, 0), (0, 0), (1, 0)], constant_values=1.0)
+    # 1 - exp(-gap) through tanh is exact for small gaps too, and unlike expm1 it can be exported.
+    half = ops.tanh(ops.relu(cut_points[:, 1:] - cut_points[:, :-1]) / 2)
+    widths = ops.pad(2 * half / (1 + half), [(0, 0), (1, 1)], constant_values=1.0)
+    sizes = at_most * at_least * widths
+    # Crossed cut points give a size probability 0, and leave the others summing to more than 1.
+    return with_presence(logits, sizes / ops.sum(sizes, axis=2, keepdims=True))
+
+
+def with_presence(logits: Tensor, sizes: Tensor) -> Tensor:
+    """Join the logits of P(y_i = 1), `(n, rows)`, and P(s | y_i = 1), into `(n, rows, S + 1)`."""
+    logits = logits[:, :, None]
+    return ops.concatenate([ops.sigmoid(-logits), ops.sigmoid(logits) * sizes], axis=2)
+
+
+def cross_entropies(y_true: Tensor, output: Tensor) -> Tensor:
+    """Return -log P(class y_i·|y|) for each of the head's rows, `(n, m + 1)`."""
+    return -_log(_probability_of_truth(y_true, output))
+
+
+def truncated_cross_entropies(y_true: Tensor, output: Tensor) -> Tensor:
+    """Return each row's binary cross-entropy, less T(P(|y| | y_i = 1)) if it is positive.
+
+    T(z) is log z for z > 0, and log ε otherwise. Where z > 0 the two terms are one logarithm.
+    """
+    truth = _probability_of_truth(y_true, output)
+    truncated = ops.logical_and(truth <= 0, _classes(y_true, output) > 0)
+    present = ops.sum(output[:, :, 1:], axis=2)
+    return -ops.where(truncated, _log(present) + math.log(_TRUNCATION), _log(truth))
+
+
+def _classes(y_true: Tensor, output: Tensor) -> Tensor:
+    size = ops.minimum(ops.sum(y_true, axis=1, keepdims=True), output.shape[2] - 1)
+    return ops.concatenate([y_true * size, size], axis=1)
+
+
+def _probability_of_truth(y_true: Tensor, output: Tensor) -> Tensor:
+    is_true = ops.equal(
+        _classes(y_true, output)[:, :, None], ops.arange(output.shape[2], dtype="float32")
+    )
+    return ops.sum(ops.where(is_true, output, 0.0), axis=2)
+
+
+def _log(probability: Tensor) -> Tensor:
+    return ops.log(ops.maximum(probability, _SMALLEST_PROBABILITY))

@@ -1,0 +1,6 @@
+"""Training the three heads, and comparing the seven methods on them."""
+
+from fmeasure_keras.study._compare import compare
+from fmeasure_keras.study._training import train_taggers
+
+__all__ = ["compare", "train_taggers"]

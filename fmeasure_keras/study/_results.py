@@ -1,0 +1,41 @@
+"""The folder that a comparison writes."""
+
+import itertools
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from fmeasure_keras._files import StrPath, staged
+from fmeasure_keras.export import export_saved_model
+
+# The report moves in last, so a folder that has one is complete.
+_MODEL, _SAVED_MODEL, _REPORT = _NAMES = ("model.keras", "saved_model", "report.json")
+
+
+def choose_folder(out: StrPath | None, overwrite: bool) -> Path:
+    """Return where results will go, having checked that they can, before any time is spent."""
+    if out is None:
+        names = (f"fmeasure-run-{number}" for number in itertools.count(1))
+        out = next(name for name in names if not os.path.lexists(name))
+    folder = Path(out)
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise NotADirectoryError(f"Results cannot go in {folder}: {existing} is a file.")
+    if not os.access(existing, os.W_OK):
+        raise PermissionError(f"Results cannot go in {folder}: {existing} is not writable.")
+    if not overwrite and any(os.path.lexists(folder / name) for name in _NAMES):
+        raise FileExistsError(
+            f"{folder} holds an earlier run. Choose another --out, or pass --overwrite."
+        )
+    return folder
+
+
+def write_results(folder: Path, predictor: keras.Model, report: dict[str, Any]) -> None:
+    with staged(folder, _NAMES) as scratch:
+        predictor.save(scratch / _MODEL)
+        export_saved_model(predictor, scratch / _SAVED_MODEL)
+        text = json.dumps(report, indent=2, ensure_ascii=False, allow_nan=False)
+        (scratch / _REPORT).write_text(f"{text}\n", "utf-8", errors="backslashreplace")

@@ -1,0 +1,200 @@
+"""The two stages of Decubber et al.: heads on frozen features, then fine-tuning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import keras
+import numpy as np
+
+from fmeasure_keras._arguments import check_choice, check_integer
+from fmeasure_keras._files import StrPath
+from fmeasure_keras.data._images import check_readable, image_batches
+from fmeasure_keras.models import _networks
+from fmeasure_keras.models._backbones import image_size_of, load_backbone
+from fmeasure_keras.ops._values import as_float32, check_labels
+from fmeasure_keras.study._progress import stage
+from fmeasure_keras.study._splits import Rows
+
+_BATCH_SIZE = 32
+_PATIENCE = 5
+_MAX_EPOCHS = 200
+_LEARNING_RATE = 1e-3
+_FINE_TUNING_RATE = 1e-5
+
+
+def train_taggers(
+    x: Any,
+    y: Any,
+    *,
+    validation_data: tuple[Any, Any],
+    backbone: StrPath | keras.Model | None = None,
+    image_size: int | None = None,
+    heads: Sequence[str] = _networks.HEADS,
+    fine_tune_epochs: int = 0,
+    verbose: bool = True,
+) -> dict[str, keras.Model]:
+    """Train the network of Decubber et al. with each head.
+
+    The network is a backbone, dropout 0.2, a dense layer of 128 ReLUs, and the head. All heads
+    train on one pass of frozen features, with Adam at 1e-3, until the validation loss has not
+    improved for 5 epochs. Fine-tuning then trains each head's own copy of the backbone too, at
+    1e-5, and is kept if it lowers the validation loss.
+
+    Args:
+        x: Image paths `(n,)`, RGB pixels in [0, 255] `(n, height, width, 3)`, or features `(n, d)`.
+        y: Multi-hot labels, `(n, m)`.
+        validation_data: `(x, y)` for early stopping.
+        backbone: As for `models.load_backbone`; it is never changed. `None` means VGG16 for images.
+            Features need no backbone, and are standardised.
+        image_size: As for `models.load_backbone`.
+        heads: Any of `"br"` (sigmoids), `"gfm_mr"` and `"gfm_or"`.
+        fine_tune_epochs: The most epochs of fine-tuning. 0 leaves the backbone frozen.
+        verbose: Whether to show progress on standard error.
+
+    Returns:
+        For each head, a model from images or features to probabilities, ready for `with_decoder`.
+    """
+    heads = [heads] if isinstance(heads, str) else heads
+    for head in heads:
+        check_choice("heads", head, _networks.HEADS)
+    train, validation = _checked_rows(x, y), _checked_rows(*validation_data)
+    if (train.y.shape[1], train.x.ndim) != (validation.y.shape[1], validation.x.ndim):
+        raise ValueError("`validation_data` must have the labels of `y`, and inputs like `x`.")
+    trainer = Trainer(train, validation, backbone, image_size, fine_tune_epochs, verbose)
+    return {head: trainer.fit(head).model for head in heads}
+
+
+@dataclass(frozen=True)
+class Tagger:
+    """A trained network, and how its training went."""
+
+    model: keras.Model
+    # The part after the backbone, while frozen features are still its input.
+    top: keras.Model | None
+    history: dict[str, Any]
+
+
+class Trainer:
+    """Trains heads on one backbone, whose frozen features it computes once."""
+
+    def __init__(
+        self,
+        train: Rows,
+        validation: Rows,
+        backbone: StrPath | keras.Model | None,
+        image_size: int | None,
+        fine_tune_epochs: int,
+        verbose: bool,
+    ) -> None:
+        self._train, self._validation, self._verbose = train, validation, verbose
+        self._fine_tune_epochs = check_integer("fine_tune_epochs", fine_tune_epochs, 0)
+        self._features: dict[Rows, Rows] = {}
+        if train.are_images:
+            source = "vgg16" if backbone is None else backbone
+            self._backbone = load_backbone(source, image_size=image_size)
+        elif backbone is not None or image_size is not None or fine_tune_epochs:
+            raise ValueError(
+                "A backbone, an image size and fine-tuning are for images, and these rows are "
+                "features. Leave those options out."
+            )
+        else:
+            self._backbone = _networks.standardizer(train.x)
+
+    def features(self, rows: Rows) -> Rows:
+        if rows not in self._features:
+            title = f"Computing the features of {len(rows.y):,} rows"
+            features = self._run(self._backbone, rows, title)
+            if not np.isfinite(features).all():
+                raise ValueError(
+                    "The features hold NaN or infinity. Check the inputs and backbone."
+                )
+            self._features[rows] = Rows(features, rows.y)
+        return self._features[rows]
+
+    def fit(self, head: str) -> Tagger:
+        train, validation = self.features(self._train), self.features(self._validation)
+        top, loss = _networks.classifier(head, train.x.shape[1], train.y)
+        # A step is so short that calling it from Python would cost more than running it.
+        top.compile(keras.optimizers.Adam(_LEARNING_RATE), loss, steps_per_execution=32)
+        frozen = self._fit(top, train, validation, _MAX_EPOCHS, f"Training {head}")
+        tagger = Tagger(_networks.chain(self._backbone, top), top, frozen)
+        if not self._fine_tune_epochs:
+            return tagger
+
+        model = _networks.trainable_copy(tagger.model)
+        model.compile(keras.optimizers.Adam(_FINE_TUNING_RATE), loss)
+        title = f"Fine-tuning {head}"
+        tuned = self._fit(model, self._train, self._validation, self._fine_tune_epochs, title)
+        kept = tuned["validation_loss"] < frozen["validation_loss"]
+        history = {**frozen, "fine_tuning": {**tuned, "kept": kept}}
+        return Tagger(model, None, history) if kept else replace(tagger, history=history)
+
+    def fit_backbone(self, epochs: int) -> None:
+        """Train a backbone that has no pretrained weights, under a sigmoid head that is dropped."""
+        top, loss = _networks.classifier("br", self._backbone.output.shape[1], self._train.y)
+        model = _networks.chain(self._backbone, top)
+        model.compile(keras.optimizers.Adam(3 * _LEARNING_RATE), loss)
+        self._fit(model, self._train, self._validation, epochs, "Training the backbone")
+
+    def predict(self, tagger: Tagger, rows: Rows) -> np.ndarray:
+        if tagger.top is None:
+            return self._run(tagger.model, rows, f"Predicting with {tagger.model.name}")
+        return tagger.top.predict(self.features(rows).x, batch_size=1024, verbose=0)
+
+    def _fit(
+        self, model: keras.Model, train: Rows, validation: Rows, epochs: int, title: str
+    ) -> dict[str, Any]:
+        if train.are_images:
+            data = {
+                "x": self._batches(train, shuffle=True),
+                "validation_data": self._batches(validation),
+                "shuffle": False,
+            }
+        else:
+            data = {
+                "x": train.x,
+                "y": train.y,
+                "validation_data": (validation.x, validation.y),
+                "batch_size": _BATCH_SIZE,
+            }
+        stopping = keras.callbacks.EarlyStopping(patience=_PATIENCE, restore_best_weights=True)
+        with stage(title, self._verbose) as reporter:
+            history = model.fit(**data, epochs=epochs, callbacks=[stopping, reporter], verbose=0)
+        losses = history.history["val_loss"]
+        if not np.isfinite(losses[stopping.best_epoch]):
+            raise ValueError(f"{title} gave a loss of NaN. Check the scale of the inputs.")
+        return {"epochs": len(losses), "validation_loss": losses[stopping.best_epoch]}
+
+    def _run(self, model: keras.Model, rows: Rows, title: str) -> np.ndarray:
+        if not rows.are_images:
+            return model.predict(rows.x, batch_size=1024, verbose=0)
+        try:
+            with stage(title, self._verbose) as reporter:
+                return model.predict(self._batches(rows), callbacks=[reporter], verbose=0)
+        except Exception:
+            # TensorFlow does not say which file it could not decode.
+            if rows.x.ndim == 1:
+                check_readable(rows.x.tolist())
+            raise
+
+    def _batches(self, rows: Rows, shuffle: bool = False) -> Any:
+        size = image_size_of(self._backbone)
+        return image_batches(rows.x, rows.y, size, _BATCH_SIZE, shuffle=shuffle)
+
+
+def _checked_rows(x: Any, y: Any) -> Rows:
+    x, y = np.asarray(x), np.asarray(y)
+    are_paths = x.ndim == 1 and x.dtype.kind in "UO"
+    if not (are_paths or x.ndim == 2 or (x.ndim == 4 and x.shape[3] == 3)):
+        raise ValueError(
+            "`x` must be image paths (n,), pixels (n, height, width, 3) or features (n, d). "
+            f"Received: x.shape={x.shape}, x.dtype={x.dtype}"
+        )
+    if y.ndim != 2 or len(y) != len(x) or not y.size:
+        raise ValueError(
+            "`y` must be multi-hot, with a row for each row of `x`. "
+            f"Received: x.shape={x.shape}, y.shape={y.shape}"
+        )
+    check_labels(as_float32(y), "y")
+    return Rows(x.astype(str) if are_paths else x, y.astype("int32"))
