@@ -1,7 +1,8 @@
 """Keeps TensorFlow's start-up log out of the command's output.
 
 Importing this package loads TensorFlow before `cli` can run, so this has to happen on import. Any
-other program that imports the package keeps its own logging.
+other program that imports the package keeps its own logging, and TF_CPP_MIN_LOG_LEVEL=0 brings
+the log back.
 """
 
 import importlib
@@ -24,5 +25,5 @@ def _load_keras_quietly() -> None:
 
 
 _is_command = Path(next(iter(sys.argv), "")).stem == "fmeasure-keras"
-if _is_command and os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
+if _is_command and os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
     _load_keras_quietly()

@@ -21,9 +21,9 @@ def load_backbone(
 ) -> keras.Model:
     """Return a model from RGB images in [0, 255], `(batch, height, width, 3)`, to features.
 
-    Resizing and normalisation are layers of the model. A feature map is max-pooled, as in Decubber
-    et al., and a sequence of tokens is averaged. Weights are never random: if they cannot be
-    loaded, this raises.
+    Resizing and normalisation are layers of the model. VGG16 is max-pooled, as in Decubber et al.
+    Any other feature map, or sequence of tokens, is averaged. Weights are never random: if they
+    cannot be loaded, this raises.
 
     Args:
         source: `"vgg16"`, for VGG16 with ImageNet weights, which Keras downloads; the path of an
@@ -40,7 +40,13 @@ def load_backbone(
     size = _input_size(network, image_size)
 
     images = keras.Input((None, None, 3), name="images")
-    features = network(layers.Resizing(*size, name="resizing")(images))
+    try:
+        features = network(layers.Resizing(*size, name="resizing")(images))
+    except ValueError as error:
+        raise ValueError(
+            f"The backbone cannot take images of {size[0]} x {size[1]} pixels. Try a larger image "
+            f"size ({_summary(error)})."
+        ) from error
     return keras.Model(images, _pooled(features), name="backbone")
 
 
@@ -63,7 +69,7 @@ def _load(source: str) -> keras.Model:
 
 def _vgg16(weights: str) -> keras.Model:
     try:
-        network = keras.applications.VGG16(include_top=False, weights=weights)
+        network = keras.applications.VGG16(include_top=False, weights=weights, pooling="max")
     # Keras reports a failed download as a bare Exception.
     except Exception as error:
         cause = "be downloaded" if weights == "imagenet" else f"be read from {weights}"
@@ -123,13 +129,13 @@ def _input_size(network: keras.Model, image_size: int | None) -> tuple[int, int]
 
 def _pooled(features: Tensor) -> Tensor:
     shape = getattr(features, "shape", ())
-    if len(shape) not in (2, 3, 4) or not all(shape[1:]):
+    if len(shape) not in (2, 3, 4):
         raise ValueError(
-            "A backbone must give one tensor: a feature map, tokens or a feature vector. If a "
-            f"length is 0, the image size is too small for it. Received: {features}"
+            "A backbone must give one tensor: a feature map, tokens or a feature vector. "
+            f"Received: {features}"
         )
     if len(shape) == 4:
-        return layers.GlobalMaxPooling2D()(features)
+        return layers.GlobalAveragePooling2D()(features)
     return layers.GlobalAveragePooling1D()(features) if len(shape) == 3 else features
 
 

@@ -46,6 +46,7 @@ def small_cnn(side: int) -> keras.Model:
             layers.Conv2D(32, 3, padding="same", activation="relu"),
             layers.MaxPooling2D(),
             layers.Conv2D(96, 3, padding="same", activation="relu"),
+            layers.GlobalMaxPooling2D(),
         ],
         name="small_cnn",
     )
@@ -64,14 +65,12 @@ def trainable_copy(model: keras.Model) -> keras.Model:
     """Return a copy with its own weights, all trainable but for batch normalisation."""
     copy = keras.models.clone_model(model, recursive=True)
     copy.set_weights(model.get_weights())
-    copy.trainable = True
-    _freeze_batch_normalization(copy)
+    _unfreeze(copy)
     return copy
 
 
-def _freeze_batch_normalization(layer: keras.Layer) -> None:
+def _unfreeze(layer: keras.Layer) -> None:
     # New batch statistics would change every feature under a head that is already trained.
-    if isinstance(layer, layers.BatchNormalization):
-        layer.trainable = False
+    layer.trainable = not isinstance(layer, layers.BatchNormalization)
     for inner in getattr(layer, "layers", ()):
-        _freeze_batch_normalization(inner)
+        _unfreeze(inner)

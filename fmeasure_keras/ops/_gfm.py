@@ -62,7 +62,7 @@ def gfm(
 def _check_joint(joint: Tensor, marginals: Tensor) -> Tensor:
     # A NaN shows in its label's sum, so two reductions see every fault.
     valid = ops.logical_and(
-        ops.min(joint, axis=(-2, -1)) >= -_values.SLACK,
+        ops.min(joint, axis=(-2, -1), initial=0.0) >= -_values.SLACK,
         ops.all(marginals <= 1 + _values.SUM_SLACK, axis=-1),
     )
     rule = (

@@ -40,7 +40,7 @@ def count_labels(shape: Shape, name: str) -> int:
 def check_head_output(output: Tensor, name: str) -> Tensor:
     """Return whether each batch row holds m + 1 distributions, `(n,)`."""
     valid = ops.logical_and(
-        ops.min(output, axis=(1, 2)) >= -_values.SLACK,
+        ops.min(output, axis=(1, 2), initial=0.0) >= -_values.SLACK,
         ops.all(ops.abs(ops.sum(output, axis=2) - 1) <= _values.SUM_SLACK, axis=1),
     )
     rule = (

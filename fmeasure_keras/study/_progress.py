@@ -46,13 +46,14 @@ class _Reporter(keras.callbacks.Callback):
         )
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self._show(batch + 1)
+        self._show(batch)
 
     def on_predict_batch_end(self, batch: int, logs: Any = None) -> None:
-        self._show(batch + 1)
+        self._show(batch)
 
-    def _show(self, done: int) -> None:
+    def _show(self, batch: int) -> None:
         total = self.params["steps"]
+        done = min(batch + 1, total)
         # A finished task would stop its clock, and another epoch may follow.
         self._bar.update(self._task, description=self.description, completed=done - 1, total=total)
         if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LOG_LINES:

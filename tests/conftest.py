@@ -1,0 +1,56 @@
+import os
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("FMEASURE_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("FMEASURE_DATA does not name a folder of real data sets")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def mixed_precision():
+    keras.config.set_dtype_policy("mixed_float16")
+    yield
+    keras.config.set_dtype_policy("float32")
+
+
+@pytest.fixture
+def few_epochs(monkeypatch):
+    """On separable toy data the loss falls for ever, so early stopping never ends a run."""
+    monkeypatch.setattr("fmeasure_keras.study._training._MAX_EPOCHS", 25)
+
+
+@pytest.fixture(scope="session")
+def vgg16_weights(tmp_path_factory):
+    """Random weights that keep activations near the size that ImageNet's do."""
+    network = keras.applications.VGG16(include_top=False, weights=None)
+    rng = np.random.default_rng(0)
+    weights = [
+        rng.normal(0, np.sqrt(2 / np.prod(w.shape[:-1])), w.shape) if w.ndim > 1 else w
+        for w in network.get_weights()
+    ]
+    network.set_weights([weights[0] / 20, *weights[1:]])
+    path = tmp_path_factory.mktemp("vgg16") / "vgg16.weights.h5"
+    network.save_weights(path)
+    return path

@@ -1,0 +1,66 @@
+"""Slow, plain float64 versions of the maths, which share no code with the package."""
+
+import itertools
+
+import numpy as np
+
+
+def all_sets(m):
+    return np.array(list(itertools.product([0.0, 1.0], repeat=m)))
+
+
+def f_measure(y, h, beta):
+    y, h = np.asarray(y, float), np.asarray(h, float)
+    denominator = beta**2 * y.sum(-1) + h.sum(-1)
+    numerator = (1 + beta**2) * (y * h).sum(-1)
+    return np.where(denominator > 0, numerator / np.where(denominator > 0, denominator, 1), 1.0)
+
+
+def expected_f_of_every_set(distribution, beta):
+    """From (n, 2^m) probabilities of `all_sets` to the (n, 2^m) expected F of predicting each."""
+    sets = all_sets(int(np.log2(distribution.shape[-1])))
+    return distribution @ f_measure(sets[:, None], sets[None], beta)
+
+
+def index_of(labels):
+    labels = np.asarray(labels).astype(int)
+    return labels @ 2 ** np.arange(labels.shape[-1])[::-1]
+
+
+def independent(p):
+    sets, p = all_sets(p.shape[-1]), np.asarray(p, float)[:, None]
+    return np.prod(sets * p + (1 - sets) * (1 - p), axis=-1)
+
+
+def joint_of(distribution):
+    """Return P(y_i = 1, |y| = s) and P(y = 0)."""
+    m = int(np.log2(distribution.shape[-1]))
+    sets = all_sets(m)
+    has_size = sets.sum(1)[:, None] == np.arange(1, m + 1)
+    return np.einsum("ny,yi,ys->nis", distribution, sets, has_size), distribution[:, 0]
+
+
+def dense_gfm(joint, p_empty, beta):
+    """For one row, the best expected F of each size 0..m, and all of Delta."""
+    m, largest = joint.shape
+    s, k = np.arange(1, largest + 1), np.arange(1, m + 1)
+    delta = joint.astype(float) @ ((1 + beta**2) / (beta**2 * s[:, None] + k))
+    return np.append(p_empty, np.cumsum(-np.sort(-delta, axis=0), axis=0).diagonal()), delta
+
+
+def lfp_by_convolution(p, beta, largest=None):
+    """For one row, the expected F of the top k, from the distributions of hits and misses."""
+    p = -np.sort(-np.asarray(p, float))
+
+    def running_counts(probabilities):
+        counts = [np.ones(1)]
+        for q in probabilities:
+            counts.append(np.convolve(counts[-1], [1 - q, q]))
+        return counts
+
+    inside, outside = running_counts(p), running_counts(p[::-1])[::-1]
+    values = [np.prod(1 - p)]
+    for k in range(1, (largest or len(p)) + 1):
+        hits_by_size = np.convolve(inside[k] * np.arange(k + 1), outside[k])
+        values.append((1 + beta**2) * np.sum(hits_by_size / (beta**2 * np.arange(len(p) + 1) + k)))
+    return np.array(values)

@@ -1,0 +1,184 @@
+"""The main job, from Python and from the command line."""
+
+import json
+import shutil
+import subprocess
+import sysconfig
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import fmeasure_keras as fk
+from fmeasure_keras.cli import main
+from fmeasure_keras.study._methods import METHODS, validate
+from fmeasure_keras.study._splits import file_splits
+
+import oracles
+from support import serve_without_the_package, write_images
+
+NAMES = ["br", "br_avg", "br_glob", "br_stack", "lfp", "gfm_mr", "gfm_or"]
+RESNET = "hf://timm/resnet18.a1_in1k"
+
+
+def command(*args, cwd):
+    executable = shutil.which("fmeasure-keras", path=sysconfig.get_path("scripts"))
+    return subprocess.run([executable, *map(str, args)], capture_output=True, text=True, cwd=cwd)
+
+
+def write_arff(path, x, y, order=range(5)):
+    header = [f"@attribute f{i} numeric" for i in range(3)] + [
+        f"@attribute {name} {{0,1}}" for name in "ab"
+    ]
+    rows = [[*features, *labels] for features, labels in zip(x, y.astype(int), strict=True)]
+    lines = [header[i] for i in order] + ["@data"]
+    path.write_text("\n".join(lines + [",".join(str(row[i]) for i in order) for row in rows]))
+    path.with_name("toy.xml").write_text('<labels><label name="b"/><label name="a"/></labels>')
+    return path
+
+
+def test_the_command_with_no_arguments(tmp_path):
+    result = command("compare", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    folder = tmp_path / "fmeasure-run-1"
+    assert {path.name for path in folder.iterdir()} == {"report.json", "model.keras", "saved_model"}
+    report = json.loads((folder / "report.json").read_text())
+    methods = report["methods"]
+    assert list(methods) == NAMES
+    assert methods[report["selected"]]["validation"] == max(
+        m["validation"] for m in methods.values()
+    )
+    assert methods[report["selected"]]["test"] > methods["br"]["test"] > 0.55
+    for name in NAMES:
+        (line,) = [line for line in result.stdout.splitlines() if line.split()[:1] == [name]]
+        assert f"{100 * methods[name]['test']:.2f}" in line
+    assert "Training gfm_or" in result.stderr
+    assert "Training" not in result.stdout
+
+
+def test_an_error_is_one_line_on_standard_error(tmp_path):
+    result = command("compare", "absent.csv", cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr == "fmeasure-keras: error: absent.csv does not exist.\n"
+    assert not list(tmp_path.iterdir())
+
+
+def test_test_rows_choose_nothing_and_are_matched_by_name(rng, tmp_path):
+    x = rng.normal(size=(300, 3)).astype("float32")
+    y = x[:, :2] + rng.normal(0, 1, (300, 2)) > 0.5
+    train = write_arff(tmp_path / "toy-train.arff", x[:200], y[:200])
+    test = write_arff(tmp_path / "toy-test.arff", x[200:], y[200:], order=[4, 2, 0, 3, 1])
+    report = fk.compare(train, test=test, beta=2, out=tmp_path / "out")
+    assert report == json.loads((tmp_path / "out/report.json").read_text())
+    assert [report["data"][part]["rows"] for part in ("train", "validation", "test")] == [
+        160,
+        40,
+        100,
+    ]
+    model = keras.saving.load_model(tmp_path / "out/model.keras")
+    assert model.label_names == ["a", "b"]
+    labels = model.predict(x[200:], verbose=0)["labels"]
+    score = oracles.f_measure(y[200:], labels, 2).mean()
+    assert report["methods"][report["selected"]]["test"] == pytest.approx(score)
+
+    write_arff(test, 3 * x[200:], ~y[200:])
+    with pytest.raises(FileExistsError, match="earlier run"):
+        fk.compare(train, test=test, out=tmp_path / "out")
+    (tmp_path / "out/notes.txt").write_text("mine")
+    again = fk.compare(train, test=test, beta=2, out=tmp_path / "out", overwrite=True)
+    assert (tmp_path / "out/notes.txt").read_text() == "mine"
+    assert again["selected"] == report["selected"]
+    for name in NAMES:
+        assert again["methods"][name]["validation"] == report["methods"][name]["validation"]
+        assert again["methods"][name]["test"] < report["methods"][name]["test"]
+
+
+def test_a_fitted_rule_is_validated_out_of_fold(rng):
+    y, p = rng.random((20, 4)) < 0.3, rng.random((20, 4)).astype("float32")
+    decoder, score = validate(METHODS["br_glob"], y, p, 0.5)
+    assert score < oracles.f_measure(y, decoder(p)["labels"], 0.5).mean() - 0.01
+
+
+def test_the_splits_partition_the_rows(rng, tmp_path):
+    write_images(tmp_path, rng, count=50, side=4)
+    splits = file_splits(tmp_path / "labels.csv", tmp_path / "images", None, seed=0)
+    parts = [splits.train.x, splits.validation.x, splits.test.x]
+    assert [len(part) for part in parts] == [32, 8, 10]
+    assert len(set(np.concatenate(parts))) == 50
+
+
+def test_vgg16_through_both_stages(vgg16_weights, few_epochs, rng, tmp_path):
+    pixels, y = write_images(tmp_path, rng, count=100, side=40)
+    out = tmp_path / "out"
+    arguments = [tmp_path / "labels.csv", "--images", tmp_path / "images", "--out", out]
+    arguments += ["--backbone", vgg16_weights, "--image-size", 32, "--fine-tune-epochs", 2]
+    assert main(["compare", *map(str, arguments)]) == 0
+    report = json.loads((out / "report.json").read_text())
+    for history in report["training"].values():
+        assert history["epochs"] > 5
+        assert history["fine_tuning"]["epochs"] == 2
+        assert history["fine_tuning"]["validation_loss"] != history["validation_loss"]
+    labels = keras.saving.load_model(out / "model.keras").predict(pixels, verbose=0)["labels"]
+    assert oracles.f_measure(y, labels, 1).mean() > 0.85
+    served = serve_without_the_package(out / "saved_model", pixels, tmp_path)
+    np.testing.assert_array_equal(served["labels"], labels)
+    assert served["label_names"].tolist() == ["red", "green", "blue"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("labels.csv", "with --images"),
+        ("images", "is a folder"),
+        ("--images images", "need a data file"),
+        ("labels.csv --images absent", "does not exist"),
+        ("labels.csv --images images/part0", "'001', '003'"),
+        ("labels.csv --images images --test labels.csv", "shares rows"),
+        ("labels.csv --images images --backbone tiny.keras", "cannot be read: 'images/part1/007"),
+        ("labels.csv --images images --out labels.csv/run", "is a file"),
+        ("--beta 0", "positive"),
+        ("--seed -1", "at least 0"),
+        ("--fine-tune-epochs -1", "at least 0"),
+    ],
+)
+def test_the_command_names_what_is_wrong(arguments, message, rng, tmp_path, monkeypatch, capsys):
+    write_images(tmp_path, rng, side=4)
+    (tmp_path / "images/part1/007.png").write_text("not a picture")
+    monkeypatch.chdir(tmp_path)
+    keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Flatten()]).save("tiny.keras")
+    assert main(["compare", *arguments.split()]) == 1
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.glob("fmeasure-run*"))
+
+
+def test_gfm_predicts_empty_sets_on_birds(real_data, tmp_path):
+    folder = real_data / "multilabel/birds"
+    report = fk.compare(folder / "birds-train.arff", test=folder / "birds-test.arff", out=tmp_path)
+    # The optimal share is above the true one: over half of the recordings have no sound segment,
+    # and for each of those the empty set is the best answer, though a quarter do have a bird.
+    true_share = report["data"]["test"]["empty_share"]
+    for name in ("gfm_mr", "gfm_or"):
+        assert true_share - 0.05 < report["methods"][name]["empty_share"] < true_share + 0.2
+
+
+def test_a_pretrained_backbone_on_uc_merced(real_data, tmp_path):
+    pytest.importorskip("keras_hub")
+    huggingface_hub = pytest.importorskip("huggingface_hub")
+    try:
+        huggingface_hub.hf_hub_download(RESNET.removeprefix("hf://"), "model.safetensors")
+    except OSError:
+        pytest.skip("Hugging Face cannot be reached")
+    table, images = real_data / "ucmerced/LandUse_Multilabeled.txt", real_data / "ucmerced/images"
+    report = fk.compare(table, images=images, backbone=RESNET, beta=2, out=tmp_path)
+    scores = {name: figures["test"] for name, figures in report["methods"].items()}
+    assert min(scores["lfp"], scores["gfm_mr"], scores["gfm_or"]) > max(0.89, scores["br"] + 0.01)
+
+    test = file_splits(table, images, None, seed=0).test
+    pixels = [tf.io.decode_image(tf.io.read_file(path), channels=3).numpy() for path in test.x]
+    same_size = [index for index, image in enumerate(pixels) if image.shape == (256, 256, 3)][:96]
+    x = np.array([pixels[index] for index in same_size])
+    labels = keras.saving.load_model(tmp_path / "model.keras").predict(x, verbose=0)["labels"]
+    assert oracles.f_measure(test.y[same_size], labels, 2).mean() > 0.85
+    served = serve_without_the_package(tmp_path / "saved_model", x, tmp_path)
+    np.testing.assert_array_equal(served["labels"], labels)

@@ -1,0 +1,241 @@
+"""`ops.gfm` and `ops.lfp` against float64 oracles."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+import fmeasure_keras as fk
+from fmeasure_keras.ops import _search
+
+import oracles
+from support import compiled, to_numpy
+
+BETAS = [0.25, 1, math.sqrt(2), 2, math.pi, 10]
+TOLERANCE = 2e-6
+
+
+def assert_optimal(decision, distribution, beta, min_labels=0, max_labels=None):
+    labels, expected_f = to_numpy(decision)
+    values = oracles.expected_f_of_every_set(distribution, beta)
+    sizes = oracles.all_sets(labels.shape[1]).sum(1)
+    values[:, (sizes < min_labels) | (sizes > (np.inf if max_labels is None else max_labels))] = -1
+    achieved = values[np.arange(len(labels)), oracles.index_of(labels)]
+    np.testing.assert_allclose(achieved, values.max(1), atol=TOLERANCE, rtol=0)
+    np.testing.assert_allclose(expected_f, achieved, atol=TOLERANCE, rtol=0)
+
+
+def dependent(rng, n, m):
+    concentration = rng.choice([0.002, 0.02, 1], (n, 1)) * np.ones(2**m)
+    concentration[:, 0] = rng.choice([0.01, 1, 10], n)
+    return np.array([rng.dirichlet(row) for row in concentration])
+
+
+@pytest.fixture(params=["default", "narrow"])
+def shortlists(request, monkeypatch):
+    """With narrow shortlists and tiny blocks, brute force reaches every stage of the pruning."""
+    if request.param == "narrow":
+        monkeypatch.setattr(_search, "_FIRST_WIDTH", 1)
+        monkeypatch.setattr(_search, "_WIDENING", 2)
+        monkeypatch.setattr(_search, "_LATER_BLOCK_FLOATS", 4000)
+    # JAX keeps a compiled kernel for each shape, so each setting gets its own batch size.
+    return 200 + (request.param == "narrow")
+
+
+@pytest.mark.parametrize("beta", BETAS)
+@pytest.mark.parametrize("m", [1, 3, 9])
+class TestBruteForce:
+    def test_gfm(self, rng, shortlists, m, beta):
+        distribution = dependent(rng, shortlists, m)
+        assert_optimal(fk.ops.gfm(*oracles.joint_of(distribution), beta=beta), distribution, beta)
+
+    def test_lfp(self, rng, shortlists, m, beta):
+        p = (rng.random((shortlists, m)) ** rng.choice([0.3, 1, 4, 12], (shortlists, 1))).astype(
+            "f"
+        )
+        assert_optimal(fk.ops.lfp(p, beta=beta), oracles.independent(p), beta)
+
+
+@pytest.mark.parametrize("limits", [(0, 0), (1, None), (0, 2), (3, 3), (2, 5), (8, 50)])
+def test_size_limits(rng, shortlists, limits):
+    options = dict(zip(["min_labels", "max_labels"], limits, strict=True), beta=2)
+    distribution, p = dependent(rng, shortlists, 8), rng.random((shortlists, 8)) ** 4
+    assert_optimal(fk.ops.gfm(*oracles.joint_of(distribution), **options), distribution, **options)
+    assert_optimal(fk.ops.lfp(p, **options), oracles.independent(p), **options)
+
+
+@given(
+    p=arrays("float32", (4, 6), elements=st.floats(0, 1, width=32)),
+    beta=st.sampled_from([1e-3, 0.7, 1e3]),
+)
+def test_both_are_optimal_for_any_independent_labels(p, beta):
+    distribution = oracles.independent(p)
+    assert_optimal(fk.ops.lfp(p, beta=beta), distribution, beta)
+    assert_optimal(fk.ops.gfm(*oracles.joint_of(distribution), beta=beta), distribution, beta)
+
+
+def many_marginals(rng, m):
+    """Rows that stop at each shortlist, and rows that give pruning nothing: flat, tied, certain."""
+    sparse = [rng.random(m) ** power * 0.95 for power in (2000, 400, 100, 30, 8)]
+    steps = rng.choice([0, 0.001, 0.3, 1], m, p=[0.5, 0.45, 0.04, 0.01])
+    flat = [rng.uniform(0.05, 0.1, m), rng.uniform(0, 0.002, m)]
+    tied = [np.full(m, value) for value in (0, 1e-5, 0.003, 0.1, 1)]
+    return np.array([*sparse, steps, *flat, *tied], "float32")
+
+
+def many_joints(rng, m, largest):
+    p = many_marginals(rng, m)
+    own_sizes = rng.dirichlet(np.full(largest, 0.3), p.shape)
+    same_sizes = rng.dirichlet(np.ones(largest), (len(p), 1))
+    # Scaled so that expected F stays below 1, as it does for a true distribution.
+    p = p / np.maximum(p.sum(1, keepdims=True), 1)
+    return np.concatenate([p[..., None] * own_sizes, p[..., None] * same_sizes]).astype("float32")
+
+
+@pytest.mark.parametrize("beta", [1, math.e])
+class TestThousandLabels:
+    @pytest.mark.parametrize("largest", [1, 12])
+    def test_gfm_equals_the_dense_algorithm(self, rng, beta, largest):
+        joints = many_joints(rng, 1000, largest)
+        labels, expected_f = to_numpy(fk.ops.gfm(joints, 0.004, beta=beta))
+        for joint, chosen, value in zip(joints, labels > 0, expected_f, strict=True):
+            best, delta = oracles.dense_gfm(joint, 0.004, beta)
+            achieved = delta[chosen, chosen.sum() - 1].sum() if chosen.any() else 0.004
+            np.testing.assert_allclose([achieved, value], best.max(), rtol=TOLERANCE)
+
+    def test_lfp_equals_convolution(self, rng, beta):
+        rows = many_marginals(rng, 1000)
+        labels, expected_f = to_numpy(fk.ops.lfp(rows, beta=beta))
+        for p, chosen, value in zip(rows, labels > 0, expected_f, strict=True):
+            values = oracles.lfp_by_convolution(p, beta)
+            assert set(np.flatnonzero(chosen)) == set(np.argsort(-p, kind="stable")[: chosen.sum()])
+            np.testing.assert_allclose([values[chosen.sum()], value], values.max(), atol=TOLERANCE)
+
+    def test_pruned_equals_unpruned(self, rng, beta, monkeypatch):
+        inputs = {fk.ops.gfm: many_joints(rng, 1000, 5), fk.ops.lfp: many_marginals(rng, 1000)}
+        pruned = {op: to_numpy(op(x, beta=beta)) for op, x in inputs.items()}
+        monkeypatch.setattr(_search, "_FIRST_WIDTH", 1000)
+        for op, x in inputs.items():
+            # The extra axis keeps JAX from reusing the pruned kernel.
+            unpruned = to_numpy(op(x[None], beta=beta))
+            np.testing.assert_array_equal(pruned[op].labels, unpruned.labels[0])
+            np.testing.assert_allclose(pruned[op].expected_f, unpruned.expected_f[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_gfm_when_delta_is_too_large_to_hold(rng, xla):
+    joints = many_joints(rng, 1100, 2)[[0, 6, 11]]
+    _, expected_f = compiled(fk.ops.gfm, xla)(joints)
+    best = [oracles.dense_gfm(joint, 0, 1)[0].max() for joint in joints]
+    np.testing.assert_allclose(expected_f, best, rtol=TOLERANCE)
+
+
+def test_the_best_set_may_be_larger_than_any_true_one():
+    labels, expected_f = to_numpy(fk.ops.gfm([[0, 2 / 3]] * 3))
+    assert labels.tolist() == [1, 1, 1]
+    assert expected_f == pytest.approx(0.8)
+
+
+def test_gfm_may_prefer_a_less_likely_label():
+    # {0} with 0.35, or all of 1..19 with 0.4, or nothing. One label: 0.35 against 0.04.
+    joint = np.zeros((20, 19))
+    joint[0, 0], joint[1:, 18] = 0.35, 0.4
+    assert np.flatnonzero(fk.ops.gfm(joint, 0.25, max_labels=1).labels).tolist() == [0]
+    assert np.flatnonzero(fk.ops.gfm(joint[::-1], 0.25, max_labels=1).labels).tolist() == [19]
+
+
+def test_ties_go_to_the_smaller_set_then_the_lower_index():
+    assert np.sum(fk.ops.lfp([0.5]).labels) == 0
+    assert np.sum(fk.ops.gfm([[0.5]], 0.5).labels) == 0
+    # {0} and {0, 1} both score 2/3.
+    assert np.sum(fk.ops.gfm([[2 / 3], [1 / 3]]).labels) == 1
+    for decision in [
+        fk.ops.lfp(np.full(100, 0.3), max_labels=11),
+        fk.ops.gfm(np.full((100, 7), 0.001), max_labels=11),
+        fk.ops.gfm(np.zeros((100, 7)), min_labels=11),
+    ]:
+        assert np.flatnonzero(decision.labels).tolist() == list(range(11))
+
+
+@pytest.mark.parametrize(("beta", "size"), [(1e-200, 1), (1e200, 3)])
+def test_extreme_beta_is_precision_or_recall(beta, size):
+    p = np.array([[0.9, 0.6, 0.2]])
+    joint, p_empty = oracles.joint_of(oracles.independent(p))
+    assert np.sum(fk.ops.lfp(p, beta=beta).labels) == size
+    assert np.sum(fk.ops.gfm(joint, p_empty, beta=beta).labels) == size
+
+
+@pytest.fixture(params=["gfm", "lfp"])
+def op_and_input(request, rng):
+    if request.param == "gfm":
+        return fk.ops.gfm, many_joints(rng, 70, 4)[:12]
+    return fk.ops.lfp, many_marginals(rng, 70)[:12]
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_graphs_equal_eager_with_leading_axes(op_and_input, xla):
+    op, x = op_and_input
+    eager = to_numpy(op(x))
+    labels, expected_f = compiled(op, xla)(x.reshape(3, 4, *x.shape[1:]))
+    np.testing.assert_array_equal(labels, eager.labels.reshape(3, 4, 70))
+    np.testing.assert_allclose(expected_f, eager.expected_f.reshape(3, 4), atol=1e-6)
+
+
+def test_no_batch_axis_and_an_empty_batch(op_and_input):
+    op, x = op_and_input
+    np.testing.assert_array_equal(op(x[3]).labels, op(x).labels[3])
+    for labels, expected_f in (op(x[:0]), compiled(op)(x[:0])):
+        assert (tuple(labels.shape), tuple(expected_f.shape)) == ((0, 70), (0,))
+
+
+def test_a_batch_of_many_blocks(op_and_input):
+    op, x = op_and_input
+    repeated = to_numpy(op(np.concatenate([x] * 700)))
+    np.testing.assert_array_equal(repeated.labels, np.concatenate([op(x).labels] * 700))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -0.1, 1.5])
+def test_bad_values_raise_or_give_nan(op_and_input, bad):
+    op, x = op_and_input
+    clean = to_numpy(op(x))
+    x[5, 60] = bad
+    with pytest.raises(ValueError, match=r"probabilities.*Received: \w+\[5"):
+        op(x)
+    for xla in (False, True):
+        labels, expected_f = compiled(op, xla)(x)
+        assert np.isnan(labels[5]).all()
+        assert np.isnan(expected_f[5])
+        np.testing.assert_array_equal(np.delete(labels, 5, 0), np.delete(clean.labels, 5, 0))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"min_labels": -1}, "min_labels"),
+        ({"min_labels": 71}, "at most the number of labels"),
+        ({"max_labels": 1.5}, "max_labels"),
+        ({"min_labels": 3, "max_labels": 2}, "at least `min_labels`"),
+    ],
+)
+def test_bad_size_limits(op_and_input, options, message):
+    op, x = op_and_input
+    with pytest.raises(ValueError, match=message):
+        op(x, **options)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: fk.ops.lfp(0.5), "shape"),
+        (lambda: fk.ops.lfp(np.zeros((2, 0))), "above 0"),
+        (lambda: fk.ops.gfm([0.5, 0.2]), "use `lfp`"),
+        (lambda: fk.ops.gfm(np.zeros((4, 3, 2)), np.zeros((4, 1))), "p_empty.shape"),
+        (lambda: fk.ops.gfm(np.zeros((1, 3, 2)), [1.5]), "`p_empty` must hold probabilities"),
+    ],
+)
+def test_bad_shapes(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()

@@ -1,0 +1,57 @@
+"""The package's imports."""
+
+import ast
+import graphlib
+from pathlib import Path
+
+import fmeasure_keras as fk
+
+ROOT = Path(fk.__file__).parent
+TIERS = {
+    "cli": 5,
+    "study": 4,
+    **dict.fromkeys(["models", "thresholds", "export"], 3),
+    **dict.fromkeys(["layers", "losses", "metrics"], 2),
+    **dict.fromkeys(["ops", "data"], 1),
+}
+MODULES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): (
+        ast.parse(path.read_text("utf-8"))
+    )
+    for path in ROOT.rglob("*.py")
+}
+
+
+def imports(nodes):
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                submodule = f"{node.module}.{alias.name}"
+                yield submodule if submodule in MODULES else node.module
+
+
+def tier(module):
+    if module == "fmeasure_keras":
+        return 6
+    name = module.split(".")[1]
+    return 0 if name.startswith("_") else TIERS[name]
+
+
+def test_imports_never_point_up_or_run_in_a_circle():
+    graph = {name: set(imports(ast.walk(tree))) & set(MODULES) for name, tree in MODULES.items()}
+    upward = [(name, other) for name in graph for other in graph[name] if tier(other) > tier(name)]
+    assert not upward
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_heavy_libraries_load_only_when_used():
+    heavy = {"pandas", "matplotlib", "sklearn", "scipy", "keras_hub", "jax", "tensorflow"}
+    loaded = {name.split(".")[0] for tree in MODULES.values() for name in imports(tree.body)}
+    assert not loaded & heavy
+
+
+def test_keras_is_used_through_its_public_api():
+    used = {name for tree in MODULES.values() for name in imports(ast.walk(tree))}
+    assert not [name for name in used if name.startswith("keras.src")]

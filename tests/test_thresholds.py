@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import fmeasure_keras as fk
+
+import oracles
+from support import head_output
+
+RULES = [fk.thresholds.fit_average, fk.thresholds.fit_global, fk.thresholds.fit_stacked]
+NEXT_TO_HALF = float(np.nextafter(np.float32(0.5), 1))
+PROBABILITIES = st.floats(0, 1, width=32, allow_subnormal=False) | st.sampled_from(
+    [0, 0.25, 0.5, NEXT_TO_HALF, 1]
+)
+
+
+def best_single_threshold_score(y, p, beta):
+    return max(oracles.f_measure(y, p > cut, beta).mean() for cut in [-1, *p.ravel()])
+
+
+@given(arrays(bool, (6, 4)), arrays("float32", (6, 4), elements=PROBABILITIES), st.floats(0.2, 5))
+def test_no_threshold_beats_the_global_one(y, p, beta):
+    labels = fk.thresholds.fit_global(y, p, beta=beta)(p)["labels"]
+    achieved = oracles.f_measure(y, labels, beta).mean()
+    assert achieved == pytest.approx(best_single_threshold_score(y, p, beta), abs=1e-9)
+
+
+@given(arrays(bool, (1, 5)), arrays("float32", (1, 5), elements=PROBABILITIES), st.floats(0.2, 5))
+def test_the_average_of_one_row_is_optimal_for_it(y, p, beta):
+    labels = fk.thresholds.fit_average(y, p, beta=beta)(p)["labels"]
+    achieved = oracles.f_measure(y, labels, beta).mean()
+    assert achieved == pytest.approx(best_single_threshold_score(y, p, beta), abs=1e-9)
+
+
+def test_the_average_takes_midpoints_with_empty_and_full_sets():
+    decoder = fk.thresholds.fit_average([[1, 0], [0, 0], [1, 1]], [[0.8, 0.2]] * 3)
+    assert decoder.threshold.numpy() == pytest.approx(np.mean([0.5, 0.9, 0.1]))
+
+
+def test_stacking_equals_a_scikit_learn_pipeline(rng):
+    p = (rng.random((600, 6)) ** 2).astype("float32")
+    y = rng.random(p.shape) < p
+    targets = []
+    for labels, row in zip(y[:300], p[:300], strict=True):
+        edges = np.array([1, *sorted(row, reverse=True), 0])
+        middles = (edges[:-1] + edges[1:]) / 2
+        scores = oracles.f_measure(labels, row > middles[:, None], 2)
+        targets.append(middles[np.argmax(scores.round(12))])
+    ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-3, 5, 17)))
+    expected = p[300:] > ridge.fit(p[:300].astype(float), targets).predict(p[300:])[:, None]
+    decoder = fk.thresholds.fit_stacked(y[:300], p[:300], beta=2)
+    np.testing.assert_array_equal(decoder(p[300:])["labels"], expected)
+
+
+@pytest.mark.parametrize("fit", RULES)
+class TestEveryRule:
+    def test_takes_the_output_of_a_head(self, fit, rng):
+        y, output = rng.random((40, 4)) < 0.4, head_output(rng, 40, 4, 2)
+        marginals = output[:, :-1, 1:].sum(-1)
+        from_head, from_marginals = fit(y, output)(output), fit(y, marginals)(marginals)
+        np.testing.assert_array_equal(from_head["labels"], from_marginals["labels"])
+
+    def test_separates_what_is_separable_beside_dead_labels(self, fit, rng):
+        y = np.hstack([rng.random((40, 3)) < 0.5, np.zeros((40, 2))])
+        p = np.hstack([0.05 + 0.9 * y[:, :3], np.zeros((40, 1)), rng.random((40, 1)) * 1e-37])
+        np.testing.assert_array_equal(fit(y, p)(p)["labels"], y)
+
+    @pytest.mark.parametrize(
+        ("y", "p", "message"),
+        [
+            ([[1, 0]] * 2, [[2.0, -1]] * 2, "apply a sigmoid"),
+            ([[1, 0]] * 2, [[np.nan, 0]] * 2, "no NaN"),
+            ([[1, -1]] * 2, [[0.5, 0.5]] * 2, "only 0 and 1"),
+            ([[1, 0, 0]] * 2, [[0.5, 0.5]] * 2, "rows and labels"),
+            ([1, 0], [0.5, 0.5], r"\(batch, labels\)"),
+            (np.zeros((0, 2)), np.zeros((0, 2)), "not empty"),
+        ],
+    )
+    def test_refuses_bad_input(self, fit, y, p, message):
+        with pytest.raises(ValueError, match=message):
+            fit(y, p)
