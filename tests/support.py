@@ -75,3 +75,14 @@ def write_images(folder, rng, count=40, side=32):
         lines.append(",".join([path.stem, *map(str, y[index].astype(int))]))
     (folder / "labels.csv").write_text("\n".join(lines))
     return pixels, y
+
+
+def write_arff(path, x, y, order=range(5)):
+    header = [f"@attribute f{i} numeric" for i in range(3)] + [
+        f"@attribute {name} {{0,1}}" for name in "ab"
+    ]
+    rows = [[*features, *labels] for features, labels in zip(x, y.astype(int), strict=True)]
+    lines = [header[i] for i in order] + ["@data"]
+    path.write_text("\n".join(lines + [",".join(str(row[i]) for i in order) for row in rows]))
+    path.with_name("toy.xml").write_text('<labels><label name="b"/><label name="a"/></labels>')
+    return path

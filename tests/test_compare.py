@@ -16,7 +16,7 @@ from fmeasure_keras.study._methods import METHODS, validate
 from fmeasure_keras.study._splits import file_splits
 
 import oracles
-from support import serve_without_the_package, write_images
+from support import serve_without_the_package, write_arff, write_images
 
 NAMES = ["br", "br_avg", "br_glob", "br_stack", "lfp", "gfm_mr", "gfm_or"]
 RESNET = "hf://timm/resnet18.a1_in1k"
@@ -25,17 +25,6 @@ RESNET = "hf://timm/resnet18.a1_in1k"
 def command(*args, cwd):
     executable = shutil.which("fmeasure-keras", path=sysconfig.get_path("scripts"))
     return subprocess.run([executable, *map(str, args)], capture_output=True, text=True, cwd=cwd)
-
-
-def write_arff(path, x, y, order=range(5)):
-    header = [f"@attribute f{i} numeric" for i in range(3)] + [
-        f"@attribute {name} {{0,1}}" for name in "ab"
-    ]
-    rows = [[*features, *labels] for features, labels in zip(x, y.astype(int), strict=True)]
-    lines = [header[i] for i in order] + ["@data"]
-    path.write_text("\n".join(lines + [",".join(str(row[i]) for i in order) for row in rows]))
-    path.with_name("toy.xml").write_text('<labels><label name="b"/><label name="a"/></labels>')
-    return path
 
 
 def test_the_command_with_no_arguments(tmp_path):
