@@ -142,14 +142,24 @@ def test_gradients_are_finite_at_extreme_logits(head, options, loss, m, largest,
 
 
 @each_pair
-def test_a_confidently_wrong_head_still_learns(head, options, loss):
+@pytest.mark.parametrize("logit", [40, 1000])
+def test_a_confidently_wrong_head_still_learns(head, options, loss, logit):
     model = keras.Sequential([keras.Input((1,)), head(1, 1, **options)])
     kernel, bias = model.get_weights()
-    wrong = [40, 0] * 2 if len(bias) == 4 else [-40] * 2
+    wrong = [logit, 0] * 2 if len(bias) == 4 else [-logit] * 2
     model.set_weights([0 * kernel, np.array(wrong)])
     model.compile(keras.optimizers.SGD(1.0), loss())
     model.train_on_batch(np.zeros((1, 1)), np.ones((1, 1)))
     np.testing.assert_allclose(np.abs(to_numpy(model.weights[1]) - wrong), 1, atol=1e-4)
+
+
+def test_an_ordinal_head_wrong_about_presence_and_size_still_learns():
+    model = keras.Sequential([keras.Input((1,)), fk.layers.GFMOrdinal(2, 2)])
+    kernel, bias, cuts = model.get_weights()
+    model.set_weights([0 * kernel, bias - 100, cuts])
+    model.compile(keras.optimizers.SGD(1.0), fk.losses.GFMOrdinalLoss())
+    model.train_on_batch(np.zeros((1, 1)), np.ones((1, 2)))
+    np.testing.assert_allclose(model.get_weights()[1], -99, atol=1e-4)
 
 
 @each_pair

@@ -90,6 +90,14 @@ def test_a_model_without_an_input_layer_works_once_it_is_built(build, rng, tmp_p
         np.testing.assert_array_equal(outputs["labels"], fk.ops.lfp(model(x)).labels)
 
 
+def test_the_input_of_a_model_that_looks_up_ids_is_not_guessed():
+    model = Subclassed()
+    model.dense = keras.Sequential([keras.layers.Embedding(5, 1), keras.layers.Flatten()])
+    model(np.ones((1, 4), "int32"))
+    with pytest.raises(ValueError, match="dtype=dtype"):
+        fk.with_decoder(model, fk.layers.LFPDecoder())
+
+
 def test_named_inputs_keep_their_names(rng, tmp_path):
     inputs = {name: keras.Input((2,), name=name) for name in ("left", "right")}
     model = keras.Model(inputs, keras.ops.sigmoid(inputs["left"] - inputs["right"]))

@@ -5,6 +5,7 @@ import sys
 import h5py
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 
 import fmeasure_keras as fk
@@ -80,13 +81,45 @@ def test_a_backbone_must_take_images_of_the_size_asked_for():
         fk.models.load_backbone(keras.Sequential([keras.Input((5,)), keras.layers.Identity()]))
 
 
+def test_a_loaded_backbone_keeps_its_size_when_loaded_again(rng):
+    network = keras.Sequential([keras.Input((None, None, 3)), keras.layers.GlobalMaxPooling2D()])
+    once, images = fk.models.load_backbone(network, image_size=300), rng.random((1, 300, 300, 3))
+    np.testing.assert_array_equal(fk.models.load_backbone(once)(images), once(images))
+
+
+class Normalizing(keras.Layer):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.inner = keras.layers.BatchNormalization()
+
+    def build(self, shape):
+        self.inner.build(shape)
+
+    def call(self, x):
+        return self.inner(x)
+
+
+def test_a_backbone_that_cannot_be_copied_is_refused_before_training(monkeypatch):
+    class Unsaveable(keras.Model):
+        def __init__(self):
+            super().__init__()
+
+        def call(self, x):
+            return x
+
+    monkeypatch.setattr(keras.Model, "fit", None)
+    x, y = np.zeros((2, 4, 4, 3)), np.ones((2, 1))
+    with pytest.raises(ValueError, match="get_config"):
+        fk.train_taggers(x, y, validation_data=(x, y), backbone=Unsaveable(), fine_tune_epochs=1)
+
+
 def small_backbone():
     return keras.Sequential(
         [
             keras.Input((8, 8, 3)),
             keras.layers.Rescaling(1 / 64, -2),
             keras.layers.Conv2D(8, 3),
-            keras.layers.BatchNormalization(),
+            Normalizing(),
         ]
     )
 
@@ -148,7 +181,8 @@ def test_fine_tuning_that_does_not_help_is_dropped(rng, tmp_path):
 def test_features_are_standardised_inside_the_model(rng):
     x = np.column_stack([rng.normal(1000, 50, 60), rng.random(60) < 0.1, np.full(60, 0.1)])
     y = x[:, :1] > 1000
-    model = fk.train_taggers(x, y, validation_data=(x, y), heads=["br"])["br"]
+    frame = pd.DataFrame(x).astype({1: bool})
+    model = fk.train_taggers(frame, y, validation_data=(x, y), heads=["br"])["br"]
     scaled = to_numpy(model.get_layer("standardizer")(x))
     expected = np.column_stack([(x[:, 0] - x[:, 0].mean()) / x[:, 0].std(), x[:, 1], np.zeros(60)])
     np.testing.assert_allclose(scaled, expected, atol=1e-5)
@@ -163,6 +197,7 @@ def test_features_are_standardised_inside_the_model(rng):
         ({"x": np.ones((4, 8, 8))}, "image paths"),
         ({"x": np.full((4, 3), np.nan)}, "NaN"),
         ({"validation_data": (np.ones((4, 3)), np.ones((4, 1)))}, "validation_data"),
+        ({"validation_data": (np.ones((4, 5)), np.ones((4, 2)))}, "validation_data"),
         ({"fine_tune_epochs": 1}, "for images"),
     ],
 )

@@ -10,7 +10,7 @@ from fmeasure_keras._arguments import check_choice, check_integer
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._base import Float32Layer
-from fmeasure_keras.ops._heads import proportional_odds, with_presence
+from fmeasure_keras.ops._heads import proportional_odds, row_softmax, with_presence
 
 
 class _GFMHead(Float32Layer):
@@ -92,7 +92,7 @@ class GFMMultinomial(_GFMHead):
 
     def call(self, inputs: Tensor) -> Tensor:
         shape = (-1, self.num_labels + 1, self.max_cardinality + 1)
-        return ops.softmax(ops.reshape(self._project(inputs), shape))
+        return row_softmax(ops.reshape(self._project(inputs), shape))
 
 
 @register

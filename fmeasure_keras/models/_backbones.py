@@ -118,7 +118,12 @@ def _input_size(network: keras.Model, image_size: int | None) -> tuple[int, int]
             "A backbone must take one batch of RGB images, with shape (batch, height, width, 3). "
             f"Received: a model with inputs {inputs}"
         )
-    height, width = (side or image_size or _IMAGE_SIZE for side in shape[1:3])
+    sides = shape[1:3]
+    first = next((x for x in network.layers if not isinstance(x, layers.InputLayer)), None)
+    if isinstance(first, layers.Resizing) and sides == (None, None):
+        # Resizing to any other size first would blur the image.
+        sides = (first.height, first.width)
+    height, width = (side or image_size or _IMAGE_SIZE for side in sides)
     if image_size is not None and (height, width) != (image_size, image_size):
         raise ValueError(
             f"This backbone takes only {height} x {width} images, so leave the image size out. "

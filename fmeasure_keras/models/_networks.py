@@ -63,14 +63,20 @@ def chain(backbone: keras.Model, top: keras.Model) -> keras.Model:
 
 def trainable_copy(model: keras.Model) -> keras.Model:
     """Return a copy with its own weights, all trainable but for batch normalisation."""
-    copy = keras.models.clone_model(model, recursive=True)
-    copy.set_weights(model.get_weights())
-    _unfreeze(copy)
+    try:
+        copy = keras.models.clone_model(model, recursive=True)
+        copy.set_weights(model.get_weights())
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise ValueError(
+            "Fine-tuning copies the backbone, so each of its custom layers and models needs "
+            "`get_config` and `from_config`. Add them, or leave the backbone frozen."
+        ) from error
+    for layer in all_layers(copy):
+        # New batch statistics would change every feature under a head that is already trained.
+        layer.trainable = not isinstance(layer, layers.BatchNormalization)
     return copy
 
 
-def _unfreeze(layer: keras.Layer) -> None:
-    # New batch statistics would change every feature under a head that is already trained.
-    layer.trainable = not isinstance(layer, layers.BatchNormalization)
-    for inner in getattr(layer, "layers", ()):
-        _unfreeze(inner)
+def all_layers(model: keras.Model) -> list[keras.Layer]:
+    """Return the model and every layer in it, parents first. `layers` hides those inside layers."""
+    return model._flatten_layers()

@@ -9,6 +9,14 @@ import keras
 from fmeasure_keras._arguments import check_label_count
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._decoders import Decoder, check_decoder
+from fmeasure_keras.models._networks import all_layers
+
+_ID_LAYERS = (
+    keras.layers.Embedding,
+    keras.layers.Hashing,
+    keras.layers.IntegerLookup,
+    keras.layers.StringLookup,
+)
 
 
 def with_decoder(
@@ -21,6 +29,7 @@ def with_decoder(
 
     Args:
         model: A built model with one output: probabilities `(batch, m)`, or that of a GFM head.
+            Without a `keras.Input`, it is taken to read float32 in the shape that built it.
         decoder: A decoder layer.
         label_names: The m names, in the order of the output.
 
@@ -79,10 +88,13 @@ def _graph_of(model: keras.Model) -> keras.Model:
     else:
         # A subclassed model has no graph, but it remembers the shape that built it.
         shape = (model.get_build_config() or {}).get("input_shape")
-        if not isinstance(shape, tuple | list) or not isinstance(shape[-1], int):
+        # It does not remember the dtype, and float32 would change large ids.
+        takes_ids = any(isinstance(layer, _ID_LAYERS) for layer in all_layers(model))
+        if takes_ids or not isinstance(shape, tuple | list) or not isinstance(shape[-1], int):
             raise ValueError(
                 "The inputs of `model` are not known. Start it with `keras.Input`, or wrap it: "
-                "`inputs = keras.Input(shape); model = keras.Model(inputs, model(inputs))`."
+                "`inputs = keras.Input(shape, dtype=dtype)`, then "
+                "`model = keras.Model(inputs, model(inputs))`."
             )
         inputs = keras.Input(shape[1:])
         outputs = keras.tree.flatten(model(inputs))

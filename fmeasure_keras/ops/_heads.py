@@ -19,6 +19,8 @@ from fmeasure_keras.ops._search import Decision
 _SMALLEST_PROBABILITY = 1e-30
 # The ε of the truncated log-likelihood (Decubber et al., 2018, equation 13).
 _TRUNCATION = 1e-10
+# Heads bound their logits so that a product of two sigmoids stays above the smallest probability.
+_LARGEST_LOGIT = 30.0
 
 
 def is_head_shape(shape: Shape) -> bool:
@@ -63,6 +65,12 @@ def marginals_of(output: Tensor, name: str) -> Tensor:
     return _values.nan_unless(check_head_output(output, name), marginals)
 
 
+def row_softmax(logits: Tensor) -> Tensor:
+    """Return the softmax of each row of `(n, rows, S + 1)`."""
+    top = ops.max(ops.stop_gradient(logits), axis=2, keepdims=True)
+    return ops.softmax(_bounded(logits, top - 2 * _LARGEST_LOGIT, None))
+
+
 def proportional_odds(logits: Tensor, locations: Tensor, cut_points: Tensor) -> Tensor:
     """Return P(y_i = 0), then σ(logit) P(s | y_i = 1), with P(≤ s | y_i = 1) = σ(b_s - location).
 
@@ -75,7 +83,7 @@ def proportional_odds(logits: Tensor, locations: Tensor, cut_points: Tensor) -> 
         `(n, rows, S + 1)`.
     """
     # σ(a) - σ(b) cancels in float32, but it equals σ(a) σ(-b) (1 - exp(b - a)).
-    margins = cut_points - locations[:, :, None]
+    margins = _bounded(cut_points - locations[:, :, None])
     at_most = ops.pad(ops.sigmoid(margins), [(0, 0), (0, 0), (0, 1)], constant_values=1.0)
     at_least = ops.pad(ops.sigmoid(-margins), [(0, 0), (0, 0), (1, 0)], constant_values=1.0)
     # 1 - exp(-gap) through tanh is exact for small gaps too, and unlike expm1 it can be exported.
@@ -88,7 +96,7 @@ def proportional_odds(logits: Tensor, locations: Tensor, cut_points: Tensor) -> 
 
 def with_presence(logits: Tensor, sizes: Tensor) -> Tensor:
     """Join the logits of P(y_i = 1), `(n, rows)`, and P(s | y_i = 1), into `(n, rows, S + 1)`."""
-    logits = logits[:, :, None]
+    logits = _bounded(logits)[:, :, None]
     return ops.concatenate([ops.sigmoid(-logits), ops.sigmoid(logits) * sizes], axis=2)
 
 
@@ -106,6 +114,15 @@ def truncated_cross_entropies(y_true: Tensor, output: Tensor) -> Tensor:
     truncated = ops.logical_and(truth <= 0, _classes(y_true, output) > 0)
     present = ops.sum(output[:, :, 1:], axis=2)
     return -ops.where(truncated, _log(present) + math.log(_TRUNCATION), _log(truth))
+
+
+def _bounded(
+    logits: Tensor, low: Tensor = -_LARGEST_LOGIT, high: float | None = _LARGEST_LOGIT
+) -> Tensor:
+    """Clip the values but not the gradient, which a probability that underflows would lose."""
+    values = ops.stop_gradient(logits)
+    clipped = ops.maximum(values, low) if high is None else ops.clip(values, low, high)
+    return clipped + (logits - values)
 
 
 def _classes(y_true: Tensor, output: Tensor) -> Tensor:

@@ -59,7 +59,9 @@ def train_taggers(
     for head in heads:
         check_choice("heads", head, _networks.HEADS)
     train, validation = _checked_rows(x, y), _checked_rows(*validation_data)
-    if (train.y.shape[1], train.x.ndim) != (validation.y.shape[1], validation.x.ndim):
+    both_images = train.are_images and validation.are_images
+    same_inputs = both_images or train.x.shape[1:] == validation.x.shape[1:]
+    if train.y.shape[1] != validation.y.shape[1] or not same_inputs:
         raise ValueError("`validation_data` must have the labels of `y`, and inputs like `x`.")
     trainer = Trainer(train, validation, backbone, image_size, fine_tune_epochs, verbose)
     return {head: trainer.fit(head).model for head in heads}
@@ -93,6 +95,9 @@ class Trainer:
         if train.are_images:
             source = "vgg16" if backbone is None else backbone
             self._backbone = load_backbone(source, image_size=image_size)
+            if fine_tune_epochs:
+                # If it cannot be copied, say so before the first stage.
+                _networks.trainable_copy(self._backbone)
         elif backbone is not None or image_size is not None or fine_tune_epochs:
             raise ValueError(
                 "A backbone, an image size and fine-tuning are for images, and these rows are "
@@ -197,4 +202,5 @@ def _checked_rows(x: Any, y: Any) -> Rows:
             f"Received: x.shape={x.shape}, y.shape={y.shape}"
         )
     check_labels(as_float32(y), "y")
-    return Rows(x.astype(str) if are_paths else x, y.astype("int32"))
+    dtype = str if are_paths else "float32" if x.ndim == 2 else x.dtype
+    return Rows(x.astype(dtype, copy=False), y.astype("int32"))
