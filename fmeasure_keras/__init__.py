@@ -3,7 +3,7 @@
 from fmeasure_keras import _quiet  # noqa: F401
 
 # isort: split
-from fmeasure_keras import data, layers, losses, metrics, models, ops, thresholds
+from fmeasure_keras import callbacks, data, layers, losses, metrics, models, ops, plots, thresholds
 from fmeasure_keras._version import __version__
 from fmeasure_keras.export import export_saved_model
 from fmeasure_keras.models import with_decoder
@@ -11,6 +11,7 @@ from fmeasure_keras.study import compare, train_taggers
 
 __all__ = [
     "__version__",
+    "callbacks",
     "compare",
     "data",
     "export_saved_model",
@@ -19,6 +20,7 @@ __all__ = [
     "metrics",
     "models",
     "ops",
+    "plots",
     "thresholds",
     "train_taggers",
     "with_decoder",

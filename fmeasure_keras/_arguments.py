@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 
-def check_beta(beta: Any) -> float:
-    value = np.asarray(beta)
-    if value.ndim or value.dtype.kind not in "iuf" or not 0 < value < math.inf:
+def check_positive(name: str, value: Any, advice: str = "") -> float:
+    number = np.asarray(value)
+    if number.ndim or number.dtype.kind not in "iuf" or not 0 < number < math.inf:
         raise ValueError(
-            "`beta` must be a positive, finite number: 1 for F1, 2 to favour recall, 0.5 to "
-            f"favour precision. Received: beta={beta!r}"
+            f"`{name}` must be a positive, finite number{advice}. Received: {name}={value!r}"
         )
-    return float(value)
+    return float(number)
+
+
+def check_beta(beta: Any) -> float:
+    return check_positive("beta", beta, ": 1 for F1, 2 to favour recall, 0.5 to favour precision")
 
 
 def check_integer(name: str, value: Any, minimum: int) -> int:

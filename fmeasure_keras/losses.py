@@ -1,7 +1,7 @@
-"""Losses that train the GFM heads on multi-hot targets."""
+"""Losses on multi-hot targets: those of the GFM heads, and the β-adaptive cross-entropy."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -10,9 +10,11 @@ from keras import ops
 from fmeasure_keras._arguments import check_finite, check_label_count
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._serialization import register
-from fmeasure_keras.ops import _heads, _values
+from fmeasure_keras.ops import _batch, _heads, _values
+from fmeasure_keras.ops._knee import knee_height
+from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior, check_prior
 
-__all__ = ["GFMMultinomialLoss", "GFMOrdinalLoss"]
+__all__ = ["AdaptiveBetaBCE", "GFMMultinomialLoss", "GFMOrdinalLoss"]
 
 
 class _GFMLoss(keras.losses.Loss):
@@ -98,3 +100,73 @@ class GFMOrdinalLoss(_GFMLoss):
 
     def _terms(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         return _heads.truncated_cross_entropies(y_true, y_pred)
+
+
+class _WeightedTargets(NamedTuple):
+    y_true: Tensor
+    weights: Tensor
+
+
+@register
+class AdaptiveBetaBCE(keras.losses.Loss):
+    """Binary cross-entropy with each negative's cost times w if f > 0.5, and over w otherwise.
+
+    w = 1 + β_opt², where β_opt is `ops.optimal_beta` of the batch's precision and recall at 0.5
+    (Ramdhani, 2022). Those pool all labels, count each row by its `sample_weight`, and pass no
+    gradient. A model trained on this loss does not give calibrated probabilities.
+
+    Targets are 0 or 1, of any dtype: `(batch,)`, `(batch, 1)` or `(batch, ..., m)`. A row's value
+    is the mean over the last axis. In a graph, a row with invalid values gives NaN.
+
+    Args:
+        prior: As for `ops.optimal_beta`.
+        from_logits: Whether the model gives logits instead of probabilities.
+        reduction: As for `keras.losses.Loss`.
+        name: As for `keras.losses.Loss`.
+    """
+
+    def __init__(
+        self,
+        prior: UniformPrior | GaussianPrior = UniformPrior(),
+        from_logits: bool = False,
+        *,
+        reduction: str | None = "sum_over_batch_size",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name, reduction=reduction, dtype="float32")
+        self.prior = check_prior(prior)
+        self.from_logits = bool(from_logits)
+
+    def __call__(
+        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
+    ) -> Tensor:
+        y_pred = _values.as_tensor(y_pred)
+        # Keras does not show `call` the weights, so they travel with the targets.
+        weights = _batch.row_weights(y_pred, sample_weight)
+        targets = _WeightedTargets(_values.as_float32(y_true), weights)
+        return super().__call__(targets, y_pred, sample_weight)
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        y_true, weights = y_true if isinstance(y_true, _WeightedTargets) else (y_true, ops.ones(()))
+        y_true = _batch.align_targets(y_true, y_pred)
+        # Before any reshaping, so that Keras can still find the logits behind a sigmoid.
+        entropies = ops.binary_crossentropy(y_true, y_pred, self.from_logits)
+        y_true, y_pred, entropies = map(_values.as_columns, (y_true, y_pred, entropies))
+        valid = _batch.check_batch(y_true, y_pred, self.from_logits)
+
+        labels = _batch.predicted(y_pred, self.from_logits)
+        counts = _batch.batch_counts(y_true, labels, weights)
+        beta = knee_height(*_batch.precision_and_recall(counts), prior=self.prior)
+        w = 1 + beta * beta
+        factors = ops.where(y_true > 0, 1.0, ops.where(labels > 0, w, 1 / w))
+        return _values.nan_unless(valid, ops.mean(factors * entropies, axis=-1))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **keras.saving.serialize_keras_object(self._options())}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**keras.saving.deserialize_keras_object(config))
+
+    def _options(self) -> dict[str, Any]:
+        return {"prior": self.prior, "from_logits": self.from_logits}

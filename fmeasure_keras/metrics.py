@@ -1,4 +1,4 @@
-"""The F-measure as a Keras metric."""
+"""Keras metrics: the F-measure of all rows, and the statistics of each batch."""
 
 from typing import Any, Self
 
@@ -9,11 +9,13 @@ from fmeasure_keras._arguments import check_beta, check_choice, check_label_coun
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._decoders import Decoder, check_decoder
-from fmeasure_keras.ops import _fbeta, _heads
+from fmeasure_keras.ops import _batch, _fbeta, _heads
+from fmeasure_keras.ops._knee import knee_height
+from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior, check_prior
 from fmeasure_keras.ops._threshold import above_threshold
-from fmeasure_keras.ops._values import as_columns, as_float32
+from fmeasure_keras.ops._values import as_columns, as_float32, as_tensor, nan_unless
 
-__all__ = ["FBeta"]
+__all__ = ["BatchStatistics", "FBeta"]
 
 
 @register
@@ -29,7 +31,7 @@ class FBeta(keras.metrics.Metric):
         average: As for `ops.fbeta_score`. `"auto"` is `"samples"` for several labels, and
             `"binary"` for one.
         decoder: The decoder layer that gives h. `None` cuts marginals at 0.5, and decodes a head's
-            output by GFM.
+            output by GFM. On JAX, compile again after changing its weights.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1.
         name: The key in the logs, so callbacks monitor `"val_fbeta"` by default.
     """
@@ -105,3 +107,75 @@ class FBeta(keras.metrics.Metric):
             valid = _heads.check_head_output(y_pred, "y_pred")
             return _heads.decode(y_pred, valid, beta=self.beta).labels
         return above_threshold(_heads.marginals_of(y_pred, "y_pred"), 0.5)
+
+
+@register
+class BatchStatistics(keras.metrics.Metric):
+    """The latest batch's own precision, recall, F and β_opt, and their means over batches.
+
+    The result has the keys `batch_precision`, `batch_recall`, `batch_fbeta` and `batch_beta_opt`,
+    which `callbacks.BatchPrecisionRecall` records, and each again with `mean_` in front, which
+    summarise an epoch. Inputs and counting are those of `losses.AdaptiveBetaBCE`, but any loss will
+    do. A ratio of 0/0 is 0. Keras gives `sample_weight` only to `weighted_metrics`.
+
+    Args:
+        beta: The β of `batch_fbeta`.
+        prior: As for `ops.optimal_beta`.
+        from_logits: Whether the model gives logits instead of probabilities.
+        name: What stands for `batch` in the keys.
+    """
+
+    STATISTICS = ("precision", "recall", "fbeta", "beta_opt")
+
+    def __init__(
+        self,
+        beta: float = 1.0,
+        *,
+        prior: UniformPrior | GaussianPrior = UniformPrior(),
+        from_logits: bool = False,
+        name: str = "batch",
+    ) -> None:
+        super().__init__(name=name, dtype="float32")
+        self.beta = check_beta(beta)
+        self.prior = check_prior(prior)
+        self.from_logits = bool(from_logits)
+        self.latest = self.add_variable((len(self.STATISTICS),), "zeros", name="latest")
+        self.totals = self.add_variable((len(self.STATISTICS),), "zeros", name="totals")
+        self.batches = self.add_variable((), "zeros", name="batches")
+
+    def update_state(
+        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
+    ) -> None:
+        weights = _batch.row_weights(as_tensor(y_pred), sample_weight)
+        y_pred = as_float32(y_pred)
+        y_true, y_pred = map(as_columns, (_batch.align_targets(as_float32(y_true), y_pred), y_pred))
+        valid = ops.all(_batch.check_batch(y_true, y_pred, self.from_logits))
+
+        counts = _batch.batch_counts(y_true, _batch.predicted(y_pred, self.from_logits), weights)
+        precision, recall = _batch.precision_and_recall(counts)
+        fbeta = _fbeta.fbeta_from_totals(counts[:, None], self.beta, "micro", 0.0)
+        beta_opt = knee_height(precision, recall, prior=self.prior)
+        latest = nan_unless(valid, ops.stack([precision, recall, fbeta, beta_opt]))
+        self.latest.assign(latest)
+        self.totals.assign_add(latest)
+        self.batches.assign_add(1.0)
+
+    def result(self) -> dict[str, Tensor]:
+        means = self.totals / ops.maximum(self.batches, 1.0)
+        return {
+            f"{prefix}{self.name}_{statistic}": value
+            for prefix, values in (("", ops.convert_to_tensor(self.latest)), ("mean_", means))
+            for statistic, value in zip(self.STATISTICS, ops.unstack(values), strict=True)
+        }
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "beta": self.beta,
+            "prior": keras.saving.serialize_keras_object(self.prior),
+            "from_logits": self.from_logits,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**keras.saving.deserialize_keras_object(config))

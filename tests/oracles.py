@@ -2,7 +2,9 @@
 
 import itertools
 
+import mpmath
 import numpy as np
+from scipy import signal, special
 
 
 def all_sets(m):
@@ -64,3 +66,37 @@ def lfp_by_convolution(p, beta, largest=None):
         hits_by_size = np.convolve(inside[k] * np.arange(k + 1), outside[k])
         values.append((1 + beta**2) * np.sum(hits_by_size / (beta**2 * np.arange(len(p) + 1) + k)))
     return np.array(values)
+
+
+def f_cdf(z, p, r, prior, lib=np):
+    """Pr(F <= z) by the closed forms, in float64 or, with `lib=mpmath`, in any precision."""
+    d = r * (z - p)
+    if not hasattr(prior, "rate"):
+
+        def integral(x):
+            return np.where(x < 0, 0, np.where(x < 1, x * x / 2, x - 0.5))[()]
+
+        return (integral(d / prior.beta_max + z) - integral(d / prior.beta_max)) / z
+    x, c = d / lib.sqrt(prior.variance), prior.rate * lib.sqrt(prior.variance) / z
+    if lib is np:
+        return special.ndtr(x) + np.exp(c * x + c * c / 2 + special.log_ndtr(-x - c))
+    return lib.ncdf(x) + lib.exp(c * x + c * c / 2) * lib.ncdf(-x - c)
+
+
+def knee(p, r, prior, exact=False):
+    """Ramdhani's steps 1 to 6. `exact` takes 60 digits, where even float64 drowns in rounding."""
+    if p == r or not (p > 0 and r > 0):
+        return 1.0
+    b = np.arange(1, 301) * prior.beta_max / 300
+    if exact:
+        with mpmath.workdps(60):
+            p, r, squares = mpmath.mpf(p), mpmath.mpf(r), [mpmath.mpf(x) ** 2 for x in b]
+            y = [f_cdf((1 + s) * p * r / (s * p + r), p, r, prior, mpmath) for s in squares]
+            y = np.array([float(value - y[0]) for value in y])
+    else:
+        y = f_cdf((1 + b**2) * p * r / (b**2 * p + r), p, r, prior)
+    if r < p:
+        y = y.max() - y
+    curve = (y - y.min()) / np.ptp(y) - (b - b[0]) / np.ptp(b)
+    peaks = curve[signal.argrelmax(curve)]
+    return peaks.mean() if len(peaks) else 1.0

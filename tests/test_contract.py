@@ -25,16 +25,21 @@ DECODERS = {
         np.linspace(-0.1, 0.2, m), 0.4, np.full(m, 0.3)
     ),
 }
+PRIOR = fk.ops.GaussianPrior(2, 0.5, beta_max=8)
 LOSSES = {
+    "AdaptiveBetaBCE": lambda m, s: fk.losses.AdaptiveBetaBCE(PRIOR, reduction="sum"),
     "GFMMultinomialLoss": lambda m, s: fk.losses.GFMMultinomialLoss(label_weights=range(1, m + 1)),
     "GFMOrdinalLoss": lambda m, s: fk.losses.GFMOrdinalLoss(reduction="sum"),
 }
 METRICS = {
+    "BatchStatistics": lambda m, s: fk.metrics.BatchStatistics(2, prior=PRIOR, name="own"),
     "FBeta": lambda m, s: fk.metrics.FBeta(2, zero_division=0),
     "FBeta-macro": lambda m, s: fk.metrics.FBeta(
         0.5, "macro", DECODERS["StackedThresholdDecoder"](m, s), name="macro"
     ),
 }
+# These take marginals, and depend on the batch by design.
+BATCH_WISE = {"AdaptiveBetaBCE", "BatchStatistics"}
 LAYERS = HEADS | DECODERS
 EVERYTHING = LAYERS | LOSSES | METRICS
 # (n, m, S): ordinary, m = 1, S = 1, n = m, and enough labels to prune.
@@ -49,7 +54,7 @@ def arguments(name, rng, n, m, s):
         return (head_output(rng, n, m, s),)
     y = (rng.random((n, m)) < 0.5).astype("float32")
     y[0], y[1] = 0, 1
-    return y, head_output(rng, n, m, s)
+    return y, rng.random((n, m), "float32") if name in BATCH_WISE else head_output(rng, n, m, s)
 
 
 def as_function(instance, example):
@@ -94,12 +99,17 @@ def test_keras_files_load_in_a_fresh_process(rng, tmp_path):
     np.savez(tmp_path / "data.npz", x=x, y=y)
     expected = {}
     for name in EVERYTHING:
-        model = keras.Sequential([keras.Input((6,)), HEADS.get(name, HEADS["GFMOrdinal"])(5, 3)])
+        head = HEADS.get(name, HEADS["GFMOrdinal"])(5, 3)
+        if name in BATCH_WISE:
+            head = keras.layers.Dense(5, "sigmoid")
+        model = keras.Sequential([keras.Input((6,)), head])
         if name in DECODERS:
             model = fk.with_decoder(model, DECODERS[name](5, 3))
             expected[name] = model.predict(x, verbose=0)
         else:
-            loss = LOSSES.get(name, LOSSES["GFMOrdinalLoss"])(5, 3)
+            loss = LOSSES.get(
+                "AdaptiveBetaBCE" if name in BATCH_WISE else name, LOSSES["GFMOrdinalLoss"]
+            )(5, 3)
             model.compile("adam", loss, metrics=[METRICS[name](5, 3)] if name in METRICS else None)
             model.fit(x, y, verbose=0)
             expected[name] = model.evaluate(x, y, verbose=0, return_dict=True)
@@ -132,7 +142,7 @@ def test_eager_equals_compiled(name, rng, n, m, s):
 
 
 @each_shape
-@pytest.mark.parametrize("name", LAYERS | LOSSES)
+@pytest.mark.parametrize("name", sorted({*LAYERS, *LOSSES} - BATCH_WISE))
 def test_a_row_does_not_depend_on_its_batch(name, rng, n, m, s):
     args = arguments(name, rng, n, m, s)
     function = as_function(EVERYTHING[name](m, s), args)
@@ -142,7 +152,7 @@ def test_a_row_does_not_depend_on_its_batch(name, rng, n, m, s):
 
 
 @each_shape
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", sorted({*METRICS} - BATCH_WISE))
 def test_a_metric_does_not_depend_on_batches(name, rng, n, m, s):
     metric, args = METRICS[name](m, s), arguments(name, rng, n, m, s)
     whole = metric(*args)
@@ -157,7 +167,8 @@ def test_a_metric_does_not_depend_on_batches(name, rng, n, m, s):
 def test_a_loss_has_one_value_a_row_and_weights_rows(name, rng, n, m, s):
     config = LOSSES[name](m, s).get_config() | {"reduction": None}
     loss, args = type(LOSSES[name](m, s)).from_config(config), arguments(name, rng, n, m, s)
-    weight = rng.random(n)
+    # Unequal weights would also change a batch's precision and recall.
+    weight = np.full(n, 0.3) if name in BATCH_WISE else rng.random(n)
     assert tuple(loss(*args).shape) == (n,)
     assert_close(loss(*args, sample_weight=weight), to_numpy(loss(*args)) * weight)
 
@@ -217,6 +228,7 @@ TAKES_BETA = [
     fk.layers.GFMDecoder,
     fk.layers.LFPDecoder,
     fk.metrics.FBeta,
+    fk.metrics.BatchStatistics,
 ]
 
 

@@ -9,8 +9,8 @@ import fmeasure_keras as fk
 ROOT = Path(fk.__file__).parent
 TIERS = {
     "cli": 5,
-    "study": 4,
-    **dict.fromkeys(["models", "thresholds", "export"], 3),
+    **dict.fromkeys(["study", "plots"], 4),
+    **dict.fromkeys(["models", "callbacks", "thresholds", "export"], 3),
     **dict.fromkeys(["layers", "losses", "metrics"], 2),
     **dict.fromkeys(["ops", "data"], 1),
 }

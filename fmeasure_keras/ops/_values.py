@@ -5,7 +5,9 @@ returns which rows are valid, and the caller turns the other rows into NaN.
 """
 
 import math
+from collections.abc import Mapping
 
+import keras
 import numpy as np
 from keras import ops
 
@@ -15,15 +17,20 @@ from fmeasure_keras._backend import Shape, Tensor, has_values
 SLACK = 1e-6
 SUM_SLACK = 1e-2
 
-PROBABILITY_RULE = (
-    "must hold probabilities in [0, 1], with no NaN. If these are logits, apply a sigmoid first."
-)
+
+def as_tensor(x: Tensor) -> Tensor:
+    """Convert an array or list to float32, but leave a tensor its Keras mask and logits."""
+    if ops.is_tensor(x):
+        return x
+    if isinstance(x, Mapping):
+        raise TypeError(f"Expected an array. Pass one entry of this dict, of {list(x)}.")
+    if isinstance(x, keras.KerasTensor):
+        raise TypeError("To build a model, use a layer such as `layers.LFPDecoder`, not an op.")
+    return ops.convert_to_tensor(np.asarray(x.toarray() if hasattr(x, "toarray") else x, "float32"))
 
 
 def as_float32(x: Tensor) -> Tensor:
-    if not ops.is_tensor(x):
-        x = np.asarray(x, "float32")
-    return ops.cast(ops.convert_to_tensor(x, sparse=False), "float32")
+    return ops.cast(ops.convert_to_tensor(as_tensor(x), sparse=False), "float32")
 
 
 def as_columns(x: Tensor) -> Tensor:
@@ -47,10 +54,16 @@ def require(valid: Tensor, values: Tensor, name: str, rule: str) -> Tensor:
     return valid
 
 
-def check_probabilities(x: Tensor, name: str) -> Tensor:
+def check_probabilities(x: Tensor, name: str, for_logits: str = "apply a sigmoid first") -> Tensor:
     """Map `(..., m)` to whether each row holds probabilities, `(...)`."""
-    in_range = ops.logical_and(x >= -SLACK, x <= 1 + SLACK)
-    return ops.all(require(in_range, x, name, PROBABILITY_RULE), axis=-1)
+    rule = f"must hold probabilities in [0, 1], with no NaN. If these are logits, {for_logits}."
+    return ops.all(require(_in_range(x), x, name, rule), axis=-1)
+
+
+def unit_interval(x: Tensor, name: str) -> Tensor:
+    """Return `x` as float32, with NaN wherever it is outside [0, 1]."""
+    x = as_float32(x)
+    return nan_unless(require(_in_range(x), x, name, "must be in [0, 1]."), x)
 
 
 def check_labels(y: Tensor, name: str, advice: str = "Encode labels as multi-hot.") -> Tensor:
@@ -64,3 +77,7 @@ def nan_unless(valid: Tensor, x: Tensor) -> Tensor:
     for _ in range(len(x.shape) - len(valid.shape)):
         valid = ops.expand_dims(valid, -1)
     return ops.where(valid, x, math.nan)
+
+
+def _in_range(x: Tensor) -> Tensor:
+    return ops.logical_and(x >= -SLACK, x <= 1 + SLACK)

@@ -1,0 +1,133 @@
+"""Figures of the β-adaptive loss. Each function returns a matplotlib figure, made by pyplot."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from keras import ops
+
+from fmeasure_keras.ops import _knee, optimal_beta
+from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior, check_prior
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["batch_history", "cdf_surfaces", "knee_curve", "optimal_beta_surfaces"]
+
+_Prior: TypeAlias = UniformPrior | GaussianPrior
+
+_PAPER_PRIORS = (
+    UniformPrior(8),
+    UniformPrior(16),
+    *(GaussianPrior(rate, variance) for rate in (0.5, 2) for variance in (0.5, 2)),
+)
+_GRID = np.meshgrid(*[np.linspace(0.02, 1, 50)] * 2)
+_MOST_COLUMNS = 4
+
+
+def cdf_surfaces(
+    priors: _Prior | Sequence[_Prior] = _PAPER_PRIORS, z: float | Sequence[float] = (0.4, 0.8)
+) -> "Figure":
+    """Plot Pr(F ≤ z) over precision and recall, for each prior and each z.
+
+    The defaults give Figures 1 and 2 of Ramdhani (2022).
+    """
+    panels = [
+        (f"{_title(prior)}, z = {level:g}", prior.cdf(level, *_GRID))
+        for prior in _as_list(priors)
+        for level in np.ravel(z)
+    ]
+    return _surfaces(panels, "Pr(F ≤ z)")
+
+
+def optimal_beta_surfaces(priors: _Prior | Sequence[_Prior] = _PAPER_PRIORS) -> "Figure":
+    """Plot β_opt over precision and recall, for each prior.
+
+    The default gives Figure 3 of Ramdhani (2022).
+    """
+    panels = [(_title(prior), optimal_beta(*_GRID, prior=prior)) for prior in _as_list(priors)]
+    return _surfaces(panels, "β_opt")
+
+
+def knee_curve(precision: float, recall: float, *, prior: _Prior = UniformPrior()) -> "Figure":
+    """Plot the scaled curve that `ops.optimal_beta` searches, and the height that it returns."""
+    precision, recall = float(precision), float(recall)
+    beta_opt = float(optimal_beta(precision, recall, prior=prior))
+    if precision == recall or not (precision > 0 and recall > 0):
+        raise ValueError(
+            "There is no curve where precision and recall are equal, or either is 0: β_opt is 1. "
+            f"Received: {precision=}, {recall=}"
+        )
+    curve = _knee.difference_curve(ops.array(precision), ops.array(recall), prior)
+    heights, is_peak = (np.pad(ops.convert_to_numpy(x), 1) for x in curve)
+    betas, diagonal = _knee.curve_betas(prior.beta_max), np.linspace(0, 1, len(heights))
+
+    figure = _figure(6, 4.2)
+    axes = figure.add_subplot(xlabel="β", ylabel="Scaled to [0, 1]")
+    flip = ", upside down" if recall < precision else ""
+    axes.plot(betas, heights + diagonal, label=f"y: Pr(F ≤ F_β){flip}")
+    axes.plot(betas, diagonal, ":", color="grey", label="b: β")
+    axes.plot(betas, heights, label="y − b")
+    axes.plot(betas[is_peak], heights[is_peak], "ko", label=f"β_opt = {beta_opt:.3f}")
+    axes.set_title(f"Precision {precision:g}, recall {recall:g}\n{_title(prior)}")
+    axes.legend(loc="best")
+    return figure
+
+
+def batch_history(history: Mapping[str, Sequence[float]]) -> "Figure":
+    """Plot each batch's precision, recall and β_opt, with each epoch's mean.
+
+    Args:
+        history: That of `callbacks.BatchPrecisionRecall`, or a DataFrame of it.
+    """
+    titles = {"precision": "Precision", "recall": "Recall", "beta_opt": "β_opt"}
+    if not (hasattr(history, "keys") and {"epoch", "batch", *titles} <= set(history.keys())):
+        raise ValueError("`history` must be the `history` of a `callbacks.BatchPrecisionRecall`.")
+    epoch, batch = np.asarray(history["epoch"]), np.asarray(history["batch"])
+    if not len(epoch):
+        raise ValueError("`history` is empty. Pass its callback to `model.fit` first.")
+    epochs = np.unique(epoch)
+
+    figure = _figure(7, 6)
+    for axes, (name, title) in zip(figure.subplots(3, sharex=True), titles.items(), strict=True):
+        values = np.asarray(history[name])
+        axes.plot(epoch + (batch + 0.5) / (batch.max() + 1), values, ".", ms=3, label="Batch")
+        means = [values[epoch == number].mean() for number in epochs]
+        axes.hlines(means, epochs, epochs + 1, "C1", lw=2, zorder=3, label="Epoch mean")
+        axes.set(ylabel=title, ylim=(-0.04, 1.04))
+    axes.set_xlabel("Epochs")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    return figure
+
+
+def _figure(width: float, height: float) -> "Figure":
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def _surfaces(panels: list[tuple[str, Any]], quantity: str) -> "Figure":
+    if not panels:
+        raise ValueError("There is nothing to plot. Give at least one prior and one z.")
+    rows = -(-len(panels) // _MOST_COLUMNS)
+    columns = -(-len(panels) // rows)
+    figure = _figure(3.9 * columns, 3.5 * rows)
+    for index, (title, values) in enumerate(panels, start=1):
+        axes: Any = figure.add_subplot(rows, columns, index, projection="3d")
+        axes.plot_surface(*_GRID, ops.convert_to_numpy(values), cmap="coolwarm")
+        axes.set(xlabel="Precision", ylabel="Recall", zlabel=quantity, zlim=(0, 1))
+        axes.set_title(title, fontsize="medium")
+        # Looking along the diagonal, whose ridge would otherwise hide half of β_opt.
+        axes.view_init(elev=25, azim=-128)
+        axes.set_box_aspect(None, zoom=0.85)
+    return figure
+
+
+def _as_list(priors: _Prior | Sequence[_Prior]) -> list[_Prior]:
+    return [check_prior(prior) for prior in (priors if isinstance(priors, Sequence) else [priors])]
+
+
+def _title(prior: _Prior) -> str:
+    if isinstance(prior, UniformPrior):
+        return f"Uniform, β_max = {prior.beta_max:g}"
+    return f"Gaussian, λ = {prior.rate:g}, σ² = {prior.variance:g}"

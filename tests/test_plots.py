@@ -1,0 +1,61 @@
+"""The figures hold the numbers that they claim to."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+import fmeasure_keras as fk
+
+import oracles
+
+GAUSSIAN = fk.ops.GaussianPrior(2, 0.5)
+
+
+@pytest.fixture(autouse=True)
+def _draw_every_figure():
+    yield
+    for number in pyplot.get_fignums():
+        pyplot.figure(number).savefig(io.BytesIO(), dpi=20)
+    pyplot.close("all")
+
+
+def test_cdf_surfaces():
+    assert len(fk.plots.cdf_surfaces().axes) == 12
+    (axes,) = fk.plots.cdf_surfaces(GAUSSIAN, z=0.3).axes
+    assert axes.get_title() == "Gaussian, λ = 2, σ² = 0.5, z = 0.3"
+    # Faces run along precision first, and each is coloured by its mean height.
+    faces = axes.collections[0].get_array()
+    assert faces[48] == pytest.approx(oracles.f_cdf(0.3, 0.99, 0.03, GAUSSIAN), abs=1e-3)
+
+
+def test_optimal_beta_surfaces():
+    _, axes = fk.plots.optimal_beta_surfaces([fk.ops.UniformPrior(), GAUSSIAN]).axes
+    faces = axes.collections[0].get_array()
+    assert faces[48] == pytest.approx(oracles.knee(0.99, 0.03, GAUSSIAN), abs=3e-3)
+
+
+def test_knee_curve():
+    (axes,) = fk.plots.knee_curve(0.8, 0.2, prior=GAUSSIAN).axes
+    curve, diagonal, difference, peak = (line.get_ydata() for line in axes.lines)
+    b = axes.lines[0].get_xdata()
+    cdf = oracles.f_cdf((1 + b**2) * 0.16 / (0.8 * b**2 + 0.2), 0.8, 0.2, GAUSSIAN)
+    np.testing.assert_allclose(curve, (cdf.max() - cdf) / np.ptp(cdf), atol=1e-4)
+    np.testing.assert_allclose(curve - diagonal, difference, atol=1e-6)
+    assert peak == pytest.approx([0.80894], abs=1e-4)
+    with pytest.raises(ValueError, match="no curve"):
+        fk.plots.knee_curve(0.4, 0.4)
+
+
+def test_batch_history(rng):
+    names = ["precision", "recall", "beta_opt"]
+    frame = pd.DataFrame(rng.random((4, 3)), columns=names)
+    frame = frame.assign(epoch=[0, 0, 1, 1], batch=[0, 1, 0, 1])
+    for axes, name in zip(fk.plots.batch_history(frame).axes, names, strict=True):
+        np.testing.assert_allclose(axes.lines[0].get_data(), [np.arange(0.25, 2, 0.5), frame[name]])
+    with pytest.raises(ValueError, match="empty"):
+        fk.plots.batch_history(fk.callbacks.BatchPrecisionRecall().history)
+    with pytest.raises(ValueError, match="must be the `history`"):
+        fk.plots.batch_history({"loss": [1.0]})
