@@ -25,6 +25,15 @@ def has_values(x: Tensor) -> bool:
     return hasattr(x, "numpy")
 
 
+def needs_static_shapes() -> bool:
+    """Whether the code being traced goes to XLA, where no shape may depend on values."""
+    if keras.backend.backend() != "tensorflow":
+        return True
+    import tensorflow as tf
+
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
 def kernel(function: _Function) -> _Function:
     """Prepare a pure function of tensors, whose keyword-only arguments are static."""
     if keras.backend.backend() == "tensorflow":

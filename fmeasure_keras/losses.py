@@ -37,7 +37,7 @@ class _GFMLoss(keras.losses.Loss):
         y_true = _values.as_columns(_values.as_float32(y_true))
         self._check_shapes(y_true, y_pred)
         valid = ops.logical_and(
-            _values.check_labels(y_true, "y_true"), _heads.check_head_output(y_pred, "y_pred")
+            _values.check_labels(y_true, "y_true"), _heads.read_head(y_pred, "y_pred")[1]
         )
         terms = self._terms(y_true, y_pred)
         if self.label_weights is not None:

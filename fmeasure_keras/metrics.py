@@ -103,10 +103,10 @@ class FBeta(keras.metrics.Metric):
     def _decode(self, y_pred: Tensor) -> Tensor:
         if self.decoder is not None:
             return self.decoder(y_pred)["labels"]
+        marginals = _heads.marginals_of(y_pred, "y_pred")
         if _heads.is_head_shape(y_pred.shape):
-            valid = _heads.check_head_output(y_pred, "y_pred")
-            return _heads.decode(y_pred, valid, beta=self.beta).labels
-        return above_threshold(_heads.marginals_of(y_pred, "y_pred"), 0.5)
+            return _heads.decode(y_pred, marginals, self.beta).labels
+        return above_threshold(marginals, 0.5)
 
 
 @register

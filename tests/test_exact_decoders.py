@@ -4,15 +4,17 @@ import math
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import fmeasure_keras as fk
-from fmeasure_keras.ops import _search
+from fmeasure_keras.ops import _blocks, _search, _sorting
+from fmeasure_keras.ops._quadrature import reciprocal_rule
 
 import oracles
-from support import compiled, to_numpy
+from support import ON_TENSORFLOW, compiled, to_numpy
 
 BETAS = [0.25, 1, math.sqrt(2), 2, math.pi, 10]
 TOLERANCE = 2e-6
@@ -38,9 +40,11 @@ def dependent(rng, n, m):
 def shortlists(request, monkeypatch):
     """With narrow shortlists and tiny blocks, brute force reaches every stage of the pruning."""
     if request.param == "narrow":
-        monkeypatch.setattr(_search, "_FIRST_WIDTH", 1)
+        monkeypatch.setattr(_search, "FIRST_WIDTH", 1)
+        monkeypatch.setattr(_search, "_SECOND_WIDTH", 2)
         monkeypatch.setattr(_search, "_WIDENING", 2)
-        monkeypatch.setattr(_search, "_LATER_BLOCK_FLOATS", 4000)
+        monkeypatch.setattr(_blocks, "_BLOCK_FLOATS", 4000)
+        monkeypatch.setattr(_blocks, "_STATIC_BLOCK_FLOATS", 4000)
     # JAX keeps a compiled kernel for each shape, so each setting gets its own batch size.
     return 200 + (request.param == "narrow")
 
@@ -117,7 +121,7 @@ class TestThousandLabels:
     def test_pruned_equals_unpruned(self, rng, beta, monkeypatch):
         inputs = {fk.ops.gfm: many_joints(rng, 1000, 5), fk.ops.lfp: many_marginals(rng, 1000)}
         pruned = {op: to_numpy(op(x, beta=beta)) for op, x in inputs.items()}
-        monkeypatch.setattr(_search, "_FIRST_WIDTH", 1000)
+        monkeypatch.setattr(_search, "_widths", lambda *_: [1000])
         for op, x in inputs.items():
             # The extra axis keeps JAX from reusing the pruned kernel.
             unpruned = to_numpy(op(x[None], beta=beta))
@@ -126,7 +130,7 @@ class TestThousandLabels:
 
 
 @pytest.mark.parametrize("xla", [False, True])
-def test_gfm_when_delta_is_too_large_to_hold(rng, xla):
+def test_gfm_through_every_width_in_a_graph(rng, xla):
     joints = many_joints(rng, 1100, 2)[[0, 6, 11]]
     _, expected_f = compiled(fk.ops.gfm, xla)(joints)
     best = [oracles.dense_gfm(joint, 0, 1)[0].max() for joint in joints]
@@ -197,18 +201,79 @@ def test_a_batch_of_many_blocks(op_and_input):
     np.testing.assert_array_equal(repeated.labels, np.concatenate([op(x).labels] * 700))
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf, -0.1, 1.5])
-def test_bad_values_raise_or_give_nan(op_and_input, bad):
+@pytest.mark.parametrize("xla", [False, True])
+def test_bad_values_raise_or_give_nan(op_and_input, xla):
     op, x = op_and_input
-    clean = to_numpy(op(x))
-    x[5, 60] = bad
-    with pytest.raises(ValueError, match=r"probabilities.*Received: \w+\[5"):
-        op(x)
-    for xla in (False, True):
-        labels, expected_f = compiled(op, xla)(x)
-        assert np.isnan(labels[5]).all()
-        assert np.isnan(expected_f[5])
-        np.testing.assert_array_equal(np.delete(labels, 5, 0), np.delete(clean.labels, 5, 0))
+    clean, spoiled = to_numpy(op(x)), [2, 5, 7, 11]
+    for row, bad in zip(spoiled[::-1], [np.nan, np.inf, -0.1, 1.5], strict=True):
+        x[row, 60] = bad
+        with pytest.raises(ValueError, match=rf"probabilities.*Received: \w+\[{row}"):
+            op(x)
+    labels, expected_f = compiled(op, xla)(x)
+    assert np.isnan(labels[spoiled]).all()
+    assert np.isnan(expected_f[spoiled]).all()
+    np.testing.assert_array_equal(*(np.delete(y, spoiled, 0) for y in (labels, clean.labels)))
+
+
+def test_a_negative_entry_cannot_hide_in_a_likely_label():
+    joint = np.array([[[0.9, -0.2]], [[0.9, 0]]], "float32")
+    assert np.isnan(compiled(fk.ops.gfm)(joint).expected_f).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("length", [1, 2, 5, 7, 8, 9, 17, 50, 80, 256])
+def test_the_sorting_network_sorts(rng, length):
+    # A network that sorts every column of 0 and 1 sorts anything.
+    binary = np.resize(oracles.all_sets(8).T, (length, 256))
+    x = np.hstack([binary, rng.random((length, 600)).round(2)]).astype("float32")
+    count = min(length, 8)
+    np.testing.assert_array_equal(_sorting.largest(x, count), -np.sort(-x, axis=0)[:count])
+
+
+@pytest.mark.parametrize("m", [1, 2, 17, 1000, 10**6])
+def test_the_quadrature_is_exact_to_float32(m):
+    t, weights = reciprocal_rule(m)
+    x = np.geomspace(1, m, 3001)
+    np.testing.assert_allclose(np.exp(-np.outer(x, t)) @ weights, 1 / x, rtol=1.1e-7)
+
+
+@pytest.mark.parametrize("beta", [0.3, 1, 3])
+@pytest.mark.parametrize("limits", [(0, 40), (3, 20), (9, 9)])
+def test_a_large_batch_of_every_kind_of_row(rng, beta, limits):
+    """Enough rows for the sorting network, with sizes that differ wildly between labels."""
+    p = (rng.random((600, 40)) ** rng.choice([0.5, 3, 20, 100], (600, 1))).astype("float32")
+    joints = (
+        p[..., None]
+        * rng.dirichlet(np.full(15, 0.1), p.shape)
+        / p.sum(1, keepdims=True).clip(1)[..., None]
+    )
+    options = {"beta": beta, "min_labels": limits[0], "max_labels": limits[1]}
+    allowed = slice(limits[0], limits[1] + 1)
+    labels, expected_f = to_numpy(fk.ops.gfm(joints, 0.1, **options))
+    for joint, chosen, value in zip(joints, labels > 0, expected_f, strict=True):
+        best, delta = oracles.dense_gfm(joint, 0.1, beta)
+        achieved = delta[chosen, chosen.sum() - 1].sum() if chosen.any() else 0.1
+        np.testing.assert_allclose([achieved, value], best[allowed].max(), rtol=TOLERANCE)
+    labels, expected_f = to_numpy(fk.ops.lfp(p, **options))
+    for row, chosen, value in zip(p, labels > 0, expected_f, strict=True):
+        values = oracles.lfp_by_convolution(row, beta)
+        assert row[chosen].min(initial=1) >= row[~chosen].max(initial=0)
+        np.testing.assert_allclose(
+            [values[chosen.sum()], value], values[allowed].max(), atol=TOLERANCE
+        )
+
+
+@pytest.mark.skipif(not ON_TENSORFLOW, reason="JAX compiles once for each shape")
+def test_eager_calls_trace_nothing(op_and_input, monkeypatch):
+    monkeypatch.setattr(tf.Graph, "__init__", None)
+    op, x = op_and_input
+    assert tuple(op(x).labels.shape) == (12, 70)
+
+
+@pytest.mark.skipif(not ON_TENSORFLOW, reason="a TensorFlow graph")
+def test_a_graph_traced_without_xla_still_compiles_under_it(op_and_input):
+    op, x = op_and_input
+    traced = tf.function(op).get_concrete_function(tf.constant(x))
+    np.testing.assert_array_equal(compiled(lambda x: traced(x), True)(x).labels, op(x).labels)
 
 
 @pytest.mark.parametrize(

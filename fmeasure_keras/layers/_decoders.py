@@ -109,8 +109,7 @@ class GFMDecoder(_ExpectedFDecoder):
         return super()._check_input(input_shape)
 
     def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
-        valid = ops.logical_not(ops.isnan(marginals[:, 0]))
-        return _heads.decode(inputs, valid, **self._options())._asdict()
+        return _heads.decode(inputs, marginals, **self._options())._asdict()
 
 
 @register

@@ -142,7 +142,7 @@ class GFMOrdinal(_GFMHead):
         if self.cut_points == "ordered":
             # The weight holds the first cut point, then each gap before its softplus.
             cuts = ops.cumsum(ops.concatenate([cuts[:, :1], ops.softplus(cuts[:, 1:])], 1), axis=1)
-        return proportional_odds(logits, locations, cuts)
+        return proportional_odds(logits, locations, cuts, self.cut_points == "free")
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "cut_points": self.cut_points}

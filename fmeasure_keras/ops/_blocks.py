@@ -1,21 +1,25 @@
-"""Work on chosen rows of a batch, in blocks of one shape.
+"""Work on chosen rows of a batch, in blocks, which bound the memory that a step needs.
 
-XLA and JAX cannot select a data-dependent number of rows, but they can run a data-dependent number
-of steps. Blocks also bound the memory that a step needs, whatever the batch size.
+XLA cannot select a data-dependent number of rows, but it can run a data-dependent number of steps,
+so there every block has one shape.
 """
 
 from collections.abc import Callable, Sequence
 
 from keras import ops
 
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, needs_static_shapes
+
+_BLOCK_FLOATS = 2**20
+# A block of one shape costs the same however empty it is.
+_STATIC_BLOCK_FLOATS = 2**15
 
 
 def update_rows(
     compute: Callable[[Tensor], Sequence[Tensor]],
     outputs: Sequence[Tensor],
     chosen: Tensor,
-    block_size: int,
+    floats_a_row: int,
 ) -> tuple[Tensor, ...]:
     """Overwrite the chosen rows of each output with what `compute` gives for them.
 
@@ -23,26 +27,26 @@ def update_rows(
         compute: Maps row indices `(b,)` to one tensor `(b, ...)` for each output.
         outputs: Tensors `(n, ...)`.
         chosen: A boolean mask, `(n,)`.
-        block_size: The largest `b`.
+        floats_a_row: Roughly how much `compute` holds for one row.
     """
-    if chosen.shape[0] == 0:
-        return tuple(outputs)
-    flags = ops.cast(chosen, "int32")
-    count = ops.sum(flags)
-    indices = ops.cumsum(ops.ones_like(flags)) - 1
+    flags, num_rows = ops.cast(chosen, "int32"), ops.shape(chosen)[0]
+    count, indices = ops.sum(flags), ops.arange(num_rows, dtype="int32")
     # The chosen indices, moved to the front. Every other row adds 0 somewhere.
-    places = ops.maximum(ops.cumsum(flags) - 1, 0)
-    queue = ops.scatter(places[:, None], indices * flags, ops.shape(flags))
-    offsets = indices[: max(block_size, 1)]
+    queue = ops.segment_sum(indices * flags, ops.maximum(ops.cumsum(flags) - 1, 0), num_rows)
+    static = needs_static_shapes()
+    size = max((_STATIC_BLOCK_FLOATS if static else _BLOCK_FLOATS) // floats_a_row, 1)
 
     def step(start: Tensor, *current: Tensor) -> tuple[Tensor, ...]:
-        # The last block fills up by repeating its last row.
-        rows = ops.take(queue, ops.minimum(start + offsets, count - 1), axis=0)
+        if static:
+            # The last block fills up by repeating its last row.
+            rows = ops.take(queue, ops.minimum(start + indices[:size], count - 1), axis=0)
+        else:
+            rows = queue[start : ops.minimum(start + size, count)]
         updated = (
             ops.scatter_update(output, rows[:, None], update)
             for output, update in zip(current, compute(rows), strict=True)
         )
-        return start + max(block_size, 1), *updated
+        return start + size, *updated
 
     initial = (ops.zeros((), "int32"), *outputs)
     return tuple(ops.while_loop(lambda start, *_: start < count, step, initial)[1:])

@@ -6,10 +6,10 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._arguments import check_beta
-from fmeasure_keras._backend import Tensor, kernel
+from fmeasure_keras._backend import Tensor, has_values, kernel
 from fmeasure_keras.ops import _search, _values
-from fmeasure_keras.ops._blocks import update_rows
-from fmeasure_keras.ops._fbeta import fbeta_ratio
+from fmeasure_keras.ops._gfm_sizes import Gains, sort_every_column, sort_few_columns
+from fmeasure_keras.ops._shortlist import top_labels
 
 
 def gfm(
@@ -52,28 +52,36 @@ def gfm(
             "`p_empty` must be a scalar, or have the shape of `joint` without its last two axes. "
             f"Received: p_empty.shape={tuple(p_empty.shape)}, joint.shape={tuple(joint.shape)}"
         )
-    marginals = ops.sum(joint, axis=-1)
-    valid = ops.logical_and(
-        _check_joint(joint, marginals), _values.check_probabilities(p_empty[..., None], "p_empty")
-    )
-    return _decode(joint, marginals, p_empty, valid, beta=beta, sizes=sizes)
-
-
-def _check_joint(joint: Tensor, marginals: Tensor) -> Tensor:
-    # A NaN shows in its label's sum, so two reductions see every fault.
-    valid = ops.logical_and(
-        ops.min(joint, axis=(-2, -1), initial=0.0) >= -_values.SLACK,
-        ops.all(marginals <= 1 + _values.SUM_SLACK, axis=-1),
-    )
-    rule = (
-        "must hold probabilities, not logits or NaN, and each label's must sum to at most 1. "
-        "For the output of a GFM head, use `layers.GFMDecoder`."
-    )
-    return _values.require(valid, joint, "joint", rule)
+    valid = _values.check_probabilities(p_empty[..., None], "p_empty")
+    marginals = joint_marginals(joint, first_size=1)
+    if has_values(joint):
+        rule = (
+            "must hold probabilities, not logits or NaN, and each label's must sum to at most 1. "
+            "For the output of a GFM head, use `layers.GFMDecoder`."
+        )
+        not_negative = ops.min(joint, axis=(-2, -1), initial=0.0) >= -_values.SLACK
+        _values.require(
+            ops.logical_and(not_negative, are_marginals(marginals)), joint, "joint", rule
+        )
+    valid = ops.logical_and(valid, are_marginals(marginals))
+    return decode(joint, marginals, p_empty, valid, beta=beta, sizes=sizes, first_size=1)
 
 
 @kernel
-def _decode(
+def joint_marginals(joint: Tensor, *, first_size: int) -> Tensor:
+    """Sum `(..., S)` over the sizes above 0. This is the only pass over the whole joint."""
+    counted = (_true_sizes(joint, first_size) > 0).astype("float32")
+    sums = ops.einsum("ks,ns->kn", counted[None], ops.reshape(joint, (-1, joint.shape[-1])))
+    return ops.reshape(sums, ops.shape(joint)[:-1])
+
+
+def are_marginals(marginals: Tensor) -> Tensor:
+    """Map `(..., m)` to `(...)`. NaN and logits show in these sums, at no further cost."""
+    return _values.rows_within(marginals, 1 + _values.SUM_SLACK)
+
+
+@kernel
+def decode(
     joint: Tensor,
     marginals: Tensor,
     p_empty: Tensor,
@@ -81,78 +89,74 @@ def _decode(
     *,
     beta: float,
     sizes: tuple[int, int],
+    first_size: int,
 ) -> _search.Decision:
-    num_labels, num_sizes = joint.shape[-2:]
+    """Run GFM on checked tensors.
+
+    `joint` may have more labels than `marginals`, and a first column for size 0. Both are ignored,
+    so that a head's output need not be sliced, which would copy it.
+    """
     joint, marginals, p_empty = map(ops.stop_gradient, (joint, marginals, p_empty))
-    decision = _search.search(
-        _GFMRule(ops.reshape(joint, (-1, num_sizes)), num_labels, beta),
-        ops.reshape(marginals, (-1, num_labels)),
+    rule = _GFMRule(
+        ops.reshape(joint, (-1, joint.shape[-1])),
+        joint.shape[-2],
         ops.reshape(ops.broadcast_to(p_empty, ops.shape(valid)), (-1,)),
-        ops.reshape(valid, (-1,)),
+        Gains(_true_sizes(joint, first_size), beta),
+        beta,
         sizes,
-        _search.shortlist_widths(sizes[0], num_labels),
     )
-    return _search.with_batch_axes(decision, ops.shape(marginals))
+    return _search.search(rule, marginals, valid)
+
+
+def _true_sizes(joint: Tensor, first_size: int) -> np.ndarray:
+    return np.arange(first_size, first_size + joint.shape[-1], dtype="float32")
 
 
 @dataclass
 class _GFMRule:
-    """Scores sets by Δ. A label with marginal q adds at most q times the gain at s = 1."""
+    """Scores sets by Δ."""
 
-    joint: Tensor  # (n·m, S)
-    num_labels: int
+    joint: Tensor  # (n·stride, S)
+    stride: int
+    p_empty: Tensor  # (n,)
+    gains: Gains
     beta: float
+    sizes: tuple[int, int]
 
-    def cost(self, width: int, largest: int) -> int:
-        return width * (largest + self.joint.shape[1])
+    def cost(self, width: int) -> int:
+        return width * 8
 
-    def score(
-        self, shortlist: _search.Shortlist, largest: int, low: np.ndarray, high: np.ndarray
-    ) -> _search.Scores:
-        positions = shortlist.rows[:, None] * self.num_labels + shortlist.labels
-        joint = ops.take(self.joint, positions, axis=0)
-        best, bound = self._score_all_sizes(joint, shortlist.runner_up, largest)
+    def solve(self, marginals: Tensor, rows: Tensor, width: int) -> _search.Attempt:
+        labels, runner_up = top_labels(marginals, width)
+        joint = ops.take(self.joint, rows * self.stride + labels, axis=0)
+        scorer = sort_every_column if width <= _search.FIRST_WIDTH else sort_few_columns
+        first, last = (max(min(size, width), 1) for size in self.sizes)
+        found = scorer(joint, runner_up, self.gains, first, last)
 
+        mass = ops.sum(joint, axis=0)
+        inside = ops.einsum("s,bs->b", self.gains.counted, mass)
+        remainder = ops.maximum(ops.sum(marginals, axis=1) - inside, runner_up)
         # Gains fall with k, so those at an interval's low end hold for all of it.
-        gains = self._gains(low)
-        outside = ops.minimum(shortlist.runner_up * high, shortlist.remainder)
-        beyond = ops.einsum("bs,ks->bk", ops.sum(joint, axis=1), gains) + outside * gains[:, 0]
+        low, high = _search.intervals(width + 1, self.sizes[1])
+        outside = ops.minimum(runner_up * high[:, None], remainder) * self.gains.most(low)[:, None]
+        beyond = ops.einsum("ks,bs->kb", self.gains.at(low), mass) + outside
 
-        def members(size: Tensor) -> Tensor:
-            column = ops.sum(joint * self._gains(ops.maximum(size, 1))[:, None, :], axis=2)
-            return ops.take_along_axis(shortlist.labels, ops.top_k(column, largest)[1], axis=1)
-
-        return _search.Scores(best, bound, beyond, members)
-
-    def _gains(self, sizes: Tensor) -> Tensor:
-        """Return what a hit adds to F, for predicted sizes `(K,)` and each true size: `(K, S)`."""
-        true_sizes = ops.arange(1, self.joint.shape[1] + 1, dtype="float32")
-        return fbeta_ratio(1.0, true_sizes, _values.as_float32(sizes)[:, None], self.beta)
-
-    def _score_all_sizes(
-        self, joint: Tensor, runner_up: Tensor, largest: int
-    ) -> tuple[Tensor, ...]:
-        ranks = ops.arange(largest, dtype="int32")
-
-        def score_sizes(columns: Tensor) -> tuple[Tensor, Tensor]:
-            gains = self._gains(columns + 1)
-            ranked = ops.top_k(ops.einsum("bcs,ks->bkc", joint, gains), largest)[0]
-            included = ops.cast(ranks <= columns[:, None], "float32")
-            best = ops.sum(ranked * included, axis=2)
-            # What the set would gain if a label from outside replaced each member that it can beat.
-            outsider = (runner_up * gains[:, 0])[:, :, None]
-            upside = ops.sum(ops.relu(outsider - ranked) * included, axis=2)
-            return best, ops.where(upside > 0, best + upside, 0.0)
-
-        columns_a_block = _search.BLOCK_FLOATS // joint.shape[1]
-        if largest <= columns_a_block:
-            return score_sizes(ranks)
-        # Even one row's Δ is large, so it is never held whole.
-        blank = ops.zeros((largest, ops.shape(joint)[0]), "float32")
-        by_size = update_rows(
-            lambda columns: [ops.transpose(x) for x in score_sizes(columns)],
-            (blank, blank),
-            ranks >= 0,
-            columns_a_block,
+        p_empty, bounds = ops.take(self.p_empty, rows, axis=0), [found.bounds, beyond]
+        size, value, unproved = _search.choose_size(
+            p_empty, found.scores, ops.concatenate(bounds), self.sizes
         )
-        return tuple(ops.transpose(x) for x in by_size)
+        not_negative = ops.min(ops.min(joint, axis=0), axis=1) >= -_values.SLACK
+        chosen = _multi_hot(labels, found.members(size), marginals.shape[1])
+        return _search.Attempt(
+            chosen, _values.nan_unless(not_negative, value), unproved, runner_up, remainder
+        )
+
+
+def _multi_hot(labels: Tensor, values: Tensor, num_labels: int) -> Tensor:
+    """Return `(b, m)`, with `values` at `labels`, which are both `(c, b)`."""
+    count = ops.shape(labels)[1]
+    positions = ops.arange(count, dtype="int32") * num_labels + labels
+    flat = ops.segment_sum(
+        *(ops.reshape(x, (-1,)) for x in (values, positions)), count * num_labels
+    )
+    return ops.reshape(flat, (-1, num_labels))

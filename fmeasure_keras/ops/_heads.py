@@ -6,14 +6,12 @@ distribution of |y|, which is the same thing for one more label, "y is not empty
 """
 
 import math
-from typing import Any
 
 from keras import ops
 
-from fmeasure_keras._backend import Shape, Tensor
-from fmeasure_keras.ops import _values
-from fmeasure_keras.ops._gfm import gfm
-from fmeasure_keras.ops._search import Decision
+from fmeasure_keras._backend import Shape, Tensor, has_values
+from fmeasure_keras.ops import _gfm, _values
+from fmeasure_keras.ops._search import Decision, allowed_sizes
 
 # Gradients divide by a probability, so this leaves float32 room for weights and loss scaling.
 _SMALLEST_PROBABILITY = 1e-30
@@ -39,30 +37,48 @@ def count_labels(shape: Shape, name: str) -> int:
     )
 
 
-def check_head_output(output: Tensor, name: str) -> Tensor:
-    """Return whether each batch row holds m + 1 distributions, `(n,)`."""
-    valid = ops.logical_and(
-        ops.min(output, axis=(1, 2), initial=0.0) >= -_values.SLACK,
-        ops.all(ops.abs(ops.sum(output, axis=2) - 1) <= _values.SUM_SLACK, axis=1),
-    )
-    rule = (
-        "has three axes, so it must be the output of `GFMMultinomial` or `GFMOrdinal`: "
-        "probabilities, not logits or NaN, that sum to 1 along the last axis."
-    )
-    return _values.require(valid, output, name, rule)
+def read_head(output: Tensor, name: str) -> tuple[Tensor, Tensor]:
+    """Return the marginals, `(n, m)`, and whether each batch row holds distributions, `(n,)`.
 
+    A graph reads the output once, so it checks the marginals and the last row, not every entry.
+    """
 
-def decode(output: Tensor, valid: Tensor, **options: Any) -> Decision:
-    """Run `gfm` on a head's output. Rows that are not `valid` give NaN."""
-    return gfm(output[:, :-1, 1:], _values.nan_unless(valid, output[:, -1, 0]), **options)
+    def are_distributions(x: Tensor) -> Tensor:
+        sums_to_1 = ops.abs(ops.sum(x, axis=-1) - 1) <= _values.SUM_SLACK
+        return ops.logical_and(sums_to_1, ops.min(x, axis=-1, initial=0.0) >= -_values.SLACK)
+
+    if has_values(output):
+        rule = (
+            "has three axes, so it must be the output of `GFMMultinomial` or `GFMOrdinal`: "
+            "probabilities, not logits or NaN, that sum to 1 along the last axis."
+        )
+        _values.require(ops.all(are_distributions(output), axis=1), output, name, rule)
+    marginals = _gfm.joint_marginals(output, first_size=0)[:, :-1]
+    valid = ops.logical_and(_gfm.are_marginals(marginals), are_distributions(output[:, -1]))
+    return ops.minimum(marginals, 1.0), valid
 
 
 def marginals_of(output: Tensor, name: str) -> Tensor:
     """Return `(n, m)` from marginals or from a head's output, with NaN in invalid rows."""
     if len(output.shape) == 2:
-        return _values.nan_unless(_values.check_probabilities(output, name), output)
-    marginals = ops.minimum(ops.sum(output[:, :-1, 1:], axis=2), 1.0)
-    return _values.nan_unless(check_head_output(output, name), marginals)
+        return _values.spoil_rows(_values.check_probabilities(output, name), output)
+    marginals, valid = read_head(output, name)
+    return _values.spoil_rows(valid, marginals)
+
+
+def decode(
+    output: Tensor,
+    marginals: Tensor,
+    beta: float,
+    min_labels: int = 0,
+    max_labels: int | None = None,
+) -> Decision:
+    """Run GFM on a head's output, given `marginals_of` it."""
+    sizes = allowed_sizes(marginals.shape[1], min_labels, max_labels)
+    valid = ops.logical_not(ops.isnan(marginals[:, 0]))
+    return _gfm.decode(
+        output, marginals, output[:, -1, 0], valid, beta=beta, sizes=sizes, first_size=0
+    )
 
 
 def row_softmax(logits: Tensor) -> Tensor:
@@ -71,33 +87,39 @@ def row_softmax(logits: Tensor) -> Tensor:
     return ops.softmax(_bounded(logits, top - 2 * _LARGEST_LOGIT, None))
 
 
-def proportional_odds(logits: Tensor, locations: Tensor, cut_points: Tensor) -> Tensor:
+def proportional_odds(
+    logits: Tensor, locations: Tensor, cut_points: Tensor, may_cross: bool
+) -> Tensor:
     """Return P(y_i = 0), then σ(logit) P(s | y_i = 1), with P(≤ s | y_i = 1) = σ(b_s - location).
 
     Args:
         logits: `(n, rows)`.
         locations: `(n, rows)`.
         cut_points: b, `(rows, S - 1)`, with S ≥ 2.
+        may_cross: Whether b can fall.
 
     Returns:
         `(n, rows, S + 1)`.
     """
+    # Sizes go first until the end, so that every op runs along long vectors.
+    cut_points = ops.transpose(cut_points)[:, None]
+    margins, one = _bounded(cut_points - locations), ops.ones_like(locations)[None]
     # σ(a) - σ(b) cancels in float32, but it equals σ(a) σ(-b) (1 - exp(b - a)).
-    margins = _bounded(cut_points - locations[:, :, None])
-    at_most = ops.pad(ops.sigmoid(margins), [(0, 0), (0, 0), (0, 1)], constant_values=1.0)
-    at_least = ops.pad(ops.sigmoid(-margins), [(0, 0), (0, 0), (1, 0)], constant_values=1.0)
+    at_most = ops.concatenate([ops.sigmoid(margins), one])
+    at_least = ops.concatenate([one, ops.sigmoid(-margins)])
     # 1 - exp(-gap) through tanh is exact for small gaps too, and unlike expm1 it can be exported.
-    half = ops.tanh(ops.relu(cut_points[:, 1:] - cut_points[:, :-1]) / 2)
-    widths = ops.pad(2 * half / (1 + half), [(0, 0), (1, 1)], constant_values=1.0)
+    half = ops.tanh(ops.relu(cut_points[1:] - cut_points[:-1]) / 2)
+    widths = ops.pad(2 * half / (1 + half), [(1, 1), (0, 0), (0, 0)], constant_values=1.0)
     sizes = at_most * at_least * widths
     # Crossed cut points give a size probability 0, and leave the others summing to more than 1.
-    return with_presence(logits, sizes / ops.sum(sizes, axis=2, keepdims=True))
+    return with_presence(logits, sizes / ops.sum(sizes, axis=0) if may_cross else sizes)
 
 
 def with_presence(logits: Tensor, sizes: Tensor) -> Tensor:
-    """Join the logits of P(y_i = 1), `(n, rows)`, and P(s | y_i = 1), into `(n, rows, S + 1)`."""
-    logits = _bounded(logits)[:, :, None]
-    return ops.concatenate([ops.sigmoid(-logits), ops.sigmoid(logits) * sizes], axis=2)
+    """Join the logits of P(y_i = 1), `(n, rows)`, and P(s | y_i = 1), `(S, n, rows)`."""
+    logits = _bounded(logits)[None]
+    output = ops.concatenate([ops.sigmoid(-logits), ops.sigmoid(logits) * sizes])
+    return ops.transpose(output, (1, 2, 0))
 
 
 def cross_entropies(y_true: Tensor, output: Tensor) -> Tensor:
@@ -112,7 +134,7 @@ def truncated_cross_entropies(y_true: Tensor, output: Tensor) -> Tensor:
     """
     truth = _probability_of_truth(y_true, output)
     truncated = ops.logical_and(truth <= 0, _classes(y_true, output) > 0)
-    present = ops.sum(output[:, :, 1:], axis=2)
+    present = _gfm.joint_marginals(output, first_size=0)
     return -ops.where(truncated, _log(present) + math.log(_TRUNCATION), _log(truth))
 
 
@@ -131,10 +153,9 @@ def _classes(y_true: Tensor, output: Tensor) -> Tensor:
 
 
 def _probability_of_truth(y_true: Tensor, output: Tensor) -> Tensor:
-    is_true = ops.equal(
-        _classes(y_true, output)[:, :, None], ops.arange(output.shape[2], dtype="float32")
-    )
-    return ops.sum(ops.where(is_true, output, 0.0), axis=2)
+    # Invalid labels must still give an index in range.
+    classes = ops.clip(ops.cast(_classes(y_true, output), "int32"), 0, output.shape[2] - 1)
+    return ops.take_along_axis(output, classes[:, :, None], axis=2)[:, :, 0]
 
 
 def _log(probability: Tensor) -> Tensor:

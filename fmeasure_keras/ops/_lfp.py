@@ -8,7 +8,8 @@ labels sorted by falling p, with u = exp(-a t) and G(t) = Π_j (1 - p_j + p_j u)
 So each quadrature node takes one product and one cumulative sum, whatever β is.
 """
 
-import math
+import itertools
+import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,12 +18,14 @@ from keras import ops
 
 from fmeasure_keras._arguments import check_beta
 from fmeasure_keras._backend import Tensor, kernel
-from fmeasure_keras.ops import _search, _values
-from fmeasure_keras.ops._blocks import update_rows
+from fmeasure_keras.ops import _search, _sorting, _sums, _values
 from fmeasure_keras.ops._fbeta import size_weights
+from fmeasure_keras.ops._quadrature import reciprocal_rule
+from fmeasure_keras.ops._shortlist import power_sums, top_marginals
 
-_STEP = 0.5
-_RUN = 32
+_MOST_FACTORS = 32
+_SERIES_TERMS = 6
+_SERIES_ERROR = 1e-7
 
 
 def lfp(
@@ -64,11 +67,9 @@ class _Nodes(NamedTuple):
 
 
 def _nodes(num_labels: int, beta: float) -> _Nodes:
-    """Return a double-exponential rule that integrates exp(-x t) to 1e-7 for 1 ≤ x ≤ m."""
-    x = np.arange(-2.5, math.log(num_labels * math.log(1e7)) + _STEP, _STEP)
-    t = np.exp(x - np.exp(-x)) / num_labels
+    t, weight = reciprocal_rule(num_labels)
     a, b = size_weights(beta)
-    weight = _STEP * t * (1 + np.exp(-x)) * np.exp(-a * t)
+    weight = weight * np.exp(-a * t)
     # Staying below 1 keeps each factor of G positive, even for p = 1, so it can be divided out.
     loss = np.minimum(-np.expm1(-a * t), 1 - 2**-23)
     return _Nodes(*(constants.astype("float32") for constants in (weight, b * t, loss)))
@@ -78,71 +79,66 @@ def _nodes(num_labels: int, beta: float) -> _Nodes:
 def _decode(
     marginals: Tensor, valid: Tensor, *, beta: float, sizes: tuple[int, int]
 ) -> _search.Decision:
-    shape, num_labels = ops.shape(marginals), marginals.shape[-1]
-    marginals = ops.clip(ops.reshape(ops.stop_gradient(marginals), (-1, num_labels)), 0.0, 1.0)
-    valid = ops.reshape(valid, (-1,))
-    nodes = _nodes(num_labels, beta)
-    # P(y = 0) is G at u = 0.
-    products = _products(marginals, valid, np.append(nodes.loss, np.float32(1)))
-    rule = _LFPRule(products[:, :-1] * nodes.weight, nodes)
-    # No label beyond the largest allowed set can be in the best one.
-    widths = _search.shortlist_widths(*sizes)
-    decision = _search.search(rule, marginals, products[:, -1], valid, sizes, widths)
-    return _search.with_batch_axes(decision, shape)
-
-
-def _products(marginals: Tensor, valid: Tensor, loss: np.ndarray) -> Tensor:
-    """Return Π_j (1 - p_j loss) for each row and each entry of `loss`."""
-
-    def compute(rows: Tensor) -> tuple[Tensor]:
-        p = ops.take(marginals, rows, axis=0)
-        # Multiplying factors near 1 directly would lose a rounding error to every label.
-        return (ops.exp(ops.sum(ops.log1p(p[:, None, :] * -loss[:, None]), axis=2)),)
-
-    blank = ops.zeros((ops.shape(marginals)[0], len(loss)), "float32")
-    block_size = _search.BLOCK_FLOATS // (marginals.shape[1] * len(loss))
-    return update_rows(compute, (blank,), valid, block_size)[0]
+    rule = _LFPRule(_nodes(marginals.shape[-1], beta), beta, sizes)
+    return _search.search(rule, ops.stop_gradient(marginals), valid)
 
 
 @dataclass
 class _LFPRule:
     """Scores the top k by the integral. A label's term, over its p, is larger for a larger p."""
 
-    weights: Tensor  # (n, nodes): G, times u and the quadrature weight
     nodes: _Nodes
+    beta: float
+    sizes: tuple[int, int]
 
-    def cost(self, width: int, largest: int) -> int:
-        return width * len(self.nodes.loss)
+    def cost(self, width: int) -> int:
+        return width * len(self.nodes.loss) // 4
 
-    def score(
-        self, shortlist: _search.Shortlist, largest: int, low: np.ndarray, high: np.ndarray
-    ) -> _search.Scores:
-        weights = ops.take(self.weights, shortlist.rows, axis=0)
-        p = shortlist.marginals[:, :largest, None]
-        sums = _prefix_sums(p / (1 - p * self.nodes.loss)) * weights[:, None, :]
-        best = ops.sum(sums * self._discounts(ops.arange(1, largest + 1, dtype="float32")), axis=2)
+    def solve(self, marginals: Tensor, rows: Tensor, width: int) -> _search.Attempt:
+        top, runner_up = top_marginals(marginals, width)
+        p, loss = ops.clip(top, 0.0, 1.0), self.nodes.loss[:, None]
+        factors = 1 - p[:, None] * loss
+        if width <= _MOST_FACTORS:
+            product, p_empty = ops.prod(factors, axis=0), ops.prod(1 - p, axis=0)
+        else:
+            # Multiplying factors near 1 directly would lose a rounding error to every label.
+            product, p_empty = (ops.exp(_sums.total(ops.log1p(-x))) for x in (p[:, None] * loss, p))
+        remainder = inexact = ops.zeros_like(runner_up)
+        if width < marginals.shape[1]:
+            others, remainder, inexact = self._product_of_others(marginals, runner_up, width)
+            product, p_empty = product * others[1:], p_empty * others[0]
+
+        last = max(min(width, self.sizes[1]), 1)
+        weights = product * self.nodes.weight[:, None]
+        sums = _sums.prefix_sums((p[:, None] / factors)[:last]) * weights
+        scores = ops.einsum("kt,ktb->kb", self._discounts(ops.arange(1, last + 1)), sums)
 
         # Discounts fall with k, so those at an interval's low end hold for all of it.
-        discounts = ops.transpose(self._discounts(low))
-        outside = ops.minimum(shortlist.runner_up * (high - largest), shortlist.remainder)
-        rate = weights / (1 - shortlist.runner_up * self.nodes.loss)
-        beyond = ops.matmul(sums[:, -1], discounts) + outside * ops.matmul(rate, discounts)
-        return _search.Scores(
-            best, ops.zeros_like(best), beyond, lambda _: shortlist.labels[:, :largest]
-        )
+        low, high = _search.intervals(width + 1, self.sizes[1])
+        outside = ops.minimum(runner_up * (high[:, None] - width), remainder)
+        discounts, rate = self._discounts(low), weights / (1 - ops.minimum(runner_up, 1.0) * loss)
+        beyond = ops.matmul(discounts, sums[-1]) + outside * ops.matmul(discounts, rate)
+
+        size, value, unproved = _search.choose_size(p_empty, scores, beyond, self.sizes)
+        labels = _sorting.mark_largest(marginals, size, _sorting.entry_at(top, size), axis=1)
+        unproved = ops.logical_or(unproved, inexact > _SERIES_ERROR)
+        return _search.Attempt(labels, value, unproved, runner_up, remainder)
+
+    def _product_of_others(
+        self, marginals: Tensor, runner_up: Tensor, width: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the factor of G from outside the shortlist, at u = 0 and then at each node.
+
+        Those p are small, so log Π (1 - p x) = -Σ_n x^n Σ p^n / n needs only a few power sums,
+        however many nodes there are. Also returns Σ p, and a bound on the terms left out.
+        """
+        orders = np.arange(1, _SERIES_TERMS + 1, dtype="float32")
+        powers = ops.stack([*itertools.accumulate([runner_up] * _SERIES_TERMS, operator.mul)])
+        sums = ops.maximum(power_sums(marginals, runner_up, _SERIES_TERMS) - width * powers, powers)
+        coefficients = -(np.append(np.float32(1), self.nodes.loss)[:, None] ** orders) / orders
+        error = sums[-1] * runner_up / ((_SERIES_TERMS + 1) * ops.relu(1 - runner_up))
+        return ops.exp(ops.matmul(coefficients, sums)), sums[0], error
 
     def _discounts(self, sizes: Tensor) -> Tensor:
         """Return exp(-b k t) for sizes `(K,)` and each node: `(K, nodes)`."""
         return ops.exp(_values.as_float32(sizes)[:, None] * -self.nodes.decay)
-
-
-def _prefix_sums(x: Tensor) -> Tensor:
-    """Sum `(b, c, nodes)` cumulatively along c, in short runs so that rounding stays small."""
-    _, length, depth = x.shape
-    if length <= _RUN:
-        return ops.cumsum(x, axis=1)
-    num_runs = math.ceil(length / _RUN)
-    x = ops.pad(x, [(0, 0), (0, num_runs * _RUN - length), (0, 0)])
-    runs = ops.cumsum(ops.reshape(x, (-1, num_runs, _RUN, depth)), axis=2)
-    before = ops.pad(_prefix_sums(runs[:, :-1, -1]), [(0, 0), (1, 0), (0, 0)])
-    return ops.reshape(runs + before[:, :, None], (-1, num_runs * _RUN, depth))[:, :length]

@@ -6,7 +6,7 @@ finished. The others go on to a wider shortlist, and last to all labels.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,18 +15,18 @@ from keras import ops
 from fmeasure_keras._arguments import check_size_limits
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.ops._blocks import update_rows
+from fmeasure_keras.ops._fbeta import size_weights
+from fmeasure_keras.ops._sorting import NETWORK_WIDTH
+from fmeasure_keras.ops._values import nan_unless, spoil_rows
 
 # Scores this close, relatively, are tied, so that rounding does not choose between equal sets.
-_TIE = 5e-7
+TIE = 5e-7
 
-_FIRST_WIDTH = 8
-_WIDENING = 4
+# One more wire of the sorting network holds the runner-up.
+FIRST_WIDTH = NETWORK_WIDTH - 1
+_SECOND_WIDTH = 32
+_WIDENING = 8
 _INTERVAL_RATIO = 1.25
-
-# Floats that one block of work may hold. Few rows survive the first shortlist, and a block costs
-# the same however empty it is, so later blocks are smaller.
-BLOCK_FLOATS = 2**20
-_LATER_BLOCK_FLOATS = 2**16
 
 
 class Decision(NamedTuple):
@@ -41,35 +41,27 @@ class Decision(NamedTuple):
     expected_f: Tensor
 
 
-class Shortlist(NamedTuple):
-    """The c likeliest labels of b rows, likeliest first."""
+class Attempt(NamedTuple):
+    """What one shortlist gives for b rows."""
 
-    rows: Tensor  # (b,), indices into the batch
-    labels: Tensor  # (b, c), indices of labels
-    marginals: Tensor  # (b, c)
-    runner_up: Tensor  # (b, 1), the largest marginal outside, or 0
-    remainder: Tensor  # (b, 1), the sum of the marginals outside
-
-
-class Scores(NamedTuple):
-    """What a rule knows about the sets of sizes 1..K, and beyond."""
-
-    best: Tensor  # (b, K), the expected F of the best shortlisted set of each size
-    bound: Tensor  # (b, K), on sets of that size that would score more, or 0 if none can
-    bound_beyond: Tensor  # (b, intervals), on sets larger than the shortlist
-    members: Callable[[Tensor], Tensor]  # from sizes (b,) to label indices (b, K), best first
+    labels: Tensor  # (b, m), the best set within it
+    expected_f: Tensor  # (b,)
+    unproved: Tensor  # (b,), whether another set might be better
+    runner_up: Tensor  # (b,), a bound on each marginal outside
+    remainder: Tensor  # (b,), a bound on their sum
 
 
 class Rule(Protocol):
-    """A way to score label sets."""
+    """A way to find the best set within a shortlist."""
 
-    def cost(self, width: int, largest: int) -> int:
-        """Return roughly how many floats scoring one row takes."""
+    beta: float
+    sizes: tuple[int, int]  # The smallest and largest set allowed
 
-    def score(
-        self, shortlist: Shortlist, largest: int, low: np.ndarray, high: np.ndarray
-    ) -> Scores:
-        """Score the sizes 1..largest, and bound the sizes in each interval [low, high]."""
+    def cost(self, width: int) -> int:
+        """Return roughly how many floats one row takes."""
+
+    def solve(self, marginals: Tensor, rows: Tensor, width: int) -> Attempt:
+        """Solve the rows with these marginals, `(b, m)`, and indices, `(b,)`."""
 
 
 def allowed_sizes(num_labels: int, min_labels: int, max_labels: int | None) -> tuple[int, int]:
@@ -83,91 +75,62 @@ def allowed_sizes(num_labels: int, min_labels: int, max_labels: int | None) -> t
     return min_labels, num_labels if max_labels is None else min(max_labels, num_labels)
 
 
-def shortlist_widths(smallest: int, full: int) -> list[int]:
-    """Return growing widths that end at `full`, without those too near it to save work."""
-    widths, width = [], max(_FIRST_WIDTH, smallest)
-    while 2 * width <= full:
-        widths.append(width)
-        width *= _WIDENING
-    return [*widths, max(full, 1)]
+def search(rule: Rule, marginals: Tensor, valid: Tensor) -> Decision:
+    """Find the best set for each row of `(..., m)`. Rows that are not `valid` give NaN."""
+    shape, num_labels = ops.shape(marginals), marginals.shape[-1]
+    marginals, valid = ops.reshape(marginals, (-1, num_labels)), ops.reshape(valid, (-1,))
+    if marginals.shape[0] == 0:
+        return Decision(ops.zeros(shape, "float32"), ops.zeros(shape[:-1], "float32"))
 
+    # Beside each row's result goes a guess at the width that it needs, or 0 once it is proved.
+    def attempt(marginals: Tensor, rows: Tensor, width: int) -> tuple[Tensor, ...]:
+        found = rule.solve(marginals, rows, width)
+        return found.labels, found.expected_f, _width_needed(found, width, rule.beta)
 
-def search(
-    rule: Rule,
-    marginals: Tensor,
-    p_empty: Tensor,
-    valid: Tensor,
-    sizes: tuple[int, int],
-    widths: Sequence[int],
-) -> Decision:
-    """Find each valid row's best set. Invalid rows are never looked at, and stay NaN.
-
-    Args:
-        rule: Scores the sets.
-        marginals: `(n, m)`.
-        p_empty: The score of the empty set, `(n,)`.
-        valid: `(n,)`.
-        sizes: The smallest and largest set allowed.
-        widths: The shortlist widths to try. The last must be enough for every row.
-    """
-    num_labels = marginals.shape[1]
-    labels, expected_f = ops.full_like(marginals, math.nan), ops.full_like(p_empty, math.nan)
-    unproved = valid
+    widths = _widths(rule.sizes[0], num_labels)
+    if widths[0] <= FIRST_WIDTH:
+        rows = ops.arange(ops.shape(marginals)[0], dtype="int32")
+        state = attempt(marginals, rows, widths.pop(0))
+    else:
+        blank = ops.zeros_like(marginals)
+        state = blank, blank[:, 0], blank[:, 0] + 1
     for width in widths:
 
-        def solve(rows: Tensor, width: int = width) -> tuple[Tensor, Tensor, Tensor]:
-            shortlist = _shortlist(marginals, rows, width)
-            return _solve(rule, shortlist, ops.take(p_empty, rows, axis=0), sizes, num_labels)
+        def retry(rows: Tensor, width: int = width) -> Sequence[Tensor]:
+            return attempt(ops.take(marginals, rows, axis=0), rows, width)
 
-        floats = BLOCK_FLOATS if width == widths[0] else _LATER_BLOCK_FLOATS
-        block_size = floats // (num_labels + rule.cost(width, min(width, sizes[1])))
-        labels, expected_f, unproved = update_rows(
-            solve, (labels, expected_f, unproved), unproved, block_size
-        )
-    return Decision(labels, expected_f)
+        chosen = ops.logical_and(valid, state[2] > 0)
+        if width < num_labels:
+            chosen = ops.logical_and(chosen, state[2] <= width)
+        state = update_rows(retry, state, chosen, num_labels + rule.cost(width))
 
-
-def with_batch_axes(decision: Decision, shape: Sequence[Tensor]) -> Decision:
-    """Reshape a decision for `(n, m)` to one for `shape`, `(..., m)`."""
-    labels, expected_f = decision
+    labels, expected_f = state[0], nan_unless(valid, state[1])
+    labels = spoil_rows(ops.logical_not(ops.isnan(expected_f)), labels)
     return Decision(ops.reshape(labels, shape), ops.reshape(expected_f, shape[:-1]))
 
 
-def _shortlist(marginals: Tensor, rows: Tensor, width: int) -> Shortlist:
-    marginals = ops.take(marginals, rows, axis=0)
-    # top_k puts the lower index first among equals, which is the last step of breaking ties.
-    top, labels = ops.top_k(marginals, min(width + 1, marginals.shape[1]))
-    runner_up = ops.sum(top[:, width:], axis=1, keepdims=True)
-    top = top[:, :width]
-    remainder = ops.sum(marginals, axis=1, keepdims=True) - ops.sum(top, axis=1, keepdims=True)
-    return Shortlist(rows, labels[:, :width], top, runner_up, ops.maximum(remainder, runner_up))
-
-
-def _solve(
-    rule: Rule, shortlist: Shortlist, p_empty: Tensor, sizes: tuple[int, int], num_labels: int
+def choose_size(
+    p_empty: Tensor, scores: Tensor, bounds: Tensor, sizes: tuple[int, int]
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the best shortlisted set, its score, and whether another set might be better."""
+    """Return each row's best size, its score, and whether `bounds` leave room for a better set.
+
+    Args:
+        p_empty: The score of the empty set, `(b,)`.
+        scores: Those of the sizes 1..K, `(K, b)`.
+        bounds: On every allowed set that was not scored, `(any, b)`.
+        sizes: The smallest and largest set allowed.
+    """
     smallest, limit = sizes
-    width = shortlist.labels.shape[1]
-    largest = max(min(width, limit), 1)
-    scores = rule.score(shortlist, largest, *_intervals(width + 1, limit))
-
-    size_range = np.arange(largest + 1, dtype="int32")
-    allowed = (smallest <= size_range) & (size_range <= limit)
-    values = ops.where(allowed, ops.concatenate([p_empty[:, None], scores.best], axis=1), -1.0)
-    cutoff = ops.max(values, axis=1, keepdims=True) * (1 - _TIE)
-    size = ops.min(ops.where(values >= cutoff, size_range, largest), axis=1)
-    value = ops.sum(ops.where(ops.equal(size[:, None], size_range), values, 0.0), axis=1)
-
-    bounds = [ops.where(allowed[1:], scores.bound, 0.0), scores.bound_beyond]
-    unproved = ops.any(ops.concatenate(bounds, axis=1) > cutoff, axis=1)
-    included = ops.cast(size[:, None] >= size_range[1:], "float32")
-    labels = _multi_hot(scores.members(size), included, num_labels)
+    scores = ops.concatenate([p_empty[None], scores])[smallest : limit + 1]
+    candidates = np.arange(smallest, smallest + scores.shape[0], dtype="float32")[:, None]
+    best = ops.max(scores, axis=0)
+    cutoff = best * (1 - TIE)
+    size = ops.min(ops.where(scores >= cutoff, candidates, candidates[-1]), axis=0)
     # A head estimates each label's row separately, so their sum can pass 1.
-    return labels, ops.clip(value, 0.0, 1.0), unproved
+    return size, ops.clip(best, 0.0, 1.0), ops.max(bounds, axis=0, initial=0.0) > cutoff
 
 
-def _intervals(first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
+def intervals(first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
     """Cover first..last with intervals of geometrically growing length, and return their ends."""
     starts = [first]
     while starts[-1] <= last:
@@ -176,7 +139,19 @@ def _intervals(first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
     return edges[:-1], edges[1:] - 1
 
 
-def _multi_hot(indices: Tensor, values: Tensor, num_labels: int) -> Tensor:
-    rows = ops.cumsum(ops.ones_like(indices), axis=0) - 1
-    positions = ops.stack([rows, indices], axis=-1)
-    return ops.scatter(positions, values, (ops.shape(indices)[0], num_labels))
+def _widths(smallest: int, num_labels: int) -> list[int]:
+    """Return growing widths that end at all labels, without those too near that to save work."""
+    widths, width = [FIRST_WIDTH], _SECOND_WIDTH
+    while 2 * width <= num_labels:
+        widths.append(width)
+        width *= _WIDENING
+    return [width for width in widths if smallest <= width < num_labels] + [num_labels]
+
+
+def _width_needed(found: Attempt, width: int, beta: float) -> Tensor:
+    """Guess how many labels are worth a place, so that a flat row skips widths that cannot do."""
+    # A label raises the expected F if its marginal is above about F / (1 + β²), and those
+    # at half of that still spoil the proof.
+    crowded = found.runner_up > found.expected_f * size_weights(beta)[1] / 2
+    crowd = ops.where(crowded, found.remainder / found.runner_up, 1.0)
+    return ops.where(found.unproved, width + crowd, 0.0)

@@ -57,7 +57,18 @@ def require(valid: Tensor, values: Tensor, name: str, rule: str) -> Tensor:
 def check_probabilities(x: Tensor, name: str, for_logits: str = "apply a sigmoid first") -> Tensor:
     """Map `(..., m)` to whether each row holds probabilities, `(...)`."""
     rule = f"must hold probabilities in [0, 1], with no NaN. If these are logits, {for_logits}."
-    return ops.all(require(_in_range(x), x, name, rule), axis=-1)
+    valid = rows_within(x, 1 + SLACK)
+    if has_values(valid) and not ops.all(valid):
+        require(_in_range(x), x, name, rule)
+    return valid
+
+
+def rows_within(x: Tensor, high: float) -> Tensor:
+    """Map `(..., m)` to whether each row lies in [0, high], `(...)`."""
+    # Reductions are cheaper than comparisons. Only the sum shows NaN on every device.
+    low, top = ops.min(x, axis=-1, initial=0.0), ops.max(x, axis=-1, initial=0.0)
+    within = ops.logical_and(low >= -SLACK, top <= high)
+    return ops.logical_and(within, ops.sum(x, axis=-1) < math.inf)
 
 
 def unit_interval(x: Tensor, name: str) -> Tensor:
@@ -77,6 +88,11 @@ def nan_unless(valid: Tensor, x: Tensor) -> Tensor:
     for _ in range(len(x.shape) - len(valid.shape)):
         valid = ops.expand_dims(valid, -1)
     return ops.where(valid, x, math.nan)
+
+
+def spoil_rows(valid: Tensor, x: Tensor) -> Tensor:
+    """Return `nan_unless(valid, x)`, without a pass over `x` if every row is valid."""
+    return ops.cond(ops.all(valid), lambda: x, lambda: nan_unless(valid, x))
 
 
 def _in_range(x: Tensor) -> Tensor:

@@ -1,0 +1,37 @@
+"""Long float32 sums along the first axis, taken in short runs so that rounding stays small."""
+
+import math
+
+import numpy as np
+from keras import ops
+
+from fmeasure_keras._backend import Tensor
+
+_RUN = 32
+# Up to here, one run is both accurate and quicker than padding and reshaping.
+_SHORT = 128
+
+
+def total(x: Tensor) -> Tensor:
+    while x.shape[0] > _SHORT:
+        x = ops.sum(_runs(x), axis=1)
+    return ops.sum(x, axis=0)
+
+
+def prefix_sums(x: Tensor) -> Tensor:
+    """Return `cumsum(x, axis=0)` for finite `x`. On a CPU, a triangular product is much faster."""
+    length, shape = x.shape[0], ops.shape(x)
+    x = ops.reshape(x, (length, -1))
+    if length <= _SHORT:
+        return ops.reshape(ops.matmul(np.tri(length, dtype="float32"), x), shape)
+    runs = ops.matmul(np.tri(_RUN, dtype="float32"), _runs(x))
+    before = prefix_sums(ops.concatenate([ops.zeros_like(x[:1]), runs[:-1, -1]]))
+    sums = ops.reshape(runs + before[:, None], (runs.shape[0] * _RUN, -1))
+    return ops.reshape(sums[:length], shape)
+
+
+def _runs(x: Tensor) -> Tensor:
+    count = math.ceil(x.shape[0] / _RUN)
+    if padding := count * _RUN - x.shape[0]:
+        x = ops.concatenate([x, ops.zeros_like(x[:padding])])
+    return ops.reshape(x, (count, _RUN, *ops.shape(x)[1:]))
