@@ -15,7 +15,7 @@ import fmeasure_keras as fk
 from _tables import print_table
 from _timing import seconds
 
-BATCH_SIZE, STEPS = 256, 200
+BATCH_SIZE, STEPS = 256, 100
 NETWORKS = [(784, 256, 128), (100, 128, 64), (20, 32, 32)]
 LOSSES = {
     "BCE": keras.losses.BinaryCrossentropy(),
@@ -42,7 +42,7 @@ def main() -> None:
     rows = []
     for xla in (False, True) if keras.backend.backend() == "tensorflow" else (True,):
         for widths in NETWORKS:
-            baseline, *others = seconds(epochs(widths, xla), repeats=21).values()
+            baseline, *others = seconds(epochs(widths, xla), repeats=15).values()
             cells = ["-".join(map(str, (*widths, 1))), "yes" if xla else "no"]
             cells.append(f"{1e3 * baseline / STEPS:.2f}")
             rows.append(cells + [f"{other / baseline - 1:+.0%}" for other in others])

@@ -1,67 +1,94 @@
-"""Run `compare` over several seeds, and print the tables of docs/results.md.
+"""Score every method under both recipes, and print the tables of docs/results.md.
 
-python benchmarks/methods.py [--seeds N]
+python benchmarks/methods.py [SET ...] [--seeds N] [--keep DIR]
 
-Sets other than the digits are looked for in the folder that FMEASURE_DATA names.
+The sets are looked for in the folder that FMEASURE_DATA names. This trains and scores as `compare`
+does, but scores F1 and F2 from one training, and saves no model.
 """
 
 import argparse
+import json
+import logging
 import os
-import tempfile
+import sys
+import time
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
-import fmeasure_keras as fk
+from fmeasure_keras.study._methods import METHODS, score_methods
+from fmeasure_keras.study._placement import choose_placement
+from fmeasure_keras.study._recipes import RECIPES
+from fmeasure_keras.study._splits import load_splits
+from fmeasure_keras.study._training import Trainer
+
+from _tables import print_table
+
+SETS = ("ucmerced", "scene", "yeast", "enron", "medical", "birds", "bibtex")
+BETAS = ("1", "2")
 
 
-def data_sets() -> dict[str, dict[str, Any]]:
-    sets: dict[str, dict[str, Any]] = {"Digits, F1": {}}
-    if "FMEASURE_DATA" in os.environ:
-        root = Path(os.environ["FMEASURE_DATA"])
-        sets["UC Merced, F2"] = {
-            "data": root / "ucmerced/LandUse_Multilabeled.txt",
-            "images": root / "ucmerced/images",
-            "backbone": "hf://timm/resnet18.a1_in1k",
-            "beta": 2,
-        }
-        sets["Birds, F1"] = {
-            "data": root / "multilabel/birds/birds-train.arff",
-            "test": root / "multilabel/birds/birds-test.arff",
-        }
-    return sets
+def run(name: str, recipe: str, seed: int) -> dict[str, Any]:
+    root, backbone = Path(os.environ["FMEASURE_DATA"]), None
+    keras.utils.set_random_seed(seed)
+    if name == "ucmerced":
+        backbone = "hf://timm/resnet18.a1_in1k"
+        files = root / "ucmerced/LandUse_Multilabeled.txt", root / "ucmerced/images", None
+    else:
+        stem = root / "multilabel" / name / name
+        files = f"{stem}-train.arff", None, f"{stem}-test.arff"
+    start, splits = time.monotonic(), load_splits(*files, seed)
+    placement = choose_placement("auto", False)
+    trainer = Trainer(splits.train, splits.validation, backbone, None, 0, placement, None, False)
+    trained, result = RECIPES[recipe](trainer, splits, seed, False), {}
+    for beta in BETAS:
+        best, _, methods = score_methods(METHODS[recipe], trained, splits.test.y, int(beta), seed)
+        result[beta] = {"selected": best, "methods": methods}
+    return {**result, "seconds": time.monotonic() - start}
 
 
-def summary(values: list[float]) -> str:
-    return f"{100 * np.mean(values):.1f} ± {100 * np.std(values, ddof=1):.1f}"
+def kept_run(name: str, recipe: str, seed: int, folder: Path | None) -> dict[str, Any]:
+    path = folder and folder / f"{name}-{recipe}-{seed}.json"
+    if path and path.exists():
+        return json.loads(path.read_text())
+    result = run(name, recipe, seed)
+    print(name, recipe, seed, f"{result['seconds']:.0f} s", file=sys.stderr)
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(result))
+    return result
 
 
-def print_row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |")
+def cell(runs: list[dict[str, Any]], method: str | None) -> str:
+    scores = [100 * run["methods"][method or run["selected"]]["test"] for run in runs]
+    spread = f" ± {np.std(scores, ddof=1):.1f}" if method is None and len(runs) > 1 else ""
+    return f"{np.mean(scores):.1f}{spread}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
-    seeds = range(parser.parse_args().seeds)
-    with tempfile.TemporaryDirectory() as out:
-        runs = {
-            title: [fk.compare(**options, seed=seed, out=out, overwrite=True) for seed in seeds]
-            for title, options in data_sets().items()
-        }
+    parser.add_argument("sets", nargs="*", help=", ".join(SETS))
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument(
+        "--keep", type=Path, help="keep each run here, and reuse those already kept"
+    )
+    arguments = parser.parse_args()
+    names, seeds = arguments.sets or SETS, range(arguments.seeds)
+    if "FMEASURE_DATA" not in os.environ or set(names) - set(SETS):
+        parser.error(f"set FMEASURE_DATA, and choose among {', '.join(SETS)}")
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
-    def print_table(key: str, last_row: str, last_value: Any) -> None:
-        print_row("Method", *runs)
-        print_row(*["---"] * (len(runs) + 1))
-        for name in next(iter(runs.values()))[0]["methods"]:
-            cells = [summary([r["methods"][name][key] for r in rs]) for rs in runs.values()]
-            print_row(f"`{name}`", *cells)
-        print_row(last_row, *(summary([last_value(r) for r in rs]) for rs in runs.values()))
-        print()
-
-    print_table("test", "Selected on validation", lambda r: r["methods"][r["selected"]]["test"])
-    print_table("empty_share", "True labels", lambda r: r["data"]["test"]["empty_share"])
+    for recipe in RECIPES:
+        runs = [[kept_run(name, recipe, seed, arguments.keep) for seed in seeds] for name in names]
+        for beta in BETAS:
+            columns = [[run[beta] for run in column] for column in runs]
+            rows = [[f"`{m}`", *(cell(column, m) for column in columns)] for m in METHODS[recipe]]
+            rows.append(["Selected", *(cell(column, None) for column in columns)])
+            print_table([f"F{beta}, {recipe}", *names], rows)
+        seconds = [f"{max(run['seconds'] for run in column):.0f}" for column in runs]
+        print_table([recipe, *names], [["Longest run, s", *seconds]])
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ import tensorflow as tf
 from matplotlib.figure import Figure
 
 import fmeasure_keras as fk
-from fmeasure_keras.study._splits import file_splits
+from fmeasure_keras.study._splits import load_splits
 
 import _inputs
 from _rivals import dense_gfm, packaged_gfm, quadratic_lfp
@@ -117,7 +117,7 @@ def real() -> None:
         print("Skipped: FMEASURE_DATA is not set.\n")
         return
     folder = Path(os.environ["FMEASURE_DATA"], "multilabel/bibtex")
-    data = file_splits(folder / "bibtex-train.arff", None, folder / "bibtex-test.arff", 0)
+    data = load_splits(folder / "bibtex-train.arff", None, folder / "bibtex-test.arff", 0)
     keras.utils.set_random_seed(0)
     models = fk.train_taggers(
         data.train.x,

@@ -7,6 +7,8 @@ from fmeasure_keras import callbacks, data, layers, losses, metrics, models, ops
 from fmeasure_keras._version import __version__
 from fmeasure_keras.export import export_saved_model
 from fmeasure_keras.models import with_decoder
+from fmeasure_keras.prediction import predict
+from fmeasure_keras.selection import select_decoder
 from fmeasure_keras.study import compare, train_taggers
 
 __all__ = [
@@ -21,6 +23,8 @@ __all__ = [
     "models",
     "ops",
     "plots",
+    "predict",
+    "select_decoder",
     "thresholds",
     "train_taggers",
     "with_decoder",

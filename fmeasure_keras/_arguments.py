@@ -17,6 +17,11 @@ def check_positive(name: str, value: Any, advice: str = "") -> float:
     return float(number)
 
 
+def check_non_negative(name: str, value: Any) -> float:
+    is_zero = isinstance(value, numbers.Real) and value == 0
+    return 0.0 if is_zero else check_positive(name, value, ", or 0")
+
+
 def check_beta(beta: Any) -> float:
     return check_positive("beta", beta, ": 1 for F1, 2 to favour recall, 0.5 to favour precision")
 

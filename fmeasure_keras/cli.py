@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -11,9 +12,12 @@ from rich.console import Console
 from rich.table import Table
 
 from fmeasure_keras._version import __version__
+from fmeasure_keras.prediction import predict
 from fmeasure_keras.study import compare
 
 __all__ = ["main"]
+
+_READ = "read_"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,14 +26,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     # TensorFlow takes the tracing of three separate heads for needless retracing.
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
     try:
-        report = compare(**options)
-    except (ValueError, OSError, ImportError) as error:
+        options.pop("run")(**options)
+    except BrokenPipeError:
+        # As after `| head`. Python would report the closed pipe again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, OSError, ImportError, MemoryError) as error:
         print(f"fmeasure-keras: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("fmeasure-keras: interrupted", file=sys.stderr)
         return 130
-    _print_report(report)
     return 0
 
 
@@ -38,24 +45,48 @@ def _parser() -> argparse.ArgumentParser:
         prog="fmeasure-keras", description="Bayes-optimal F-measure decisions for Keras models."
     )
     parser.add_argument("--version", action="version", version=__version__)
-    summary = "Train three heads, score seven methods, and save the best on validation data."
-    # Options that are left out take the defaults of `compare`.
-    command = parser.add_subparsers(required=True, metavar="COMMAND").add_parser(
-        "compare",
-        help=summary,
-        description=summary,
-        argument_default=argparse.SUPPRESS,
-        allow_abbrev=False,
-    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, run, add_arguments, summary in (
+        ("compare", _compare, _compare_arguments, "Train, score each method, and save the best."),
+        ("predict", predict, _predict_arguments, "Tag a folder of images or a table of features."),
+    ):
+        # Options that are left out take the defaults of the function.
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        command.set_defaults(run=run)
+        add_arguments(command)
+        add = command.add_argument
+        add(
+            "--skip-bad-images",
+            action="store_true",
+            help="go on without images that cannot be read",
+        )
+        add("--overwrite", action="store_true", help="replace earlier results in --out")
+        add("--quiet", action="store_false", dest="verbose", help="show no progress")
+    return parser
+
+
+def _compare_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add(
         "data",
         nargs="?",
         metavar="DATA",
-        help="a label table or a Mulan ARFF file (default: composed handwritten digits)",
+        help="a table, ARFF, COCO JSON, a VOC folder, or tfds:NAME (default: composed digits)",
     )
-    add("--images", metavar="DIR", help="the folder that holds the table's images")
+    add("--images", metavar="DIR", help="the folder that holds the images")
     add("--test", metavar="DATA", help="the test rows (default: a fifth of DATA)")
+    add("--beta", type=float, metavar="B", help="above 1 favours recall (default: 1)")
+    add("--recipe", choices=("paper", "tuned"), help="tuned is slower and better (default: paper)")
+    add("--seed", type=int, metavar="N", help="seeds the split and the training (default: 0)")
+    add("--out", metavar="DIR", help="the folder for results (default: a new fmeasure-run-N)")
+
+    add = command.add_argument_group("training").add_argument
     add(
         "--backbone",
         metavar="NAME",
@@ -66,20 +97,52 @@ def _parser() -> argparse.ArgumentParser:
         "--fine-tune-epochs",
         type=int,
         metavar="N",
-        help="fine-tune the backbone for up to N epochs with each head (default: 0)",
+        help="the most epochs for the backbone (default: 0)",
     )
-    add("--beta", type=float, metavar="B", help="above 1 favours recall (default: 1)")
-    add("--seed", type=int, metavar="N", help="seeds the split and the training (default: 0)")
-    add("--out", metavar="DIR", help="the folder for results (default: a new fmeasure-run-N)")
-    add("--overwrite", action="store_true", help="replace an earlier run in --out")
-    add("--quiet", action="store_false", dest="verbose", help="show no progress")
-    return parser
+    add("--device", help="auto (default), cpu, gpu, gpu:N, or all GPUs")
+    add("--mixed-precision", action="store_true", help="compute hidden layers in 16 bits")
+    add(
+        "--cache-dir", metavar="DIR", help="for images' features (default: ~/.cache/fmeasure_keras)"
+    )
+
+    group = command.add_argument_group("reading DATA, where it is ambiguous")
+
+    def add_read(flag: str, **settings: Any) -> None:
+        group.add_argument(f"--{flag}", dest=_READ + flag.replace("-", "_"), **settings)
+
+    columns = {"type": lambda text: [name.strip() for name in text.split(",")], "metavar": "A,B"}
+    add_read("header", action=argparse.BooleanOptionalAction, help="whether there are headings")
+    add_read("id-column", metavar="COLUMN", help="a heading, or a number from 1")
+    add_read("label-columns", **columns, help="the one-hot columns; A..B is a range")
+    add_read("tag-column", metavar="COLUMN", help="the column that lists labels")
+    add_read("tag-separator", metavar="TEXT", help="what is between them, or space, list or none")
+    add_read("ignore-columns", **columns, help="columns that are neither labels nor features")
+    add_read("label-names", metavar="FILE", help="one a line, for labels that are numbered from 0")
+    add_read("split", metavar="NAME", help="VOC's split to train on (default: trainval)")
+    add_read("include-difficult", action="store_true", help="count VOC's difficult objects")
+
+
+def _predict_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help="a .keras file, or the folder of a compare run")
+    add("inputs", metavar="INPUT", help="a folder of images, or a table or ARFF file of features")
+    add("--out", metavar="FILE", help="where to write (default: standard output)")
+    add("--format", choices=("csv", "jsonl", "kaggle"), help="(default: by --out, or csv)")
+    add("--id-column", metavar="COLUMN", help="the table's ids: a heading, or a number from 1")
+
+
+def _compare(**options: Any) -> None:
+    keys = [key for key in options if key.startswith(_READ)]
+    read_options = {key.removeprefix(_READ): options.pop(key) for key in keys}
+    _print_report(compare(**options, read_options=read_options))
 
 
 def _print_report(report: dict[str, Any]) -> None:
     title = f"Instance-wise F{report['beta']:g} (%)"
-    table = Table("method", "rule", title=title, box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in ("validation", "test", "labels/row", "empty rows"):
+    table = Table(
+        "method", "rule", title=title, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
+    )
+    for heading in ("validation", "test", "gain, 95%", "labels", "empty"):
         table.add_column(heading, justify="right")
 
     def sizes(figures: dict[str, Any]) -> tuple[str, str]:
@@ -87,12 +150,13 @@ def _print_report(report: dict[str, Any]) -> None:
 
     for name, figures in report["methods"].items():
         scores = (f"{100 * figures[split]:.2f}" for split in ("validation", "test"))
+        gain = " to ".join(f"{100 * end:+.1f}" for end in figures["gain_interval"]) * (name != "br")
         style = "bold" if name == report["selected"] else None
-        table.add_row(name, figures["description"], *scores, *sizes(figures), style=style)
-    table.add_row("", "true test labels", "", "", *sizes(report["data"]["test"]), style="dim")
+        table.add_row(name, figures["description"], *scores, gain, *sizes(figures), style=style)
+    table.add_row("", "true test labels", "", "", "", *sizes(report["data"]["test"]), style="dim")
 
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(table)
     console.print(f"Selected on validation data: {report['selected']}")
-    folder = report["settings"]["out"]
-    console.print(f"Wrote report.json, model.keras and saved_model/ to {folder}", soft_wrap=True)
+    written = "report.json, model.keras, saved_model/ and figures/"
+    console.print(f"Wrote {written} to {report['settings']['out']}", soft_wrap=True)

@@ -11,7 +11,6 @@ from fmeasure_keras._arguments import check_finite, check_label_count
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.ops import _batch, _heads, _values
-from fmeasure_keras.ops._knee import knee_height
 from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior, check_prior
 
 __all__ = ["AdaptiveBetaBCE", "GFMMultinomialLoss", "GFMOrdinalLoss"]
@@ -156,7 +155,7 @@ class AdaptiveBetaBCE(keras.losses.Loss):
 
         labels = _batch.predicted(y_pred, self.from_logits)
         counts = _batch.batch_counts(y_true, labels, weights)
-        beta = knee_height(*_batch.precision_and_recall(counts), prior=self.prior)
+        beta = _batch.statistics(ops.stop_gradient(counts), self.prior)[2]
         w = 1 + beta * beta
         factors = ops.where(y_true > 0, 1.0, ops.where(labels > 0, w, 1 / w))
         return _values.nan_unless(valid, ops.mean(factors * entropies, axis=-1))

@@ -10,7 +10,6 @@ from fmeasure_keras._backend import Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._decoders import Decoder, check_decoder
 from fmeasure_keras.ops import _batch, _fbeta, _heads
-from fmeasure_keras.ops._knee import knee_height
 from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior, check_prior
 from fmeasure_keras.ops._threshold import above_threshold
 from fmeasure_keras.ops._values import as_columns, as_float32, as_tensor, nan_unless
@@ -95,10 +94,7 @@ class FBeta(keras.metrics.Metric):
         return cls(**options)
 
     def _options(self, num_labels: int) -> tuple[float, str | None, float]:
-        average = self.average
-        if average == "auto":
-            average = "binary" if num_labels == 1 else "samples"
-        return self.beta, average, self.zero_division
+        return self.beta, _fbeta.resolve_auto(self.average, num_labels), self.zero_division
 
     def _decode(self, y_pred: Tensor) -> Tensor:
         if self.decoder is not None:
@@ -152,9 +148,8 @@ class BatchStatistics(keras.metrics.Metric):
         valid = ops.all(_batch.check_batch(y_true, y_pred, self.from_logits))
 
         counts = _batch.batch_counts(y_true, _batch.predicted(y_pred, self.from_logits), weights)
-        precision, recall = _batch.precision_and_recall(counts)
+        precision, recall, beta_opt = _batch.statistics(counts, self.prior)
         fbeta = _fbeta.fbeta_from_totals(counts[:, None], self.beta, "micro", 0.0)
-        beta_opt = knee_height(precision, recall, prior=self.prior)
         latest = nan_unless(valid, ops.stack([precision, recall, fbeta, beta_opt]))
         self.latest.assign(latest)
         self.totals.assign_add(latest)

@@ -4,7 +4,14 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import settings
+
+# Two logical devices stand in for two GPUs.
+os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -13,6 +20,11 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _seeded():
     keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
 
 
 @pytest.fixture
@@ -28,9 +40,9 @@ def real_data():
     return Path(folder).resolve()
 
 
-@pytest.fixture
-def mixed_precision():
-    keras.config.set_dtype_policy("mixed_float16")
+@pytest.fixture(params=["mixed_float16", "mixed_bfloat16"])
+def mixed_precision(request):
+    keras.config.set_dtype_policy(request.param)
     yield
     keras.config.set_dtype_policy("float32")
 
@@ -39,6 +51,7 @@ def mixed_precision():
 def few_epochs(monkeypatch):
     """On separable toy data the loss falls for ever, so early stopping never ends a run."""
     monkeypatch.setattr("fmeasure_keras.study._training._MAX_EPOCHS", 25)
+    monkeypatch.setattr("fmeasure_keras.study._mlp._MAX_EPOCHS", 3)
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import sys
 
 import keras
 import numpy as np
+from PIL import Image
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 
@@ -86,3 +87,31 @@ def write_arff(path, x, y, order=range(5)):
     path.write_text("\n".join(lines + [",".join(str(row[i]) for i in order) for row in rows]))
     path.with_name("toy.xml").write_text('<labels><label name="b"/><label name="a"/></labels>')
     return path
+
+
+def write_voc(folder, splits, class_lists=True, year=2007):
+    """Write a VOC folder from each split's marks for cat and dog: 1, -1, or 0 for difficult."""
+    root = folder / "VOCdevkit" / f"VOC{year}"
+    for name in ("ImageSets/Main", "Annotations", "JPEGImages"):
+        (root / name).mkdir(parents=True, exist_ok=True)
+    box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>3</xmax><ymax>3</ymax></bndbox>"
+    for split, marks in splits.items():
+        ids = [f"{split}{row:03}" for row in range(len(marks))]
+        (root / f"ImageSets/Main/{split}.txt").write_text("\n".join(ids))
+        for name, column in zip(["cat", "dog"], marks.T, strict=True) if class_lists else ():
+            lines = (f"{id_} {mark:2}\r\n" for id_, mark in zip(ids, column, strict=True))
+            (root / f"ImageSets/Main/{name}_{split}.txt").write_text("".join(lines))
+        for id_, row in zip(ids, marks, strict=True):
+            objects = "".join(
+                f"<object><name>{name}</name><pose>Left</pose><truncated>0</truncated>{box}"
+                f"<difficult>{1 - mark}</difficult><part><name>head</name></part></object>"
+                for name, mark in zip(["cat", "dog"], row, strict=True)
+                if mark >= 0
+            )
+            size = "<size><width>8</width><height>6</height></size>"
+            (root / f"Annotations/{id_}.xml").write_text(
+                f"<annotation>{size}{objects}</annotation>"
+            )
+            colour = (*(200 * (row > 0)).tolist(), 0)
+            Image.new("RGB", (8, 6), colour).save(root / f"JPEGImages/{id_}.jpg")
+    return root

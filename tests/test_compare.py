@@ -4,19 +4,21 @@ import json
 import shutil
 import subprocess
 import sysconfig
+from pathlib import Path
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
 import fmeasure_keras as fk
 from fmeasure_keras.cli import main
 from fmeasure_keras.study._methods import METHODS, validate
-from fmeasure_keras.study._splits import file_splits
+from fmeasure_keras.study._splits import load_splits
 
 import oracles
-from support import serve_without_the_package, write_arff, write_images
+from support import serve_without_the_package, write_arff, write_images, write_voc
 
 NAMES = ["br", "br_avg", "br_glob", "br_stack", "lfp", "gfm_mr", "gfm_or"]
 RESNET = "hf://timm/resnet18.a1_in1k"
@@ -31,7 +33,9 @@ def test_the_command_with_no_arguments(tmp_path):
     result = command("compare", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     folder = tmp_path / "fmeasure-run-1"
-    assert {path.name for path in folder.iterdir()} == {"report.json", "model.keras", "saved_model"}
+    written = {path.name for path in folder.iterdir()}
+    assert written == {"report.json", "model.keras", "saved_model", "figures"}
+    assert len(list(folder.glob("figures/*.png"))) == 4
     report = json.loads((folder / "report.json").read_text())
     methods = report["methods"]
     assert list(methods) == NAMES
@@ -53,18 +57,18 @@ def test_an_error_is_one_line_on_standard_error(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_test_rows_choose_nothing_and_are_matched_by_name(rng, tmp_path):
+@pytest.mark.parametrize("recipe", ["paper", "tuned"])
+def test_test_rows_choose_nothing_and_are_matched_by_name(recipe, few_epochs, rng, tmp_path):
     x = rng.normal(size=(300, 3)).astype("float32")
     y = x[:, :2] + rng.normal(0, 1, (300, 2)) > 0.5
     train = write_arff(tmp_path / "toy-train.arff", x[:200], y[:200])
     test = write_arff(tmp_path / "toy-test.arff", x[200:], y[200:], order=[4, 2, 0, 3, 1])
-    report = fk.compare(train, test=test, beta=2, out=tmp_path / "out")
+    report = fk.compare(train, test=test, beta=2, recipe=recipe, out=tmp_path / "out")
     assert report == json.loads((tmp_path / "out/report.json").read_text())
-    assert [report["data"][part]["rows"] for part in ("train", "validation", "test")] == [
-        160,
-        40,
-        100,
-    ]
+    rows = [report["data"][part]["rows"] for part in ("train", "validation", "test")]
+    assert rows == {"paper": [160, 40, 100], "tuned": [200, 200, 100]}[recipe]
+    for figures in report["methods"].values():
+        assert figures["test_interval"][0] < figures["test"] < figures["test_interval"][1]
     model = keras.saving.load_model(tmp_path / "out/model.keras")
     assert model.label_names == ["a", "b"]
     labels = model.predict(x[200:], verbose=0)["labels"]
@@ -75,7 +79,9 @@ def test_test_rows_choose_nothing_and_are_matched_by_name(rng, tmp_path):
     with pytest.raises(FileExistsError, match="earlier run"):
         fk.compare(train, test=test, out=tmp_path / "out")
     (tmp_path / "out/notes.txt").write_text("mine")
-    again = fk.compare(train, test=test, beta=2, out=tmp_path / "out", overwrite=True)
+    again = fk.compare(
+        train, test=test, beta=2, recipe=recipe, out=tmp_path / "out", overwrite=True
+    )
     assert (tmp_path / "out/notes.txt").read_text() == "mine"
     assert again["selected"] == report["selected"]
     for name in NAMES:
@@ -83,15 +89,53 @@ def test_test_rows_choose_nothing_and_are_matched_by_name(rng, tmp_path):
         assert again["methods"][name]["test"] < report["methods"][name]["test"]
 
 
+def test_tables_from_training_to_predictions(few_epochs, rng, tmp_path, capsys):
+    frame = pd.DataFrame({"id": [f"{row:04}" for row in range(300)], "size": rng.normal(size=300)})
+    frame["colour"] = rng.choice(["red", "blue"], 300)
+    frame["tags"] = np.where(frame["size"] > 0, "big|", "") + np.where(
+        frame.colour == "red", "hot dog", ""
+    )
+    frame.loc[[3, 250], "size"] = np.nan
+    frame.loc[299, "tags"] = "brand new"
+    frame[:200].to_csv(tmp_path / "train.csv", index=False)
+    test = frame[200:].iloc[:, ::-1]
+    test.to_csv(tmp_path / "test.csv", index=False, sep=";", decimal=",")
+    report = fk.compare(tmp_path / "train.csv", test=tmp_path / "test.csv", out=tmp_path / "run")
+    assert report["data"]["unseen_labels"] == ["brand new"]
+    assert "never saw, which count as misses: 'brand new'" in capsys.readouterr().err
+
+    assert (
+        main(["predict", str(tmp_path / "run"), str(tmp_path / "test.csv"), "--format", "jsonl"])
+        == 0
+    )
+    rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [row["id"] for row in rows] == test.id.tolist()
+    pairs = [
+        (set(tags.split("|")) - {""}, set(row["labels"]))
+        for tags, row in zip(test.tags, rows, strict=True)
+    ]
+    score = np.mean([2 * len(y & h) / (len(y) + len(h)) if y or h else 1 for y, h in pairs])
+    assert 0.85 < score == pytest.approx(report["methods"][report["selected"]]["test"])
+
+
+def test_a_voc_folder_brings_its_images_and_test_split(rng, tmp_path):
+    marks = {"trainval": rng.integers(-1, 2, (30, 2)), "test": np.ones((5, 2), int)}
+    root = write_voc(tmp_path, marks)
+    (root / "JPEGImages/test004.jpg").unlink()
+    splits = load_splits(tmp_path, skip_bad_images=True)
+    assert [Path(path).stem for path in splits.test.x] == [f"test00{row}" for row in range(4)]
+    assert (len(splits.train.y), splits.skipped_ids) == (24, ["test004"])
+
+
 def test_a_fitted_rule_is_validated_out_of_fold(rng):
     y, p = rng.random((20, 4)) < 0.3, rng.random((20, 4)).astype("float32")
-    decoder, score = validate(METHODS["br_glob"], y, p, 0.5)
+    decoder, score = validate(METHODS["paper"]["br_glob"], y, p, 0.5, 0)
     assert score < oracles.f_measure(y, decoder(p)["labels"], 0.5).mean() - 0.01
 
 
 def test_the_splits_partition_the_rows(rng, tmp_path):
     write_images(tmp_path, rng, count=50, side=4)
-    splits = file_splits(tmp_path / "labels.csv", tmp_path / "images", None, seed=0)
+    splits = load_splits(tmp_path / "labels.csv", tmp_path / "images", None, seed=0)
     parts = [splits.train.x, splits.validation.x, splits.test.x]
     assert [len(part) for part in parts] == [32, 8, 10]
     assert len(set(np.concatenate(parts))) == 50
@@ -119,13 +163,17 @@ def test_vgg16_through_both_stages(vgg16_weights, few_epochs, rng, tmp_path):
     ("arguments", "message"),
     [
         ("labels.csv", "with --images"),
-        ("images", "is a folder"),
+        ("images", "is a folder, but"),
         ("--images images", "need a data file"),
         ("labels.csv --images absent", "does not exist"),
         ("labels.csv --images images/part0", "'001', '003'"),
-        ("labels.csv --images images --test labels.csv", "shares rows"),
-        ("labels.csv --images images --backbone tiny.keras", "cannot be read: 'images/part1/007"),
+        ("labels.csv --images images --test labels.csv --skip-bad-images", "shares rows"),
+        ("labels.csv --images images --backbone tiny.keras", "pixels: 'images/part1/007"),
         ("labels.csv --images images --out labels.csv/run", "is a file"),
+        ("labels.csv --tag-column absent", "--tag-column) names 'absent'"),
+        ("--recipe tuned --fine-tune-epochs 1", "keeps the backbone frozen"),
+        ("--device gpu:99", "'gpu:99' is absent"),
+        ("--device tpu", "must be 'auto'"),
         ("--beta 0", "positive"),
         ("--seed -1", "at least 0"),
         ("--fine-tune-epochs -1", "at least 0"),
@@ -163,7 +211,7 @@ def test_a_pretrained_backbone_on_uc_merced(real_data, tmp_path):
     scores = {name: figures["test"] for name, figures in report["methods"].items()}
     assert min(scores["lfp"], scores["gfm_mr"], scores["gfm_or"]) > max(0.89, scores["br"] + 0.01)
 
-    test = file_splits(table, images, None, seed=0).test
+    test = load_splits(table, images, None, seed=0).test
     pixels = [tf.io.decode_image(tf.io.read_file(path), channels=3).numpy() for path in test.x]
     same_size = [index for index, image in enumerate(pixels) if image.shape == (256, 256, 3)][:96]
     x = np.array([pixels[index] for index in same_size])

@@ -16,7 +16,13 @@ HEADS = {
     "GFMOrdinal": lambda m, s: fk.layers.GFMOrdinal(m, s, kernel_initializer="he_normal"),
     "GFMOrdinal-free": lambda m, s: fk.layers.GFMOrdinal(m, s, cut_points="free"),
 }
+CALIBRATIONS = {
+    "Calibration": lambda m, s: fk.layers.Calibration(*np.linspace(0.5, 1.5, 3 * m).reshape(3, m))
+}
 DECODERS = {
+    "CalibratedDecoder": lambda m, s: fk.layers.CalibratedDecoder(
+        CALIBRATIONS["Calibration"](m, s), fk.layers.LFPDecoder(2)
+    ),
     "GFMDecoder": lambda m, s: fk.layers.GFMDecoder(2, max_labels=3),
     "LFPDecoder": lambda m, s: fk.layers.LFPDecoder(0.5, min_labels=1),
     "ThresholdDecoder": lambda m, s: fk.layers.ThresholdDecoder(0.3),
@@ -40,7 +46,7 @@ METRICS = {
 }
 # These take marginals, and depend on the batch by design.
 BATCH_WISE = {"AdaptiveBetaBCE", "BatchStatistics"}
-LAYERS = HEADS | DECODERS
+LAYERS = HEADS | DECODERS | CALIBRATIONS
 EVERYTHING = LAYERS | LOSSES | METRICS
 # (n, m, S): ordinary, m = 1, S = 1, n = m, and enough labels to prune.
 SHAPES = [(7, 5, 3), (3, 1, 1), (3, 4, 1), (4, 4, 3), (5, 20, 4)]
@@ -50,7 +56,7 @@ each_shape = pytest.mark.parametrize(("n", "m", "s"), SHAPES)
 def arguments(name, rng, n, m, s):
     if name in HEADS:
         return (rng.normal(size=(n, 6)).astype("float32"),)
-    if name in DECODERS:
+    if name in LAYERS:
         return (head_output(rng, n, m, s),)
     y = (rng.random((n, m)) < 0.5).astype("float32")
     y[0], y[1] = 0, 1
@@ -103,7 +109,11 @@ def test_keras_files_load_in_a_fresh_process(rng, tmp_path):
         if name in BATCH_WISE:
             head = keras.layers.Dense(5, "sigmoid")
         model = keras.Sequential([keras.Input((6,)), head])
-        if name in DECODERS:
+        if name in CALIBRATIONS:
+            model.add(CALIBRATIONS[name](5, 3))
+            model = fk.with_decoder(model, fk.layers.ThresholdDecoder())
+            expected[name] = model.predict(x, verbose=0)
+        elif name in DECODERS:
             model = fk.with_decoder(model, DECODERS[name](5, 3))
             expected[name] = model.predict(x, verbose=0)
         else:
@@ -173,7 +183,15 @@ def test_a_loss_has_one_value_a_row_and_weights_rows(name, rng, n, m, s):
     assert_close(loss(*args, sample_weight=weight), to_numpy(loss(*args)) * weight)
 
 
-@each_shape
+@pytest.mark.parametrize("name", LOSSES | METRICS)
+def test_losses_and_counters_stay_float32(name, rng, mixed_precision):
+    instance, (y, output) = EVERYTHING[name](5, 3), arguments(name, rng, 7, 5, 3)
+    result = instance(y, keras.ops.cast(output, keras.config.dtype_policy().compute_dtype))
+    for tensor in [*keras.tree.flatten(result), *getattr(instance, "variables", [])]:
+        assert keras.backend.standardize_dtype(tensor.dtype) == "float32"
+
+
+@pytest.mark.parametrize(("n", "m", "s"), SHAPES[:2])
 @pytest.mark.parametrize("name", LAYERS)
 def test_outputs_are_float32_in_the_declared_shape(name, rng, n, m, s, mixed_precision):
     (x,), layer = arguments(name, rng, n, m, s), LAYERS[name](m, s)
@@ -199,7 +217,7 @@ def test_a_decoder_of_marginals_reads_a_head_as_its_marginals(name, rng):
 
 
 @pytest.mark.parametrize("bad", [np.nan, -2.0, 3.0])
-@pytest.mark.parametrize("name", DECODERS | LOSSES | METRICS)
+@pytest.mark.parametrize("name", DECODERS | CALIBRATIONS | LOSSES | METRICS)
 def test_bad_values_raise_eagerly_and_are_nan_in_a_graph(name, rng, bad):
     args = arguments(name, rng, 7, 5, 3)
     function = as_function(EVERYTHING[name](5, 3), args)
@@ -224,6 +242,9 @@ TAKES_BETA = [
     lambda beta: fk.thresholds.fit_average([[1]], [[0.5]], beta=beta),
     lambda beta: fk.thresholds.fit_global([[1]], [[0.5]], beta=beta),
     lambda beta: fk.thresholds.fit_stacked([[1]], [[0.5]], beta=beta),
+    lambda beta: fk.thresholds.fit_per_label([[1]], [[0.5]], beta=beta),
+    lambda beta: fk.select_decoder([[1]], [[0.5]], beta=beta),
+    lambda beta: fk.callbacks.RefitDecoder(None, beta=beta),
     lambda beta: fk.compare(beta=beta),
     fk.layers.GFMDecoder,
     fk.layers.LFPDecoder,

@@ -9,8 +9,8 @@ import fmeasure_keras as fk
 ROOT = Path(fk.__file__).parent
 TIERS = {
     "cli": 5,
-    **dict.fromkeys(["study", "plots"], 4),
-    **dict.fromkeys(["models", "callbacks", "thresholds", "export"], 3),
+    **dict.fromkeys(["study", "plots", "prediction"], 4),
+    **dict.fromkeys(["models", "callbacks", "thresholds", "selection", "export"], 3),
     **dict.fromkeys(["layers", "losses", "metrics"], 2),
     **dict.fromkeys(["ops", "data"], 1),
 }
@@ -48,6 +48,7 @@ def test_imports_never_point_up_or_run_in_a_circle():
 
 def test_heavy_libraries_load_only_when_used():
     heavy = {"pandas", "matplotlib", "sklearn", "scipy", "keras_hub", "jax", "tensorflow"}
+    heavy |= {"pyarrow", "tensorflow_datasets"}
     loaded = {name.split(".")[0] for tree in MODULES.values() for name in imports(tree.body)}
     assert not loaded & heavy
 

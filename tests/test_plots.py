@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from sklearn.calibration import calibration_curve
 
 import fmeasure_keras as fk
 
@@ -59,3 +60,43 @@ def test_batch_history(rng):
         fk.plots.batch_history(fk.callbacks.BatchPrecisionRecall().history)
     with pytest.raises(ValueError, match="must be the `history`"):
         fk.plots.batch_history({"loss": [1.0]})
+
+
+@pytest.fixture
+def held_out(rng):
+    p = rng.random((300, 4)).astype("float32")
+    return rng.random(p.shape) < p**2, p
+
+
+def test_method_scores():
+    figures = {"br": (0.5, [0.4, 0.6], [0, 0]), "lfp": (0.7, [0.65, 0.8], [0.1, 0.3])}
+    keys = ("test", "test_interval", "gain_interval")
+    methods = {name: dict(zip(keys, values, strict=True)) for name, values in figures.items()}
+    _, gains = fk.plots.method_scores({"beta": 2, "selected": "lfp", "methods": methods}).axes
+    np.testing.assert_allclose(gains.collections[0].get_segments()[1], [[10, 1], [30, 1]])
+    np.testing.assert_allclose(gains.collections[1].get_offsets(), [[0, 0], [20, 1]])
+
+
+def test_threshold_curve(held_out):
+    (y, p), (axes,) = held_out, fk.plots.threshold_curve(*held_out, beta=2).axes
+    cuts, scores = axes.lines[0].get_data()
+    np.testing.assert_allclose(scores, [100 * oracles.f_measure(y, p > c, 2).mean() for c in cuts])
+    assert axes.lines[1].get_ydata() == pytest.approx(scores.max())
+
+
+def test_reliability_diagram(held_out):
+    true, predicted = calibration_curve(*(x.ravel() for x in held_out), n_bins=10)
+    line = fk.plots.reliability_diagram(*held_out).axes[0].lines[0]
+    np.testing.assert_allclose(line.get_data(), [predicted, true])
+
+
+def test_stacked_thresholds(held_out):
+    (y, p), decoder = held_out, fk.layers.StackedThresholdDecoder([0.1, 0, 0, 0], 0.5)
+    figure = fk.plots.stacked_thresholds(y, p, decoder)
+    predicted, optimal = figure.axes[1].collections[0].get_offsets().T
+    np.testing.assert_allclose(predicted, 0.5 + 0.1 * p[:, 0], rtol=1e-6)
+    assert optimal.mean() == pytest.approx(float(fk.thresholds.fit_average(y, p).threshold))
+    assert (
+        figure.get_suptitle()
+        == f"R² = {1 - np.mean((optimal - predicted) ** 2) / optimal.var():.2f}"
+    )

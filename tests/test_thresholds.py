@@ -3,7 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy import special
 from sklearn.linear_model import RidgeCV
+from sklearn.metrics import fbeta_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -35,6 +37,44 @@ def test_the_average_of_one_row_is_optimal_for_it(y, p, beta):
     labels = fk.thresholds.fit_average(y, p, beta=beta)(p)["labels"]
     achieved = oracles.f_measure(y, labels, beta).mean()
     assert achieved == pytest.approx(best_single_threshold_score(y, p, beta), abs=1e-9)
+
+
+@pytest.mark.parametrize("average", ["micro", "macro", "binary"])
+@given(arrays(bool, (6, 3)), arrays("float32", (6, 3), elements=PROBABILITIES), st.floats(0.2, 5))
+def test_the_global_threshold_is_exact_for_each_average(average, y, p, beta):
+    y, p = (y[:, 0], p[:, 0]) if average == "binary" else (y, p)
+
+    def score(labels):
+        return fbeta_score(y, labels, beta=beta, average=average, zero_division=1)
+
+    labels = fk.thresholds.fit_global(y, p, beta=beta, average=average)(p)["labels"]
+    best = max(score(p > cut) for cut in [-1, *np.unique(p)])
+    assert score(np.reshape(labels, y.shape) > 0) == pytest.approx(best, abs=1e-9)
+
+
+@given(arrays(bool, (6, 3)), arrays("float32", (6, 3), elements=PROBABILITIES), st.floats(0.2, 5))
+def test_thresholds_without_shrinkage_are_exact_for_each_label(y, p, beta):
+    labels = np.array(fk.thresholds.fit_per_label(y, p, beta=beta, shrinkage=0)(p)["labels"])
+    best = [best_single_threshold_score(y.T[[i]], p.T[[i]], beta) for i in range(3)]
+    np.testing.assert_allclose(oracles.f_measure(y.T, labels.T, beta), best, atol=1e-9)
+
+
+def test_shrinkage_helps_rare_labels(rng):
+    p = (rng.random((5100, 100)) ** 30).astype("float32")
+    y = rng.random(p.shape) < p / 2
+
+    def macro_f(shrinkage):
+        labels = fk.thresholds.fit_per_label(y[:100], p[:100], shrinkage=shrinkage)(p[100:])
+        return oracles.f_measure(y[100:].T, np.array(labels["labels"]).T, 1).mean()
+
+    assert macro_f(10) > macro_f(0) + 0.05
+
+
+def test_calibration_undoes_a_distortion(rng):
+    logits = rng.normal(-1, 2, (5000, 4))
+    p, distorted = special.expit(logits), special.expit(logits / 3 + [0, 0.3, -0.3, 0.6])
+    calibration = fk.thresholds.fit_calibration(rng.random(p.shape) < p, distorted)
+    assert np.abs(calibration(distorted) - p).mean() < 0.015 < 0.15 < np.abs(distorted - p).mean()
 
 
 def test_the_average_takes_midpoints_with_empty_and_full_sets():
@@ -77,7 +117,7 @@ class TestEveryRule:
             ([[1, 0]] * 2, [[np.nan, 0]] * 2, "no NaN"),
             ([[1, -1]] * 2, [[0.5, 0.5]] * 2, "only 0 and 1"),
             ([[1, 0, 0]] * 2, [[0.5, 0.5]] * 2, "rows and labels"),
-            ([1, 0], [0.5, 0.5], r"\(batch, labels\)"),
+            (1, 0.5, r"\(batch, labels\)"),
             (np.zeros((0, 2)), np.zeros((0, 2)), "not empty"),
         ],
     )

@@ -186,6 +186,7 @@ def test_features_are_standardised_inside_the_model(rng):
     scaled = to_numpy(model.get_layer("standardizer")(x))
     expected = np.column_stack([(x[:, 0] - x[:, 0].mean()) / x[:, 0].std(), x[:, 1], np.zeros(60)])
     np.testing.assert_allclose(scaled, expected, atol=1e-5)
+    assert not to_numpy(model.get_layer("standardizer")(np.full((1, 3), np.nan))).any()
 
 
 @pytest.mark.parametrize(
@@ -195,7 +196,7 @@ def test_features_are_standardised_inside_the_model(rng):
         ({"y": np.full((4, 2), 2)}, "only 0 and 1"),
         ({"y": np.ones((3, 2))}, "a row for each row"),
         ({"x": np.ones((4, 8, 8))}, "image paths"),
-        ({"x": np.full((4, 3), np.nan)}, "NaN"),
+        ({"x": np.full((4, 3), np.inf)}, "infinity"),
         ({"validation_data": (np.ones((4, 3)), np.ones((4, 1)))}, "validation_data"),
         ({"validation_data": (np.ones((4, 5)), np.ones((4, 2)))}, "validation_data"),
         ({"fine_tune_epochs": 1}, "for images"),

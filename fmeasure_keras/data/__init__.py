@@ -1,7 +1,16 @@
-"""Readers of label files, and simulated data."""
+"""Readers of label files, pipelines of images, and simulated data."""
 
+from fmeasure_keras.data._images import image_dataset
 from fmeasure_keras.data._labels import Labels
 from fmeasure_keras.data._readers import read_labels
 from fmeasure_keras.data._simulations import simulate_pressure_vessels, simulate_tanks
+from fmeasure_keras.data._tfds import load_tfds
 
-__all__ = ["Labels", "read_labels", "simulate_pressure_vessels", "simulate_tanks"]
+__all__ = [
+    "Labels",
+    "image_dataset",
+    "load_tfds",
+    "read_labels",
+    "simulate_pressure_vessels",
+    "simulate_tanks",
+]

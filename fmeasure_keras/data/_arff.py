@@ -1,162 +1,106 @@
-"""Mulan's ARFF files, dense or sparse, with numeric and nominal attributes."""
+"""The labels, ids and features of an ARFF file."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from fmeasure_keras.data._labels import Features, Labels
-from fmeasure_keras.data._mulan import read_label_names
-from fmeasure_keras.data._text import check_distinct, listing, read_text
-
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
-_CELL = re.compile(rf"(?:^|,)((?:{_QUOTED}|[^,])*)")
-_BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*")
-_LARGEST = float(np.finfo("float32").max)
-
-_Lines = Iterator[tuple[int, str]]
+from fmeasure_keras.data._arff_labels import find_labels
+from fmeasure_keras.data._arff_syntax import Block, read_blocks
+from fmeasure_keras.data._headings import id_rank
+from fmeasure_keras.data._labels import Features, Labels, Reading, check_entries, empty_labels
+from fmeasure_keras.data._roles import Choices
+from fmeasure_keras.data._table import Table
+from fmeasure_keras.data._table_features import lacks_features, source_of
+from fmeasure_keras.data._text import check_distinct, quoted
 
 
-@dataclass(frozen=True)
-class _Attribute:
-    name: str
-    # The number that stands for each nominal value, in declared order. Empty if numeric.
-    codes: dict[str, int]
+def read_arff(path: Path, choices: Choices) -> Labels:
+    (block,) = read_blocks(path, None, choices.id_column)
+    header = _header(block)
+    if choices.label_columns:
+        columns, source = header.find_all(choices.label_columns, "label_columns"), "an option"
+    else:
+        listed, source = find_labels(path, block.relation, header.headings)
+        columns = np.flatnonzero(np.isin(header.headings, listed)).tolist()
+    names = [header.headings[column] for column in columns]
+    y = empty_labels(len(block.lines), names, path)
+    for index, column in enumerate(columns):
+        values = block.values[:, column]
+        if (wrong := block.attributes[column].is_category | ~np.isin(values, (0, 1))).any():
+            raise ValueError(
+                f"{path}, line {block.lines[wrong.argmax()]}, column {quoted(names[index])}: "
+                "a label must be 0 or 1, not missing, and declared as {0,1} or numeric."
+            )
+        y[:, index] = values
 
-    @property
-    def is_categorical(self) -> bool:
-        return not set(self.codes) <= {"0", "1"}
-
-    def parse(self, cell: str) -> float:
-        if cell == "?":
-            raise ValueError("missing values are not supported; fill them in first")
-        cell = _unquote(cell)
-        if self.codes:
-            if cell not in self.codes:
-                raise ValueError(f"{cell!r} is not one of {listing(list(self.codes))}")
-            return self.codes[cell]
-        try:
-            if abs(number := float(cell)) <= _LARGEST:
-                return number
-        except ValueError:
-            pass
-        raise ValueError(f"{cell!r} is not a finite number")
-
-
-def read_arff(path: Path) -> tuple[Labels, Features]:
-    """Return the labels, in column order, and the other attributes, with nominal ones one-hot."""
-    lines = _lines(read_text(path))
-    attributes = _read_header(lines, path)
-    label_names = set(read_label_names(path))
-    if missing := sorted(label_names - {attribute.name for attribute in attributes}):
-        raise ValueError(f"{path} lacks labels that its XML file names: {listing(missing)}.")
-    line_numbers, values = _read_rows(lines, attributes, path)
-
-    labels: dict[str, np.ndarray] = {}
-    features: dict[str, np.ndarray] = {}
-    for attribute, column in zip(attributes, values.T, strict=True):
-        if attribute.name in label_names:
-            wrong = attribute.is_categorical | ((column != 0) & (column != 1))
-            if wrong.any():
-                raise ValueError(
-                    f"{path}, line {line_numbers[wrong.argmax()]}, column {attribute.name!r}: "
-                    "a label must be 0 or 1, declared as {0,1} or numeric."
-                )
-            labels[attribute.name] = column
-        elif attribute.is_categorical:
-            for value, code in attribute.codes.items():
-                features[f"{attribute.name}={value}"] = column == code
-        else:
-            features[attribute.name] = column
-
-    def matrix(columns: dict[str, np.ndarray], dtype: str) -> np.ndarray:
-        return np.array(list(columns.values()), dtype).reshape(len(columns), len(values)).T.copy()
-
-    ids = [str(row + 1) for row in range(len(values))]
-    return (
-        Labels(ids, list(labels), matrix(labels, "int32")),
-        Features(list(features), matrix(features, "float32")),
+    id_column, ids = find_ids(block, choices.id_column, set(columns))
+    check_distinct(ids, "ids", path)
+    texts = [index for index, attribute in enumerate(block.attributes) if attribute.is_text]
+    ignored = sorted(
+        {*texts, *header.find_all(choices.ignore_columns, "ignore_columns")} - {id_column}
     )
+    others = sorted(set(range(len(block.attributes))) - {id_column, *columns, *ignored})
+
+    def features(wanted: Sequence[str] | None) -> Features:
+        return arff_features(block, _name_features(block, others) if wanted is None else wanted)
+
+    missing = int(np.isnan(block.values).sum(axis=0)[others].sum())
+    notes = [
+        "Ids: row numbers" if id_column is None else f"Ids: column {header.name_all([id_column])}",
+        f"Features: {header.name_all(others) or 'none'}",
+        *[f"Missing values: {missing:,}"] * bool(missing),
+        f"Columns ignored: {header.name_all(ignored, 8) or 'none'}",
+    ]
+    reading = Reading(f"ARFF, with labels named by {source}", notes, features=features)
+    return Labels(ids, names, y, _reading=reading)
 
 
-def _lines(text: str) -> _Lines:
-    for number, line in enumerate(text.split("\n"), start=1):
-        if "%" in line:
-            line = _BEFORE_COMMENT.findall(line)[0]
-        if line := line.strip():
-            yield number, line
-
-
-def _read_header(lines: _Lines, path: Path) -> list[_Attribute]:
-    attributes: list[_Attribute] = []
-    for number, line in lines:
-        if line.lower() == "@data":
-            check_distinct((attribute.name for attribute in attributes), "attributes", path)
-            return attributes
-        if match := _ATTRIBUTE.fullmatch(line):
-            attributes.append(_attribute(_unquote(match[1]), match[2], f"{path}, line {number}"))
-        elif not line.lower().startswith("@relation"):
-            raise ValueError(f"{path}, line {number}: expected @relation, @attribute or @data.")
-    raise ValueError(f"{path} has no @data line, so it is not a whole ARFF file.")
-
-
-def _attribute(name: str, kind: str, where: str) -> _Attribute:
-    if kind.lower() in ("numeric", "real", "integer"):
-        return _Attribute(name, {})
-    if not (kind.startswith("{") and kind.endswith("}")):
-        raise ValueError(f"{where}: {name!r} has type {kind!r}. Only numeric and nominal are read.")
-    values = [_unquote(value) for value in _cells(kind[1:-1])]
-    if set(values) <= {"0", "1"}:
-        return _Attribute(name, {value: int(value) for value in values})
-    return _Attribute(name, {value: code for code, value in enumerate(values)})
-
-
-def _read_rows(
-    lines: _Lines, attributes: list[_Attribute], path: Path
-) -> tuple[list[int], np.ndarray]:
-    # What a sparse row leaves out is 0, or a nominal attribute's first value.
-    defaults = np.array([next(iter(a.codes.values()), 0) for a in attributes], "float32")
-    line_numbers, rows = [], []
-    for number, line in lines:
-        where, row = f"{path}, line {number}", defaults.copy()
-        for index, cell in _entries(line, len(attributes), where):
-            try:
-                row[index] = attributes[index].parse(cell)
-            except ValueError as error:
-                raise ValueError(f"{where}, column {attributes[index].name!r}: {error}.") from None
-        line_numbers.append(number)
-        rows.append(row)
-    if not rows:
-        raise ValueError(f"{path} has no rows after @data.")
-    return line_numbers, np.stack(rows)
-
-
-def _entries(line: str, width: int, where: str) -> list[tuple[int, str]]:
-    """Return the attribute index and the text of each value in a row."""
-    if not line.startswith("{"):
-        cells = _cells(line)
-        if len(cells) != width:
-            raise ValueError(f"{where}: {len(cells)} values, but there are {width} attributes.")
-        return list(enumerate(cells))
-    pairs = [cell.split(maxsplit=1) for cell in _cells(line[1:-1]) if cell]
-    entries = {int(pair[0]): pair[1] for pair in pairs if len(pair) == 2 and pair[0].isdecimal()}
-    if not line.endswith("}") or len(entries) != len(pairs) or max(entries, default=0) >= width:
-        raise ValueError(
-            f"{where}: a sparse row must read {{index value, ...}}, with each index below {width} "
-            "and given once."
+def find_ids(
+    block: Block, choice: str | int | None, taken: Collection[int], first: int = 1
+) -> tuple[int | None, list[str]]:
+    """Return the attribute that holds ids, if any does, and the ids."""
+    if choice is not None:
+        column = _header(block).find(choice, "id_column")
+        return column, block.texts[column]
+    for column, texts in block.texts.items():
+        # An attribute named "id" or "image" may be a word of a bag of words.
+        is_named = id_rank(block.attributes[column].name) in (0, 1)
+        is_mostly_distinct = len(set(texts)) > max(len(texts) // 2, 2) or len(set(texts)) == len(
+            texts
         )
-    return list(entries.items())
+        is_code = len(set(texts)) == len(texts) and not any(" " in text for text in texts)
+        if column not in taken and (is_mostly_distinct if is_named else is_code):
+            return column, texts
+    return None, [str(first + row) for row in range(len(block.lines))]
 
 
-def _cells(text: str) -> list[str]:
-    cells = _CELL.findall(text) if "'" in text or '"' in text else text.split(",")
-    return [cell.strip() for cell in cells]
+def arff_features(block: Block, names: Sequence[str]) -> Features:
+    """Return these features, matched by name."""
+    position = {a.name: index for index, a in enumerate(block.attributes) if not a.is_text}
+    check_entries(len(block.lines), len(names), "features", block.path)
+    x, missing = np.empty((len(names), len(block.lines)), "float32"), []
+    for index, name in enumerate(names):
+        heading, value = source_of(name, position) or ("", None)
+        attribute = block.attributes[position[heading]] if heading else None
+        if attribute is None or attribute.is_category != (value is not None):
+            missing.append(name)
+            continue
+        x[index] = column = block.values[:, position[heading]]
+        if value is not None:
+            x[index] = np.where(np.isnan(column), np.nan, column == attribute.codes.get(value))
+    if missing:
+        raise lacks_features(block.path, missing)
+    return Features(list(names), np.ascontiguousarray(x.T))
 
 
-def _unquote(text: str) -> str:
-    if len(text) >= 2 and text[0] == text[-1] and text[0] in "'\"":
-        return re.sub(r"\\(.)", r"\1", text[1:-1])
-    return text
+def _name_features(block: Block, columns: Sequence[int]) -> list[str]:
+    names = []
+    for attribute in (block.attributes[column] for column in columns):
+        values = [f"{attribute.name}={value}" for value in attribute.codes]
+        names += values if attribute.is_category else [attribute.name]
+    return names
+
+
+def _header(block: Block) -> Table:
+    return Table(block.path, [attribute.name for attribute in block.attributes], [], [])

@@ -1,79 +1,101 @@
-"""Finding image files, and streaming them through `tf.data`."""
+"""Streaming images through `tf.data`."""
 
 import os
-from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from fmeasure_keras._arguments import check_integer
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras.data._text import listing
+from fmeasure_keras._files import StrPath
+from fmeasure_keras.data._decoding import image_decoder
+from fmeasure_keras.data._image_files import find_images
+from fmeasure_keras.data._labels import Labels
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif")
+Images: TypeAlias = Any
+"""Paths `(n,)`, pixels `(n, height, width, 3)`, or a dataset of encoded images in a fixed order."""
+
+# Encoded images wait in the shuffle buffer, where paths would cost nothing.
+_SHUFFLED_IMAGES = 1024
 
 
-def find_images(folder: Path, ids: Sequence[str]) -> np.ndarray:
-    """Return each id's file. An id is a file name or a path in `folder`, with or without suffix."""
-    if not folder.is_dir():
-        raise NotADirectoryError(f"The image folder {folder} does not exist, or is not a folder.")
-    by_path, by_name = defaultdict(list), defaultdict(list)
-    for parent, subfolders, files in os.walk(folder, followlinks=True):
-        # Hidden folders, such as Jupyter's checkpoints, hold copies.
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        for path in (Path(parent, name) for name in files if name.lower().endswith(_SUFFIXES)):
-            relative = path.relative_to(folder)
-            for key in (relative, relative.with_suffix("")):
-                by_path[key.as_posix()].append(str(path))
-                by_name[key.name].append(str(path))
+def image_dataset(
+    labels: Labels,
+    images: StrPath,
+    *,
+    image_size: int = 224,
+    batch_size: int = 32,
+    shuffle: bool = False,
+    skip_bad_images: bool = False,
+    verbose: bool = True,
+) -> Any:
+    """Return a `tf.data.Dataset` of `(images, multi-hot)` batches, read from disk as it runs.
 
-    matches = {id_: by_path.get(id_.replace("\\", "/")) or by_name.get(id_, []) for id_ in ids}
-    if missing := [id_ for id_, paths in matches.items() if not paths]:
-        raise FileNotFoundError(
-            f"{folder} has no JPEG, PNG, BMP or GIF file for these ids: {listing(missing)}."
-        )
-    for id_, paths in matches.items():
-        if len(paths) > 1:
-            raise ValueError(
-                f"The id {id_!r} matches several images: {listing(sorted(paths))}. "
-                "Use paths within the image folder as ids."
-            )
-    return np.array([matches[id_][0] for id_ in ids])
+    Images are upright RGB float32 in [0, 255]. Every file is checked first.
+
+    Args:
+        labels: The result of `read_labels`. An id is a file's name or its path in `images`, with or
+            without the suffix.
+        images: The folder that holds the images, at any depth.
+        image_size: The side that they are resized to.
+        batch_size: The number of rows in a batch.
+        shuffle: Whether each pass takes the rows in a new order.
+        skip_bad_images: Whether to leave out missing and corrupt images, instead of raising.
+        verbose: Whether to show progress on standard error.
+    """
+    side, batch_size = (
+        check_integer("image_size", image_size, 1),
+        check_integer("batch_size", batch_size, 1),
+    )
+    paths, usable = find_images(Path(images), labels.ids, skip_bad_images, verbose)
+    return image_batches(paths[usable], labels.y[usable], (side, side), batch_size, shuffle=shuffle)
+
+
+def are_pixels(images: Images) -> bool:
+    return isinstance(images, np.ndarray) and images.ndim == 4
 
 
 def image_batches(
-    images: np.ndarray, y: np.ndarray, size: tuple[int, int], batch_size: int, *, shuffle: bool
+    images: Images,
+    y: np.ndarray,
+    size: tuple[int, int] | None,
+    batch_size: int,
+    *,
+    shuffle: bool = False,
+    multiple_of: int = 1,
 ) -> Any:
-    """Return a dataset of `(images, y)` batches, from paths `(n,)` or pixels `(n, h, w, 3)`."""
+    """Return batches of `(images, y)`, without the last rows beyond a multiple of `multiple_of`."""
     import tensorflow as tf
 
+    are_arrays, decode = isinstance(images, np.ndarray), image_decoder(size)
+
+    @tf.autograph.experimental.do_not_convert
     def load(image: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        # This is the resizing that a backbone does itself, so doing it first changes nothing.
-        return tf.image.resize(_decode(image) if images.ndim == 1 else image, size), labels
+        if are_pixels(images):
+            return tf.image.resize(image, size), labels
+        return decode(tf.io.read_file(image) if are_arrays else image), labels
 
-    dataset = tf.data.Dataset.from_tensor_slices((images, y))
+    rows = tf.data.Dataset.zip(_as_dataset(images), tf.data.Dataset.from_tensor_slices(y))
     if shuffle:
-        dataset = dataset.shuffle(len(images))
-    load = tf.autograph.experimental.do_not_convert(load)
-    return dataset.map(load, num_parallel_calls=tf.data.AUTOTUNE).batch(batch_size).prefetch(2)
+        rows = rows.shuffle(len(y) if are_arrays else _SHUFFLED_IMAGES)
+    rows = rows.take(len(y) - len(y) % multiple_of)
+    return rows.map(load, tf.data.AUTOTUNE).batch(batch_size).prefetch(2)
 
 
-def check_readable(paths: Sequence[str]) -> None:
-    """Raise an error that names the files that cannot be decoded, if there are any."""
+def encoded(images: Images) -> Any:
+    """Return a dataset of the files' bytes."""
     import tensorflow as tf
 
-    unreadable = []
-    for path in paths:
-        try:
-            _decode(path)
-        except tf.errors.OpError:
-            unreadable.append(path)
-    if unreadable:
-        raise ValueError(f"These images cannot be read: {listing(unreadable)}.")
+    if not isinstance(images, np.ndarray):
+        return images
+    return _as_dataset(images).map(tf.autograph.experimental.do_not_convert(tf.io.read_file))
 
 
-def _decode(path: Tensor) -> Tensor:
+def _as_dataset(images: Images) -> Any:
     import tensorflow as tf
 
-    return tf.io.decode_image(tf.io.read_file(path), channels=3, expand_animations=False)
+    if not isinstance(images, np.ndarray):
+        return images
+    rows = images if are_pixels(images) else [os.fsencode(path) for path in images]
+    return tf.data.Dataset.from_tensor_slices(rows)

@@ -1,28 +1,111 @@
-"""What the readers return."""
+"""What the readers return, and the limits on its size."""
 
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
+from fmeasure_keras.data._text import check_distinct, listing
+
+MOST_LABELS = 100_000
+MOST_ENTRIES = 10**9
+
 
 @dataclass(frozen=True, eq=False)
+class Features:
+    """Named float32 columns, `(n, d)`, with NaN for a missing value."""
+
+    names: list[str]
+    x: np.ndarray
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a file was understood."""
+
+    layout: str
+    notes: Sequence[str] = ()
+    # Whether the file names every label, so that one which it does not name is unknown, not absent.
+    names_every_label: bool = True
+    # What a matching test file must be read with.
+    other_columns: Collection[str] = ()
+    tag_separator: str | None = None
+    # From the names wanted, or None for all, to the features. Only a run without images needs them.
+    features: Callable[[Sequence[str] | None], Features] | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Labels:
-    """The labels of a data set, with rows in file order.
+    """The labels of a data set, with rows in file order. Printing it says what was understood.
 
     Attributes:
         ids: Each row's id, as text. Rows without one are numbered from 1.
-        names: The m label names, in column order.
+        names: The m label names.
         y: Multi-hot int32, `(n, m)`.
+        x: The features beside the labels, float32 `(n, d)`, with NaN for a missing value. A
+            category has a column for each of its values.
+        feature_names: Their d names. A category's are `column=value`.
     """
 
     ids: list[str]
     names: list[str]
     y: np.ndarray
+    _reading: Reading = field(default=Reading("arrays"), kw_only=True)
+
+    @property
+    def x(self) -> np.ndarray:
+        return self._features.x
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self._features.names
+
+    def __repr__(self) -> str:
+        sizes = self.y.sum(axis=1)
+        lines = [
+            f"{len(self.ids):,} rows and {len(self.names):,} labels, from {self._reading.layout}",
+            f"Labels: {listing(self.names, 8)}",
+            f"Labels a row: {sizes.mean():.2f} on average, {sizes.min()} to {sizes.max()}",
+            *self._reading.notes,
+        ]
+        return "\n  ".join(lines)
+
+    @functools.cached_property
+    def _features(self) -> Features:
+        read = self._reading.features
+        return read(None) if read else Features([], np.empty((len(self.ids), 0), "float32"))
 
 
-@dataclass(frozen=True, eq=False)
-class Features:
-    """Named float32 feature columns, `(n, d)`."""
+def empty_labels(num_rows: int, names: Sequence[str], source: Path | str) -> np.ndarray:
+    """Return zeros for these rows and labels, or refuse them."""
+    if not num_rows or not names:
+        raise ValueError(f"{source} has no {'labels' if num_rows else 'rows'}.")
+    if len(names) > MOST_LABELS:
+        raise ValueError(
+            f"{source} has {len(names):,} labels, and the limit is {MOST_LABELS:,}. "
+            "Check that they are labels, and not ids or free text."
+        )
+    check_distinct(names, "label names", source)
+    check_entries(num_rows, len(names), "labels", source)
+    return np.zeros((num_rows, len(names)), "int32")
 
-    names: list[str]
-    x: np.ndarray
+
+def check_entries(num_rows: int, num_columns: int, what: str, source: Path | str) -> None:
+    if num_rows * num_columns > MOST_ENTRIES:
+        raise ValueError(
+            f"{source} has {num_rows:,} rows × {num_columns:,} {what} or more, and the limit on "
+            f"that product is {MOST_ENTRIES:,}."
+        )
+
+
+def multi_hot(
+    sets: Sequence[Iterable[str]], names: Sequence[str], source: Path | str
+) -> np.ndarray:
+    y = empty_labels(len(sets), names, source)
+    position = {name: index for index, name in enumerate(names)}
+    y.flat[
+        [row * len(names) + position[name] for row, tags in enumerate(sets) for name in tags]
+    ] = 1
+    return y

@@ -1,30 +1,177 @@
 """The choice of reader for a file."""
 
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from fmeasure_keras._files import StrPath
-from fmeasure_keras.data._arff import read_arff
-from fmeasure_keras.data._labels import Features, Labels
-from fmeasure_keras.data._table import read_table
+from fmeasure_keras._progress import tell
+from fmeasure_keras.data import _arff, _voc
+from fmeasure_keras.data._arff_syntax import read_blocks
+from fmeasure_keras.data._cells import kind_of
+from fmeasure_keras.data._coco import read_coco
+from fmeasure_keras.data._delimited import read_delimited
+from fmeasure_keras.data._labels import Labels, Reading, empty_labels
+from fmeasure_keras.data._parquet import read_parquet
+from fmeasure_keras.data._roles import Choices, Column, find_id
+from fmeasure_keras.data._table import Table
+from fmeasure_keras.data._table_features import read_features, source_of
+from fmeasure_keras.data._table_labels import ids_of, read_table_labels
+from fmeasure_keras.data._text import listing, open_text, option
+
+_BLOCK_ROWS = 1024
 
 
-def read_labels(path: StrPath) -> Labels:
-    """Read the labels of a table, or of a Mulan ARFF file.
+def read_labels(
+    path: StrPath,
+    *,
+    header: bool | None = None,
+    id_column: Column | None = None,
+    label_columns: Sequence[Column] | None = None,
+    tag_column: Column | None = None,
+    tag_separator: str | None = None,
+    ignore_columns: Sequence[Column] = (),
+    label_names: Sequence[str] | StrPath | None = None,
+    split: str | None = None,
+    include_difficult: bool = False,
+    verbose: bool = True,
+) -> Labels:
+    """Read a table (CSV, TSV or Parquet), an ARFF file, a PASCAL VOC folder or a COCO JSON file.
+
+    What is unambiguous is inferred, and an error names the option that settles anything else. A
+    column is given by its heading, or by its number from 1.
 
     Args:
-        path: A table with a header, an id in the first column, and a column of 0 and 1 for each
-            label; or an `.arff` file, with the XML file that names its labels beside it.
+        path: The file or folder.
+        header: Whether a table has a row of headings.
+        id_column: The column of ids.
+        label_columns: The one-hot columns. `"first..last"` is a range.
+        tag_column: The column that lists each row's labels, or has one label a line.
+        tag_separator: What is between those labels: any text, `"space"`, `"list"` for Python or
+            JSON lists, or `"none"`.
+        ignore_columns: Columns that are neither labels nor features.
+        label_names: All the labels in the order wanted, or a file with one a line. Where the data
+            numbers its labels from 0, these are their names.
+        split: VOC's split. `None` means `"trainval"`, or else `"train"`.
+        include_difficult: Whether a VOC label counts if all its instances are marked difficult.
+        verbose: Whether to print what was understood, on standard error.
 
     Returns:
-        An object with `ids`, `names` and multi-hot `y`, with rows in file order.
+        The `Labels`, with rows in file order.
     """
-    return read_file(path)[0]
+    return read_like(
+        None,
+        path,
+        header=header,
+        id_column=id_column,
+        label_columns=label_columns,
+        tag_column=tag_column,
+        tag_separator=tag_separator,
+        ignore_columns=ignore_columns,
+        label_names=label_names,
+        split=split,
+        include_difficult=include_difficult,
+        verbose=verbose,
+    )
 
 
-def read_file(path: StrPath) -> tuple[Labels, Features | None]:
-    path = Path(path)
-    if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. Give a label table or an .arff file.")
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist.")
-    return read_arff(path) if path.suffix.lower() == ".arff" else (read_table(path), None)
+def read_like(
+    like: Reading | None,
+    path: StrPath,
+    *,
+    header: bool | None = None,
+    label_names: Sequence[str] | StrPath | None = None,
+    split: str | None = None,
+    include_difficult: bool = False,
+    verbose: bool = True,
+    **column_options: Any,
+) -> Labels:
+    """Run `read_labels`, settling what it can as an earlier reading did."""
+    path, choices = _existing(path), Choices(**column_options)
+    root = _voc.find_root(path)
+    if root is None and (split is not None or include_difficult):
+        raise ValueError(
+            f"{option('split')} and {option('include_difficult')} are for VOC folders."
+        )
+    if root is not None:
+        labels = _voc.read_voc(path, root, split, include_difficult)
+    elif path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder, but not PASCAL VOC's. Give a label file.")
+    elif path.suffix.lower() == ".json":
+        labels = read_coco(path)
+    elif path.suffix.lower() == ".arff":
+        labels = _arff.read_arff(path, choices)
+    else:
+        (table,) = _read_table(path, header, None)
+        labels = read_table_labels(table, choices, like)
+    if label_names is not None:
+        labels = _renamed(labels, label_names, path)
+    tell(f"{path}: {labels}", verbose)
+    return labels
+
+
+def feature_blocks(
+    path: StrPath, names: Sequence[str], id_column: Column | None
+) -> Iterator[tuple[list[str], np.ndarray]]:
+    """Yield the ids and the named features of a table or an ARFF file, a block at a time."""
+    path, first = _existing(path), 1
+    if path.suffix.lower() == ".arff":
+        for block in read_blocks(path, _BLOCK_ROWS, id_column):
+            if first == 1:
+                taken = _columns_behind(names, [a.name for a in block.attributes])
+                column, _ = _arff.find_ids(block, id_column, taken)
+            numbers = [str(first + row) for row in range(len(block.lines))]
+            yield (
+                numbers if column is None else block.texts[column],
+                _arff.arff_features(block, names).x,
+            )
+            first += len(numbers)
+        return
+    # A model that was trained without a header knows its features by their numbers.
+    header = None if all(name.partition("=")[0].isdecimal() for name in names) else True
+    for table in _read_table(path, header, _BLOCK_ROWS):
+        if first == 1:
+            taken = _columns_behind(names, table.headings)
+            kinds = {i: kind_of(cells) for i, cells in enumerate(table.columns) if i not in taken}
+            column = find_id(table, kinds, id_column)
+        yield ids_of(table, column, first), read_features(table, names).x
+        first += len(table.lines)
+
+
+def _columns_behind(names: Sequence[str], headings: Sequence[str]) -> set[int]:
+    position = {heading: index for index, heading in enumerate(headings)}
+    return {position[source[0]] for name in names if (source := source_of(name, position))}
+
+
+def _existing(path: StrPath) -> Path:
+    if not Path(path).exists():
+        raise FileNotFoundError(f"{os.fspath(path)} does not exist.")
+    return Path(path)
+
+
+def _read_table(path: Path, header: bool | None, block_rows: int | None) -> Iterator[Table]:
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return read_parquet(path, block_rows)
+    return read_delimited(path, header, block_rows)
+
+
+def _renamed(labels: Labels, source: Sequence[str] | StrPath, path: Path) -> Labels:
+    if isinstance(source, str | os.PathLike):
+        with open_text(_existing(source)) as file:
+            source = [line.strip() for line in file if line.strip()]
+    names = [str(name) for name in source]
+    y = empty_labels(len(labels.ids), names, option("label_names"))
+    position = {name: index for index, name in enumerate(names)}
+    if all(name.isdecimal() and name not in position for name in labels.names):
+        position = {name: int(name) for name in labels.names if int(name) < len(names)}
+    if unknown := [name for name in labels.names if name not in position]:
+        raise ValueError(
+            f"{path} has labels that {option('label_names')} lacks: {listing(unknown)}."
+        )
+    for name, column in zip(labels.names, labels.y.T, strict=True):
+        y[:, position[name]] |= column
+    return replace(labels, names=names, y=y)

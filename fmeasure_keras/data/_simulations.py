@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fmeasure_keras._arguments import check_integer, check_positive
+from fmeasure_keras._arguments import check_integer, check_non_negative, check_positive
 
 # Shell and head thickness of the baseline design, and the shell thickness of the altered one.
 _SHELL, _HEAD, _ALTERED_SHELL = 1.8048, 0.0939, 1.7887
@@ -44,7 +44,7 @@ def simulate_pressure_vessels(
         Float32 `x`, `(n, 3k)`: the costs, then R, then L. And int32 `y`, `(n,)`.
     """
     head_thickness = check_positive("head_thickness", head_thickness)
-    spread = _check_noise("spread", spread)
+    spread = check_non_negative("spread", spread)
     rng, y, shape = _start(num_rows, positive_share, readings, seed)
     shell = np.where(y, _ALTERED_SHELL, _SHELL)[:, None]
     head = np.where(y, head_thickness, _HEAD)[:, None]
@@ -91,8 +91,8 @@ def simulate_tanks(
     if np.shape(semi_axes) != (2,):
         raise ValueError(f"`semi_axes` must be a pair, (a, b). Received: {semi_axes=}")
     axes = [check_positive("semi_axes", axis) for axis in semi_axes]
-    height_error = _check_noise("height_error", height_error)
-    volume_error = _check_noise("volume_error", volume_error)
+    height_error = check_non_negative("height_error", height_error)
+    volume_error = check_non_negative("volume_error", volume_error)
     rng, y, shape = _start(num_rows, positive_share, readings, seed)
     a, b = (np.where(y, axis, _TANK_RADIUS)[:, None] for axis in axes)
     h = np.sort(rng.uniform(0, 2 * min(axes[0], _TANK_RADIUS), shape))
@@ -114,7 +114,3 @@ def _start(
     rng = np.random.default_rng(check_integer("seed", seed, 0))
     y = rng.permutation(num_rows) < round(positive_share * num_rows)
     return rng, y.astype("int32"), shape
-
-
-def _check_noise(name: str, value: float) -> float:
-    return 0.0 if value == 0 else check_positive(name, value, ", or 0 for no noise")

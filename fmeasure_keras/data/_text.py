@@ -1,27 +1,48 @@
-"""What the readers of text files share."""
+"""Opening text files, and quoting what they hold in messages."""
 
 import codecs
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TextIO
+
+_BLOCK = 2**20
 
 
-def read_text(path: Path) -> str:
-    """Return a UTF-8 or UTF-16 file's text, with every line ending as a newline."""
+def open_text(path: Path) -> TextIO:
+    """Open UTF-8, UTF-16 or Windows-1252 text, with every line ending read as a newline."""
     with path.open("rb") as file:
-        is_utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    try:
-        return path.read_text("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        start = file.read(_BLOCK)
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    else:
+        encodings = ["utf-8-sig"] if start.startswith(codecs.BOM_UTF8) else ["utf-8", "cp1252"]
+    for encoding in encodings:
+        try:
+            with path.open(encoding=encoding) as text:
+                if not any("\0" in block for block in iter(lambda: text.read(_BLOCK), "")):
+                    return path.open(encoding=encoding)
+        except UnicodeError:
+            continue
+    raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 text.")
 
 
-def check_distinct(values: Iterable[str], what: str, path: Path) -> None:
+def check_distinct(values: Iterable[str], what: str, path: Path | str) -> None:
     if repeated := [value for value, count in Counter(values).items() if count > 1]:
         raise ValueError(f"{path} repeats {what}: {listing(repeated)}.")
 
 
 def listing(values: Sequence[str], limit: int = 5) -> str:
-    """Quote the first few values for an error message."""
-    shown = ", ".join(repr(str(value)) for value in values[:limit])
-    return shown if len(values) <= limit else f"{shown} and {len(values) - limit} more"
+    """Quote the first few values, with any control characters escaped."""
+    shown = ", ".join(quoted(value) for value in values[:limit])
+    return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
+
+
+def quoted(value: str) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 160 else f"{text[:60]}…{text[-90:]}")
+
+
+def option(name: str) -> str:
+    """Name an option for both Python and the command line."""
+    return f"`{name}` (--{name.replace('_', '-')})"

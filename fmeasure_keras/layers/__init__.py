@@ -1,5 +1,6 @@
 """Heads, which estimate what GFM needs, and decoders, which turn probabilities into labels."""
 
+from fmeasure_keras.layers._calibration import CalibratedDecoder, Calibration
 from fmeasure_keras.layers._decoders import (
     Decoder,
     GFMDecoder,
@@ -10,6 +11,8 @@ from fmeasure_keras.layers._decoders import (
 from fmeasure_keras.layers._heads import GFMMultinomial, GFMOrdinal
 
 __all__ = [
+    "CalibratedDecoder",
+    "Calibration",
     "Decoder",
     "GFMDecoder",
     "GFMMultinomial",

@@ -2,25 +2,28 @@
 
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
 from fmeasure_keras._arguments import check_beta, check_finite, check_label_count, check_size_limits
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import register
-from fmeasure_keras.layers._base import Float32Layer
-from fmeasure_keras.ops import _heads, lfp
+from fmeasure_keras.layers._base import FittedLayer
+from fmeasure_keras.ops import _heads, _lfp
 from fmeasure_keras.ops._search import allowed_sizes
 from fmeasure_keras.ops._threshold import above_threshold
-from fmeasure_keras.ops._values import SLACK, as_float32
+from fmeasure_keras.ops._values import SLACK, as_columns, as_float32
 
 
-class Decoder(Float32Layer):
+class Decoder(FittedLayer):
     """The interface of every decoder.
+
+    β and fitted values are weights. Setting one, as in `decoder.beta = 2`, takes effect in
+    `predict` and in the next export.
 
     Input shape:
         Marginal probabilities, `(batch, m)`, or the output of a GFM head, `(batch, m + 1, S + 1)`.
+        `(batch,)` is read as one label.
 
     Output shape:
         A dict of float32 tensors: multi-hot `"labels"`, `(batch, m)`; `"marginals"`, `(batch, m)`;
@@ -32,7 +35,7 @@ class Decoder(Float32Layer):
         self._check_input(input_shape)
 
     def call(self, inputs: Tensor) -> dict[str, Tensor]:
-        inputs = as_float32(inputs)
+        inputs = as_columns(as_float32(inputs))
         # One decoder may serve several models, so `build` alone does not see every shape.
         self._check_input(inputs.shape)
         marginals = _heads.marginals_of(inputs, "inputs")
@@ -49,17 +52,6 @@ class Decoder(Float32Layer):
     def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
         raise NotImplementedError("`Decoder` is a base class. Use one of its subclasses.")
 
-    def _add_fitted(self, name: str, value: np.ndarray) -> keras.Variable:
-        initializer = keras.initializers.Constant(value.tolist())
-        return self.add_weight(
-            name=name, shape=value.shape, initializer=initializer, trainable=False
-        )
-
-    def get_config(self) -> dict[str, Any]:
-        # Fitted values go in the config too: for a decoder inside a metric, Keras saves no more.
-        fitted = {weight.name: weight.numpy().tolist() for weight in self.weights}
-        return {**super().get_config(), **fitted}
-
 
 class _ExpectedFDecoder(Decoder):
     def __init__(
@@ -71,22 +63,29 @@ class _ExpectedFDecoder(Decoder):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.beta = check_beta(beta)
-        self.min_labels, self.max_labels = check_size_limits(min_labels, max_labels)
+        self.beta = self._add_fitted("beta", check_finite("beta", check_beta(beta), (0,)))
+        self._limits = check_size_limits(min_labels, max_labels)
+
+    # These shape the graph, so unlike β they cannot change.
+    @property
+    def min_labels(self) -> int:
+        return self._limits[0]
+
+    @property
+    def max_labels(self) -> int | None:
+        return self._limits[1]
 
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
         return {**super().compute_output_shape(input_shape), "expected_f": (input_shape[0],)}
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **self._options()}
+        limits = {"min_labels": self.min_labels, "max_labels": self.max_labels}
+        return {**super().get_config(), **limits}
 
     def _check_input(self, input_shape: Shape) -> int:
         num_labels = super()._check_input(input_shape)
         allowed_sizes(num_labels, self.min_labels, self.max_labels)
         return num_labels
-
-    def _options(self) -> dict[str, Any]:
-        return {"beta": self.beta, "min_labels": self.min_labels, "max_labels": self.max_labels}
 
 
 @register
@@ -109,7 +108,8 @@ class GFMDecoder(_ExpectedFDecoder):
         return super()._check_input(input_shape)
 
     def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
-        return _heads.decode(inputs, marginals, **self._options())._asdict()
+        beta = ops.convert_to_tensor(self.beta)
+        return _heads.decode(inputs, marginals, beta, *self._limits)._asdict()
 
 
 @register
@@ -123,7 +123,11 @@ class LFPDecoder(_ExpectedFDecoder):
     """
 
     def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
-        return lfp(marginals, **self._options())._asdict()
+        valid = ops.logical_not(ops.isnan(marginals[:, 0]))
+        sizes = allowed_sizes(marginals.shape[1], *self._limits)
+        return _lfp.decode(
+            marginals, valid, ops.convert_to_tensor(self.beta), sizes=sizes
+        )._asdict()
 
 
 @register
@@ -184,8 +188,11 @@ class StackedThresholdDecoder(Decoder):
         return num_labels
 
     def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
+        return {"labels": above_threshold(marginals, self._thresholds(marginals))}
+
+    def _thresholds(self, marginals: Tensor) -> Tensor:
         offsets = ops.sum((marginals - self.means) * self.coefficients, axis=1, keepdims=True)
-        return {"labels": above_threshold(marginals, offsets + self.intercept)}
+        return offsets + self.intercept
 
 
 def check_decoder(decoder: Any) -> Decoder:

@@ -11,6 +11,7 @@ from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._base import Float32Layer
 from fmeasure_keras.ops._heads import proportional_odds, row_softmax, with_presence
+from fmeasure_keras.ops._independent import independent_joint
 
 
 class _GFMHead(Float32Layer):
@@ -146,3 +147,21 @@ class GFMOrdinal(_GFMHead):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "cut_points": self.cut_points}
+
+
+@register
+class IndependentJoint(Float32Layer):
+    """Puts marginals in a head's layout, as if labels were independent, so they can be averaged."""
+
+    def __init__(self, max_cardinality: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.max_cardinality = check_integer("max_cardinality", max_cardinality, 1)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return independent_joint(inputs, self.max_cardinality)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], input_shape[1] + 1, self.max_cardinality + 1)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "max_cardinality": self.max_cardinality}

@@ -10,6 +10,7 @@ from keras import layers
 
 from fmeasure_keras._arguments import check_integer
 from fmeasure_keras._backend import Tensor
+from fmeasure_keras._extras import import_extra
 from fmeasure_keras._files import StrPath
 
 _IMAGE_SIZE = 224
@@ -41,18 +42,13 @@ def load_backbone(
 
     images = keras.Input((None, None, 3), name="images")
     try:
-        features = network(layers.Resizing(*size, name="resizing")(images))
+        features = network(layers.Resizing(*size, name="resizing", dtype="float32")(images))
     except ValueError as error:
         raise ValueError(
             f"The backbone cannot take images of {size[0]} x {size[1]} pixels. Try a larger image "
             f"size ({_summary(error)})."
         ) from error
     return keras.Model(images, _pooled(features), name="backbone")
-
-
-def image_size_of(backbone: keras.Model) -> tuple[int, int]:
-    resizing = backbone.get_layer("resizing")
-    return resizing.height, resizing.width
 
 
 def _load(source: str) -> keras.Model:
@@ -83,13 +79,8 @@ def _vgg16(weights: str) -> keras.Model:
 
 
 def _hub_preset(preset: str) -> keras.Model:
-    try:
-        import keras_hub
-    except ImportError as error:
-        raise ImportError(
-            f"The backbone {preset!r} is not 'vgg16' or an .h5 or .keras file, so it is read as a "
-            "keras-hub preset. Install that extra in this project's folder: pip install '.[hub]'"
-        ) from error
+    purpose = f"The backbone {preset!r} is not 'vgg16' or an .h5 or .keras file. As a preset, it"
+    keras_hub = import_extra("keras_hub", "hub", purpose)
     try:
         converter = keras_hub.layers.ImageConverter.from_preset(preset)
         network = keras_hub.models.Backbone.from_preset(preset)

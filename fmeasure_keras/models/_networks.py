@@ -1,5 +1,7 @@
 """The networks that a comparison trains."""
 
+from collections.abc import Sequence
+
 import keras
 import numpy as np
 from keras import layers
@@ -12,28 +14,72 @@ HEADS = ("br", "gfm_mr", "gfm_or")
 
 def classifier(head: str, num_features: int, y: np.ndarray) -> tuple[keras.Model, keras.Loss]:
     """Return the top of the network of Decubber et al., sized for the labels `y`, and its loss."""
-    num_labels, max_cardinality = y.shape[1], max(int(y.sum(axis=1).max()), 1)
+    return _with_head(head, num_features, y, [layers.Dropout(0.2), layers.Dense(128, "relu")], head)
+
+
+def wide_classifier(head: str, num_features: int, y: np.ndarray) -> tuple[keras.Model, keras.Loss]:
+    hidden = [layers.Dropout(0.2), layers.Dense(256, "relu"), layers.Dropout(0.4)]
+    return _with_head(head, num_features, y, hidden, None)
+
+
+def linear(kernel: np.ndarray, bias: np.ndarray) -> keras.Model:
+    output = layers.Dense(len(bias), "sigmoid", dtype="float32")
+    model = keras.Sequential([keras.Input((len(kernel),)), output])
+    model.set_weights([kernel, bias])
+    return model
+
+
+def radial_basis(centres: np.ndarray, gamma: float) -> keras.Model:
+    """Return a model that gives exp(-gamma |x - c|²) for each centre c."""
+    inputs = keras.Input(centres.shape[1:])
+    squares = keras.ops.sum(inputs * inputs, axis=1, keepdims=True)
+    bumps = layers.Dense(len(centres), "exponential", dtype="float32")
+    model = keras.Model(inputs, bumps(keras.ops.concatenate([inputs, squares], axis=1)))
+    kernel = np.vstack([2 * centres.T, -np.ones(len(centres))])
+    model.set_weights([gamma * kernel, -gamma * np.square(centres).sum(axis=1)])
+    return model
+
+
+def average(models: Sequence[keras.Model], weights: Sequence[float]) -> keras.Model:
+    """Return a model that gives the weighted sum of these models' outputs."""
+    inputs = keras.Input(models[0].inputs[0].shape[1:])
+    terms = [model(inputs) * weight for model, weight in zip(models, weights, strict=True)]
+    return keras.Model(inputs, sum(terms[1:], terms[0]))
+
+
+def max_cardinality(y: np.ndarray) -> int:
+    return max(int(y.sum(axis=1).max()), 1)
+
+
+def _with_head(
+    head: str, num_features: int, y: np.ndarray, hidden: list[keras.Layer], name: str | None
+) -> tuple[keras.Model, keras.Loss]:
     if head == "br":
-        output = layers.Dense(num_labels, "sigmoid", dtype="float32")
+        output = layers.Dense(y.shape[1], "sigmoid", dtype="float32")
         loss = keras.losses.BinaryCrossentropy()
     elif head == "gfm_mr":
-        output, loss = GFMMultinomial(num_labels, max_cardinality), GFMMultinomialLoss()
+        output, loss = GFMMultinomial(y.shape[1], max_cardinality(y)), GFMMultinomialLoss()
     else:
-        output, loss = GFMOrdinal(num_labels, max_cardinality), GFMOrdinalLoss()
-    stack = [keras.Input((num_features,)), layers.Dropout(0.2), layers.Dense(128, "relu"), output]
-    return keras.Sequential(stack, name=head), loss
+        output, loss = GFMOrdinal(y.shape[1], max_cardinality(y)), GFMOrdinalLoss()
+    return keras.Sequential([keras.Input((num_features,)), *hidden, output], name=name), loss
 
 
-def standardizer(x: np.ndarray) -> keras.Model:
-    """Return a model that standardises the columns of `x`, to stand where a backbone would."""
-    mean, variance = x.mean(axis=0, dtype="float64"), x.var(axis=0, dtype="float64")
+def standardizer(x: np.ndarray, name: str = "standardizer") -> keras.Model:
+    """Return a model that standardises the columns of `x`, to stand where a backbone would.
+
+    NaN is a missing value, and becomes the column's mean, or 0 in a column of 0 and 1.
+    """
+    known = np.ma.masked_invalid(x)
+    mean = known.mean(axis=0, dtype="float64").filled(0)
+    variance = known.var(axis=0, dtype="float64").filled(1)
     # Scaling a rare word's indicator to unit variance would let it drown the other features.
-    indicator = ((x == 0) | (x == 1)).all(axis=0)
+    indicator = ((x == 0) | (x == 1) | np.isnan(x)).all(axis=0)
     mean[indicator] = 0
-    variance[indicator | (np.ptp(x, axis=0) == 0)] = 1
+    variance[indicator | (known.ptp(axis=0).filled(0) == 0)] = 1
     features = keras.Input(x.shape[1:], name="features")
-    scaling = layers.Rescaling((variance**-0.5).tolist(), (-mean * variance**-0.5).tolist())
-    return keras.Model(features, scaling(features), name="standardizer")
+    scale = variance**-0.5
+    scaled = layers.Rescaling(scale.tolist(), (-mean * scale).tolist(), dtype="float32")(features)
+    return keras.Model(features, keras.ops.where(keras.ops.isnan(scaled), 0.0, scaled), name=name)
 
 
 def small_cnn(side: int) -> keras.Model:

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any, Self
 
 import keras
 
-from fmeasure_keras._arguments import check_label_count
+from fmeasure_keras._backend import plain_ops
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._decoders import Decoder, check_decoder
 from fmeasure_keras.models._networks import all_layers
@@ -20,7 +21,11 @@ _ID_LAYERS = (
 
 
 def with_decoder(
-    model: keras.Model, decoder: Decoder, *, label_names: Iterable[str] | None = None
+    model: keras.Model,
+    decoder: Decoder,
+    *,
+    label_names: Iterable[str] | None = None,
+    feature_names: Iterable[str] | None = None,
 ) -> keras.Model:
     """Return a model that predicts label sets: `decoder(model(inputs))`.
 
@@ -32,12 +37,13 @@ def with_decoder(
             Without a `keras.Input`, it is taken to read float32 in the shape that built it.
         decoder: A decoder layer.
         label_names: The m names, in the order of the output.
+        feature_names: For an input `(batch, d)`, the d names that `predict` matches columns by.
 
     Returns:
-        A `keras.Model` with the attributes `decoder` and `label_names`. Its output is a dict with
-        `"labels"`, `"marginals"` and, where the rule has one, `"expected_f"`.
+        A `keras.Model` with the attributes `decoder`, `label_names` and `feature_names`. Its output
+        is a dict with `"labels"`, `"marginals"` and, where the rule has one, `"expected_f"`.
     """
-    return Predictor(_graph_of(model), check_decoder(decoder), label_names)
+    return Predictor(_graph_of(model), check_decoder(decoder), label_names, feature_names)
 
 
 @register
@@ -49,6 +55,7 @@ class Predictor(keras.Model):
         model: keras.Model,
         decoder: Decoder,
         label_names: Iterable[str] | None,
+        feature_names: Iterable[str] | None,
         name: str = "predictor",
     ) -> None:
         outputs = decoder(model(model.input))
@@ -56,11 +63,26 @@ class Predictor(keras.Model):
         # Keras files weights under these attribute names, so they are part of the saved format.
         self.model = model
         self.decoder = decoder
-        self._label_names = _checked_names(label_names, outputs["labels"].shape[1])
+        self._label_names = _checked_names("label_names", label_names, outputs["labels"])
+        self._feature_names = _checked_names("feature_names", feature_names, model.input)
 
     @property
     def label_names(self) -> list[str] | None:
         return None if self._label_names is None else list(self._label_names)
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        return None if self._feature_names is None else list(self._feature_names)
+
+    def names_or_numbers(self) -> list[str]:
+        return self.label_names or [str(index) for index in range(self.output["labels"].shape[1])]
+
+    def export(
+        self, filepath: Any, format: str = "tf_saved_model", *args: Any, **kwargs: Any
+    ) -> None:
+        """Run Keras' own export. For formats without loops, GFM and LFP decode without pruning."""
+        with nullcontext() if format == "tf_saved_model" else plain_ops():
+            super().export(filepath, format, *args, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -68,13 +90,14 @@ class Predictor(keras.Model):
             "model": keras.saving.serialize_keras_object(self.model),
             "decoder": keras.saving.serialize_keras_object(self.decoder),
             "label_names": self.label_names,
+            "feature_names": self.feature_names,
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         model = keras.saving.deserialize_keras_object(config["model"])
         decoder = keras.saving.deserialize_keras_object(config["decoder"])
-        return cls(model, decoder, config["label_names"], config["name"])
+        return cls(model, decoder, config["label_names"], config["feature_names"], config["name"])
 
 
 def _graph_of(model: keras.Model) -> keras.Model:
@@ -106,15 +129,18 @@ def _graph_of(model: keras.Model) -> keras.Model:
     return keras.Model(inputs, outputs[0], name=model.name)
 
 
-def _checked_names(label_names: Iterable[str] | None, num_labels: int) -> list[str] | None:
-    if label_names is None:
+def _checked_names(argument: str, given: Iterable[str] | None, columns: Any) -> list[str] | None:
+    if given is None:
         return None
-    names = list(label_names)
-    if isinstance(label_names, str | set) or not all(isinstance(name, str) for name in names):
-        raise TypeError(
-            f"`label_names` must be a list of strings. Received: label_names={label_names!r}"
+    names = list(given)
+    shape: Any = getattr(columns, "shape", ())
+    if isinstance(given, str | set) or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"`{argument}` must be a list of strings. Received: {argument}={given!r}")
+    if tuple(shape[1:]) != (len(names),):
+        raise ValueError(
+            f"`{argument}` must have one name for each column, in order, but it has {len(names)} "
+            f"and the model has {shape[1] if len(shape) == 2 else 'no input of columns'}."
         )
-    check_label_count("label_names", len(names), "the model", num_labels)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"`label_names` must differ from each other. Repeated: {repeated}")
+        raise ValueError(f"`{argument}` must differ from each other. Repeated: {repeated}")
     return [str(name) for name in names]

@@ -3,8 +3,10 @@
 import keras
 from keras import ops
 
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, fused, sum_over_replicas
 from fmeasure_keras.ops import _values
+from fmeasure_keras.ops._knee import knee_height
+from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior
 
 # Weighted counts this close, relatively, differ by rounding alone.
 _TIE = 1e-6
@@ -46,18 +48,22 @@ def predicted(y_pred: Tensor, from_logits: bool) -> Tensor:
 
 
 def batch_counts(y_true: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    """Return the weighted hits, true positives and predicted positives of all entries, `(3,)`."""
+    """Return the global batch's weighted hits, true positives and predicted positives, `(3,)`."""
     counts = ops.stack([y_true * labels, y_true, labels]) * weights[..., None]
-    return ops.sum(ops.reshape(counts, (3, -1)), axis=1)
+    return sum_over_replicas(ops.sum(ops.reshape(counts, (3, -1)), axis=1))
 
 
-def precision_and_recall(counts: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the two from `batch_counts`. One that is undefined is 0."""
+@fused
+def statistics(
+    counts: Tensor, prior: UniformPrior | GaussianPrior
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return precision, recall and β_opt from `batch_counts`. An undefined ratio is 0."""
     hits, true_size, predicted_size = ops.unstack(counts)
     # β_opt jumps at p = r, so rounding must not choose the side.
     tied = ops.abs(true_size - predicted_size) <= _TIE * true_size
     predicted_size = ops.where(tied, true_size, predicted_size)
-    return ops.divide_no_nan(hits, predicted_size), ops.divide_no_nan(hits, true_size)
+    precision, recall = (ops.divide_no_nan(hits, size) for size in (predicted_size, true_size))
+    return precision, recall, knee_height(precision, recall, prior=prior)
 
 
 class _Ones(keras.losses.Loss):

@@ -18,13 +18,15 @@ from fmeasure_keras.ops._values import (
 AVERAGES = ("samples", "micro", "macro", "weighted", "binary", None)
 
 
-def size_weights(beta: float) -> tuple[float, float]:
+def size_weights(beta: float | Tensor) -> tuple[Tensor, Tensor]:
     """Return β² / (1 + β²) and 1 / (1 + β²), without overflow at any β."""
+    if ops.is_tensor(beta):
+        return 1 / (1 + 1 / (beta * beta)), 1 / (1 + beta * beta)
     norm = math.hypot(1, beta)
     return (beta / norm) ** 2, (1 / norm) ** 2
 
 
-def fbeta_ratio(hits: Tensor, true_size: Tensor, predicted_size: Tensor, beta: float) -> Tensor:
+def fbeta_ratio(hits: Tensor, true_size: Tensor, predicted_size: Tensor, beta: Tensor) -> Tensor:
     """Return (1 + β²) hits / (β² true_size + predicted_size), for tensors or NumPy arrays."""
     true_weight, predicted_weight = size_weights(beta)
     return hits / (true_weight * true_size + predicted_weight * predicted_size)
@@ -58,6 +60,27 @@ def fbeta_score(
     check_choice("average", average, AVERAGES)
     totals = fbeta_totals(y_true, y_pred, sample_weight, beta, average, zero_division)
     return fbeta_from_totals(totals, beta, average, zero_division)
+
+
+def resolve_auto(average: str | None, num_labels: int) -> str | None:
+    if average == "auto":
+        return "binary" if num_labels == 1 else "samples"
+    return average
+
+
+def objective(average: str, num_labels: int) -> str:
+    """Return the kind of F that a fitted rule is to maximise."""
+    check_choice("average", average, ("auto", "samples", "micro", "macro", "binary"))
+    if average == "binary" and num_labels > 1:
+        raise ValueError(
+            f"average='binary' is for one label, and there are {num_labels}. Use 'samples', "
+            "'micro' or 'macro'."
+        )
+    return str(resolve_auto(average, num_labels))
+
+
+def title_of(average: str, beta: float) -> str:
+    return f"{'Instance-wise' if average == 'samples' else average.capitalize()} F{beta:g}"
 
 
 def check_zero_division(zero_division: float) -> float:

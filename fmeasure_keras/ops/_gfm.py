@@ -7,7 +7,7 @@ from keras import ops
 
 from fmeasure_keras._arguments import check_beta
 from fmeasure_keras._backend import Tensor, has_values, kernel
-from fmeasure_keras.ops import _search, _values
+from fmeasure_keras.ops import _search, _sorting, _values
 from fmeasure_keras.ops._gfm_sizes import Gains, sort_every_column, sort_few_columns
 from fmeasure_keras.ops._shortlist import top_labels
 
@@ -64,7 +64,7 @@ def gfm(
             ops.logical_and(not_negative, are_marginals(marginals)), joint, "joint", rule
         )
     valid = ops.logical_and(valid, are_marginals(marginals))
-    return decode(joint, marginals, p_empty, valid, beta=beta, sizes=sizes, first_size=1)
+    return decode(joint, marginals, p_empty, valid, beta, sizes=sizes, first_size=1)
 
 
 @kernel
@@ -86,8 +86,8 @@ def decode(
     marginals: Tensor,
     p_empty: Tensor,
     valid: Tensor,
+    beta: Tensor,
     *,
-    beta: float,
     sizes: tuple[int, int],
     first_size: int,
 ) -> _search.Decision:
@@ -120,7 +120,7 @@ class _GFMRule:
     stride: int
     p_empty: Tensor  # (n,)
     gains: Gains
-    beta: float
+    beta: Tensor
     sizes: tuple[int, int]
 
     def cost(self, width: int) -> int:
@@ -150,6 +150,21 @@ class _GFMRule:
         return _search.Attempt(
             chosen, _values.nan_unless(not_negative, value), unproved, runner_up, remainder
         )
+
+    def solve_unpruned(self, marginals: Tensor) -> _search.Decision:
+        num_labels, last = marginals.shape[1], max(self.sizes[1], 1)
+        sizes = np.arange(1, last + 1, dtype="float32")
+        delta = ops.matmul(self.joint, ops.transpose(self.gains.at(sizes)))
+        delta = ops.transpose(
+            ops.reshape(delta, (-1, self.stride, last))[:, :num_labels], (0, 2, 1)
+        )
+        ranked = ops.top_k(delta, last)[0]
+        scores = ops.transpose(ops.sum(ranked * np.tri(last, dtype="float32"), axis=2))
+        size, value, _ = _search.choose_size(self.p_empty, scores, scores, self.sizes)
+        is_chosen = ops.cast(ops.equal(size[:, None], sizes), "float32")[:, :, None]
+        column, ranked = (ops.sum(x * is_chosen, axis=1) for x in (delta, ranked))
+        weakest = _sorting.entry_at(ops.transpose(ranked), size)
+        return _search.Decision(_sorting.mark_largest(column, size, weakest, axis=1), value)
 
 
 def _multi_hot(labels: Tensor, values: Tensor, num_labels: int) -> Tensor:

@@ -24,7 +24,7 @@ class Gains(NamedTuple):
     """What a hit adds to F, for each true size that the joint has a column for."""
 
     true_sizes: np.ndarray  # A size of 0 marks a column to ignore.
-    beta: float
+    beta: Tensor
 
     @property
     def counted(self) -> np.ndarray:

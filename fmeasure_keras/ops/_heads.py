@@ -10,7 +10,7 @@ import math
 from keras import ops
 
 from fmeasure_keras._backend import Shape, Tensor, has_values
-from fmeasure_keras.ops import _gfm, _values
+from fmeasure_keras.ops import _gfm, _sums, _values
 from fmeasure_keras.ops._search import Decision, allowed_sizes
 
 # Gradients divide by a probability, so this leaves float32 room for weights and loss scaling.
@@ -29,6 +29,8 @@ def count_labels(shape: Shape, name: str) -> int:
     """Return m, for the shape of marginals or of a head's output."""
     if is_head_shape(shape):
         return shape[1] - 1
+    if len(shape) == 1:
+        return 1
     if len(shape) == 2 and shape[1]:
         return shape[1]
     raise ValueError(
@@ -69,16 +71,14 @@ def marginals_of(output: Tensor, name: str) -> Tensor:
 def decode(
     output: Tensor,
     marginals: Tensor,
-    beta: float,
+    beta: Tensor,
     min_labels: int = 0,
     max_labels: int | None = None,
 ) -> Decision:
     """Run GFM on a head's output, given `marginals_of` it."""
     sizes = allowed_sizes(marginals.shape[1], min_labels, max_labels)
     valid = ops.logical_not(ops.isnan(marginals[:, 0]))
-    return _gfm.decode(
-        output, marginals, output[:, -1, 0], valid, beta=beta, sizes=sizes, first_size=0
-    )
+    return _gfm.decode(output, marginals, output[:, -1, 0], valid, beta, sizes=sizes, first_size=0)
 
 
 def row_softmax(logits: Tensor) -> Tensor:
@@ -107,9 +107,8 @@ def proportional_odds(
     # σ(a) - σ(b) cancels in float32, but it equals σ(a) σ(-b) (1 - exp(b - a)).
     at_most = ops.concatenate([ops.sigmoid(margins), one])
     at_least = ops.concatenate([one, ops.sigmoid(-margins)])
-    # 1 - exp(-gap) through tanh is exact for small gaps too, and unlike expm1 it can be exported.
-    half = ops.tanh(ops.relu(cut_points[1:] - cut_points[:-1]) / 2)
-    widths = ops.pad(2 * half / (1 + half), [(1, 1), (0, 0), (0, 0)], constant_values=1.0)
+    gaps = ops.relu(cut_points[1:] - cut_points[:-1])
+    widths = ops.pad(_sums.one_minus_exp(gaps), [(1, 1), (0, 0), (0, 0)], constant_values=1.0)
     sizes = at_most * at_least * widths
     # Crossed cut points give a size probability 0, and leave the others summing to more than 1.
     return with_presence(logits, sizes / ops.sum(sizes, axis=0) if may_cross else sizes)
@@ -120,6 +119,12 @@ def with_presence(logits: Tensor, sizes: Tensor) -> Tensor:
     logits = _bounded(logits)[None]
     output = ops.concatenate([ops.sigmoid(-logits), ops.sigmoid(logits) * sizes])
     return ops.transpose(output, (1, 2, 0))
+
+
+def true_classes(y_true: Tensor, max_cardinality: int) -> Tensor:
+    """Return y_i·|y| for each label, and then |y|: `(n, m + 1)`."""
+    size = ops.minimum(ops.sum(y_true, axis=1, keepdims=True), max_cardinality)
+    return ops.concatenate([y_true * size, size], axis=1)
 
 
 def cross_entropies(y_true: Tensor, output: Tensor) -> Tensor:
@@ -133,7 +138,7 @@ def truncated_cross_entropies(y_true: Tensor, output: Tensor) -> Tensor:
     T(z) is log z for z > 0, and log ε otherwise. Where z > 0 the two terms are one logarithm.
     """
     truth = _probability_of_truth(y_true, output)
-    truncated = ops.logical_and(truth <= 0, _classes(y_true, output) > 0)
+    truncated = ops.logical_and(truth <= 0, true_classes(y_true, output.shape[2] - 1) > 0)
     present = _gfm.joint_marginals(output, first_size=0)
     return -ops.where(truncated, _log(present) + math.log(_TRUNCATION), _log(truth))
 
@@ -147,14 +152,11 @@ def _bounded(
     return clipped + (logits - values)
 
 
-def _classes(y_true: Tensor, output: Tensor) -> Tensor:
-    size = ops.minimum(ops.sum(y_true, axis=1, keepdims=True), output.shape[2] - 1)
-    return ops.concatenate([y_true * size, size], axis=1)
-
-
 def _probability_of_truth(y_true: Tensor, output: Tensor) -> Tensor:
     # Invalid labels must still give an index in range.
-    classes = ops.clip(ops.cast(_classes(y_true, output), "int32"), 0, output.shape[2] - 1)
+    classes = ops.clip(
+        ops.cast(true_classes(y_true, output.shape[2] - 1), "int32"), 0, output.shape[2] - 1
+    )
     return ops.take_along_axis(output, classes[:, :, None], axis=2)[:, :, 0]
 
 

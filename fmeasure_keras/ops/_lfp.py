@@ -17,7 +17,7 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._arguments import check_beta
-from fmeasure_keras._backend import Tensor, kernel
+from fmeasure_keras._backend import Tensor, kernel, needs_plain_ops
 from fmeasure_keras.ops import _search, _sorting, _sums, _values
 from fmeasure_keras.ops._fbeta import size_weights
 from fmeasure_keras.ops._quadrature import reciprocal_rule
@@ -55,30 +55,34 @@ def lfp(
         )
     sizes = _search.allowed_sizes(marginals.shape[-1], min_labels, max_labels)
     valid = _values.check_probabilities(marginals, "marginals")
-    return _decode(marginals, valid, beta=beta, sizes=sizes)
+    return decode(marginals, valid, beta, sizes=sizes)
 
 
 class _Nodes(NamedTuple):
     """Constants of the integrand at each node t."""
 
-    weight: np.ndarray  # The quadrature weight times u
-    decay: np.ndarray  # b t
-    loss: np.ndarray  # 1 - u
+    weight: Tensor  # The quadrature weight times u
+    decay: Tensor  # b t
+    loss: Tensor  # 1 - u
 
 
-def _nodes(num_labels: int, beta: float) -> _Nodes:
-    t, weight = reciprocal_rule(num_labels)
+def _nodes(num_labels: int, beta: Tensor) -> _Nodes:
+    t, weight = map(_values.as_float32, reciprocal_rule(num_labels))
     a, b = size_weights(beta)
-    weight = weight * np.exp(-a * t)
     # Staying below 1 keeps each factor of G positive, even for p = 1, so it can be divided out.
-    loss = np.minimum(-np.expm1(-a * t), 1 - 2**-23)
-    return _Nodes(*(constants.astype("float32") for constants in (weight, b * t, loss)))
+    loss = ops.minimum(_sums.one_minus_exp(a * t), 1 - 2**-23)
+    return _Nodes(weight * ops.exp(-a * t), b * t, loss)
+
+
+def _powers(x: Tensor) -> Tensor:
+    return ops.stack([*itertools.accumulate([x] * _SERIES_TERMS, operator.mul)])
 
 
 @kernel
-def _decode(
-    marginals: Tensor, valid: Tensor, *, beta: float, sizes: tuple[int, int]
+def decode(
+    marginals: Tensor, valid: Tensor, beta: Tensor, *, sizes: tuple[int, int]
 ) -> _search.Decision:
+    """Run LFP on checked tensors."""
     rule = _LFPRule(_nodes(marginals.shape[-1], beta), beta, sizes)
     return _search.search(rule, ops.stop_gradient(marginals), valid)
 
@@ -88,30 +92,19 @@ class _LFPRule:
     """Scores the top k by the integral. A label's term, over its p, is larger for a larger p."""
 
     nodes: _Nodes
-    beta: float
+    beta: Tensor
     sizes: tuple[int, int]
 
     def cost(self, width: int) -> int:
-        return width * len(self.nodes.loss) // 4
+        return width * self.nodes.loss.shape[0] // 4
 
     def solve(self, marginals: Tensor, rows: Tensor, width: int) -> _search.Attempt:
         top, runner_up = top_marginals(marginals, width)
-        p, loss = ops.clip(top, 0.0, 1.0), self.nodes.loss[:, None]
-        factors = 1 - p[:, None] * loss
-        if width <= _MOST_FACTORS:
-            product, p_empty = ops.prod(factors, axis=0), ops.prod(1 - p, axis=0)
-        else:
-            # Multiplying factors near 1 directly would lose a rounding error to every label.
-            product, p_empty = (ops.exp(_sums.total(ops.log1p(-x))) for x in (p[:, None] * loss, p))
-        remainder = inexact = ops.zeros_like(runner_up)
+        others, remainder = None, ops.zeros_like(runner_up)
+        inexact, loss = remainder, self.nodes.loss[:, None]
         if width < marginals.shape[1]:
             others, remainder, inexact = self._product_of_others(marginals, runner_up, width)
-            product, p_empty = product * others[1:], p_empty * others[0]
-
-        last = max(min(width, self.sizes[1]), 1)
-        weights = product * self.nodes.weight[:, None]
-        sums = _sums.prefix_sums((p[:, None] / factors)[:last]) * weights
-        scores = ops.einsum("kt,ktb->kb", self._discounts(ops.arange(1, last + 1)), sums)
+        p_empty, scores, weights, sums = self._score(top, others)
 
         # Discounts fall with k, so those at an interval's low end hold for all of it.
         low, high = _search.intervals(width + 1, self.sizes[1])
@@ -124,6 +117,32 @@ class _LFPRule:
         unproved = ops.logical_or(unproved, inexact > _SERIES_ERROR)
         return _search.Attempt(labels, value, unproved, runner_up, remainder)
 
+    def solve_unpruned(self, marginals: Tensor) -> _search.Decision:
+        top = ops.transpose(ops.top_k(marginals, marginals.shape[1])[0])
+        p_empty, scores, _, _ = self._score(top, None)
+        size, value, _ = _search.choose_size(p_empty, scores, scores, self.sizes)
+        labels = _sorting.mark_largest(marginals, size, _sorting.entry_at(top, size), axis=1)
+        return _search.Decision(labels, value)
+
+    def _score(self, top: Tensor, others: Tensor | None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Return the scores of no label and of each top k, and the weights and sums behind them."""
+        p, loss = ops.clip(top, 0.0, 1.0), self.nodes.loss[:, None]
+        factors = 1 - p[:, None] * loss
+        # ONNX has no log1p.
+        if p.shape[0] <= _MOST_FACTORS or needs_plain_ops():
+            product, p_empty = ops.prod(factors, axis=0), ops.prod(1 - p, axis=0)
+        else:
+            # Multiplying factors near 1 directly would lose a rounding error to every label.
+            product, p_empty = (ops.exp(_sums.total(ops.log1p(-x))) for x in (p[:, None] * loss, p))
+        if others is not None:
+            product, p_empty = product * others[1:], p_empty * others[0]
+
+        last = max(min(p.shape[0], self.sizes[1]), 1)
+        weights = product * self.nodes.weight[:, None]
+        sums = _sums.prefix_sums((p[:, None] / factors)[:last]) * weights
+        scores = ops.einsum("kt,ktb->kb", self._discounts(ops.arange(1, last + 1)), sums)
+        return p_empty, scores, weights, sums
+
     def _product_of_others(
         self, marginals: Tensor, runner_up: Tensor, width: int
     ) -> tuple[Tensor, Tensor, Tensor]:
@@ -132,10 +151,12 @@ class _LFPRule:
         Those p are small, so log Π (1 - p x) = -Σ_n x^n Σ p^n / n needs only a few power sums,
         however many nodes there are. Also returns Σ p, and a bound on the terms left out.
         """
-        orders = np.arange(1, _SERIES_TERMS + 1, dtype="float32")
-        powers = ops.stack([*itertools.accumulate([runner_up] * _SERIES_TERMS, operator.mul)])
+        powers = _powers(runner_up)
         sums = ops.maximum(power_sums(marginals, runner_up, _SERIES_TERMS) - width * powers, powers)
-        coefficients = -(np.append(np.float32(1), self.nodes.loss)[:, None] ** orders) / orders
+        losses = ops.pad(self.nodes.loss, [(1, 0)], constant_values=1.0)
+        coefficients = ops.transpose(_powers(losses)) / -np.arange(
+            1, _SERIES_TERMS + 1, dtype="float32"
+        )
         error = sums[-1] * runner_up / ((_SERIES_TERMS + 1) * ops.relu(1 - runner_up))
         return ops.exp(ops.matmul(coefficients, sums)), sums[0], error
 

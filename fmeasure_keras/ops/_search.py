@@ -13,7 +13,7 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._arguments import check_size_limits
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, needs_plain_ops
 from fmeasure_keras.ops._blocks import update_rows
 from fmeasure_keras.ops._fbeta import size_weights
 from fmeasure_keras.ops._sorting import NETWORK_WIDTH
@@ -54,7 +54,7 @@ class Attempt(NamedTuple):
 class Rule(Protocol):
     """A way to find the best set within a shortlist."""
 
-    beta: float
+    beta: Tensor
     sizes: tuple[int, int]  # The smallest and largest set allowed
 
     def cost(self, width: int) -> int:
@@ -62,6 +62,9 @@ class Rule(Protocol):
 
     def solve(self, marginals: Tensor, rows: Tensor, width: int) -> Attempt:
         """Solve the rows with these marginals, `(b, m)`, and indices, `(b,)`."""
+
+    def solve_unpruned(self, marginals: Tensor) -> Decision:
+        """Solve all rows on all labels, in ops that LiteRT and ONNX have."""
 
 
 def allowed_sizes(num_labels: int, min_labels: int, max_labels: int | None) -> tuple[int, int]:
@@ -81,6 +84,14 @@ def search(rule: Rule, marginals: Tensor, valid: Tensor) -> Decision:
     marginals, valid = ops.reshape(marginals, (-1, num_labels)), ops.reshape(valid, (-1,))
     if marginals.shape[0] == 0:
         return Decision(ops.zeros(shape, "float32"), ops.zeros(shape[:-1], "float32"))
+    found = rule.solve_unpruned(marginals) if needs_plain_ops() else _widen(rule, marginals, valid)
+    expected_f = nan_unless(valid, found.expected_f)
+    labels = spoil_rows(ops.logical_not(ops.isnan(expected_f)), found.labels)
+    return Decision(ops.reshape(labels, shape), ops.reshape(expected_f, shape[:-1]))
+
+
+def _widen(rule: Rule, marginals: Tensor, valid: Tensor) -> Decision:
+    num_labels = marginals.shape[1]
 
     # Beside each row's result goes a guess at the width that it needs, or 0 once it is proved.
     def attempt(marginals: Tensor, rows: Tensor, width: int) -> tuple[Tensor, ...]:
@@ -103,10 +114,7 @@ def search(rule: Rule, marginals: Tensor, valid: Tensor) -> Decision:
         if width < num_labels:
             chosen = ops.logical_and(chosen, state[2] <= width)
         state = update_rows(retry, state, chosen, num_labels + rule.cost(width))
-
-    labels, expected_f = state[0], nan_unless(valid, state[1])
-    labels = spoil_rows(ops.logical_not(ops.isnan(expected_f)), labels)
-    return Decision(ops.reshape(labels, shape), ops.reshape(expected_f, shape[:-1]))
+    return Decision(*state[:2])
 
 
 def choose_size(
@@ -148,7 +156,7 @@ def _widths(smallest: int, num_labels: int) -> list[int]:
     return [width for width in widths if smallest <= width < num_labels] + [num_labels]
 
 
-def _width_needed(found: Attempt, width: int, beta: float) -> Tensor:
+def _width_needed(found: Attempt, width: int, beta: Tensor) -> Tensor:
     """Guess how many labels are worth a place, so that a flat row skips widths that cannot do."""
     # A label raises the expected F if its marginal is above about F / (1 + β²), and those
     # at half of that still spoil the proof.

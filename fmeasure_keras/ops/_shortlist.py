@@ -16,7 +16,7 @@ _MOST_LABELS_FOR_NETWORK = 256
 
 
 def top_marginals(marginals: Tensor, width: int) -> tuple[Tensor, Tensor]:
-    """Return the `width` largest of `(b, m)`, as `(width, b)`, and the next largest or 0, `(b,)`."""
+    """Return the largest of `(b, m)`, as `(width, b)`, and the next largest or 0, `(b,)`."""
     count = min(width + 1, marginals.shape[1])
     if _suits_network(marginals, count):
         top = _sorting.largest(ops.transpose(marginals), count)
@@ -40,7 +40,7 @@ def top_labels(marginals: Tensor, width: int) -> tuple[Tensor, Tensor]:
     # A network moves values only, so each index rides in the fraction of a whole number.
     slots = 2 ** math.ceil(math.log2(num_labels))
     scale = 2**23 // slots
-    fractions = np.arange(slots - 1, slots - 1 - num_labels, -1, "float32")[:, None] / slots
+    fractions = np.arange(slots - 1, slots - 1 - num_labels, -1, dtype="float32")[:, None] / slots
     keys = _sorting.largest(ops.ceil(ops.transpose(marginals) * scale) + fractions, count)
     whole = ops.floor(keys)
     labels = ops.cast(slots - 1 - (keys - whole)[:width] * slots, "int32")

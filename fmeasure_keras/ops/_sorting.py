@@ -10,6 +10,7 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Tensor
+from fmeasure_keras.ops._values import shortcut
 
 NETWORK_WIDTH = 8
 
@@ -58,7 +59,7 @@ def mark_largest(x: Tensor, counts: Tensor, smallest_kept: Tensor, axis: int) ->
         room = ops.sum(tied, axis, keepdims=True) - surplus
         return kept - tied * ops.cast(ops.cumsum(tied, axis) > room, "float32")
 
-    return ops.cond(ops.any(surplus > 0), break_ties, lambda: kept)
+    return shortcut(ops.all(surplus <= 0), kept, break_ties)
 
 
 def entry_at(ranked: Tensor, counts: Tensor) -> Tensor:

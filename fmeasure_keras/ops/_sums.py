@@ -1,4 +1,4 @@
-"""Long float32 sums along the first axis, taken in short runs so that rounding stays small."""
+"""Float32 sums that lose little to rounding. Long ones run along the first axis, in short runs."""
 
 import math
 
@@ -10,6 +10,12 @@ from fmeasure_keras._backend import Tensor
 _RUN = 32
 # Up to here, one run is both accurate and quicker than padding and reshaping.
 _SHORT = 128
+
+
+def one_minus_exp(x: Tensor) -> Tensor:
+    """Return 1 - exp(-x), accurately for small x too. Unlike expm1, tanh can be exported."""
+    half = ops.tanh(x / 2)
+    return 2 * half / (1 + half)
 
 
 def total(x: Tensor) -> Tensor:

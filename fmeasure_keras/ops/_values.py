@@ -5,13 +5,13 @@ returns which rows are valid, and the caller turns the other rows into NaN.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import keras
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Shape, Tensor, has_values
+from fmeasure_keras._backend import Shape, Tensor, has_values, needs_plain_ops
 
 # How far rounding may have pushed one probability, or a sum of half-precision ones, out of range.
 SLACK = 1e-6
@@ -92,7 +92,12 @@ def nan_unless(valid: Tensor, x: Tensor) -> Tensor:
 
 def spoil_rows(valid: Tensor, x: Tensor) -> Tensor:
     """Return `nan_unless(valid, x)`, without a pass over `x` if every row is valid."""
-    return ops.cond(ops.all(valid), lambda: x, lambda: nan_unless(valid, x))
+    return shortcut(ops.all(valid), x, lambda: nan_unless(valid, x))
+
+
+def shortcut(applies: Tensor, result: Tensor, compute: Callable[[], Tensor]) -> Tensor:
+    """Return `compute()`, which equals `result` if the shortcut applies."""
+    return compute() if needs_plain_ops() else ops.cond(applies, lambda: result, compute)
 
 
 def _in_range(x: Tensor) -> Tensor:

@@ -1,19 +1,23 @@
 """The main job: train, compare, select and save."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import keras
 
-from fmeasure_keras._arguments import check_beta, check_integer
+from fmeasure_keras._arguments import check_beta, check_choice, check_integer
 from fmeasure_keras._files import StrPath
+from fmeasure_keras._progress import stage, tell
 from fmeasure_keras._version import __version__
 from fmeasure_keras.data import _digits
+from fmeasure_keras.data._text import listing
 from fmeasure_keras.models import _networks, with_decoder
-from fmeasure_keras.study._methods import METHODS, describe_sets, evaluate, validate
-from fmeasure_keras.study._progress import stage
-from fmeasure_keras.study._results import choose_folder, write_results
-from fmeasure_keras.study._splits import Splits, digit_splits, file_splits
+from fmeasure_keras.study._methods import METHODS, describe_sets, score_methods
+from fmeasure_keras.study._placement import choose_placement
+from fmeasure_keras.study._recipes import RECIPES, Trained
+from fmeasure_keras.study._results import choose_folder, figures_of, write_results
+from fmeasure_keras.study._splits import Splits, load_splits
 from fmeasure_keras.study._training import Trainer
 
 _REPORT_FORMAT = 1
@@ -25,32 +29,46 @@ def compare(
     *,
     images: StrPath | None = None,
     test: StrPath | None = None,
+    read_options: Mapping[str, Any] | None = None,
+    skip_bad_images: bool = False,
     backbone: StrPath | keras.Model | None = None,
     image_size: int | None = None,
     fine_tune_epochs: int = 0,
     beta: float = 1.0,
+    recipe: str = "paper",
     seed: int = 0,
+    device: str = "auto",
+    mixed_precision: bool = False,
+    cache_dir: StrPath | None = None,
     out: StrPath | None = None,
     overwrite: bool = False,
     verbose: bool = True,
 ) -> dict[str, Any]:
-    """Train three heads, score seven methods by instance-wise F, and save the best on validation.
+    """Train three heads, score each method by instance-wise F, and save the best on validation.
 
     Test rows choose nothing. This calls `keras.utils.set_random_seed`.
 
     Args:
-        data: A label table, with `images`, or a Mulan ARFF file. `None` composes images of
-            handwritten digits, and trains a small CNN as their backbone.
-        images: The folder that holds a table's images, at any depth.
-        test: A file like `data` with the test rows. `None` holds out a fifth of `data`. A fifth of
-            the remaining rows is for validation.
+        data: Anything that `data.read_labels` reads, or a name such as `"tfds:voc/2007"`. `None`
+            composes images of handwritten digits, and trains a small CNN as their backbone.
+        images: The folder that holds the images, at any depth. Without it, the inputs are the
+            features in `data`, or a VOC folder's `JPEGImages`.
+        test: A file like `data` with the test rows. `None` takes VOC's or tfds's test split, or
+            else holds out a fifth of `data`.
+        read_options: Keyword arguments of `data.read_labels`, for both files.
+        skip_bad_images: Whether to leave out missing and corrupt images, instead of raising.
         backbone: As for `train_taggers`.
         image_size: As for `train_taggers`.
-        fine_tune_epochs: As for `train_taggers`.
+        fine_tune_epochs: As for `train_taggers`. Only for the paper's recipe.
         beta: How many times more recall matters than precision.
+        recipe: `"paper"` follows Decubber et al., and validates on a fifth of the training rows.
+            `"tuned"` averages several kinds of head over five folds, and validates out of fold.
         seed: Seeds the split and the training.
-        out: The folder for `report.json`, `model.keras` and `saved_model/`. `None` takes the first
-            free one of `fmeasure-run-1`, `fmeasure-run-2` and so on.
+        device: As for `train_taggers`.
+        mixed_precision: As for `train_taggers`.
+        cache_dir: As for `train_taggers`.
+        out: The folder for `report.json`, `model.keras`, `saved_model/` and `figures/`. `None`
+            takes the first free one of `fmeasure-run-1`, `fmeasure-run-2` and so on.
         overwrite: Whether an earlier run in `out` may be replaced.
         verbose: Whether to show progress on standard error.
 
@@ -58,42 +76,50 @@ def compare(
         The report, as written to `report.json`.
     """
     beta, seed = check_beta(beta), check_integer("seed", seed, 0)
-    folder = choose_folder(out, overwrite)
-    if data is None and (images is not None or test is not None):
-        raise ValueError("--images and --test need a data file to go with. Give it first.")
+    if check_choice("recipe", recipe, RECIPES) == "tuned" and fine_tune_epochs:
+        raise ValueError(
+            "The tuned recipe keeps the backbone frozen. Fine-tune with --recipe paper."
+        )
+    placement, folder = choose_placement(device, mixed_precision), choose_folder(out, overwrite)
     keras.utils.set_random_seed(seed)
-    splits = digit_splits(seed) if data is None else file_splits(data, images, test, seed)
+    splits = load_splits(data, images, test, seed, read_options, skip_bad_images, verbose)
+    if unseen := splits.unseen_labels:
+        tell(f"Test labels that training never saw, which count as misses: {listing(unseen, 10)}")
 
-    from_scratch = data is None and backbone is None
-    source = _networks.small_cnn(_digits.SIDE) if from_scratch else backbone
-    trainer = Trainer(
-        splits.train, splits.validation, source, image_size, fine_tune_epochs, verbose
-    )
-    if from_scratch:
-        trainer.fit_backbone(_DIGIT_EPOCHS)
-    # A bad test image should stop the run now, not after the training.
-    trainer.features(splits.test)
-    taggers = {head: trainer.fit(head) for head in _networks.HEADS}
-    on_validation = {head: trainer.predict(taggers[head], splits.validation) for head in taggers}
-    on_test = {head: trainer.predict(taggers[head], splits.test) for head in taggers}
-
-    decoders, methods = {}, {}
-    with stage("Scoring the methods", verbose):
-        for name, method in METHODS.items():
-            decoders[name], score = validate(
-                method, splits.validation.y, on_validation[method.head], beta
+    with placement.active():
+        from_scratch = data is None and backbone is None
+        source = _networks.small_cnn(_digits.SIDE) if from_scratch else backbone
+        trainer = Trainer(
+            splits.train,
+            splits.validation,
+            source,
+            image_size,
+            fine_tune_epochs,
+            placement,
+            cache_dir,
+            verbose,
+        )
+        if from_scratch:
+            trainer.fit_backbone(_DIGIT_EPOCHS)
+        trained = RECIPES[recipe](trainer, splits, seed, verbose)
+        with stage("Scoring the methods", verbose):
+            selected, decoders, methods = score_methods(
+                METHODS[recipe], trained, splits.test.y, beta, seed
             )
-            figures = evaluate(decoders[name], splits.test.y, on_test[method.head], beta)
-            methods[name] = {"description": method.description, "validation": score, **figures}
-    selected = max(methods, key=lambda name: methods[name]["validation"])
+        predictor = with_decoder(
+            trained.heads[METHODS[recipe][selected].head].model,
+            decoders[selected],
+            label_names=splits.label_names,
+            feature_names=splits.feature_names,
+        )
 
     report = {
         "format": _REPORT_FORMAT,
         "beta": beta,
         "selected": selected,
         "methods": methods,
-        "data": _describe_data(splits),
-        "training": {head: tagger.history for head, tagger in taggers.items()},
+        "data": _describe_data(splits, trained),
+        "training": {name: head.history for name, head in trained.heads.items()},
         "settings": {
             "data": _name(data),
             "images": _name(images),
@@ -101,24 +127,29 @@ def compare(
             "backbone": _name(source) or ("vgg16" if splits.train.are_images else None),
             "image_size": image_size and int(image_size),
             "fine_tune_epochs": int(fine_tune_epochs),
+            "recipe": recipe,
             "seed": seed,
+            "devices": list(placement.devices),
+            "dtype_policy": placement.policy,
             "out": str(folder),
         },
         "versions": {"fmeasure_keras": __version__, "keras": keras.__version__},
     }
-    model = taggers[METHODS[selected].head].model
-    predictor = with_decoder(model, decoders[selected], label_names=splits.label_names)
     with stage("Saving the selected model", verbose):
-        write_results(folder, predictor, report)
+        y_test = splits.test.y[:, : len(splits.label_names)]
+        figures = figures_of(report, y_test, trained.heads["br"].on_test, decoders["br_stack"])
+        write_results(folder, predictor, report, figures)
     return report
 
 
-def _describe_data(splits: Splits) -> dict[str, Any]:
-    parts = {"train": splits.train, "validation": splits.validation, "test": splits.test}
+def _describe_data(splits: Splits, trained: Trained) -> dict[str, Any]:
+    parts = {"train": trained.y_train, "validation": trained.y_validation, "test": splits.test.y}
     return {
-        **{name: {"rows": len(rows.y), **describe_sets(rows.y)} for name, rows in parts.items()},
+        **{name: {"rows": len(y), **describe_sets(y)} for name, y in parts.items()},
         "label_names": splits.label_names,
         "feature_names": splits.feature_names,
+        "unseen_labels": splits.unseen_labels,
+        "skipped_ids": splits.skipped_ids,
     }
 
 

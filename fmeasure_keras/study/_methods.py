@@ -1,14 +1,18 @@
-"""The seven methods of Decubber et al., and how they are scored."""
+"""The methods that a comparison scores."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from keras import ops
 
 from fmeasure_keras import thresholds
 from fmeasure_keras.layers import Decoder, GFMDecoder, LFPDecoder, ThresholdDecoder
 from fmeasure_keras.ops import fbeta_score
+from fmeasure_keras.selection import fewest_labels, fit_calibrated_lfp
+from fmeasure_keras.study._recipes import Trained
+from fmeasure_keras.thresholds._evidence import bootstrap, decode, decode_out_of_fold, interval
+from fmeasure_keras.thresholds._held_out import deal_folds
 
 _FOLDS = 5
 
@@ -22,47 +26,71 @@ class Method(NamedTuple):
     learns_from_labels: bool = False
 
 
-METHODS = {
+_PAPER = {
     "br": Method("threshold 0.5", "br", lambda *_, beta: ThresholdDecoder(0.5)),
     "br_avg": Method("average threshold", "br", thresholds.fit_average, True),
-    "br_glob": Method("global threshold", "br", thresholds.fit_global, True),
+    "br_glob": Method(
+        "global threshold", "br", partial(thresholds.fit_global, average="samples"), True
+    ),
     "br_stack": Method("stacked thresholds", "br", thresholds.fit_stacked, True),
     "lfp": Method("LFP", "br", lambda *_, beta: LFPDecoder(beta)),
     "gfm_mr": Method("GFM, softmax head", "gfm_mr", lambda *_, beta: GFMDecoder(beta)),
     "gfm_or": Method("GFM, ordinal head", "gfm_or", lambda *_, beta: GFMDecoder(beta)),
 }
+METHODS = {
+    "paper": _PAPER,
+    "tuned": {
+        **_PAPER,
+        "lfp_cal": Method("LFP, calibrated", "br", fit_calibrated_lfp, True),
+        "gfm_mix": Method(
+            "GFM, all heads",
+            "gfm_mix",
+            lambda y, _, beta: GFMDecoder(beta, min_labels=fewest_labels(y)),
+        ),
+    },
+}
+
+
+def score_methods(
+    methods: dict[str, Method], trained: Trained, y_test: np.ndarray, beta: float, seed: int
+) -> tuple[str, dict[str, Decoder], dict[str, dict[str, Any]]]:
+    """Return the name of the best method on validation rows, and each one's decoder and figures."""
+    decoders, labels = {}, {}
+    figures: dict[str, dict[str, Any]] = {}
+    for name, method in methods.items():
+        head = trained.heads[method.head]
+        decoders[name], score = validate(
+            method, trained.y_validation, head.on_validation, beta, seed
+        )
+        predicted = decode(decoders[name], head.on_test)
+        # Test rows may have labels that the model does not know.
+        labels[name] = np.pad(predicted, ((0, 0), (0, y_test.shape[1] - predicted.shape[1])))
+        figures[name] = {
+            "description": method.description,
+            "validation": score,
+            "test": float(fbeta_score(y_test, labels[name], beta=beta)),
+            **describe_sets(labels[name]),
+        }
+        if isinstance(decoders[name], ThresholdDecoder):
+            figures[name]["threshold"] = decoders[name].get_config()["threshold"]
+    resampled = bootstrap(y_test, labels, beta, "samples", seed)
+    for name, scores in resampled.items():
+        figures[name]["test_interval"] = list(interval(scores))
+        figures[name]["gain_interval"] = list(interval(scores - resampled["br"]))
+    return max(figures, key=lambda name: figures[name]["validation"]), decoders, figures
 
 
 def validate(
-    method: Method, y_true: np.ndarray, y_prob: np.ndarray, beta: float
+    method: Method, y_true: np.ndarray, y_prob: np.ndarray, beta: float, seed: int
 ) -> tuple[Decoder, float]:
-    """Return the method's decoder, fitted on validation rows, and its F on them.
-
-    A rule that learns from these labels is scored out of fold, or selection would favour it.
-    """
-    decoder = method.fit(y_true, y_prob, beta=beta)
-    labels = decode(decoder, y_prob)
+    """Return the method's decoder, fitted on validation rows, and its F on them."""
+    fit = partial(method.fit, beta=beta)
+    decoder = fit(y_true, y_prob)
     if method.learns_from_labels:
-        folds = np.arange(len(y_true)) % _FOLDS
-        for held in (folds == fold for fold in np.unique(folds)):
-            without = method.fit(y_true[~held], y_prob[~held], beta=beta)
-            labels[held] = decode(without, y_prob[held])
+        labels = decode_out_of_fold(fit, y_true, y_prob, deal_folds(y_true, _FOLDS, seed))
+    else:
+        labels = decode(decoder, y_prob)
     return decoder, float(fbeta_score(y_true, labels, beta=beta))
-
-
-def evaluate(
-    decoder: Decoder, y_true: np.ndarray, y_prob: np.ndarray, beta: float
-) -> dict[str, Any]:
-    """Return the report's figures for a decoder on test rows."""
-    labels = decode(decoder, y_prob)
-    figures = {"test": float(fbeta_score(y_true, labels, beta=beta)), **describe_sets(labels)}
-    if isinstance(decoder, ThresholdDecoder):
-        figures["threshold"] = decoder.get_config()["threshold"]
-    return figures
-
-
-def decode(decoder: Decoder, y_prob: np.ndarray) -> np.ndarray:
-    return np.array(ops.convert_to_numpy(decoder(y_prob)["labels"]))
 
 
 def describe_sets(labels: np.ndarray) -> dict[str, float]:

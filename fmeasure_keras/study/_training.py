@@ -9,11 +9,17 @@ import numpy as np
 
 from fmeasure_keras._arguments import check_choice, check_integer
 from fmeasure_keras._files import StrPath
-from fmeasure_keras.data._images import check_readable, image_batches
+from fmeasure_keras._progress import stage, tell
+from fmeasure_keras.data._image_files import are_readable
+from fmeasure_keras.data._images import image_batches
+from fmeasure_keras.data._text import listing
 from fmeasure_keras.models import _networks
-from fmeasure_keras.models._backbones import image_size_of, load_backbone
+from fmeasure_keras.models._backbones import load_backbone
+from fmeasure_keras.models._image_inputs import image_size_of
 from fmeasure_keras.ops._values import as_float32, check_labels
-from fmeasure_keras.study._progress import stage
+from fmeasure_keras.study._features import Extractor
+from fmeasure_keras.study._members import outputs_of
+from fmeasure_keras.study._placement import Placement, choose_placement
 from fmeasure_keras.study._splits import Rows
 
 _BATCH_SIZE = 32
@@ -32,6 +38,9 @@ def train_taggers(
     image_size: int | None = None,
     heads: Sequence[str] = _networks.HEADS,
     fine_tune_epochs: int = 0,
+    device: str = "auto",
+    mixed_precision: bool = False,
+    cache_dir: StrPath | None = None,
     verbose: bool = True,
 ) -> dict[str, keras.Model]:
     """Train the network of Decubber et al. with each head.
@@ -46,10 +55,16 @@ def train_taggers(
         y: Multi-hot labels, `(n, m)`.
         validation_data: `(x, y)` for early stopping.
         backbone: As for `models.load_backbone`; it is never changed. `None` means VGG16 for images.
-            Features need no backbone, and are standardised.
+            Features need no backbone, and are standardised, with NaN as a missing value.
         image_size: As for `models.load_backbone`.
         heads: Any of `"br"` (sigmoids), `"gfm_mr"` and `"gfm_or"`.
         fine_tune_epochs: The most epochs of fine-tuning. 0 leaves the backbone frozen.
+        device: `"auto"` for the first GPU if there is one, `"cpu"`, `"gpu"`, `"gpu:N"`, or `"all"`
+            to split each batch of images among all GPUs.
+        mixed_precision: Whether new hidden layers compute in float16, or on a CPU in bfloat16. A
+            backbone that is a Keras model or file keeps its own precision.
+        cache_dir: Where the frozen features of image files are kept. `None` means `fmeasure_keras`
+            in `XDG_CACHE_HOME` or `~/.cache`.
         verbose: Whether to show progress on standard error.
 
     Returns:
@@ -58,13 +73,17 @@ def train_taggers(
     heads = [heads] if isinstance(heads, str) else heads
     for head in heads:
         check_choice("heads", head, _networks.HEADS)
+    placement = choose_placement(device, mixed_precision)
     train, validation = _checked_rows(x, y), _checked_rows(*validation_data)
     both_images = train.are_images and validation.are_images
     same_inputs = both_images or train.x.shape[1:] == validation.x.shape[1:]
     if train.y.shape[1] != validation.y.shape[1] or not same_inputs:
         raise ValueError("`validation_data` must have the labels of `y`, and inputs like `x`.")
-    trainer = Trainer(train, validation, backbone, image_size, fine_tune_epochs, verbose)
-    return {head: trainer.fit(head).model for head in heads}
+    with placement.active():
+        trainer = Trainer(
+            train, validation, backbone, image_size, fine_tune_epochs, placement, cache_dir, verbose
+        )
+        return {head: trainer.fit(head).model for head in heads}
 
 
 @dataclass(frozen=True)
@@ -87,35 +106,28 @@ class Trainer:
         backbone: StrPath | keras.Model | None,
         image_size: int | None,
         fine_tune_epochs: int,
+        placement: Placement,
+        cache_dir: StrPath | None,
         verbose: bool,
     ) -> None:
         self._train, self._validation, self._verbose = train, validation, verbose
         self._fine_tune_epochs = check_integer("fine_tune_epochs", fine_tune_epochs, 0)
-        self._features: dict[Rows, Rows] = {}
+        self._placement = placement
         if train.are_images:
             source = "vgg16" if backbone is None else backbone
-            self._backbone = load_backbone(source, image_size=image_size)
-            if fine_tune_epochs:
+            self.backbone = load_backbone(source, image_size=image_size)
+            if fine_tune_epochs or len(placement.devices) > 1:
                 # If it cannot be copied, say so before the first stage.
-                _networks.trainable_copy(self._backbone)
+                _networks.trainable_copy(self.backbone)
         elif backbone is not None or image_size is not None or fine_tune_epochs:
             raise ValueError(
                 "A backbone, an image size and fine-tuning are for images, and these rows are "
                 "features. Leave those options out."
             )
         else:
-            self._backbone = _networks.standardizer(train.x)
-
-    def features(self, rows: Rows) -> Rows:
-        if rows not in self._features:
-            title = f"Computing the features of {len(rows.y):,} rows"
-            features = self._run(self._backbone, rows, title)
-            if not np.isfinite(features).all():
-                raise ValueError(
-                    "The features hold NaN or infinity. Check the inputs and backbone."
-                )
-            self._features[rows] = Rows(features, rows.y)
-        return self._features[rows]
+            self.backbone = _networks.standardizer(train.x)
+        self.features = Extractor(self.backbone, placement, cache_dir, verbose)
+        tell(f"Running on {placement}", verbose)
 
     def fit(self, head: str) -> Tagger:
         train, validation = self.features(self._train), self.features(self._validation)
@@ -123,29 +135,35 @@ class Trainer:
         # A step is so short that calling it from Python would cost more than running it.
         top.compile(keras.optimizers.Adam(_LEARNING_RATE), loss, steps_per_execution=32)
         frozen = self._fit(top, train, validation, _MAX_EPOCHS, f"Training {head}")
-        tagger = Tagger(_networks.chain(self._backbone, top), top, frozen)
+        tagger = Tagger(_networks.chain(self.backbone, top), top, frozen)
         if not self._fine_tune_epochs:
             return tagger
 
-        model = _networks.trainable_copy(tagger.model)
-        model.compile(keras.optimizers.Adam(_FINE_TUNING_RATE), loss)
-        title = f"Fine-tuning {head}"
-        tuned = self._fit(model, self._train, self._validation, self._fine_tune_epochs, title)
+        with self._placement.shared():
+            trainee = _networks.trainable_copy(tagger.model)
+            trainee.compile(keras.optimizers.Adam(_FINE_TUNING_RATE), loss)
+            title = f"Fine-tuning {head}"
+            tuned = self._fit(trainee, self._train, self._validation, self._fine_tune_epochs, title)
         kept = tuned["validation_loss"] < frozen["validation_loss"]
         history = {**frozen, "fine_tuning": {**tuned, "kept": kept}}
-        return Tagger(model, None, history) if kept else replace(tagger, history=history)
+        if not kept:
+            return replace(tagger, history=history)
+        # This copy is on one device, and has no optimizer.
+        return Tagger(_networks.trainable_copy(trainee), None, history)
 
     def fit_backbone(self, epochs: int) -> None:
         """Train a backbone that has no pretrained weights, under a sigmoid head that is dropped."""
-        top, loss = _networks.classifier("br", self._backbone.output.shape[1], self._train.y)
-        model = _networks.chain(self._backbone, top)
+        top, loss = _networks.classifier("br", self.backbone.output.shape[1], self._train.y)
+        model = _networks.chain(self.backbone, top)
         model.compile(keras.optimizers.Adam(3 * _LEARNING_RATE), loss)
         self._fit(model, self._train, self._validation, epochs, "Training the backbone")
 
     def predict(self, tagger: Tagger, rows: Rows) -> np.ndarray:
         if tagger.top is None:
-            return self._run(tagger.model, rows, f"Predicting with {tagger.model.name}")
-        return tagger.top.predict(self.features(rows).x, batch_size=1024, verbose=0)
+            batches = image_batches(rows.x, rows.y, image_size_of(self.backbone), _BATCH_SIZE)
+            with stage(f"Predicting with {tagger.model.name}", self._verbose) as reporter:
+                return tagger.model.predict(batches, callbacks=[reporter], verbose=0)
+        return outputs_of(tagger.top, self.features(rows).x)
 
     def _fit(
         self, model: keras.Model, train: Rows, validation: Rows, epochs: int, title: str
@@ -171,21 +189,12 @@ class Trainer:
             raise ValueError(f"{title} gave a loss of NaN. Check the scale of the inputs.")
         return {"epochs": len(losses), "validation_loss": losses[stopping.best_epoch]}
 
-    def _run(self, model: keras.Model, rows: Rows, title: str) -> np.ndarray:
-        if not rows.are_images:
-            return model.predict(rows.x, batch_size=1024, verbose=0)
-        try:
-            with stage(title, self._verbose) as reporter:
-                return model.predict(self._batches(rows), callbacks=[reporter], verbose=0)
-        except Exception:
-            # TensorFlow does not say which file it could not decode.
-            if rows.x.ndim == 1:
-                check_readable(rows.x.tolist())
-            raise
-
     def _batches(self, rows: Rows, shuffle: bool = False) -> Any:
-        size = image_size_of(self._backbone)
-        return image_batches(rows.x, rows.y, size, _BATCH_SIZE, shuffle=shuffle)
+        size, batch_size = image_size_of(self.backbone), self._placement.round_up(_BATCH_SIZE)
+        replicas = len(self._placement.devices)
+        return image_batches(
+            rows.x, rows.y, size, batch_size, shuffle=shuffle, multiple_of=replicas
+        )
 
 
 def _checked_rows(x: Any, y: Any) -> Rows:
@@ -203,4 +212,7 @@ def _checked_rows(x: Any, y: Any) -> Rows:
         )
     check_labels(as_float32(y), "y")
     dtype = str if are_paths else "float32" if x.ndim == 2 else x.dtype
-    return Rows(x.astype(dtype, copy=False), y.astype("int32"))
+    x = x.astype(dtype, copy=False)
+    if are_paths and len(unreadable := x[~are_readable(x)]):
+        raise ValueError(f"These images are missing or cannot be read: {listing(unreadable, 20)}.")
+    return Rows(x, y.astype("int32"))

@@ -1,4 +1,4 @@
-"""Callbacks for `model.fit`."""
+"""The callback that records the statistics of each batch."""
 
 import warnings
 from typing import Any
@@ -7,8 +7,6 @@ import keras
 
 from fmeasure_keras.losses import AdaptiveBetaBCE
 from fmeasure_keras.metrics import BatchStatistics
-
-__all__ = ["BatchPrecisionRecall"]
 
 
 class BatchPrecisionRecall(keras.callbacks.Callback):

@@ -1,4 +1,4 @@
-"""Figures of the β-adaptive loss. Each function returns a matplotlib figure, made by pyplot."""
+"""Figures of the β-adaptive loss."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -8,15 +8,14 @@ from keras import ops
 
 from fmeasure_keras.ops import _knee, optimal_beta
 from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior, check_prior
+from fmeasure_keras.plots._figure import new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["batch_history", "cdf_surfaces", "knee_curve", "optimal_beta_surfaces"]
-
 _Prior: TypeAlias = UniformPrior | GaussianPrior
 
-_PAPER_PRIORS = (
+_PAPER_PRIORS: Sequence[_Prior] = (
     UniformPrior(8),
     UniformPrior(16),
     *(GaussianPrior(rate, variance) for rate in (0.5, 2) for variance in (0.5, 2)),
@@ -62,7 +61,7 @@ def knee_curve(precision: float, recall: float, *, prior: _Prior = UniformPrior(
     heights, is_peak = (np.pad(ops.convert_to_numpy(x), 1) for x in curve)
     betas, diagonal = _knee.curve_betas(prior.beta_max), np.linspace(0, 1, len(heights))
 
-    figure = _figure(6, 4.2)
+    figure = new_figure(6, 4.2)
     axes = figure.add_subplot(xlabel="β", ylabel="Scaled to [0, 1]")
     flip = ", upside down" if recall < precision else ""
     axes.plot(betas, heights + diagonal, label=f"y: Pr(F ≤ F_β){flip}")
@@ -88,7 +87,7 @@ def batch_history(history: Mapping[str, Sequence[float]]) -> "Figure":
         raise ValueError("`history` is empty. Pass its callback to `model.fit` first.")
     epochs = np.unique(epoch)
 
-    figure = _figure(7, 6)
+    figure = new_figure(7, 6)
     for axes, (name, title) in zip(figure.subplots(3, sharex=True), titles.items(), strict=True):
         values = np.asarray(history[name])
         axes.plot(epoch + (batch + 0.5) / (batch.max() + 1), values, ".", ms=3, label="Batch")
@@ -100,18 +99,12 @@ def batch_history(history: Mapping[str, Sequence[float]]) -> "Figure":
     return figure
 
 
-def _figure(width: float, height: float) -> "Figure":
-    from matplotlib import pyplot
-
-    return pyplot.figure(figsize=(width, height), layout="constrained")
-
-
 def _surfaces(panels: list[tuple[str, Any]], quantity: str) -> "Figure":
     if not panels:
         raise ValueError("There is nothing to plot. Give at least one prior and one z.")
     rows = -(-len(panels) // _MOST_COLUMNS)
     columns = -(-len(panels) // rows)
-    figure = _figure(3.9 * columns, 3.5 * rows)
+    figure = new_figure(3.9 * columns, 3.5 * rows)
     for index, (title, values) in enumerate(panels, start=1):
         axes: Any = figure.add_subplot(rows, columns, index, projection="3d")
         axes.plot_surface(*_GRID, ops.convert_to_numpy(values), cmap="coolwarm")

@@ -1,0 +1,82 @@
+"""The callback that chooses a decision rule as training ends."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+import numpy as np
+
+from fmeasure_keras._arguments import check_beta
+from fmeasure_keras.models import with_decoder
+from fmeasure_keras.ops._fbeta import objective
+from fmeasure_keras.selection import Report, select_decoder
+
+
+class RefitDecoder(keras.callbacks.Callback):
+    """Runs `select_decoder` on validation data as training ends, and joins the result to the model.
+
+    If the weights change later, as when `EarlyStopping` restores its best ones after this callback
+    has run, the decoder is fitted again before it is handed out.
+
+    Args:
+        validation_data: `(x, y)`, or a finite dataset of such batches.
+        beta: How many times more recall matters than precision.
+        average: The objective, as for `thresholds.fit_global`.
+        label_names: As for `with_decoder`.
+
+    Attributes:
+        predictor: The model with its decoder, to `save` or export.
+        report: That of `select_decoder`.
+    """
+
+    def __init__(
+        self,
+        validation_data: Any,
+        *,
+        beta: float = 1.0,
+        average: str = "auto",
+        label_names: Iterable[str] | None = None,
+    ) -> None:
+        super().__init__()
+        objective(average, 1)
+        self._data, self._beta, self._average = validation_data, check_beta(beta), average
+        self._label_names = None if label_names is None else list(label_names)
+        self._fitted_for: bytes | None = None
+
+    @property
+    def predictor(self) -> keras.Model:
+        self._refit()
+        return self._predictor
+
+    @property
+    def report(self) -> Report:
+        self._refit()
+        return self._report
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._refit()
+
+    def _refit(self) -> None:
+        if self.model is None:
+            raise ValueError("There is no decoder yet. Pass this callback to `model.fit` first.")
+        digest = hashlib.sha256()
+        for weight in self.model.get_weights():
+            digest.update(weight.tobytes())
+        if digest.digest() == self._fitted_for:
+            return
+        y_true, y_prob = self._predict()
+        decoder, self._report = select_decoder(
+            y_true, y_prob, beta=self._beta, average=self._average
+        )
+        self._predictor = with_decoder(self.model, decoder, label_names=self._label_names)
+        self._fitted_for = digest.digest()
+
+    def _predict(self) -> tuple[Any, np.ndarray]:
+        if isinstance(self._data, tuple | list):
+            return self._data[1], self.model.predict(self._data[0], verbose=0)
+        # One pass keeps the labels with their rows, even if the dataset shuffles.
+        batches = getattr(self._data, "as_numpy_iterator", lambda: self._data)()
+        pairs = [(y, self.model.predict_on_batch(x)) for x, y, *_ in batches]
+        y_true, y_prob = map(np.concatenate, zip(*pairs, strict=True))
+        return y_true, y_prob

@@ -1,0 +1,93 @@
+"""What one cell of a table, or a column of them, can mean."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+Kind = Literal["empty", "flag", "number", "text"]
+
+_TRUE = ("true", "yes", "wahr", "ja", "vrai", "oui", "verdadero")
+_FALSE = ("false", "no", "falsch", "nein", "faux", "non", "falso")
+_WORDS = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0)
+# A letter may as well be a category, so it is a flag only in a column of one of these sets.
+_LETTERS = {"y": 1, "n": 0, "t": 1, "f": 0, "x": 1, "✓": 1}
+_LETTER_SETS = ({"y", "n"}, {"t", "f"}, {"y", ""}, {"n"}, {"x", ""}, {"✓", ""})
+_NUMERIC_FLAG = re.compile(r"(0|[+-]?1)(?:[.,]0+(?:e\+0+)?)?")
+_MISSING = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_NUMBER = re.compile(r"[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
+LARGEST = float(np.finfo("float32").max)
+
+
+def flag_of(cell: str, letters: bool = True) -> int | None:
+    """Return 1, 0 or -1 for a cell that spells one."""
+    cell = cell.lower()
+    if match := _NUMERIC_FLAG.fullmatch(cell):
+        return int(match[1])
+    return _WORDS.get(cell, _LETTERS.get(cell) if letters else None)
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def shows_decimal_comma(cell: str, delimiter: str) -> bool:
+    """Spreadsheets write semicolons because of decimal commas. Elsewhere, 1,234 shows nothing."""
+    return bool(_DECIMAL_COMMA.fullmatch(cell)) and (
+        delimiter == ";" or not _THOUSANDS.fullmatch(cell)
+    )
+
+
+def number_of(cell: str, decimal_comma: bool) -> float:
+    """Return a feature's value, which is NaN if it is missing."""
+    grouped = _THOUSANDS.fullmatch(cell)
+    if grouped and (grouped[1] == ",") != decimal_comma:
+        raise ValueError("may have a thousands separator or a decimal mark; write it as 1234.5")
+    try:
+        number = float(cell.replace(",", ".").replace("−", "-").replace("_", " "))
+    except ValueError:
+        if (flag := flag_of(cell)) is not None:
+            return flag
+        if is_missing(cell):
+            return math.nan
+        raise ValueError("is not a plain number, such as 1234.5") from None
+    if abs(number) > LARGEST:
+        raise ValueError("is not a finite number")
+    return number
+
+
+def kind_of(column: Sequence[str]) -> Kind:
+    """Say what most cells are, so that a few bad ones are errors and do not change the column."""
+    counts = Counter(column)
+    if len(counts) <= 4 and {cell.lower() for cell in counts} in _LETTER_SETS:
+        return "flag"
+    counts.pop("", None)
+    if not counts:
+        return "empty"
+    # A few hundred spellings are enough to tell.
+    counts = Counter(
+        {cell: count for cell, count in counts.most_common(500) if not is_missing(cell)}
+    )
+    others = [cell for cell in counts if flag_of(cell, letters=False) is None]
+    numbers = [cell for cell in others if is_number(cell.replace("−", "-"))]
+    total, not_flags = counts.total(), sum(counts[cell] for cell in others)
+    if total and 2 * not_flags <= total and len(numbers) < 3:
+        return "flag"
+    return "number" if 2 * (not_flags - sum(counts[cell] for cell in numbers)) < total else "text"
+
+
+def is_prose(column: Sequence[str]) -> bool:
+    sample = column[:500]
+    sentences = sum(
+        cell.count(" ") >= 2 and bool(re.search(r"[.?!](\s|$)", cell)) for cell in sample
+    )
+    return 3 * sentences > len(sample) and 2 * len(set(sample)) > len(sample)

@@ -1,0 +1,64 @@
+"""A table's feature columns, as numbers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fmeasure_keras.data._cells import Kind, number_of
+from fmeasure_keras.data._labels import Features, check_entries
+from fmeasure_keras.data._table import Table
+from fmeasure_keras.data._text import check_distinct, listing
+
+
+def name_features(table: Table, kinds: dict[int, Kind]) -> list[str]:
+    names = []
+    for column, kind in kinds.items():
+        heading = table.headings[column]
+        if kind == "text":
+            names += [f"{heading}={value}" for value in sorted(set(table.columns[column]) - {""})]
+        else:
+            names.append(heading)
+    check_distinct(names, "feature names", table.path)
+    return names
+
+
+def source_of(name: str, headings: Sequence[str] | dict[str, int]) -> tuple[str, str | None] | None:
+    """Return the heading behind a feature and, for `heading=value`, the value."""
+    if name in headings:
+        return name, None
+    cuts = (index for index, character in enumerate(name) if character == "=")
+    return next(((name[:cut], name[cut + 1 :]) for cut in cuts if name[:cut] in headings), None)
+
+
+def lacks_features(path: object, names: Sequence[str]) -> ValueError:
+    return ValueError(f"{path} lacks features that the model is trained on: {listing(names)}.")
+
+
+def read_features(table: Table, names: Sequence[str]) -> Features:
+    """Return these features, matched by name. A category that is new has none of its columns."""
+    position = {heading: index for index, heading in enumerate(table.headings)}
+    sources = {name: source for name in names if (source := source_of(name, position))}
+    if missing := [name for name in names if name not in sources]:
+        raise lacks_features(table.path, missing)
+    used = {heading for heading, _ in sources.values()}
+    check_distinct((h for h in table.headings if h in used), "headings", table.path)
+    check_entries(len(table.lines), len(names), "features", table.path)
+
+    x = np.empty((len(table.lines), len(names)), "float32")
+    for index, (heading, value) in enumerate(sources.values()):
+        column, cells = position[heading], table.columns[position[heading]]
+        if value is None:
+            x[:, index] = _numbers(table, column)
+        else:
+            x[:, index] = [cell == value if cell and cell != "?" else np.nan for cell in cells]
+    return Features(list(names), x)
+
+
+def _numbers(table: Table, column: int) -> list[float]:
+    numbers = {}
+    for cell in dict.fromkeys(table.columns[column]):
+        try:
+            numbers[cell] = number_of(cell, table.decimal_comma)
+        except ValueError as error:
+            raise table.bad_cell(column, cell, str(error)) from None
+    return [numbers[cell] for cell in table.columns[column]]

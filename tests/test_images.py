@@ -1,0 +1,199 @@
+"""Finding, decoding and streaming images, the cache of their features, and tfds."""
+
+import io
+import json
+import shutil
+import struct
+import zlib
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image, ImageOps
+
+import fmeasure_keras as fk
+from fmeasure_keras.data._decoding import image_decoder
+from fmeasure_keras.data._image_files import find_images
+from fmeasure_keras.study._features import Extractor
+from fmeasure_keras.study._placement import choose_placement
+from fmeasure_keras.study._splits import Rows
+
+from support import to_numpy, write_images, write_voc
+
+GRADIENT = np.dstack([*np.mgrid[0:240:10, 0:240:6], np.full((24, 40), 90)]).astype("uint8")
+
+
+def encode(mode, format, **options):
+    file = io.BytesIO()
+    Image.fromarray(GRADIENT).convert(mode).save(file, format, **options)
+    return file.getvalue()
+
+
+def assert_decoded_like_pillow(contents):
+    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(contents))).convert("RGB")
+    np.testing.assert_allclose(image_decoder(None)(contents), expected, atol=6)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["RGB JPEG", "L JPEG", "CMYK JPEG", "RGBA PNG", "LA PNG", "P PNG", "1 PNG", "RGB BMP", "P GIF"],
+)
+def test_colour_modes(kind):
+    assert_decoded_like_pillow(encode(*kind.split()))
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize("byte_order", "<>")
+def test_exif_rotation(format, byte_order):
+    for orientation in range(10):
+        exif = Image.Exif()
+        exif.endian = byte_order
+        exif.update({0x010F: "A camera", 0x0112: orientation})
+        assert_decoded_like_pillow(encode("RGB", format, exif=exif))
+
+
+def test_broken_exif_is_no_rotation():
+    contents = encode("RGB", "JPEG", exif=b"Exif\0\0II*\0\xff\xff\xff\xff")
+    assert image_decoder(None)(contents).shape == (24, 40, 3)
+
+
+def test_too_many_pixels_are_refused_before_decoding():
+    png = bytearray(encode("RGB", "PNG"))
+    png[16:24] = struct.pack(">II", 13000, 13000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="more than 150,000,000 pixels"):
+        image_decoder((4, 4))(bytes(png))
+
+
+def test_images_are_found_by_name_or_path(tmp_path):
+    for name in ["a/1.jpg", "b/1.png", "b/v1.2.JPG", ".checkpoints/v1.2.jpg", "e\u0301.png"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(encode("RGB", "PNG"))
+    (tmp_path / "a/loop").symlink_to(tmp_path)
+    ids = ["a\\1", "1.png", "v1.2", f"{tmp_path.name}/a/1.jpg", "é"]
+    found = [
+        Path(p).relative_to(tmp_path).as_posix()
+        for p in find_images(tmp_path, ids, False, False)[0]
+    ]
+    assert found == ["a/1.jpg", "b/1.png", "b/v1.2.JPG", "a/1.jpg", "e\u0301.png"]
+    with pytest.raises(ValueError, match="several images"):
+        find_images(tmp_path, ["1"], False, False)
+
+
+def test_bad_images_are_listed_together_or_skipped(rng, tmp_path, capsys):
+    pixels, y = write_images(tmp_path, rng, count=9, side=4)
+    labels, images = fk.data.read_labels(tmp_path / "labels.csv"), tmp_path / "images"
+    (images / "part0/000.png").unlink()
+    (images / "part1/001.png").write_bytes(encode("RGB", "JPEG")[:-60])
+    with pytest.raises(ValueError, match=r"file: '000'\.\n.*001\.png.*--skip-bad-images"):
+        fk.data.image_dataset(labels, images)
+    batches = fk.data.image_dataset(
+        labels, images, image_size=4, batch_size=4, skip_bad_images=True
+    )
+    assert "001.png" in capsys.readouterr().err
+    for actual, expected in zip(zip(*batches, strict=True), (pixels, y), strict=True):
+        np.testing.assert_array_equal(np.concatenate(actual), expected[2:])
+
+
+def test_the_cache_survives_an_interruption_and_is_never_stale(rng, tmp_path, monkeypatch, capsys):
+    pixels, y = write_images(tmp_path, rng, count=10, side=4)
+    paths = np.array(sorted(map(str, tmp_path.rglob("*.png")), key=lambda path: path[-7:]))
+
+    def check(scale, cached):
+        network = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Rescaling(scale)])
+        backbone, placement = fk.models.load_backbone(network), choose_placement("cpu", False)
+        features = Extractor(backbone, placement, tmp_path / "cache", True)(Rows(paths, y))
+        np.testing.assert_allclose(features.x, to_numpy(backbone(pixels)), rtol=1e-6)
+        printed = capsys.readouterr().err
+        assert f"{cached} of them cached" in printed if cached else "cached" not in printed
+
+    def run_once(self, *args, run=Extractor._run):
+        if args[3]:
+            raise KeyboardInterrupt
+        return run(self, *args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("fmeasure_keras.study._features._CHUNK", 4)
+        patch.setattr(Extractor, "_run", run_once)
+        with pytest.raises(KeyboardInterrupt):
+            check(1, 0)
+    check(1, cached=4)
+    pixels[0] = 255 - pixels[0]
+    Image.fromarray(pixels[0]).save(paths[0])
+    check(1, cached=9)
+    check(2, cached=0)
+
+
+@pytest.fixture
+def tfds(monkeypatch, tmp_path):
+    module = pytest.importorskip("tensorflow_datasets")
+    monkeypatch.setattr(module.core.utils.gcs_utils, "_is_gcs_disabled", True)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    monkeypatch.setattr(module.core.constants, "DATA_DIR", str(tmp_path / "tfds"))
+    return module
+
+
+def serve_archive(tfds, monkeypatch, folder):
+    """Stand in for the download: every URL is an archive of `folder`."""
+    archive = shutil.make_archive(folder.with_name("archive"), "tar", folder)
+
+    def extract(manager, urls):
+        return manager.extract(dict.fromkeys(urls, archive))
+
+    monkeypatch.setattr(tfds.download.DownloadManager, "download_and_extract", extract)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
+class TestTFDS:
+    @pytest.mark.parametrize(("year", "sizes"), [(2007, [30, 10, 5]), (2012, [24, 6, 10])])
+    def test_the_real_voc_builder(self, tfds, year, sizes, rng, tmp_path, monkeypatch):
+        marks = {
+            k: rng.integers(-1, 2, (n, 2)) for k, n in {"train": 30, "val": 10, "test": 5}.items()
+        }
+        write_voc(tmp_path / "voc", marks, year=year)
+        serve_archive(tfds, monkeypatch, tmp_path / "voc")
+        *pipelines, names = fk.data.load_tfds(f"voc/{year}", image_size=4, batch_size=64)
+        assert len(names) == 20
+        for (images, y), size in zip((next(iter(p)) for p in pipelines), sizes, strict=True):
+            assert images.shape == (size, 4, 4, 3)
+            pets = y.numpy()[:, [names.index("cat"), names.index("dog")]]
+            np.testing.assert_array_equal(images[:, 0, 0, :2] > 100, pets)
+        if year == 2007:
+            monkeypatch.setattr("fmeasure_keras.study._training._MAX_EPOCHS", 2)
+            backbone = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Rescaling(0.01)])
+            report = fk.compare(
+                "tfds:voc/2007", backbone=backbone, fine_tune_epochs=1, out=tmp_path
+            )
+            assert report["data"]["test"]["mean_labels"] == (marks["test"] > 0).sum() / 5
+
+    def test_the_real_coco_builder(self, tfds, tmp_path, monkeypatch):
+        root = tmp_path / "coco"
+        (root / "annotations").mkdir(parents=True)
+        for split in ("train2014", "val2014", "test2014", "test2015"):
+            (root / split).mkdir()
+            images = [
+                {"id": i, "file_name": f"{i}.jpg", "width": 40, "height": 24} for i in range(10)
+            ]
+            for image in images:
+                (root / split / image["file_name"]).write_bytes(encode("RGB", "JPEG"))
+            box = {"category_id": 3, "area": 1, "bbox": [0, 0, 1, 1], "iscrowd": 0}
+            content = {
+                "images": images,
+                "categories": [{"id": i, "name": f"thing{i}"} for i in range(80)],
+                "annotations": [{"id": i, "image_id": i // 2, **box} for i in range(8)],
+            }
+            kind = "image_info" if split.startswith("test") else "instances"
+            (root / f"annotations/{kind}_{split}.json").write_text(json.dumps(content))
+        serve_archive(tfds, monkeypatch, root)
+        train, validation, test, names = fk.data.load_tfds("coco/2014", image_size=4)
+        (_, first), (_, second), (_, y) = (next(iter(part)) for part in (train, validation, test))
+        assert (len(first), len(second), names[3]) == (8, 2, "thing3")
+        assert sorted(y.numpy()[:, 3]) == [0] * 6 + [1] * 4 == sorted(y.numpy().sum(axis=1))
+
+    def test_an_unknown_name(self, tfds):
+        with pytest.raises(ValueError, match="never run"):
+            fk.data.load_tfds("huggingface:anything")
+        with pytest.raises(OSError, match="could not be loaded"):
+            fk.data.load_tfds("no_such_set")

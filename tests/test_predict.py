@@ -1,0 +1,104 @@
+"""`fmeasure-keras predict`."""
+
+import csv
+import json
+
+import keras
+import numpy as np
+import pytest
+
+import fmeasure_keras as fk
+from fmeasure_keras.cli import main
+
+from support import to_numpy, write_images
+
+NAMES = ["=SUM(A1)", "é,\x1b", "NA"]
+
+
+def run(*arguments):
+    return main(["predict", *map(str, arguments), "--quiet"])
+
+
+@pytest.fixture
+def files(rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    _, y = write_images(tmp_path, rng, count=6, side=5)
+    stack = [keras.layers.GlobalAveragePooling2D(), keras.layers.Rescaling(1 / 255)]
+    model = keras.Sequential([keras.Input((4, 4, 3)), *stack])
+    fk.with_decoder(model, fk.layers.ThresholdDecoder(), label_names=NAMES).save("images.keras")
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
+    model.save("plain.keras")
+    fk.with_decoder(model, fk.layers.LFPDecoder(), feature_names=["p", "q"]).save("table.keras")
+    return {f"part{i % 2}/{i:03}.png": np.array(NAMES)[row].tolist() for i, row in enumerate(y)}
+
+
+def test_images_in_each_format(files, tmp_path, capsys):
+    assert run("images.keras", "images", "--out", "tags.jsonl") == 0
+    rows = map(json.loads, (tmp_path / "tags.jsonl").read_text("utf-8").splitlines())
+    assert {row["id"]: row["labels"] for row in rows} == files
+
+    assert run("images.keras", "images") == 0
+    printed = capsys.readouterr().out
+    rows = csv.DictReader(printed.splitlines())
+    assert {row["id"]: json.loads(row["labels"]) for row in rows} == files
+    assert "\x1b" not in printed
+
+    assert run("images.keras", "images", "--format", "kaggle") == 0
+    header, *rows = csv.reader(capsys.readouterr().out.splitlines())
+    assert (header, rows[0][0]) == (["image_name", "tags"], "000")
+    assert {tags[:5] for _, tags in rows if "SUM" in tags} == {"'=SUM"}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "arff"])
+def test_features_are_matched_by_name_a_block_at_a_time(suffix, files, rng, tmp_path, monkeypatch):
+    monkeypatch.setattr("fmeasure_keras.data._readers._BLOCK_ROWS", 3)
+    x = rng.random((7, 2)).astype("float32")
+    header = "q,other,id,p"
+    if suffix == "arff":
+        header = "".join(f"@attribute {a}\n" for a in ("q real", "z real", "id string", "p real"))
+        header += "@data"
+    lines = [header, *(f"{q},5,00{row},{p}" for row, (p, q) in enumerate(x))]
+    (tmp_path / f"new.{suffix}").write_text("\n".join(lines))
+    assert fk.predict("table.keras", f"new.{suffix}", out="tags.csv") == 7
+    labels, expected_f = to_numpy(fk.ops.lfp(x))
+    rows = list(csv.DictReader((tmp_path / "tags.csv").read_text().splitlines()))
+    assert [row["id"] for row in rows] == [f"00{row}" for row in range(7)]
+    assert [json.loads(row["labels"]) for row in rows] == [
+        [*map(str, y.nonzero()[0])] for y in labels
+    ]
+    np.testing.assert_allclose([float(row["expected_f"]) for row in rows], expected_f, atol=2e-6)
+
+
+def test_corrupt_images_can_be_skipped(files, tmp_path, capsys):
+    (tmp_path / "images/broken.jpg").write_text("no picture")
+    assert run("images.keras", "images") == 1
+    printed = capsys.readouterr()
+    assert (printed.out, "broken.jpg" in printed.err) == ("", True)
+    assert fk.predict("images.keras", "images", skip_bad_images=True) == 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("absent.keras images", "does not exist"),
+        ("labels.csv images", "not a whole .keras file"),
+        ("plain.keras new.csv", "no decoder"),
+        ("images.keras new.csv", "takes images"),
+        ("table.keras images", "needs a table"),
+        ("table.keras labels.csv", "lacks features that the model is trained on: 'p', 'q'"),
+        ("table.keras new.csv --out kept.csv", "--overwrite"),
+        ("table.keras new.csv --out new.csv --overwrite", "the input"),
+        ("table.keras new.csv --out kept.csv --overwrite", "line 3, column 'q': 'oops'"),
+        ("table.keras logits.csv", "no probabilities for '2'"),
+    ],
+)
+def test_an_error_is_one_line_and_loses_nothing(arguments, message, files, tmp_path, capsys):
+    (tmp_path / "new.csv").write_text("p,q\n0.1,0.2\n0.3,oops")
+    (tmp_path / "logits.csv").write_text("p,q\n0.1,0.2\n-3,2")
+    (tmp_path / "kept.csv").write_text("mine")
+    before = set(tmp_path.iterdir())
+    assert run(*arguments.split()) == 1
+    printed = capsys.readouterr()
+    assert (printed.out, printed.err.count("\n")) == ("", 1)
+    assert message in printed.err
+    assert (set(tmp_path.iterdir()), (tmp_path / "kept.csv").read_text()) == (before, "mine")

@@ -1,0 +1,145 @@
+"""Choosing a rule for a trained model, and the parts of the tuned recipe."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy import optimize, special, stats
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
+
+import fmeasure_keras as fk
+from fmeasure_keras.layers._heads import IndependentJoint
+from fmeasure_keras.study._linear import _ridge_logistic, fit_kernel, fit_linear
+from fmeasure_keras.study._members import Member, blend
+
+import oracles
+from support import head_output, to_numpy
+
+
+@pytest.mark.parametrize("average", ["samples", "micro", "macro", "binary"])
+def test_a_real_gain_is_found_and_holds_on_new_rows(average, rng):
+    logits = rng.normal(-2, 1.5, (4000, 1 if average == "binary" else 5))
+    y, p = rng.random(logits.shape) < special.expit(logits), special.expit(logits - 1.5)
+    decoder, report = fk.select_decoder(y[:1000], p[:1000], average=average)
+
+    def score(y, labels):
+        return f1_score(y, np.array(labels) > 0, average=average, zero_division=1)
+
+    assert report.has_gain
+    assert f"gains {100 * report.rules[report.selected].gain:.2f} points" in str(report)
+    assert ("lfp" in report.rules) == (average == "samples")
+    assert report.rules["half"].fbeta == pytest.approx(score(y[:1000], p[:1000] > 0.5))
+    new = score(y[1000:], decoder(p[1000:])["labels"])
+    assert new == pytest.approx(report.rules[report.selected].fbeta, abs=0.06)
+    assert new > score(y[1000:], p[1000:] > 0.5) + 0.03
+
+
+def test_no_gain_is_said_plainly(rng):
+    y = rng.random((100, 3)) < 0.4
+    decoder, report = fk.select_decoder(y, 0.1 + 0.8 * y)
+    assert (report.selected, report.has_gain, float(decoder.threshold)) == ("half", False, 0.5)
+    assert "No gain" in str(report)
+
+
+def test_the_interval_is_scipys_paired_bootstrap(rng):
+    output = head_output(rng, 500, 4, 2)
+    marginals = 1 - output[:, :-1, 0]
+    y = rng.random((500, 4)) < marginals
+    _, report = fk.select_decoder(y, output, beta=2)
+    gfm = fk.layers.GFMDecoder(2)(output)["labels"]
+    gains = oracles.f_measure(y, gfm, 2) - oracles.f_measure(y, marginals > 0.5, 2)
+    expected = stats.bootstrap([gains], np.mean, method="percentile").confidence_interval
+    np.testing.assert_allclose(report.rules["gfm"].interval, expected, atol=0.1 * np.ptp(expected))
+
+
+def test_too_few_positives_are_refused():
+    with pytest.raises(ValueError, match="Hold out more rows"):
+        fk.select_decoder(np.arange(50) < 2, np.linspace(0, 1, 50))
+
+
+@pytest.mark.parametrize("as_dataset", [False, True])
+def test_the_callback_fits_the_weights_that_early_stopping_restores(as_dataset, rng, tmp_path):
+    x = rng.normal(size=(400, 2)).astype("float32")
+    y = (x[:, 0] + rng.normal(size=400) > 1.5).astype("float32")
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, "sigmoid")])
+    model.compile(keras.optimizers.SGD(0.5), "binary_crossentropy")
+    held = (
+        tf.data.Dataset.from_tensor_slices((x, y)).shuffle(400).batch(200) if as_dataset else (x, y)
+    )
+    refit = fk.callbacks.RefitDecoder(held, label_names=["rare"])
+    with pytest.raises(ValueError, match="no decoder yet"):
+        _ = refit.predictor
+    # This keeps the worst epoch, which is the first.
+    worst = keras.callbacks.EarlyStopping("loss", mode="max", patience=9, restore_best_weights=True)
+    model.fit(x, y, epochs=4, callbacks=[refit, worst], verbose=0)
+    refit.predictor.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    expected = fk.thresholds.fit_global(y, model(x))
+    assert (refit.report.selected, loaded.label_names) == ("global", ["rare"])
+    assert float(loaded.decoder.threshold) == pytest.approx(float(expected.threshold))
+
+
+def test_calibration_repairs_lfp_after_focal_loss(real_data):
+    folder = real_data / "multilabel/enron"
+    train, test = (fk.data.read_labels(folder / f"enron-{part}.arff") for part in ("train", "test"))
+    order = np.random.default_rng(0).permutation(len(train.y))
+    held, kept = order[:250], order[250:]
+    model = keras.Sequential([keras.layers.Dense(128, "relu"), keras.layers.Dense(53, "sigmoid")])
+    model.compile("adam", keras.losses.BinaryFocalCrossentropy(), steps_per_execution=28)
+    model.fit(train.x[kept], train.y[kept], epochs=10, verbose=0)
+    calibration = fk.thresholds.fit_calibration(train.y[held], model(train.x[held]))
+    lfp, half = fk.layers.LFPDecoder(), fk.layers.ThresholdDecoder()
+    calibrated, *others = (
+        oracles.f_measure(test.y, decoder(model(test.x))["labels"], 1).mean()
+        for decoder in (fk.layers.CalibratedDecoder(calibration, lfp), lfp, half)
+    )
+    print(calibrated, others)
+    assert calibrated > max(others) + 0.01
+
+
+@pytest.mark.parametrize("largest", [1, 3, 7])
+def test_the_joint_of_independent_labels_equals_brute_force(largest, rng):
+    p = rng.random((20, 7)).astype("float32")
+    p[0], p[1], p[2] = 0, 1, 0.5
+    joint, p_empty = oracles.joint_of(oracles.independent(p))
+    expected = np.dstack([1 - p, joint[..., : largest - 1], joint[..., largest - 1 :].sum(-1)])
+    output = to_numpy(IndependentJoint(largest)(p))
+    np.testing.assert_allclose(output[:, :-1], expected, atol=2e-6)
+    np.testing.assert_allclose(output[:, -1, 0], p_empty, atol=2e-6)
+
+
+def test_a_blend_has_the_least_squared_error(rng):
+    truth = rng.random((200, 2)) < 0.5
+    outputs = [np.clip(truth + rng.normal(0, noise, truth.shape), 0, 1) for noise in (0.3, 0.5, 9)]
+    models = [keras.Sequential([keras.Input((2,)), keras.layers.Identity()]) for _ in outputs]
+    members = {
+        str(i): Member(models[i], p, {}) for i, p in enumerate(outputs)
+    }
+    expected = optimize.minimize(
+        lambda w: np.square(np.tensordot(w, outputs, 1) - truth).sum(),
+        np.ones(3) / 3,
+        bounds=[(0, 1)] * 3,
+        constraints=optimize.LinearConstraint(np.ones(3), 1, 1),
+    )
+    weights = [details["weight"] for details in blend(members, truth).details.values()]
+    np.testing.assert_allclose(weights, expected.x, atol=1e-3)
+
+
+def test_the_joint_solver_equals_scikit_learn(rng):
+    x = rng.normal(1, 1, (200, 5)).astype("float32")
+    y = (x[:, :2] + rng.normal(size=(200, 2)) > 1).astype("float32")
+    kernel, bias = _ridge_logistic(x, y, 0.1)
+    for label in range(2):
+        expected = LogisticRegression(C=0.1).fit(x, y[:, label])
+        np.testing.assert_allclose(kernel[:, label], expected.coef_[0], atol=0.01)
+        np.testing.assert_allclose(bias[label], expected.intercept_, atol=0.02)
+
+
+def test_the_kernel_member_learns_what_a_linear_one_cannot(rng):
+    x = rng.normal(size=(400, 2)).astype("float32")
+    y, folds = (x[:, :1] * x[:, 1:] > 0).astype("int32"), np.arange(200) % 5
+    kernel, linear = fit_kernel(x[:200], y[:200], folds), fit_linear("l2", x[:200], y[:200], folds)
+    assert np.mean((kernel.out_of_fold > 0.5) == y[:200]) > 0.9
+    assert np.mean((to_numpy(kernel.model(x[200:])) > 0.5) == y[200:]) > 0.9
+    assert np.mean((linear.out_of_fold > 0.5) == y[:200]) < 0.65
