@@ -1,6 +1,7 @@
 """The `fmeasure-keras` command."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -25,6 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(argv))
     # TensorFlow takes the tracing of three separate heads for needless retracing.
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # The locale's encoding may lack a label's letters.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         options.pop("run")(**options)
     except BrokenPipeError:

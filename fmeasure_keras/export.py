@@ -10,7 +10,7 @@ from fmeasure_keras._backend import Tensor
 from fmeasure_keras._files import StrPath, staged
 from fmeasure_keras.data._decoding import image_decoder
 from fmeasure_keras.models._image_inputs import image_size_of, in_channels_of, takes_images
-from fmeasure_keras.models._predictor import Predictor
+from fmeasure_keras.models._predictor import Predictor, names_or_numbers
 
 __all__ = ["export_saved_model"]
 
@@ -89,7 +89,7 @@ def _image_server(predictor: Predictor, serve: Any) -> Callable[[Tensor], dict[s
                 tf.map_fn(image_decoder(size), image_bytes, fn_output_signature=tf.float32)
             )
         chosen = outputs["labels"] > 0
-        names = tf.broadcast_to(tf.constant(predictor.names_or_numbers()), tf.shape(chosen))
+        names = tf.broadcast_to(tf.constant(names_or_numbers(predictor)), tf.shape(chosen))
         return {**outputs, "label_names": tf.ragged.boolean_mask(names, chosen).to_tensor("")}
 
     return serve_images

@@ -22,7 +22,7 @@ from fmeasure_keras.data._readers import feature_blocks
 from fmeasure_keras.data._text import quoted
 from fmeasure_keras.data._writers import WRITERS
 from fmeasure_keras.models._image_inputs import image_size_of, in_channels_of, takes_images
-from fmeasure_keras.models._predictor import Predictor
+from fmeasure_keras.models._predictor import Predictor, names_or_numbers
 
 __all__ = ["predict"]
 
@@ -72,7 +72,7 @@ def predict(
         if not overwrite:
             raise FileExistsError(f"{target} exists. Choose another --out, or pass --overwrite.")
     predictor = _load(model)
-    names = predictor.names_or_numbers()
+    names = names_or_numbers(predictor)
 
     total, count = None, 0
     with _output(target) as file:

@@ -7,6 +7,8 @@ import pytest
 import tensorflow as tf
 from hypothesis import settings
 
+from fmeasure_keras import _backend
+
 # Two logical devices stand in for two GPUs.
 os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
 tf.config.set_logical_device_configuration(
@@ -15,6 +17,11 @@ tf.config.set_logical_device_configuration(
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not _backend.list_gpus():
+        pytest.skip("there is no GPU")
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Inputs and ways of running that several test files share."""
 
+import inspect
 import os
 import subprocess
 import sys
@@ -8,11 +9,32 @@ import keras
 import numpy as np
 from PIL import Image
 
+import fmeasure_keras as fk
+
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 
 
 def to_numpy(structure):
     return keras.tree.map_structure(keras.ops.convert_to_numpy, structure)
+
+
+def assert_close(first, second):
+    keras.tree.map_structure(
+        lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-6, equal_nan=False),
+        *(keras.tree.map_structure(np.asarray, x) for x in (first, second)),
+    )
+
+
+def public_callables():
+    """Return every public function and class, by its name within the package."""
+    found = {}
+    for name in fk.__all__:
+        member = getattr(fk, name)
+        if inspect.ismodule(member):
+            found |= {f"{name}.{inner}": getattr(member, inner) for inner in member.__all__}
+        elif callable(member):
+            found[name] = member
+    return found
 
 
 def compiled(function, xla=False):
@@ -115,3 +137,13 @@ def write_voc(folder, splits, class_lists=True, year=2007):
             colour = (*(200 * (row > 0)).tolist(), 0)
             Image.new("RGB", (8, 6), colour).save(root / f"JPEGImages/{id_}.jpg")
     return root
+
+
+def parameters_of(function):
+    """Return the text of each public parameter, with "*" before those that are keyword-only."""
+    texts = []
+    for parameter in inspect.signature(function).parameters.values():
+        if not parameter.name.startswith("_"):
+            texts += ["*"] * (parameter.kind == parameter.KEYWORD_ONLY and "*" not in texts)
+            texts.append(str(parameter.replace(annotation=parameter.empty)))
+    return texts

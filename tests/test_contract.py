@@ -1,6 +1,7 @@
-"""What every public layer, loss and metric must do. A new one has to be added to the tables."""
+"""What every public layer, loss and metric must do. Each is listed in `instances.py`."""
 
 import json
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -8,46 +9,19 @@ import pytest
 
 import fmeasure_keras as fk
 
-from support import compiled, head_output, run_python, to_numpy
+from instances import (
+    BATCH_WISE,
+    CALIBRATIONS,
+    DECODERS,
+    EVERYTHING,
+    HEADS,
+    LAYERS,
+    LOSSES,
+    METRICS,
+    save_models,
+)
+from support import assert_close, compiled, head_output, run_python, to_numpy
 
-# Each entry builds an instance, with arguments that are not the defaults, for m labels and S sizes.
-HEADS = {
-    "GFMMultinomial": lambda m, s: fk.layers.GFMMultinomial(m, s, kernel_regularizer="l1"),
-    "GFMOrdinal": lambda m, s: fk.layers.GFMOrdinal(m, s, kernel_initializer="he_normal"),
-    "GFMOrdinal-free": lambda m, s: fk.layers.GFMOrdinal(m, s, cut_points="free"),
-}
-CALIBRATIONS = {
-    "Calibration": lambda m, s: fk.layers.Calibration(*np.linspace(0.5, 1.5, 3 * m).reshape(3, m))
-}
-DECODERS = {
-    "CalibratedDecoder": lambda m, s: fk.layers.CalibratedDecoder(
-        CALIBRATIONS["Calibration"](m, s), fk.layers.LFPDecoder(2)
-    ),
-    "GFMDecoder": lambda m, s: fk.layers.GFMDecoder(2, max_labels=3),
-    "LFPDecoder": lambda m, s: fk.layers.LFPDecoder(0.5, min_labels=1),
-    "ThresholdDecoder": lambda m, s: fk.layers.ThresholdDecoder(0.3),
-    "ThresholdDecoder-each": lambda m, s: fk.layers.ThresholdDecoder(np.linspace(0.2, 0.8, m)),
-    "StackedThresholdDecoder": lambda m, s: fk.layers.StackedThresholdDecoder(
-        np.linspace(-0.1, 0.2, m), 0.4, np.full(m, 0.3)
-    ),
-}
-PRIOR = fk.ops.GaussianPrior(2, 0.5, beta_max=8)
-LOSSES = {
-    "AdaptiveBetaBCE": lambda m, s: fk.losses.AdaptiveBetaBCE(PRIOR, reduction="sum"),
-    "GFMMultinomialLoss": lambda m, s: fk.losses.GFMMultinomialLoss(label_weights=range(1, m + 1)),
-    "GFMOrdinalLoss": lambda m, s: fk.losses.GFMOrdinalLoss(reduction="sum"),
-}
-METRICS = {
-    "BatchStatistics": lambda m, s: fk.metrics.BatchStatistics(2, prior=PRIOR, name="own"),
-    "FBeta": lambda m, s: fk.metrics.FBeta(2, zero_division=0),
-    "FBeta-macro": lambda m, s: fk.metrics.FBeta(
-        0.5, "macro", DECODERS["StackedThresholdDecoder"](m, s), name="macro"
-    ),
-}
-# These take marginals, and depend on the batch by design.
-BATCH_WISE = {"AdaptiveBetaBCE", "BatchStatistics"}
-LAYERS = HEADS | DECODERS | CALIBRATIONS
-EVERYTHING = LAYERS | LOSSES | METRICS
 # (n, m, S): ordinary, m = 1, S = 1, n = m, and enough labels to prune.
 SHAPES = [(7, 5, 3), (3, 1, 1), (3, 4, 1), (4, 4, 3), (5, 20, 4)]
 each_shape = pytest.mark.parametrize(("n", "m", "s"), SHAPES)
@@ -74,14 +48,6 @@ def as_function(instance, example):
     return lambda *args: instance.stateless_result(instance.stateless_update_state(blank, *args))
 
 
-def assert_close(first, second):
-    keras.tree.map_structure(
-        lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-6, equal_nan=False),
-        to_numpy(first),
-        to_numpy(second),
-    )
-
-
 def test_the_tables_cover_every_public_class():
     public = {*fk.layers.__all__, *fk.losses.__all__, *fk.metrics.__all__} - {"Decoder"}
     assert public == {name.partition("-")[0] for name in EVERYTHING}
@@ -100,46 +66,13 @@ def test_config_round_trip(name, rng):
     assert_close(copy(*args), expected)
 
 
-def test_keras_files_load_in_a_fresh_process(rng, tmp_path):
-    x, y = rng.normal(size=(9, 6)).astype("float32"), (rng.random((9, 5)) < 0.4).astype("int32")
-    np.savez(tmp_path / "data.npz", x=x, y=y)
-    expected = {}
-    for name in EVERYTHING:
-        head = HEADS.get(name, HEADS["GFMOrdinal"])(5, 3)
-        if name in BATCH_WISE:
-            head = keras.layers.Dense(5, "sigmoid")
-        model = keras.Sequential([keras.Input((6,)), head])
-        if name in CALIBRATIONS:
-            model.add(CALIBRATIONS[name](5, 3))
-            model = fk.with_decoder(model, fk.layers.ThresholdDecoder())
-            expected[name] = model.predict(x, verbose=0)
-        elif name in DECODERS:
-            model = fk.with_decoder(model, DECODERS[name](5, 3))
-            expected[name] = model.predict(x, verbose=0)
-        else:
-            loss = LOSSES.get(
-                "AdaptiveBetaBCE" if name in BATCH_WISE else name, LOSSES["GFMOrdinalLoss"]
-            )(5, 3)
-            model.compile("adam", loss, metrics=[METRICS[name](5, 3)] if name in METRICS else None)
-            model.fit(x, y, verbose=0)
-            expected[name] = model.evaluate(x, y, verbose=0, return_dict=True)
-        model.save(tmp_path / f"{name}.keras")
-    script = """
-import json, pathlib, warnings, keras, numpy as np, fmeasure_keras
-warnings.simplefilter("error", UserWarning)
-data, results = np.load("data.npz"), {}
-for path in pathlib.Path().glob("*.keras"):
-    model = keras.saving.load_model(path)
-    if model.compiled:
-        results[path.stem] = model.evaluate(data["x"], data["y"], verbose=0, return_dict=True)
-    else:
-        results[path.stem] = model.predict(data["x"], verbose=0)
-print(json.dumps(results, default=np.ndarray.tolist))
-"""
-    results = json.loads(run_python(script, cwd=tmp_path))
-    assert results.keys() == expected.keys()
-    for name, outputs in expected.items():
-        assert_close({key: np.array(value) for key, value in results[name].items()}, outputs)
+def test_keras_files_load_in_a_fresh_process_on_either_backend(tmp_path, monkeypatch):
+    expected = save_models(tmp_path)
+    script = "import json, instances; print(json.dumps(instances.load_and_run('.')))"
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    for backend in ("tensorflow", "jax"):
+        monkeypatch.setenv("KERAS_BACKEND", backend)
+        assert_close(json.loads(run_python(script, cwd=tmp_path)), expected)
 
 
 @each_shape

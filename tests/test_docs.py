@@ -7,40 +7,82 @@ from pathlib import Path
 import keras
 import pytest
 
-from fmeasure_keras.cli import main
+import fmeasure_keras as fk
+from fmeasure_keras import cli
 
-from support import write_arff, write_images
+from support import ON_TENSORFLOW, parameters_of, public_callables, write_arff, write_images
 
 ROOT = Path(__file__).parents[1]
-PAGES = {
-    page.name: page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-}
+PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
 
 
+COMMANDS = [
+    line
+    for page in sorted(PAGES)
+    for block in blocks(page, "sh")
+    for line in block.splitlines()
+    if line.startswith("fmeasure-keras")
+]
+
+
 @pytest.fixture
 def example_files(rng, tmp_path, monkeypatch):
     monkeypatch.setattr("fmeasure_keras.study._training._MAX_EPOCHS", 2)
+    monkeypatch.setattr("fmeasure_keras.study._mlp._MAX_EPOCHS", 1)
     monkeypatch.chdir(tmp_path)
     write_images(tmp_path, rng, side=4)
     keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Conv2D(2, 1)]).save("backbone.keras")
+    stack = [keras.Input((4, 4, 3)), keras.layers.Flatten(), keras.layers.Dense(3, "sigmoid")]
+    fk.with_decoder(keras.Sequential(stack), fk.layers.ThresholdDecoder()).save("tagger.keras")
     for part in ("train", "test"):
         write_arff(tmp_path / f"scene-{part}.arff", rng.random((30, 3)), rng.random((30, 2)) < 0.5)
 
 
-@pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))
+# The LiteRT and ONNX converters warn of their own deprecations.
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "page", sorted(page for page in PAGES if blocks(page, "python")), ids=lambda page: page.name
+)
 def test_python_examples(page, example_files):
-    exec(compile("\n".join(blocks(page, "python")), page, "exec"), {})
+    examples = [x for x in blocks(page, "python") if ON_TENSORFLOW or "litert" not in x]
+    exec(compile("\n".join(examples), page, "exec"), {})
 
 
-@pytest.mark.parametrize("line", blocks("compare.md", "sh")[0].splitlines())
+@pytest.mark.parametrize("line", COMMANDS)
 def test_command_examples(line, example_files):
-    assert main(shlex.split(line)[1:]) == 0
+    assert cli.main(shlex.split(line)[1:]) == 0
 
 
 def test_ci_runs_the_readme_test_command():
-    command = blocks("README.md", "sh")[0].splitlines()[1].partition("#")[0].strip()
+    command = blocks(ROOT / "README.md", "sh")[0].splitlines()[1].partition("#")[0].strip()
     assert command in (ROOT / ".ci/run").read_text()
+
+
+def test_the_api_page_has_every_name_and_parameter():
+    rows = dict(re.findall(r"^\| `([\w.]+)\((.*?)\)` \|", PAGES[ROOT / "docs/api.md"], re.M))
+    assert rows.keys() == public_callables().keys()
+    for name, function in public_callables().items():
+        # Priors are abbreviated.
+        texts = [re.sub(r"=.*Prior.*", "=", text) for text in parameters_of(function)]
+        pattern = ", ".join(re.escape(t) + ".*" * t.endswith("=") for t in texts if t != "**kwargs")
+        assert re.fullmatch(pattern, rows[name].replace('"', "'")), name
+
+
+def test_every_flag_is_in_the_manual():
+    commands = cli._parser()._subparsers._group_actions[0].choices.values()
+    flags = {flag for command in commands for flag in command._option_string_actions}
+    assert flags - set(re.findall(r"--[\w-]+", " ".join(PAGES.values()))) == {"-h", "--help"}
+
+
+def test_links_lead_somewhere():
+    for page, text in PAGES.items():
+        for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", text):
+            target = (page.parent / file).resolve() if file else page
+            assert target.exists(), (page, file)
+            headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.M)
+            anchors = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+            assert anchor in ["", *anchors], (page, anchor)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import fmeasure_keras as fk
 
-from support import ON_TENSORFLOW, serve_without_the_package, to_numpy
+from support import ON_TENSORFLOW, to_numpy
 
 NAMES = ["café", "=1+1", "NA", *map(str, range(17))]
 
@@ -47,10 +47,10 @@ def test_the_decision_travels_in_both_formats(rule, head_model, rng, tmp_path):
     assert loaded.label_names == NAMES
     assert loaded.decoder.get_config() == decoder.get_config()
     fk.export_saved_model(loaded, tmp_path / "saved")
-    served = serve_without_the_package(tmp_path / "saved", x, tmp_path)
-    assert served.pop("label_names").tolist() == NAMES
-    single = serve(tmp_path / "saved", tf.constant(x[:1]))
-    for outputs in (loaded.predict(x, batch_size=7, verbose=0), served, single):
+    names = tf.saved_model.load(tmp_path / "saved").label_names()["label_names"].numpy()
+    assert [name.decode() for name in names] == NAMES
+    served = serve(tmp_path / "saved", tf.constant(x))
+    for outputs in (loaded.predict(x, batch_size=7, verbose=0), served):
         assert outputs.keys() == expected.keys()
         for key, value in outputs.items():
             np.testing.assert_allclose(value, expected[key][: len(value)], atol=1e-5)

@@ -113,9 +113,7 @@ def test_a_blend_has_the_least_squared_error(rng):
     truth = rng.random((200, 2)) < 0.5
     outputs = [np.clip(truth + rng.normal(0, noise, truth.shape), 0, 1) for noise in (0.3, 0.5, 9)]
     models = [keras.Sequential([keras.Input((2,)), keras.layers.Identity()]) for _ in outputs]
-    members = {
-        str(i): Member(models[i], p, {}) for i, p in enumerate(outputs)
-    }
+    members = {str(i): Member(models[i], p, {}) for i, p in enumerate(outputs)}
     expected = optimize.minimize(
         lambda w: np.square(np.tensordot(w, outputs, 1) - truth).sum(),
         np.ones(3) / 3,

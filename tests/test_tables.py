@@ -123,6 +123,7 @@ def test_what_is_unambiguous_is_inferred(read, content):
     ("content", "message", "options"),
     [
         ("id,tags\na,cat|dog\nb,fish; chips", "--tag-separator", None),
+        ("id,tags\na,cat dog\nb,dog cat\nc,cat; dog", "with spaces", {"tag_separator": "space"}),
         ("id,label\na,cat dog\nb,bird\nc,", "one label or several", {"tag_separator": "space"}),
         (
             "id,p,q\na,cat dog,u\nb,dog,v\nc,cat,w",
@@ -176,6 +177,10 @@ def test_it_says_what_it_understood(read, capsys):
         assert fact in printed.err
     assert not printed.out
     assert "\x1b" not in printed.err
+
+
+def test_a_constant_remark_is_no_feature(read):
+    assert read("id,cat,remark\na,1,checked\nb,0,checked\nc,0,checked").feature_names == []
 
 
 def test_features_have_categories_and_missing_values(read):

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from fmeasure_keras._arguments import check_beta
-from fmeasure_keras.models import with_decoder
+from fmeasure_keras.models._predictor import with_decoder
 from fmeasure_keras.ops._fbeta import objective
 from fmeasure_keras.selection import Report, select_decoder
 

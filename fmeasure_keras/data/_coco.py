@@ -68,4 +68,4 @@ def _records(content: Any, key: str, fields: tuple[str, str], path: Path) -> lis
 
 
 def _text(value: Any) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()

@@ -53,7 +53,7 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
     features = {
         i: kind
         for i, kind in kinds.items()
-        if i != tags and (kind != "text" or _is_category(table.columns[i]))
+        if i != tags and (kind != "text" or _is_category(table.columns[i], fewest=2))
     }
     for column in flags:
         features.pop(column, None)
@@ -157,8 +157,8 @@ def _may_hold_data(table: Table, column: int, kind: Kind) -> bool:
     return kind != "empty" and not is_another_id and not _headings.names_a_split(heading)
 
 
-def _is_category(cells: Sequence[str]) -> bool:
-    return len(set(cells)) <= min(_MOST_CATEGORIES, len(cells) // 2)
+def _is_category(cells: Sequence[str], fewest: int = 1) -> bool:
+    return fewest <= len(set(cells)) <= min(_MOST_CATEGORIES, len(cells) // 2)
 
 
 def _has_fractions(table: Table, column: int) -> bool:

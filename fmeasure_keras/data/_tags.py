@@ -44,7 +44,9 @@ def _find_separator(table: Table, column: int, cells: list[str], ids_repeat: boo
         raise table.bad_cell(column, examples[marks[1]][0], problem)
     spaced = [cell for cell in cells if len(cell.split()) > 1]
     if marks:
-        if 10 * len(examples[marks[0]]) < len(spaced) and _share_words(spaced, cells):
+        marked = len(examples[marks[0]])
+        is_rare = len(spaced) > (2 if marked == 1 else 10 * marked)
+        if is_rare and _share_words([c for c in spaced if marks[0] not in c], cells):
             problem = f"has {marks[0]!r}, but other cells seem to list labels with spaces; {_ASK}"
             raise table.bad_cell(column, examples[marks[0]][0], problem)
         return marks[0]

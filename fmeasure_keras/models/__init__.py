@@ -1,6 +1,5 @@
-"""Whole models: image backbones, and a model joined to its decoder."""
+"""Image backbones."""
 
 from fmeasure_keras.models._backbones import load_backbone
-from fmeasure_keras.models._predictor import with_decoder
 
-__all__ = ["load_backbone", "with_decoder"]
+__all__ = ["load_backbone"]

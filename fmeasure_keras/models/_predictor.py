@@ -74,9 +74,6 @@ class Predictor(keras.Model):
     def feature_names(self) -> list[str] | None:
         return None if self._feature_names is None else list(self._feature_names)
 
-    def names_or_numbers(self) -> list[str]:
-        return self.label_names or [str(index) for index in range(self.output["labels"].shape[1])]
-
     def export(
         self, filepath: Any, format: str = "tf_saved_model", *args: Any, **kwargs: Any
     ) -> None:
@@ -98,6 +95,10 @@ class Predictor(keras.Model):
         model = keras.saving.deserialize_keras_object(config["model"])
         decoder = keras.saving.deserialize_keras_object(config["decoder"])
         return cls(model, decoder, config["label_names"], config["feature_names"], config["name"])
+
+
+def names_or_numbers(predictor: Predictor) -> list[str]:
+    return predictor.label_names or [*map(str, range(predictor.output["labels"].shape[1]))]
 
 
 def _graph_of(model: keras.Model) -> keras.Model:

@@ -1,4 +1,4 @@
-"""Training the three heads, and comparing the seven methods on them."""
+"""Training the three heads, and comparing the methods on them."""
 
 from fmeasure_keras.study._compare import compare
 from fmeasure_keras.study._training import train_taggers

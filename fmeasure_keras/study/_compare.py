@@ -12,7 +12,8 @@ from fmeasure_keras._progress import stage, tell
 from fmeasure_keras._version import __version__
 from fmeasure_keras.data import _digits
 from fmeasure_keras.data._text import listing
-from fmeasure_keras.models import _networks, with_decoder
+from fmeasure_keras.models import _networks
+from fmeasure_keras.models._predictor import with_decoder
 from fmeasure_keras.study._methods import METHODS, describe_sets, score_methods
 from fmeasure_keras.study._placement import choose_placement
 from fmeasure_keras.study._recipes import RECIPES, Trained

@@ -1,0 +1,96 @@
+"""An instance of every public layer, loss and metric, and a saved model with each."""
+
+import warnings
+from pathlib import Path
+
+import keras
+import numpy as np
+
+import fmeasure_keras as fk
+
+# Each entry builds an instance, with arguments that are not the defaults, for m labels and S sizes.
+HEADS = {
+    "GFMMultinomial": lambda m, s: fk.layers.GFMMultinomial(m, s, kernel_regularizer="l1"),
+    "GFMOrdinal": lambda m, s: fk.layers.GFMOrdinal(m, s, kernel_initializer="he_normal"),
+    "GFMOrdinal-free": lambda m, s: fk.layers.GFMOrdinal(m, s, cut_points="free"),
+}
+CALIBRATIONS = {
+    "Calibration": lambda m, s: fk.layers.Calibration(*np.linspace(0.5, 1.5, 3 * m).reshape(3, m))
+}
+DECODERS = {
+    "CalibratedDecoder": lambda m, s: fk.layers.CalibratedDecoder(
+        CALIBRATIONS["Calibration"](m, s), fk.layers.LFPDecoder(2)
+    ),
+    "GFMDecoder": lambda m, s: fk.layers.GFMDecoder(2, max_labels=3),
+    "LFPDecoder": lambda m, s: fk.layers.LFPDecoder(0.5, min_labels=1),
+    "ThresholdDecoder": lambda m, s: fk.layers.ThresholdDecoder(0.3),
+    "ThresholdDecoder-each": lambda m, s: fk.layers.ThresholdDecoder(np.linspace(0.2, 0.8, m)),
+    "StackedThresholdDecoder": lambda m, s: fk.layers.StackedThresholdDecoder(
+        np.linspace(-0.1, 0.2, m), 0.4, np.full(m, 0.3)
+    ),
+}
+PRIOR = fk.ops.GaussianPrior(2, 0.5, beta_max=8)
+LOSSES = {
+    "AdaptiveBetaBCE": lambda m, s: fk.losses.AdaptiveBetaBCE(PRIOR, reduction="sum"),
+    "GFMMultinomialLoss": lambda m, s: fk.losses.GFMMultinomialLoss(label_weights=range(1, m + 1)),
+    "GFMOrdinalLoss": lambda m, s: fk.losses.GFMOrdinalLoss(reduction="sum"),
+}
+METRICS = {
+    "BatchStatistics": lambda m, s: fk.metrics.BatchStatistics(
+        2, prior=fk.ops.UniformPrior(8), name="own"
+    ),
+    "FBeta": lambda m, s: fk.metrics.FBeta(2, zero_division=0),
+    "FBeta-macro": lambda m, s: fk.metrics.FBeta(
+        0.5, "macro", DECODERS["StackedThresholdDecoder"](m, s), name="macro"
+    ),
+}
+# These take marginals, and depend on the batch by design.
+BATCH_WISE = {"AdaptiveBetaBCE", "BatchStatistics"}
+LAYERS = HEADS | DECODERS | CALIBRATIONS
+EVERYTHING = LAYERS | LOSSES | METRICS
+
+X = np.sin(np.arange(54, dtype="float32") ** 2).reshape(9, 6) * 2
+Y = (X[:, :5] > 0.5).astype("int32")
+
+
+def model_with(name, m=5, s=3):
+    """Return a predictor around a decoder or calibration, or else a compiled model."""
+    head = HEADS.get(name, HEADS["GFMOrdinal"])(m, s)
+    model = keras.Sequential(
+        [keras.Input((6,)), keras.layers.Dense(m, "sigmoid") if name in BATCH_WISE else head]
+    )
+    if name in CALIBRATIONS:
+        model.add(CALIBRATIONS[name](m, s))
+        return fk.with_decoder(model, fk.layers.ThresholdDecoder())
+    if name in DECODERS:
+        names = {"label_names": map(str, range(m)), "feature_names": list("abcdef")}
+        return fk.with_decoder(model, DECODERS[name](m, s), **names)
+    loss = LOSSES.get("AdaptiveBetaBCE" if name in BATCH_WISE else name, LOSSES["GFMOrdinalLoss"])
+    model.compile("adam", loss(m, s), metrics=[METRICS[name](m, s)] if name in METRICS else None)
+    return model
+
+
+def run(model):
+    if model.compiled:
+        return model.evaluate(X, Y, verbose=0, return_dict=True)
+    return {key: value.tolist() for key, value in model.predict(X, verbose=0).items()}
+
+
+def save_models(folder):
+    """Save a `.keras` file for each instance, and return what each model gives."""
+    results = {}
+    for name in EVERYTHING:
+        model = model_with(name)
+        if model.compiled:
+            model.fit(X, Y, verbose=0)
+        model.save(folder / f"{name}.keras")
+        results[name] = run(model)
+    return results
+
+
+def load_and_run(folder):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        return {
+            path.stem: run(keras.saving.load_model(path)) for path in Path(folder).glob("*.keras")
+        }

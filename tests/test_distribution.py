@@ -1,0 +1,109 @@
+"""Several devices and machines give what one device gives."""
+
+import json
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import fmeasure_keras as fk
+from fmeasure_keras import _backend
+
+from support import ON_TENSORFLOW, write_images
+
+SETUPS = {
+    "adaptive": lambda: (keras.layers.Dense(20, "sigmoid"), fk.losses.AdaptiveBetaBCE()),
+    "multinomial": lambda: (fk.layers.GFMMultinomial(20, 4), fk.losses.GFMMultinomialLoss()),
+    "ordinal": lambda: (fk.layers.GFMOrdinal(20, 4), fk.losses.GFMOrdinalLoss()),
+}
+
+
+def two_devices():
+    if ON_TENSORFLOW:
+        return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope()
+    return keras.distribution.DataParallel(devices=["cpu:0", "cpu:1"]).scope()
+
+
+@pytest.mark.parametrize("setup", SETUPS)
+def test_two_devices_train_like_one(setup, rng):
+    x = rng.normal(size=(96, 20)).astype("float32")
+    y, weights = x + rng.normal(size=x.shape) > 1.5, rng.random(96).astype("float32")
+
+    def train(scope):
+        keras.utils.set_random_seed(0)
+        with scope:
+            head, loss = SETUPS[setup]()
+            model = keras.Sequential([keras.Input((20,)), head])
+            metrics, batches = [fk.metrics.FBeta(2)], fk.callbacks.BatchPrecisionRecall()
+            if setup == "adaptive":
+                metrics += [fk.metrics.FBeta(1, "macro", name="m"), fk.metrics.BatchStatistics()]
+            model.compile(keras.optimizers.SGD(0.3), loss, weighted_metrics=metrics)
+            callbacks = [batches] if setup == "adaptive" else []
+            options = {"epochs": 2, "shuffle": False, "verbose": 0}
+            logs = model.fit(x, y, sample_weight=weights, callbacks=callbacks, **options).history
+            # Under a TensorFlow strategy, Keras logs only the first replica's share of any loss.
+            del logs["loss"]
+            return [model.get_weights(), logs, batches.history]
+
+    keras.tree.map_structure(
+        lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-5, equal_nan=False),
+        train(two_devices()),
+        train(nullcontext()),
+    )
+
+
+@pytest.mark.skipif(not ON_TENSORFLOW, reason="a TensorFlow strategy")
+def test_two_processes_train_like_one():
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]
+        hosts = [f"127.0.0.1:{server.getsockname()[1]}" for server in sockets]
+    command = [sys.executable, Path(__file__).parents[1] / "docs/multi_worker.py"]
+    results = []
+    with ExitStack() as stack:
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        processes = [
+            stack.enter_context(subprocess.Popen([*command, *arguments], **pipes))
+            for arguments in ([], ["0", *hosts], ["1", *hosts])
+        ]
+        for process in processes:
+            stack.callback(process.kill)
+        for process in processes:
+            output, errors = process.communicate(timeout=240)
+            assert process.returncode == 0, errors
+            results.append(json.loads(output))
+    alone, *workers = results
+    for worker in workers:
+        for key in ("kernel", "fbeta", "batch_precision", "batch_recall", "batch_beta_opt"):
+            np.testing.assert_allclose(worker[key], alone[key], rtol=1e-3, atol=1e-5)
+
+
+def test_all_devices_train_a_tagger_like_one(few_epochs, rng, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(_backend, "list_gpus", lambda: ["cpu:0", "cpu:1"])
+    _, y = write_images(tmp_path, rng, count=101, side=4)
+    paths = sorted((tmp_path / "images").rglob("*.png"), key=lambda path: path.name)
+    stack = [keras.layers.Rescaling(1 / 64, -2), keras.layers.Conv2D(8, 3)]
+    backbone = keras.Sequential([keras.Input((4, 4, 3)), *stack])
+    x = np.array([keras.utils.img_to_array(keras.utils.load_img(path)) for path in paths])
+    outputs = {}
+    for device in ("all", "gpu:1"):
+        keras.utils.set_random_seed(0)
+        model = fk.train_taggers(
+            paths,
+            y,
+            validation_data=(paths[:33], y[:33]),
+            backbone=backbone,
+            heads=["gfm_or"],
+            fine_tune_epochs=1,
+            device=device,
+            cache_dir=tmp_path / device.replace(":", ""),
+        )["gfm_or"]
+        outputs[device] = model.predict(x, verbose=0)
+    assert "Running on cpu:0, cpu:1" in capsys.readouterr().err
+    # Dropout draws other masks on two devices, and fine-tuning moves slowly.
+    np.testing.assert_allclose(outputs["all"], outputs["gpu:1"], atol=0.01)

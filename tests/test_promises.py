@@ -1,0 +1,96 @@
+"""Programs and files from earlier releases keep working.
+
+`python tests/test_promises.py` adds new signatures and classes to `stored/`. It replaces no file.
+"""
+
+import json
+import re
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+
+import keras
+from matplotlib import pyplot
+
+import fmeasure_keras as fk
+from fmeasure_keras import cli
+from fmeasure_keras.layers._heads import IndependentJoint
+
+from instances import load_and_run, run, save_models
+from support import assert_close, parameters_of, public_callables
+
+STORED = Path(__file__).parent / "stored"
+SIGNATURES, RESULTS = STORED / "signatures.json", STORED / "results.json"
+
+
+def signatures():
+    """Return each public function's, class's and command's parameters, as text."""
+    found = {name: parameters_of(function) for name, function in public_callables().items()}
+    for name, command in cli._parser()._subparsers._group_actions[0].choices.items():
+        found[f"fmeasure-keras {name}"] = ["*", *command._option_string_actions]
+    return found
+
+
+def is_compatible(old, new):
+    """Whether positional parameters keep their places, and all keep their names and defaults."""
+    positional = old[: old.index("*")] if "*" in old else [x for x in old if x[0] != "*"]
+    are_optional = all("=" in added or added[0] in "*-" for added in {*new} - {*old})
+    return new[: len(positional)] == positional and {*old} <= {*new, "*"} and are_optional
+
+
+def test_public_signatures_only_grow():
+    stored, current = json.loads(SIGNATURES.read_text()), signatures()
+    assert stored.keys() == current.keys()
+    assert [name for name in stored if not is_compatible(stored[name], current[name])] == []
+
+
+def test_a_break_in_a_signature_is_noticed():
+    old = ["x", "y=1", "*", "z=2"]
+    assert is_compatible(old, ["x", "y=1", "w=0", "*", "v=None", "z=2"])
+    for new in ["y=1 x * z=2", "x y=1 * z=3", "x y=1", "x y=1 * v z=2", "x * y=1 z=2"]:
+        assert not is_compatible(old, new.split())
+
+
+def test_stored_models_give_what_they_gave():
+    assert_close(load_and_run(STORED), json.loads(RESULTS.read_text()))
+
+
+def test_every_registered_class_is_in_a_stored_model():
+    stored = set()
+    for path in STORED.glob("*.keras"):
+        with zipfile.ZipFile(path) as archive:
+            stored.update(re.findall(r"fmeasure_keras>\w+", archive.read("config.json").decode()))
+    registered = keras.saving.get_custom_objects()
+    assert stored == {name for name in registered if name.startswith("fmeasure_keras>")}
+
+
+def test_a_stored_report_can_be_plotted():
+    report = json.loads((STORED / "report.json").read_text())
+    figure = fk.plots.method_scores(report)
+    assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == [*report["methods"]]
+    pyplot.close(figure)
+
+
+def store():
+    with tempfile.TemporaryDirectory() as scratch:
+        results = save_models(Path(scratch))
+        stack = [keras.Input((6,)), keras.layers.Dense(5, "sigmoid"), IndependentJoint(3)]
+        predictor = fk.with_decoder(keras.Sequential(stack), fk.layers.GFMDecoder())
+        predictor.save(Path(scratch, "IndependentJoint.keras"))
+        results["IndependentJoint"] = run(predictor)
+        for path in Path(scratch).iterdir():
+            if not (STORED / path.name).exists():
+                shutil.copy(path, STORED)
+    for path, current in ((SIGNATURES, signatures()), (RESULTS, results)):
+        old = json.loads(path.read_text()) if path.exists() else {}
+        if path == SIGNATURES:
+            old = {
+                k: v for k, v in old.items() if k not in current or not is_compatible(v, current[k])
+            }
+        lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted((current | old).items()))
+        path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    store()

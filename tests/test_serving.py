@@ -1,0 +1,187 @@
+"""What was evaluated is what is served: by TensorFlow alone, LiteRT and ONNX Runtime."""
+
+import io
+import json
+import shutil
+import subprocess
+import sysconfig
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+import fmeasure_keras as fk
+
+from instances import DECODERS
+from support import ON_TENSORFLOW, run_python, to_numpy
+
+# Enough labels to prune.
+M = 40
+X = np.random.default_rng(0).normal(size=(300, 4)).astype("float32")
+each_decoder = pytest.mark.parametrize("name", DECODERS)
+# The converters warn of their own deprecations.
+converting = pytest.mark.filterwarnings("ignore")
+
+
+def predictor_with(name):
+    head = fk.layers.GFMOrdinal(M, 4, kernel_initializer=keras.initializers.RandomNormal(0, 1, 0))
+    model = keras.Sequential([keras.Input((4,), name="x"), head])
+    head.bias.assign(head.bias - 2)
+    return fk.with_decoder(model, DECODERS[name](M, 4))
+
+
+def assert_same(outputs, expected):
+    assert 0 < expected["labels"].mean() < 1
+    assert outputs.keys() == expected.keys()
+    for key, value in outputs.items():
+        np.testing.assert_allclose(value, expected[key], atol=1e-5, equal_nan=False)
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    folder, expected = tmp_path_factory.mktemp("exported"), {}
+    for name in DECODERS:
+        predictor = predictor_with(name)
+        fk.export_saved_model(predictor, folder / name)
+        expected[name] = to_numpy(predictor(X))
+    np.save(folder / "x.npy", X)
+    return folder, expected
+
+
+def test_every_decoder_is_served_without_the_package(exported):
+    folder, expected = exported
+    script = """
+import json, sys, numpy as np, tensorflow as tf
+x, results = np.load("x.npy"), {}
+for name in sys.argv[1:]:
+    serve = tf.saved_model.load(name).signatures["serving_default"]
+    results[name] = [serve(x=x[:rows]) for rows in (1, 7, 300)]
+assert "fmeasure_keras" not in sys.modules
+print(json.dumps(results, default=lambda tensor: tensor.numpy().tolist()))
+"""
+    results = json.loads(run_python(script, *DECODERS, cwd=folder))
+    for name in DECODERS:
+        for rows, outputs in zip((1, 7, 300), results[name], strict=True):
+            assert outputs.keys() == expected[name].keys()
+            for key, value in outputs.items():
+                np.testing.assert_allclose(value, expected[name][key][:rows], atol=1e-5)
+
+
+@each_decoder
+def test_saved_model_cli(name, exported, tmp_path):
+    folder, expected = exported
+    command = [shutil.which("saved_model_cli", path=sysconfig.get_path("scripts")), "run"]
+    command += ["--dir", name, "--tag_set", "serve", "--signature_def", "serving_default"]
+    command += ["--inputs", "x=x.npy", "--outdir", tmp_path]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert_same({path.stem: np.load(path) for path in tmp_path.iterdir()}, expected[name])
+
+
+def run_litert(path, x):
+    from ai_edge_litert.interpreter import Interpreter
+
+    runner = Interpreter(str(path)).get_signature_runner()
+    return runner(**dict.fromkeys(runner.get_input_details(), x))
+
+
+def run_onnx(path, x):
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(path)
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(None, {session.get_inputs()[0].name: x}), strict=True))
+
+
+RUNTIMES = {"litert": ("model.tflite", run_litert), "onnx": ("model.onnx", run_onnx)}
+each_format = pytest.mark.parametrize("format", RUNTIMES)
+on_tensorflow = pytest.mark.skipif(not ON_TENSORFLOW, reason="the converters read TensorFlow")
+
+
+@converting
+@on_tensorflow
+@each_format
+@each_decoder
+def test_other_runtimes_give_the_same_labels(name, format, tmp_path):
+    predictor, (file, run) = predictor_with(name), RUNTIMES[format]
+    expected = to_numpy(predictor(X))
+    predictor.export(str(tmp_path / file), format=format, verbose=False)
+    assert_same(run(tmp_path / file, X), expected)
+
+
+@converting
+@on_tensorflow
+@each_format
+def test_other_runtimes_take_a_tuned_ensemble(format, tmp_path):
+    from fmeasure_keras.layers._heads import IndependentJoint
+    from fmeasure_keras.models import _networks
+
+    x = np.where(X < -2, np.nan, X)
+    parts = [_networks.standardizer(x), _networks.radial_basis(X[:5], 0.3)]
+    parts += [keras.layers.Dense(6, "sigmoid"), IndependentJoint(3)]
+    model = keras.Sequential([keras.Input((4,)), *parts])
+    predictor, (file, run) = fk.with_decoder(model, fk.layers.GFMDecoder(0.5)), RUNTIMES[format]
+    expected = to_numpy(predictor(x))
+    predictor.export(str(tmp_path / file), format=format, verbose=False)
+    assert_same(run(tmp_path / file, x), expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "option", "before", "after"),
+    [
+        (fk.layers.GFMDecoder, "beta", 0.5, 3),
+        (fk.layers.LFPDecoder, "beta", 3, 0.5),
+        (fk.layers.ThresholdDecoder, "threshold", 0.5, 0.2),
+    ],
+)
+def test_a_changed_decoder_takes_effect(kind, option, before, after, tmp_path):
+    model = predictor_with("ThresholdDecoder").model
+    predictor = fk.with_decoder(model, kind(before))
+    old = predictor.predict(X, verbose=0)
+    setattr(predictor.decoder, option, after)
+    expected = to_numpy(kind(after)(model(X)))
+    assert (old["labels"] != expected["labels"]).any()
+    assert_same(predictor.predict(X, verbose=0), expected)
+    predictor.save(tmp_path / "model.keras")
+    assert_same(to_numpy(keras.saving.load_model(tmp_path / "model.keras")(X)), expected)
+    fk.export_saved_model(predictor, tmp_path / "saved")
+    assert_same(tf.saved_model.load(tmp_path / "saved").serve(X), expected)
+    with pytest.raises(ValueError, match=option):
+        setattr(predictor.decoder, option, -1)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        lambda: [keras.Input((12, 10, 3))],
+        lambda: [keras.Input((12, 10, 1))],
+        lambda: [keras.Input((None, None, 3)), keras.layers.Resizing(12, 10)],
+        lambda: [keras.Input((None, None, 3))],
+    ],
+    ids=["fixed size", "grey", "resizing", "any size"],
+)
+def test_encoded_images_of_mixed_sizes_are_served(first, rng, tmp_path):
+    names, images, files = ["café", "b", "c", "d"], [], []
+    for shape, format in [((9, 14), "PNG"), ((30, 21), "JPEG"), ((12, 10), "PNG")]:
+        pixels = rng.integers(0, 60, (*shape, 3)) + rng.integers(0, 190, 3)
+        Image.fromarray(pixels.astype("uint8")).save(file := io.BytesIO(), format)
+        files.append(file.getvalue())
+        images.append(np.array(Image.open(file), "float32"))
+    stack = [keras.layers.Rescaling(1 / 32, -4), keras.layers.Conv2D(4, 3, activation="sigmoid")]
+    model = keras.Sequential([*first(), *stack, keras.layers.GlobalAveragePooling2D()])
+    predictor = fk.with_decoder(model, fk.layers.LFPDecoder(0.3), label_names=names)
+    fk.export_saved_model(predictor, tmp_path / "saved")
+    serve = tf.saved_model.load(tmp_path / "saved").signatures["serve_images"]
+    outputs = {key: x.numpy() for key, x in serve(image_bytes=tf.constant(files)).items()}
+
+    for row, image in enumerate(images):
+        _, height, width, channels = model.input_shape
+        image = tf.image.resize(image, (height, width)) if height else image
+        image = np.array(tf.image.rgb_to_grayscale(image) if channels == 1 else image)
+        expected = {key: x[0] for key, x in to_numpy(predictor(image[None])).items()}
+        for key, value in expected.items():
+            np.testing.assert_allclose(outputs[key][row], value, atol=1e-3)
+        served = [name.decode() for name in outputs["label_names"][row] if name]
+        assert served == np.array(names)[expected["labels"] > 0].tolist()
