@@ -41,5 +41,5 @@ for batch in strategy.experimental_distribute_dataset(batches):
     step(batch)
 
 # Reading a metric sums over the workers, so each of them must do it.
-logs = {name: float(value) for name, value in model.get_metrics_result().items()}
-print(json.dumps({**logs, "kernel": model.get_weights()[0].tolist()}))
+logs = {"fbeta": metrics[0].result(), **metrics[1].result(), "kernel": model.get_weights()[0]}
+print(json.dumps({name: np.array(value).tolist() for name, value in logs.items()}))

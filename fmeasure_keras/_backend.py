@@ -135,6 +135,7 @@ def list_gpus() -> list[str]:
     return [f"gpu:{index}" for index in range(len(gpus))]
 
 
+# A second MirroredStrategy in one process would reuse the first one's collective keys, and fail.
 @functools.cache
 def _engine(devices: tuple[str, ...]) -> Any:
     if keras.backend.backend() == "jax":

@@ -135,8 +135,10 @@ class BatchStatistics(keras.metrics.Metric):
         self.beta = check_beta(beta)
         self.prior = check_prior(prior)
         self.from_logits = bool(from_logits)
-        self.latest = self.add_variable((len(self.STATISTICS),), "zeros", name="latest")
-        self.totals = self.add_variable((len(self.STATISTICS),), "zeros", name="totals")
+        shape = (len(self.STATISTICS),)
+        # Every replica holds the global batch's values, so these must not add up.
+        self.latest = self.add_variable(shape, "zeros", aggregation="mean", name="latest")
+        self.totals = self.add_variable(shape, "zeros", name="totals")
         self.batches = self.add_variable((), "zeros", name="batches")
 
     def update_state(

@@ -119,7 +119,7 @@ def test_mixed_precision(mixed_precision, rng):
     model = linear_model()
     model.compile("adam", AdaptiveBetaBCE(GAUSSIAN), metrics=[BatchStatistics(prior=GAUSSIAN)])
     f = to_numpy(model(x))
-    assert f.dtype == "float16"
+    assert f.dtype == keras.config.dtype_policy().compute_dtype
     logs = model.fit(x, y, 64, verbose=0).history
     assert logs["loss"][0] == pytest.approx(
         loss_and_gradient(y, f.astype(float), GAUSSIAN)[0], 1e-4

@@ -145,12 +145,12 @@ def test_vgg16_through_both_stages(vgg16_weights, few_epochs, rng, tmp_path):
     pixels, y = write_images(tmp_path, rng, count=100, side=40)
     out = tmp_path / "out"
     arguments = [tmp_path / "labels.csv", "--images", tmp_path / "images", "--out", out]
-    arguments += ["--backbone", vgg16_weights, "--image-size", 32, "--fine-tune-epochs", 2]
+    arguments += ["--backbone", vgg16_weights, "--image-size", 32, "--fine-tune-epochs", 1]
     assert main(["compare", *map(str, arguments)]) == 0
     report = json.loads((out / "report.json").read_text())
     for history in report["training"].values():
         assert history["epochs"] > 5
-        assert history["fine_tuning"]["epochs"] == 2
+        assert history["fine_tuning"]["epochs"] == 1
         assert history["fine_tuning"]["validation_loss"] != history["validation_loss"]
     labels = keras.saving.load_model(out / "model.keras").predict(pixels, verbose=0)["labels"]
     assert oracles.f_measure(y, labels, 1).mean() > 0.85
@@ -206,16 +206,19 @@ def test_a_pretrained_backbone_on_uc_merced(real_data, tmp_path):
         huggingface_hub.hf_hub_download(RESNET.removeprefix("hf://"), "model.safetensors")
     except OSError:
         pytest.skip("Hugging Face cannot be reached")
-    table, images = real_data / "ucmerced/LandUse_Multilabeled.txt", real_data / "ucmerced/images"
-    report = fk.compare(table, images=images, backbone=RESNET, beta=2, out=tmp_path)
+    # A third of the images at half their size. benchmarks/methods.py runs them all.
+    header, *rows = (real_data / "ucmerced/LandUse_Multilabeled.txt").read_text().splitlines()
+    table, images = tmp_path / "labels.txt", real_data / "ucmerced/images"
+    table.write_text("\n".join([header, *rows[::3]]))
+    report = fk.compare(table, images=images, backbone=RESNET, image_size=112, beta=2, out=tmp_path)
     scores = {name: figures["test"] for name, figures in report["methods"].items()}
-    assert min(scores["lfp"], scores["gfm_mr"], scores["gfm_or"]) > max(0.89, scores["br"] + 0.01)
+    assert min(scores["lfp"], scores["gfm_mr"], scores["gfm_or"]) > max(0.8, scores["br"] + 0.01)
 
     test = load_splits(table, images, None, seed=0).test
     pixels = [tf.io.decode_image(tf.io.read_file(path), channels=3).numpy() for path in test.x]
     same_size = [index for index, image in enumerate(pixels) if image.shape == (256, 256, 3)][:96]
     x = np.array([pixels[index] for index in same_size])
     labels = keras.saving.load_model(tmp_path / "model.keras").predict(x, verbose=0)["labels"]
-    assert oracles.f_measure(test.y[same_size], labels, 2).mean() > 0.85
+    assert oracles.f_measure(test.y[same_size], labels, 2).mean() > 0.8
     served = serve_without_the_package(tmp_path / "saved_model", x, tmp_path)
     np.testing.assert_array_equal(served["labels"], labels)

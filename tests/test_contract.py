@@ -80,7 +80,8 @@ def test_keras_files_load_in_a_fresh_process_on_either_backend(tmp_path, monkeyp
 def test_eager_equals_compiled(name, rng, n, m, s):
     args = arguments(name, rng, n, m, s)
     function = as_function(EVERYTHING[name](m, s), args)
-    for xla in (False, True):
+    # XLA is slow to compile, so it gets the smallest and the largest shape.
+    for xla in (False, True) if m in (1, 20) else (False,):
         assert_close(compiled(function, xla)(*args), function(*args))
 
 

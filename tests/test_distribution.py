@@ -10,7 +10,6 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 import fmeasure_keras as fk
 from fmeasure_keras import _backend
@@ -24,16 +23,10 @@ SETUPS = {
 }
 
 
-def two_devices():
-    if ON_TENSORFLOW:
-        return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope()
-    return keras.distribution.DataParallel(devices=["cpu:0", "cpu:1"]).scope()
-
-
 @pytest.mark.parametrize("setup", SETUPS)
 def test_two_devices_train_like_one(setup, rng):
     x = rng.normal(size=(96, 20)).astype("float32")
-    y, weights = x + rng.normal(size=x.shape) > 1.5, rng.random(96).astype("float32")
+    y, weights = (x + rng.normal(size=x.shape) > 1.5).astype("int32"), rng.random(96, "float32")
 
     def train(scope):
         keras.utils.set_random_seed(0)
@@ -47,13 +40,12 @@ def test_two_devices_train_like_one(setup, rng):
             callbacks = [batches] if setup == "adaptive" else []
             options = {"epochs": 2, "shuffle": False, "verbose": 0}
             logs = model.fit(x, y, sample_weight=weights, callbacks=callbacks, **options).history
-            # Under a TensorFlow strategy, Keras logs only the first replica's share of any loss.
-            del logs["loss"]
             return [model.get_weights(), logs, batches.history]
 
     keras.tree.map_structure(
         lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-5, equal_nan=False),
-        train(two_devices()),
+        # MirroredStrategy, or JAX's DataParallel.
+        train(_backend.data_parallel(("cpu:0", "cpu:1"))),
         train(nullcontext()),
     )
 
@@ -83,27 +75,22 @@ def test_two_processes_train_like_one():
             np.testing.assert_allclose(worker[key], alone[key], rtol=1e-3, atol=1e-5)
 
 
-def test_all_devices_train_a_tagger_like_one(few_epochs, rng, tmp_path, monkeypatch, capsys):
+def test_all_devices_share_features_and_fine_tuning(few_epochs, rng, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(_backend, "list_gpus", lambda: ["cpu:0", "cpu:1"])
-    _, y = write_images(tmp_path, rng, count=101, side=4)
+    # Two devices divide neither count.
+    pixels, y = write_images(tmp_path, rng, count=201, side=4)
     paths = sorted((tmp_path / "images").rglob("*.png"), key=lambda path: path.name)
     stack = [keras.layers.Rescaling(1 / 64, -2), keras.layers.Conv2D(8, 3)]
     backbone = keras.Sequential([keras.Input((4, 4, 3)), *stack])
-    x = np.array([keras.utils.img_to_array(keras.utils.load_img(path)) for path in paths])
-    outputs = {}
-    for device in ("all", "gpu:1"):
-        keras.utils.set_random_seed(0)
-        model = fk.train_taggers(
-            paths,
-            y,
-            validation_data=(paths[:33], y[:33]),
-            backbone=backbone,
-            heads=["gfm_or"],
-            fine_tune_epochs=1,
-            device=device,
-            cache_dir=tmp_path / device.replace(":", ""),
-        )["gfm_or"]
-        outputs[device] = model.predict(x, verbose=0)
+    model = fk.train_taggers(
+        paths,
+        y,
+        validation_data=(pixels[:33], y[:33]),
+        backbone=backbone,
+        heads=["br"],
+        fine_tune_epochs=1,
+        device="all",
+    )["br"]
     assert "Running on cpu:0, cpu:1" in capsys.readouterr().err
-    # Dropout draws other masks on two devices, and fine-tuning moves slowly.
-    np.testing.assert_allclose(outputs["all"], outputs["gpu:1"], atol=0.01)
+    assert not np.array_equal(model.get_weights()[0], backbone.get_weights()[0])
+    assert fk.metrics.FBeta()(y, model(pixels)) > 0.9

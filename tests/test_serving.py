@@ -1,10 +1,6 @@
 """What was evaluated is what is served: by TensorFlow alone, LiteRT and ONNX Runtime."""
 
 import io
-import json
-import shutil
-import subprocess
-import sysconfig
 
 import keras
 import numpy as np
@@ -20,7 +16,6 @@ from support import ON_TENSORFLOW, run_python, to_numpy
 # Enough labels to prune.
 M = 40
 X = np.random.default_rng(0).normal(size=(300, 4)).astype("float32")
-each_decoder = pytest.mark.parametrize("name", DECODERS)
 # The converters warn of their own deprecations.
 converting = pytest.mark.filterwarnings("ignore")
 
@@ -29,55 +24,44 @@ def predictor_with(name):
     head = fk.layers.GFMOrdinal(M, 4, kernel_initializer=keras.initializers.RandomNormal(0, 1, 0))
     model = keras.Sequential([keras.Input((4,), name="x"), head])
     head.bias.assign(head.bias - 2)
-    return fk.with_decoder(model, DECODERS[name](M, 4))
+    predictor = fk.with_decoder(model, DECODERS[name](M, 4))
+    assert 0 < np.mean(predictor(X)["labels"]) < 1
+    return predictor
 
 
-def assert_same(outputs, expected):
-    assert 0 < expected["labels"].mean() < 1
+def assert_same(outputs, expected, tolerance=1e-5):
     assert outputs.keys() == expected.keys()
     for key, value in outputs.items():
-        np.testing.assert_allclose(value, expected[key], atol=1e-5, equal_nan=False)
+        np.testing.assert_allclose(value, expected[key], atol=tolerance, equal_nan=False)
 
 
-@pytest.fixture(scope="module")
-def exported(tmp_path_factory):
-    folder, expected = tmp_path_factory.mktemp("exported"), {}
+def test_every_decoder_is_served_without_the_package(tmp_path):
+    expected = {}
     for name in DECODERS:
         predictor = predictor_with(name)
-        fk.export_saved_model(predictor, folder / name)
+        fk.export_saved_model(predictor, tmp_path / name)
         expected[name] = to_numpy(predictor(X))
-    np.save(folder / "x.npy", X)
-    return folder, expected
-
-
-def test_every_decoder_is_served_without_the_package(exported):
-    folder, expected = exported
+    np.save(tmp_path / "x.npy", X)
+    # One process runs `saved_model_cli` for all of them, because it is slow to start.
     script = """
-import json, sys, numpy as np, tensorflow as tf
-x, results = np.load("x.npy"), {}
+import contextlib, importlib.metadata, sys, numpy as np, tensorflow as tf
+(command,) = importlib.metadata.entry_points(name="saved_model_cli")
 for name in sys.argv[1:]:
     serve = tf.saved_model.load(name).signatures["serving_default"]
-    results[name] = [serve(x=x[:rows]) for rows in (1, 7, 300)]
+    for rows in (1, 7, 300):
+        np.savez(f"{name}-{rows}.npz", **serve(x=np.load("x.npy")[:rows]))
+    line = f"run --dir {name} --tag_set serve --signature_def serving_default --inputs x=x.npy"
+    sys.argv = [command.name, *line.split(), "--outdir", f"{name}-cli"]
+    with contextlib.suppress(SystemExit):
+        command.load()()
 assert "fmeasure_keras" not in sys.modules
-print(json.dumps(results, default=lambda tensor: tensor.numpy().tolist()))
 """
-    results = json.loads(run_python(script, *DECODERS, cwd=folder))
-    for name in DECODERS:
-        for rows, outputs in zip((1, 7, 300), results[name], strict=True):
-            assert outputs.keys() == expected[name].keys()
-            for key, value in outputs.items():
-                np.testing.assert_allclose(value, expected[name][key][:rows], atol=1e-5)
-
-
-@each_decoder
-def test_saved_model_cli(name, exported, tmp_path):
-    folder, expected = exported
-    command = [shutil.which("saved_model_cli", path=sysconfig.get_path("scripts")), "run"]
-    command += ["--dir", name, "--tag_set", "serve", "--signature_def", "serving_default"]
-    command += ["--inputs", "x=x.npy", "--outdir", tmp_path]
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert_same({path.stem: np.load(path) for path in tmp_path.iterdir()}, expected[name])
+    run_python(script, *DECODERS, cwd=tmp_path)
+    for name, outputs in expected.items():
+        assert_same({p.stem: np.load(p) for p in (tmp_path / f"{name}-cli").iterdir()}, outputs)
+        for rows in (1, 7, 300):
+            with np.load(tmp_path / f"{name}-{rows}.npz") as served:
+                assert_same(dict(served), {key: x[:rows] for key, x in outputs.items()})
 
 
 def run_litert(path, x):
@@ -103,12 +87,13 @@ on_tensorflow = pytest.mark.skipif(not ON_TENSORFLOW, reason="the converters rea
 @converting
 @on_tensorflow
 @each_format
-@each_decoder
+@pytest.mark.parametrize("name", DECODERS)
 def test_other_runtimes_give_the_same_labels(name, format, tmp_path):
     predictor, (file, run) = predictor_with(name), RUNTIMES[format]
     expected = to_numpy(predictor(X))
     predictor.export(str(tmp_path / file), format=format, verbose=False)
-    assert_same(run(tmp_path / file, X), expected)
+    # These runtimes approximate the sigmoid.
+    assert_same(run(tmp_path / file, X), expected, 1e-4)
 
 
 @converting
@@ -124,6 +109,7 @@ def test_other_runtimes_take_a_tuned_ensemble(format, tmp_path):
     model = keras.Sequential([keras.Input((4,)), *parts])
     predictor, (file, run) = fk.with_decoder(model, fk.layers.GFMDecoder(0.5)), RUNTIMES[format]
     expected = to_numpy(predictor(x))
+    assert 0 < expected["labels"].mean() < 1
     predictor.export(str(tmp_path / file), format=format, verbose=False)
     assert_same(run(tmp_path / file, x), expected)
 
@@ -147,7 +133,8 @@ def test_a_changed_decoder_takes_effect(kind, option, before, after, tmp_path):
     predictor.save(tmp_path / "model.keras")
     assert_same(to_numpy(keras.saving.load_model(tmp_path / "model.keras")(X)), expected)
     fk.export_saved_model(predictor, tmp_path / "saved")
-    assert_same(tf.saved_model.load(tmp_path / "saved").serve(X), expected)
+    served = tf.saved_model.load(tmp_path / "saved")
+    assert_same(served.serve(X), expected)
     with pytest.raises(ValueError, match=option):
         setattr(predictor.decoder, option, -1)
 
@@ -168,7 +155,7 @@ def test_encoded_images_of_mixed_sizes_are_served(first, rng, tmp_path):
         pixels = rng.integers(0, 60, (*shape, 3)) + rng.integers(0, 190, 3)
         Image.fromarray(pixels.astype("uint8")).save(file := io.BytesIO(), format)
         files.append(file.getvalue())
-        images.append(np.array(Image.open(file), "float32"))
+        images.append(np.array(tf.io.decode_image(files[-1]), "float32"))
     stack = [keras.layers.Rescaling(1 / 32, -4), keras.layers.Conv2D(4, 3, activation="sigmoid")]
     model = keras.Sequential([*first(), *stack, keras.layers.GlobalAveragePooling2D()])
     predictor = fk.with_decoder(model, fk.layers.LFPDecoder(0.3), label_names=names)

@@ -25,10 +25,8 @@ class FittedLayer(Float32Layer):
             super().__setattr__(name, value)
             return
         # Compiled graphs hold the variable, so it must stay. The constructor checks the value.
-        variable, new = (
-            getattr(self, name),
-            getattr(self.from_config({**self.get_config(), name: value}), name),
-        )
+        variable = getattr(self, name)
+        new = getattr(type(self)(**{**self.get_config(), name: value}), name)
         if new.shape not in ((), variable.shape):
             raise ValueError(
                 f"`{name}` has the shape {tuple(variable.shape)}. "

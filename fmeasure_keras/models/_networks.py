@@ -83,15 +83,13 @@ def standardizer(x: np.ndarray, name: str = "standardizer") -> keras.Model:
 
 
 def small_cnn(side: int) -> keras.Model:
-    """Return an untrained network whose features each see 10 x 10 pixels."""
+    """Return an untrained network whose features each see 8 x 8 pixels."""
     return keras.Sequential(
         [
             keras.Input((side, side, 3)),
             layers.Rescaling(4 / 255, -1),
-            layers.Conv2D(24, 3, padding="same", activation="relu"),
-            layers.Conv2D(32, 3, padding="same", activation="relu"),
-            layers.MaxPooling2D(),
-            layers.Conv2D(96, 3, padding="same", activation="relu"),
+            layers.Conv2D(32, 4, strides=2, activation="relu"),
+            layers.Conv2D(96, 3, strides=2, activation="relu"),
             layers.GlobalMaxPooling2D(),
         ],
         name="small_cnn",

@@ -131,6 +131,9 @@ class Trainer:
 
     def fit(self, head: str) -> Tagger:
         train, validation = self.features(self._train), self.features(self._validation)
+        # Both stages must be judged on the same rows, and fine-tuning's devices must divide them.
+        count = len(validation.y) - len(validation.y) % len(self._placement.devices)
+        validation = Rows(validation.x[:count], validation.y[:count])
         top, loss = _networks.classifier(head, train.x.shape[1], train.y)
         # A step is so short that calling it from Python would cost more than running it.
         top.compile(keras.optimizers.Adam(_LEARNING_RATE), loss, steps_per_execution=32)
