@@ -8,7 +8,6 @@ does, but scores F1 and F2 from one training, and saves no model.
 
 import argparse
 import json
-import logging
 import os
 import sys
 import time
@@ -78,7 +77,6 @@ def main() -> None:
     names, seeds = arguments.sets or SETS, range(arguments.seeds)
     if "FMEASURE_DATA" not in os.environ or set(names) - set(SETS):
         parser.error(f"set FMEASURE_DATA, and choose among {', '.join(SETS)}")
-    logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
     for recipe in RECIPES:
         runs = [[kept_run(name, recipe, seed, arguments.keep) for seed in seeds] for name in names]

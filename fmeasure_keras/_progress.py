@@ -1,5 +1,6 @@
 """Messages, and the progress of long stages, on standard error."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterator
@@ -16,6 +17,18 @@ _SECONDS_BETWEEN_LOG_LINES = 20
 def tell(message: str, verbose: bool = True) -> None:
     if verbose:
         print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def quiet_tensorflow() -> Iterator[None]:
+    """Hide its notes on scratch files, and its taking several new models for needless retracing."""
+    logger = logging.getLogger("tensorflow")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 class Reporter(keras.callbacks.Callback):
@@ -61,7 +74,8 @@ def stage(title: str, verbose: bool) -> Iterator[Reporter]:
     )
     start = time.monotonic()
     is_live = verbose and sys.stderr.isatty()
-    with progress.Progress(*columns, console=console, transient=True, disable=not is_live) as bar:
+    bar = progress.Progress(*columns, console=console, transient=True, disable=not is_live)
+    with bar, quiet_tensorflow():
         reporter = Reporter(title, bar)
         yield reporter
     tell(f"{reporter.description} ({time.monotonic() - start:.0f} s)", verbose)

@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -24,8 +23,6 @@ _READ = "read_"
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     options = vars(_parser().parse_args(argv))
-    # TensorFlow takes the tracing of three separate heads for needless retracing.
-    logging.getLogger("tensorflow").setLevel(logging.ERROR)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # The locale's encoding may lack a label's letters.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

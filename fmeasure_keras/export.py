@@ -8,6 +8,7 @@ import keras
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._files import StrPath, staged
+from fmeasure_keras._progress import quiet_tensorflow
 from fmeasure_keras.data._decoding import image_decoder
 from fmeasure_keras.models._image_inputs import image_size_of, in_channels_of, takes_images
 from fmeasure_keras.models._predictor import Predictor, names_or_numbers
@@ -59,7 +60,7 @@ def export_saved_model(predictor: keras.Model, path: StrPath) -> None:
     if takes_images(predictor):
         image_bytes = tf.TensorSpec((None,), tf.string, "image_bytes")
         add_graph("serve_images", _image_server(predictor, serve), image_bytes)
-    with staged(folder.parent, [folder.name]) as scratch:
+    with staged(folder.parent, [folder.name]) as scratch, quiet_tensorflow():
         archive.write_out(str(scratch / folder.name), verbose=False)
 
 
