@@ -121,8 +121,6 @@ class BatchStatistics(keras.metrics.Metric):
         name: What stands for `batch` in the keys.
     """
 
-    STATISTICS = ("precision", "recall", "fbeta", "beta_opt")
-
     def __init__(
         self,
         beta: float = 1.0,
@@ -135,7 +133,7 @@ class BatchStatistics(keras.metrics.Metric):
         self.beta = check_beta(beta)
         self.prior = check_prior(prior)
         self.from_logits = bool(from_logits)
-        shape = (len(self.STATISTICS),)
+        shape = (len(_batch.STATISTICS),)
         # Every replica holds the global batch's values, so these must not add up.
         self.latest = self.add_variable(shape, "zeros", aggregation="mean", name="latest")
         self.totals = self.add_variable(shape, "zeros", name="totals")
@@ -162,7 +160,7 @@ class BatchStatistics(keras.metrics.Metric):
         return {
             f"{prefix}{self.name}_{statistic}": value
             for prefix, values in (("", ops.convert_to_tensor(self.latest)), ("mean_", means))
-            for statistic, value in zip(self.STATISTICS, ops.unstack(values), strict=True)
+            for statistic, value in zip(_batch.STATISTICS, ops.unstack(values), strict=True)
         }
 
     def get_config(self) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class RuleScore:
     description: str
     fbeta: float
     gain: float
-    interval: tuple[float, float]
+    gain_interval: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Report:
     @property
     def has_gain(self) -> bool:
         """Whether the selected rule's interval lies above 0."""
-        return self.rules[self.selected].interval[0] > 0
+        return self.rules[self.selected].gain_interval[0] > 0
 
     def __str__(self) -> str:
         lines = [
@@ -58,7 +58,7 @@ class Report:
             f"  {'rule':<24}{'F':>7}{'gain':>8}   95% interval",
         ]
         for name, rule in self.rules.items():
-            low, high = (f"{100 * end:+.2f}" for end in rule.interval)
+            low, high = (f"{100 * end:+.2f}" for end in rule.gain_interval)
             gain = "" if name == _BASELINE else f"{100 * rule.gain:+8.2f}   {low} to {high}"
             mark = "*" if name == self.selected else " "
             lines.append(f"{mark} {rule.description:<24}{100 * rule.fbeta:7.2f}{gain}")
@@ -107,17 +107,10 @@ def select_decoder(
 
     Returns:
         A named tuple `(decoder, report)`. The report prints as a table, and has `selected`,
-        `has_gain`, and `rules`, with each rule's `fbeta`, `gain` over 0.5 and paired `interval`.
+        `has_gain`, and `rules`, with each rule's `fbeta`, `gain` over 0.5 and `gain_interval`.
     """
     beta, folds = check_beta(beta), check_integer("folds", folds, 2)
-    y_true, _ = checked(y_true, y_prob)
-    y_prob = ops.convert_to_numpy(_values.as_columns(_values.as_float32(y_prob)))
-    average = objective(average, y_true.shape[1])
-    if min(y_true.any(axis=1).sum(), (~y_true.all(axis=1)).sum()) < max(folds, 4):
-        raise ValueError(
-            f"To compare rules, `y_true` needs {max(folds, 4)} or more rows with a 1, and as many "
-            "with a 0. Hold out more rows."
-        )
+    y_true, y_prob, average = checked_rows(y_true, y_prob, average, folds)
     fold_of = deal_folds(y_true, folds, check_integer("seed", seed, 0))
 
     rules, labels = _rules(beta, average, y_prob.ndim == 3), {}
@@ -146,6 +139,21 @@ def select_decoder(
     return Selection(decoder, Report(selected, table, beta, average, len(y_true)))
 
 
+def checked_rows(
+    y_true: Tensor, y_prob: Tensor, average: str, folds: int
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """Return both as arrays, and their objective, if rules can be compared on them."""
+    y_true, _ = checked(y_true, y_prob)
+    y_prob = ops.convert_to_numpy(_values.as_columns(_values.as_float32(y_prob)))
+    average = objective(average, y_true.shape[1])
+    if min(y_true.any(axis=1).sum(), (~y_true.all(axis=1)).sum()) < max(folds, 4):
+        raise ValueError(
+            f"To compare rules, `y_true` needs {max(folds, 4)} or more rows with a 1, and as many "
+            "with a 0. Hold out more rows."
+        )
+    return y_true, y_prob, average
+
+
 def fewest_labels(y_true: np.ndarray) -> int:
     """Return 1 if no row is empty. Independent labels cannot express that, so LFP must be told."""
     return int(y_true.any(axis=1).all())
@@ -170,7 +178,7 @@ def _rules(beta: float, average: str, has_head: bool) -> dict[str, _Rule]:
     if average == "binary":
         # With one label, calibration keeps the order of rows, so it cannot help a threshold.
         return rules
-    rules["calibrated_global"] = _Rule("calibrated threshold", fit_calibrated_global)
+    rules["global_cal"] = _Rule("calibrated threshold", fit_calibrated_global)
     if average == "macro":
         rules["per_label"] = _Rule(
             "per-label thresholds", partial(thresholds.fit_per_label, beta=beta)
@@ -180,7 +188,7 @@ def _rules(beta: float, average: str, has_head: bool) -> dict[str, _Rule]:
             "average": _Rule("average threshold", partial(thresholds.fit_average, beta=beta)),
             "stacked": _Rule("stacked thresholds", partial(thresholds.fit_stacked, beta=beta)),
             "lfp": _Rule("LFP", layers.LFPDecoder(beta)),
-            "calibrated_lfp": _Rule("calibrated LFP", partial(fit_calibrated_lfp, beta=beta)),
+            "lfp_cal": _Rule("calibrated LFP", partial(fit_calibrated_lfp, beta=beta)),
         }
         if has_head:
             rules["gfm"] = _Rule("GFM", layers.GFMDecoder(beta))

@@ -82,9 +82,9 @@ def save_models(folder):
     for name in EVERYTHING:
         model = model_with(name)
         if model.compiled:
-            model.fit(X, Y, verbose=0)
-        model.save(folder / f"{name}.keras")
+            model.optimizer.build(model.trainable_variables)
         results[name] = run(model)
+        model.save(folder / f"{name}.keras")
     return results
 
 

@@ -121,9 +121,10 @@ def test_mixed_precision(mixed_precision, rng):
     f = to_numpy(model(x))
     assert f.dtype == keras.config.dtype_policy().compute_dtype
     logs = model.fit(x, y, 64, verbose=0).history
-    assert logs["loss"][0] == pytest.approx(
-        loss_and_gradient(y, f.astype(float), GAUSSIAN)[0], 1e-4
-    )
+    # XLA may skip rounding the output to bfloat16, which has 8 bits.
+    tolerance = 1e-4 if f.dtype == "float16" else 2**-8
+    expected = loss_and_gradient(y, f.astype(float), GAUSSIAN)[0]
+    assert logs["loss"][0] == pytest.approx(expected, tolerance)
     assert logs["batch_beta_opt"][0] == pytest.approx(statistics(y, f, GAUSSIAN)[3], abs=1e-4)
 
 

@@ -29,9 +29,12 @@ def command(*args, cwd):
     return subprocess.run([executable, *map(str, args)], capture_output=True, text=True, cwd=cwd)
 
 
-def test_the_command_with_no_arguments(tmp_path):
-    result = command("compare", cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
+def test_the_command_with_no_arguments(few_epochs, tmp_path, monkeypatch, capsys):
+    # CI runs it at full size, from the wheel.
+    monkeypatch.setattr("fmeasure_keras.study._splits._DIGIT_COUNTS", (1500, 500, 1000))
+    monkeypatch.chdir(tmp_path)
+    assert main(["compare"]) == 0
+    result = capsys.readouterr()
     folder = tmp_path / "fmeasure-run-1"
     written = {path.name for path in folder.iterdir()}
     assert written == {"report.json", "model.keras", "saved_model", "figures"}
@@ -44,10 +47,10 @@ def test_the_command_with_no_arguments(tmp_path):
     )
     assert methods[report["selected"]]["test"] > methods["br"]["test"] > 0.55
     for name in NAMES:
-        (line,) = [line for line in result.stdout.splitlines() if line.split()[:1] == [name]]
+        (line,) = [line for line in result.out.splitlines() if line.split()[:1] == [name]]
         assert f"{100 * methods[name]['test']:.2f}" in line
-    assert "Training gfm_or" in result.stderr
-    assert "Training" not in result.stdout
+    assert "Training gfm_or" in result.err
+    assert "Training" not in result.out
 
 
 def test_an_error_is_one_line_on_standard_error(tmp_path):

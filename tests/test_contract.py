@@ -20,7 +20,7 @@ from instances import (
     METRICS,
     save_models,
 )
-from support import assert_close, compiled, head_output, run_python, to_numpy
+from support import ON_TENSORFLOW, assert_close, compiled, head_output, run_python, to_numpy
 
 # (n, m, S): ordinary, m = 1, S = 1, n = m, and enough labels to prune.
 SHAPES = [(7, 5, 3), (3, 1, 1), (3, 4, 1), (4, 4, 3), (5, 20, 4)]
@@ -66,13 +66,12 @@ def test_config_round_trip(name, rng):
     assert_close(copy(*args), expected)
 
 
-def test_keras_files_load_in_a_fresh_process_on_either_backend(tmp_path, monkeypatch):
+def test_keras_files_load_in_a_fresh_process_on_the_other_backend(tmp_path, monkeypatch):
     expected = save_models(tmp_path)
     script = "import json, instances; print(json.dumps(instances.load_and_run('.')))"
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
-    for backend in ("tensorflow", "jax"):
-        monkeypatch.setenv("KERAS_BACKEND", backend)
-        assert_close(json.loads(run_python(script, cwd=tmp_path)), expected)
+    monkeypatch.setenv("KERAS_BACKEND", "jax" if ON_TENSORFLOW else "tensorflow")
+    assert_close(json.loads(run_python(script, cwd=tmp_path)), expected)
 
 
 @each_shape

@@ -50,7 +50,9 @@ def test_the_interval_is_scipys_paired_bootstrap(rng):
     gfm = fk.layers.GFMDecoder(2)(output)["labels"]
     gains = oracles.f_measure(y, gfm, 2) - oracles.f_measure(y, marginals > 0.5, 2)
     expected = stats.bootstrap([gains], np.mean, method="percentile").confidence_interval
-    np.testing.assert_allclose(report.rules["gfm"].interval, expected, atol=0.1 * np.ptp(expected))
+    np.testing.assert_allclose(
+        report.rules["gfm"].gain_interval, expected, atol=0.1 * np.ptp(expected)
+    )
 
 
 def test_too_few_positives_are_refused():
@@ -80,6 +82,23 @@ def test_the_callback_fits_the_weights_that_early_stopping_restores(as_dataset, 
     assert float(loaded.decoder.threshold) == pytest.approx(float(expected.threshold))
 
 
+@pytest.mark.parametrize(
+    ("extra", "options", "message"),
+    [
+        ((), {"label_names": ["a", "b"]}, "one name for each"),
+        ((), {"folds": 30}, "Hold out more rows"),
+        ((np.ones(40),), {}, "without sample weights"),
+    ],
+)
+def test_refitting_fails_before_training(extra, options, message, rng):
+    x, y = rng.normal(size=(40, 2)), np.arange(40) % 2
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, "sigmoid")])
+    model.compile("adam", "binary_crossentropy")
+    with pytest.raises(ValueError, match=message):
+        model.fit(x, y, callbacks=[fk.callbacks.RefitDecoder((x, y, *extra), **options)], verbose=0)
+    assert model.optimizer.iterations.numpy() == 0
+
+
 def test_calibration_repairs_lfp_after_focal_loss(real_data):
     folder = real_data / "multilabel/enron"
     train, test = (fk.data.read_labels(folder / f"enron-{part}.arff") for part in ("train", "test"))
@@ -94,7 +113,6 @@ def test_calibration_repairs_lfp_after_focal_loss(real_data):
         oracles.f_measure(test.y, decoder(model(test.x))["labels"], 1).mean()
         for decoder in (fk.layers.CalibratedDecoder(calibration, lfp), lfp, half)
     )
-    print(calibrated, others)
     assert calibrated > max(others) + 0.01
 
 

@@ -114,11 +114,16 @@ def test_other_runtimes_take_a_tuned_ensemble(format, tmp_path):
     assert_same(run(tmp_path / file, x), expected)
 
 
+def calibrated_lfp(beta):
+    calibration = fk.layers.Calibration(*np.ones((3, M)))
+    return fk.layers.CalibratedDecoder(calibration, fk.layers.LFPDecoder(beta))
+
+
 @pytest.mark.parametrize(
     ("kind", "option", "before", "after"),
     [
         (fk.layers.GFMDecoder, "beta", 0.5, 3),
-        (fk.layers.LFPDecoder, "beta", 3, 0.5),
+        (calibrated_lfp, "beta", 3, 0.5),
         (fk.layers.ThresholdDecoder, "threshold", 0.5, 0.2),
     ],
 )
@@ -137,6 +142,8 @@ def test_a_changed_decoder_takes_effect(kind, option, before, after, tmp_path):
     assert_same(served.serve(X), expected)
     with pytest.raises(ValueError, match=option):
         setattr(predictor.decoder, option, -1)
+    with pytest.raises(AttributeError, match="has no"):
+        setattr(predictor.decoder, "threshold" if option == "beta" else "beta", 0.5)
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,7 @@ def test_one_label_a_line_reads_back(tmp_path_factory, pairs, saved):
         "fname,labels,is_valid\na,cat dog,True\nb,dog,False\nc,,False",
         "id,note,cat,dog\na,hello there,1,1\nb,,0,1\nc,what,0,0",
         "tags,id\n['cat' 'dog'],a\n\"('dog',)\",b\nset(),c",
+        "id,tags\na,\"[np.str_('cat'), np.str_('dog')]\"\nb,[np.str_('dog')]\nc,[]",
         'id,tags\na,"[cat, dog]"\nb,[dog]\nc,[]',
         "id,tags\na,cat dog\nid,tags\nb,dog\nc,",
         "image,label,xmin\na,cat,5\na,dog,7\na,dog,9\nb,dog,3\nc,,",
@@ -179,6 +180,43 @@ def test_it_says_what_it_understood(read, capsys):
     assert "\x1b" not in printed.err
 
 
+@pytest.mark.parametrize(
+    ("header", "rows", "message", "options", "names"),
+    [
+        ("age,sex,chol,grade", ["50,1,2.5,3", "61,0,3.5,4"], "'sex'", {"tag_column": 4}, "3|4"),
+        ("city,sex,label", ["Rome,m,a", "Rome,f,b"], "'none'", {"id_column": "none"}, "a|b"),
+        (
+            "x,label",
+            ["0.5,a b", "1.5,c b", "2.5,a d", "3.5,c d"],
+            "one label or several",
+            {"tag_separator": "none"},
+            "a b|a d|c b|c d",
+        ),
+        (
+            "x,labels",
+            ["0.5,hot dog", "1.5,pug"],
+            "one label or several",
+            {"tag_separator": "none"},
+            "hot dog|pug",
+        ),
+        ("0,1", ["1,1", "0,1", "1,0"], "header or a row", {"header": True}, "0|1"),
+    ],
+)
+def test_a_table_of_features_is_not_guessed_at(read, header, rows, message, options, names):
+    content = "\n".join([header, *rows * 15])
+    with pytest.raises(ValueError, match=message):
+        read(content)
+    labels = read(content, **options)
+    assert (len(labels.ids), labels.names) == (15 * len(rows), names.split("|"))
+
+
+def test_yes_no_and_a_third_word_are_a_category(read):
+    rows = ["0.5,Yes,1,0", "1.5,No,0,1", "2.5,No line,0,0", "3.5,?,1,1"]
+    labels = read("\n".join(["x,tv,target,target2", *rows * 3]))
+    assert labels.names == ["target", "target2"]
+    assert labels.feature_names == ["x", "tv=No", "tv=No line", "tv=Yes"]
+
+
 def test_a_constant_remark_is_no_feature(read):
     assert read("id,cat,remark\na,1,checked\nb,0,checked\nc,0,checked").feature_names == []
 
@@ -191,7 +229,9 @@ def test_features_have_categories_and_missing_values(read):
     np.testing.assert_array_equal(labels.x[:4], expected)
 
 
-@pytest.mark.parametrize(("cell", "message"), [("4O", "plain number"), ('"1,234"', "thousands")])
+@pytest.mark.parametrize(
+    ("cell", "message"), [("4O", "plain number"), ("12%", "plain number"), ('"1,234"', "thousands")]
+)
 def test_a_bad_feature_is_named_once_features_are_needed(read, cell, message):
     labels = read(f"id,size,cat\na,5,1\nb,6,0\nc,7,1\nd,{cell},0")
     with pytest.raises(ValueError, match=f"line 5, column 'size'.*{message}"):

@@ -7,6 +7,7 @@ import keras
 
 from fmeasure_keras.losses import AdaptiveBetaBCE
 from fmeasure_keras.metrics import BatchStatistics
+from fmeasure_keras.ops._batch import STATISTICS
 
 
 class BatchPrecisionRecall(keras.callbacks.Callback):
@@ -40,7 +41,7 @@ class BatchPrecisionRecall(keras.callbacks.Callback):
         last = (self.params["steps"] or batch + 1) - 1
         self.history["epoch"].append(self._epoch)
         self.history["batch"].append(min(batch, last))
-        for name in BatchStatistics.STATISTICS:
+        for name in STATISTICS:
             self.history[name].append(float(logs[f"{self._prefix}_{name}"]))
 
     def _find_metric(self) -> BatchStatistics:
@@ -65,4 +66,4 @@ class BatchPrecisionRecall(keras.callbacks.Callback):
 
 
 def _empty_history() -> dict[str, list[float]]:
-    return {name: [] for name in ("epoch", "batch", *BatchStatistics.STATISTICS)}
+    return {name: [] for name in ("epoch", "batch", *STATISTICS)}

@@ -78,7 +78,7 @@ def kind_of(column: Sequence[str]) -> Kind:
         {cell: count for cell, count in counts.most_common(500) if not is_missing(cell)}
     )
     others = [cell for cell in counts if flag_of(cell, letters=False) is None]
-    numbers = [cell for cell in others if is_number(cell.replace("−", "-"))]
+    numbers = [cell for cell in others if is_number(cell.replace("−", "-").strip("$€£% "))]
     total, not_flags = counts.total(), sum(counts[cell] for cell in others)
     if total and 2 * not_flags <= total and len(numbers) < 3:
         return "flag"

@@ -37,8 +37,9 @@ def read_delimited(path: Path, header: bool | None, block_rows: int | None) -> I
         decimal_comma = any(
             "," in cell and shows_decimal_comma(cell, delimiter) for row in cells for cell in row
         )
-        # Files that were joined end to end repeat their header.
-        repeated_header = cells[start - 1] if start else None
+        # Files that were joined end to end repeat their header. A row of numbers may equal it too.
+        has_words = start and not all(map(is_number, cells[start - 1]))
+        repeated_header = cells[start - 1] if has_words else None
         body = (row for row in itertools.chain(sample[start:], rows) if row[1] != repeated_header)
         while block := list(itertools.islice(body, block_rows)):
             fitted = (_fit(row, len(headings), delimiter, path) for row in block)

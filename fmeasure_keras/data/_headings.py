@@ -54,6 +54,11 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool | Non
         return True
     if not first[0] and all(columns[0]):
         return True
+    if len(first) > 1 and any(
+        list(first) == [str(i + n) for i in range(len(first))] for n in (0, 1)
+    ):
+        # This is how pandas heads an array's columns, but a short row may count up by chance.
+        return True if len(first) > 3 else None
 
     def is_value(cell: str) -> bool:
         return is_number(cell.replace(" ", ",")) or flag_of(cell, letters=False) is not None

@@ -48,7 +48,7 @@ def read_labels(
     Args:
         path: The file or folder.
         header: Whether a table has a row of headings.
-        id_column: The column of ids.
+        id_column: The column of ids, or `"none"` to number a table's rows.
         label_columns: The one-hot columns. `"first..last"` is a range.
         tag_column: The column that lists each row's labels, or has one label a line.
         tag_separator: What is between those labels: any text, `"space"`, `"list"` for Python or
@@ -132,7 +132,8 @@ def feature_blocks(
             first += len(numbers)
         return
     # A model that was trained without a header knows its features by their numbers.
-    header = None if all(name.partition("=")[0].isdecimal() for name in names) else True
+    are_numbers = "0" not in names and all(name.partition("=")[0].isdecimal() for name in names)
+    header = None if are_numbers else True
     for table in _read_table(path, header, _BLOCK_ROWS):
         if first == 1:
             taken = _columns_behind(names, table.headings)

@@ -1,11 +1,12 @@
 """Which columns of a table hold the id, the labels and the features."""
 
 import itertools
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from fmeasure_keras.data import _headings
-from fmeasure_keras.data._cells import Kind, is_prose, kind_of
+from fmeasure_keras.data._cells import Kind, flag_of, is_missing, is_number, is_prose, kind_of
 from fmeasure_keras.data._table import Table
 from fmeasure_keras.data._text import option
 
@@ -50,18 +51,18 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
     if not flags and tags is None:
         candidates = {i: k for i, k in kinds.items() if table.headings[i] not in not_labels}
         flags, tags = _find_labels(table, candidates)
-    features = {
-        i: kind
-        for i, kind in kinds.items()
-        if i != tags and (kind != "text" or _is_category(table.columns[i], fewest=2))
-    }
-    for column in flags:
-        features.pop(column, None)
+    features: dict[int, Kind] = {}
+    for i in sorted(kinds.keys() - {tags, *flags}):
+        is_text = kinds[i] == "text" or (kinds[i] == "flag" and _has_third_word(table.columns[i]))
+        if not is_text or _is_category(table.columns[i], fewest=2):
+            features[i] = "text" if is_text else kinds[i]
     return Roles(id_column, flags, tags, features)
 
 
 def find_id(table: Table, kinds: dict[int, Kind], choice: Column | None) -> int | None:
     """Return the id column among `kinds`, or None if rows are to be numbered."""
+    if choice == "none" and choice not in table.headings:
+        return None
     if choice is not None:
         return table.find(choice, "id_column")
     columns, headings = table.columns, table.headings
@@ -140,11 +141,16 @@ def _one_hot_columns(table: Table, kinds: dict[int, Kind], flags: list[int]) -> 
     numbers = [i for i, kind in kinds.items() if kind == "number"]
     targets = [i for i in flags if _headings.names_a_target(table.headings[i])]
     if numbers and len(targets) == 1:
-        return targets
+        return [i for i in flags if table.headings[i].startswith(table.headings[targets[0]])]
     if between := [i for i in numbers if flags[0] < i < flags[-1]]:
         raise ValueError(
             f"{table.path} has other numbers, in {table.name_all(between)}, between its columns "
             f"of 0 and 1, so some of those may be features. {ASK}."
+        )
+    if numbers and numbers[-1] > flags[-1] and (numbers[0] < flags[0] or len(flags) == 1):
+        raise ValueError(
+            f"{table.path} has 0 and 1 in {table.name_all(flags)}, which may be features like the "
+            f"numbers that follow. {ASK}."
         )
     return flags
 
@@ -159,6 +165,12 @@ def _may_hold_data(table: Table, column: int, kind: Kind) -> bool:
 
 def _is_category(cells: Sequence[str], fewest: int = 1) -> bool:
     return fewest <= len(set(cells)) <= min(_MOST_CATEGORIES, len(cells) // 2)
+
+
+def _has_third_word(cells: Sequence[str]) -> bool:
+    """Tell a category such as yes, no and maybe from a column of flags with a typo."""
+    words = (cell for cell, count in Counter(cells).items() if count > 1 and not is_missing(cell))
+    return any(flag_of(word) is None and not is_number(word) for word in words)
 
 
 def _has_fractions(table: Table, column: int) -> bool:

@@ -9,13 +9,18 @@ from fmeasure_keras.data._labels import Features, check_entries
 from fmeasure_keras.data._table import Table
 from fmeasure_keras.data._text import check_distinct, listing
 
+# "NA" and "None" may be real categories.
+_UNKNOWN = {"", "?"}
+
 
 def name_features(table: Table, kinds: dict[int, Kind]) -> list[str]:
     names = []
     for column, kind in kinds.items():
         heading = table.headings[column]
         if kind == "text":
-            names += [f"{heading}={value}" for value in sorted(set(table.columns[column]) - {""})]
+            names += [
+                f"{heading}={value}" for value in sorted(set(table.columns[column]) - _UNKNOWN)
+            ]
         else:
             names.append(heading)
     check_distinct(names, "feature names", table.path)
@@ -50,7 +55,7 @@ def read_features(table: Table, names: Sequence[str]) -> Features:
         if value is None:
             x[:, index] = _numbers(table, column)
         else:
-            x[:, index] = [cell == value if cell and cell != "?" else np.nan for cell in cells]
+            x[:, index] = [np.nan if cell in _UNKNOWN else cell == value for cell in cells]
     return Features(list(names), x)
 
 

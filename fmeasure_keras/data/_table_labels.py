@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fmeasure_keras.data._cells import flag_of
+from fmeasure_keras.data._headings import id_rank
 from fmeasure_keras.data._labels import Features, Labels, Reading, empty_labels, multi_hot
 from fmeasure_keras.data._roles import ASK, Choices, Roles, assign_roles
 from fmeasure_keras.data._table import Table
@@ -26,6 +27,8 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
             raise _repeated_ids(table, ids, roles, "")
         labels = _from_flags(table, ids, roles.flags)
     else:
+        if ids_repeat and roles.features and choices.id_column is None:
+            _check_lines_belong_together(table, ids, roles.id or 0, roles.tags)
         separator = choices.tag_separator or (like.tag_separator if like else None)
         labels = _from_tags(table, ids, roles, separator, named=choices.tag_column is not None)
 
@@ -133,6 +136,17 @@ def _from_tags(
         notes.append(f"Tags that a row repeats, counted once: {repeats:,}")
     reading = Reading(layout, notes, names_every_label=False, tag_separator=separator)
     return Labels(ids, names, multi_hot(sets, names, table.path), _reading=reading)
+
+
+def _check_lines_belong_together(table: Table, ids: list[str], column: int, tags: int) -> None:
+    """Beside features, a column that repeats may be one more feature, or the owner of each row."""
+    rank = id_rank(table.headings[column])
+    are_pairs_new = 2 * len(set(zip(ids, table.columns[tags], strict=True))) > len(ids)
+    if rank != 0 and not (rank == 1 and are_pairs_new):
+        raise ValueError(
+            f"{table.path} repeats values in column {table.name_all([column])}. To merge the lines "
+            f"that share one, give it as {option('id_column')}. To keep each line, give 'none'."
+        )
 
 
 def _repeated_ids(table: Table, ids: list[str], roles: Roles, advice: str) -> ValueError:

@@ -17,6 +17,8 @@ _LIST = re.compile(r"\[.*\]|\(.*\)|\{.*\}|set\(\)", re.DOTALL)
 _ITEM = re.compile(
     r"""\s*(?:('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|([^,'"\[\]{}][^,\[\]{}]*))\s*,?"""
 )
+_NUMPY_SCALAR = re.compile(r"""np\.(?:str_|int\d+)\(('[^']*'|"[^"]*"|\d+)\)""")
+_LONG_COLUMN = 20
 _ASK = f"say what separates labels with {option('tag_separator')}, which may be 'space' or 'none'"
 
 
@@ -26,7 +28,8 @@ def split_tags(
     """Return the labels in each distinct cell, and the separator, if any cell showed one."""
     cells = [cell for cell in dict.fromkeys(table.columns[column]) if cell]
     separator = separator or _find_separator(table, column, cells, ids_repeat)
-    tags = {cell: _split(table, column, cell, separator) for cell in cells} | {"": []}
+    tags = {cell: _split(table, column, cell, separator) for cell in cells}
+    tags[""] = []
     lengths, words = {len(tags[cell]) for cell in cells}, {t for row in tags.values() for t in row}
     if len(lengths) == 1 < min(lengths) and {flag_of(w, letters=False) for w in words} == {0, 1}:
         # Each cell is a multi-hot vector.
@@ -55,7 +58,12 @@ def _find_separator(table: Table, column: int, cells: list[str], ids_repeat: boo
     shared, several = _share_words(spaced, cells), names_several_tags(table.headings[column])
     if ids_repeat and not (shared and several):
         return "none"
-    if shared or several:
+    words = [word for cell in spaced for word in cell.split()]
+    # In a long column of lists, words would turn up alone or in other company.
+    are_names = len(table.lines) >= _LONG_COLUMN and not set(words) & set(cells)
+    if are_names and several:
+        are_names = len(set(words)) == len(words) and 2 * len(cells) <= len(table.lines)
+    if (shared or several) and not are_names:
         return "space"
     raise table.bad_cell(column, spaced[0], f"may be one label or several; {_ASK}")
 
@@ -86,7 +94,11 @@ def _list_items(cell: str) -> list[str]:
     """Read a list as Python, JSON or NumPy prints it. `literal_eval` would join NumPy's items."""
     if not _LIST.fullmatch(cell):
         raise ValueError(cell)
-    body, items, position = "" if cell == "set()" else cell[1:-1].strip(), [], 0
+    body, items, position = (
+        "" if cell == "set()" else _NUMPY_SCALAR.sub(r"\1", cell[1:-1]).strip(),
+        [],
+        0,
+    )
     while position < len(body):
         if not (match := _ITEM.match(body, position)):
             raise ValueError(cell)

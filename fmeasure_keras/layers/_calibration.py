@@ -64,7 +64,7 @@ class CalibratedDecoder(Decoder):
 
     Args:
         calibration: A `Calibration` layer.
-        decoder: Any decoder of marginals.
+        decoder: Any decoder of marginals. Its `beta` or `threshold` is this one's too.
     """
 
     def __init__(self, calibration: Calibration, decoder: Decoder, **kwargs: Any) -> None:
@@ -77,6 +77,22 @@ class CalibratedDecoder(Decoder):
         if isinstance(decoder, GFMDecoder):
             raise ValueError("Calibration gives marginals, which GFM cannot use. Use `LFPDecoder`.")
         self.calibration, self.decoder = calibration, check_decoder(decoder)
+
+    @property
+    def beta(self) -> keras.Variable:
+        return self.decoder.beta
+
+    @beta.setter
+    def beta(self, value: float) -> None:
+        self.decoder.beta = value
+
+    @property
+    def threshold(self) -> keras.Variable:
+        return self.decoder.threshold
+
+    @threshold.setter
+    def threshold(self, value: Any) -> None:
+        self.decoder.threshold = value
 
     def build(self, input_shape: Shape) -> None:
         self.decoder.build(self.calibration.compute_output_shape(input_shape))

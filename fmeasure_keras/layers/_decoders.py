@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 
@@ -16,7 +17,7 @@ from fmeasure_keras.ops._values import SLACK, as_columns, as_float32
 
 
 class Decoder(FittedLayer):
-    """The interface of every decoder.
+    """The interface of every decoder. It is public for type checks, not for subclassing.
 
     β and fitted values are weights. Setting one, as in `decoder.beta = 2`, takes effect in
     `predict` and in the next export.
@@ -30,6 +31,12 @@ class Decoder(FittedLayer):
         and, from `GFMDecoder` and `LFPDecoder`, `"expected_f"`, `(batch,)`. In a graph, a row with
         invalid input is NaN in all of them.
     """
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_stray = name in ("beta", "threshold") and not hasattr(self, name)
+        if is_stray and not isinstance(value, keras.Variable):
+            raise AttributeError(f"This decoder's rule has no `{name}`. Fit or make a new decoder.")
+        super().__setattr__(name, value)
 
     def build(self, input_shape: Shape) -> None:
         self._check_input(input_shape)

@@ -8,6 +8,8 @@ from fmeasure_keras.ops import _values
 from fmeasure_keras.ops._knee import knee_height
 from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior
 
+STATISTICS = ("precision", "recall", "fbeta", "beta_opt")
+
 # Weighted counts this close, relatively, differ by rounding alone.
 _TIE = 1e-6
 

@@ -25,7 +25,7 @@ _MOST_COLUMNS = 4
 
 
 def cdf_surfaces(
-    priors: _Prior | Sequence[_Prior] = _PAPER_PRIORS, z: float | Sequence[float] = (0.4, 0.8)
+    priors: _Prior | Sequence[_Prior] = _PAPER_PRIORS, *, z: float | Sequence[float] = (0.4, 0.8)
 ) -> "Figure":
     """Plot Pr(F ≤ z) over precision and recall, for each prior and each z.
 

@@ -41,7 +41,7 @@ METHODS = {
     "paper": _PAPER,
     "tuned": {
         **_PAPER,
-        "lfp_cal": Method("LFP, calibrated", "br", fit_calibrated_lfp, True),
+        "lfp_cal": Method("calibrated LFP", "br", fit_calibrated_lfp, True),
         "gfm_mix": Method(
             "GFM, all heads",
             "gfm_mix",
