@@ -92,9 +92,8 @@ def test_a_model_without_an_input_layer_works_once_it_is_built(build, rng, tmp_p
 
 def test_the_input_of_a_model_that_looks_up_ids_is_not_guessed():
     model = Subclassed()
-    model.dense = keras.Sequential(
-        [keras.Input((4,)), keras.layers.Embedding(5, 1), keras.layers.Flatten()]
-    )
+    model.words = keras.layers.Embedding(5, 1)
+    model.words.build()
     model(np.ones((1, 4), "int32"))
     with pytest.raises(ValueError, match="dtype=dtype"):
         fk.with_decoder(model, fk.layers.LFPDecoder())
