@@ -9,8 +9,10 @@ from hypothesis import settings
 
 from fmeasure_keras import _backend
 
-# Two logical devices stand in for two GPUs.
-os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
+# Two logical devices stand in for two GPUs. Unoptimised machine code is quicker to compile.
+os.environ["XLA_FLAGS"] = (
+    "--xla_force_host_platform_device_count=2 --xla_backend_optimization_level=0"
+)
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )

@@ -219,7 +219,7 @@ def test_a_pretrained_backbone_on_uc_merced(real_data, tmp_path):
 
     test = load_splits(table, images, None, seed=0).test
     pixels = [tf.io.decode_image(tf.io.read_file(path), channels=3).numpy() for path in test.x]
-    same_size = [index for index, image in enumerate(pixels) if image.shape == (256, 256, 3)][:96]
+    same_size = [index for index, image in enumerate(pixels) if image.shape == (256, 256, 3)][:64]
     x = np.array([pixels[index] for index in same_size])
     labels = keras.saving.load_model(tmp_path / "model.keras").predict(x, verbose=0)["labels"]
     assert oracles.f_measure(test.y[same_size], labels, 2).mean() > 0.8

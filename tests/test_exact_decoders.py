@@ -264,6 +264,8 @@ def test_a_large_batch_of_every_kind_of_row(rng, beta, limits):
 
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="JAX compiles once for each shape")
 def test_eager_calls_trace_nothing(op_and_input, monkeypatch):
+    # TensorFlow makes its one default graph on first use.
+    tf.compat.v1.get_default_graph()
     monkeypatch.setattr(tf.Graph, "__init__", None)
     op, x = op_and_input
     assert tuple(op(x).labels.shape) == (12, 70)
