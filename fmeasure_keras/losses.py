@@ -16,7 +16,18 @@ from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior, check_prior
 __all__ = ["AdaptiveBetaBCE", "GFMMultinomialLoss", "GFMOrdinalLoss"]
 
 
-class _GFMLoss(keras.losses.Loss):
+class _Float32Loss(keras.losses.Loss):
+    """A loss that stays float32 under any dtype policy."""
+
+    def __init__(self, reduction: str | None, name: str | None) -> None:
+        super().__init__(name=name, reduction=reduction, dtype="float32")
+
+    def get_config(self) -> dict[str, Any]:
+        # From 3.16, Keras' own config has the dtype too, which is no argument here.
+        return {"name": self.name, "reduction": self.reduction}
+
+
+class _GFMLoss(_Float32Loss):
     def __init__(
         self,
         *,
@@ -24,7 +35,7 @@ class _GFMLoss(keras.losses.Loss):
         reduction: str | None = "sum_over_batch_size",
         name: str | None = None,
     ) -> None:
-        super().__init__(name=name, reduction=reduction, dtype="float32")
+        super().__init__(reduction, name)
         self.label_weights = None
         if label_weights is not None:
             weights = check_finite("label_weights", label_weights, ranks=(1,))
@@ -107,7 +118,7 @@ class _WeightedTargets(NamedTuple):
 
 
 @register
-class AdaptiveBetaBCE(keras.losses.Loss):
+class AdaptiveBetaBCE(_Float32Loss):
     """Binary cross-entropy with each negative's cost times w if f > 0.5, and over w otherwise.
 
     w = 1 + β_opt², where β_opt is `ops.optimal_beta` of the batch's precision and recall at 0.5
@@ -132,7 +143,7 @@ class AdaptiveBetaBCE(keras.losses.Loss):
         reduction: str | None = "sum_over_batch_size",
         name: str | None = None,
     ) -> None:
-        super().__init__(name=name, reduction=reduction, dtype="float32")
+        super().__init__(reduction, name)
         self.prior = check_prior(prior)
         self.from_logits = bool(from_logits)
 

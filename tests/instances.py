@@ -19,7 +19,7 @@ CALIBRATIONS = {
 }
 DECODERS = {
     "CalibratedDecoder": lambda m, s: fk.layers.CalibratedDecoder(
-        CALIBRATIONS["Calibration"](m, s), fk.layers.LFPDecoder(2)
+        CALIBRATIONS["Calibration"](m, s), fk.layers.ThresholdDecoder(0.4)
     ),
     "GFMDecoder": lambda m, s: fk.layers.GFMDecoder(2, max_labels=3),
     "LFPDecoder": lambda m, s: fk.layers.LFPDecoder(0.5, min_labels=1),

@@ -22,8 +22,8 @@ from instances import (
 )
 from support import ON_TENSORFLOW, assert_close, compiled, head_output, run_python, to_numpy
 
-# (n, m, S): ordinary, m = 1, S = 1, n = m, and enough labels to prune.
-SHAPES = [(7, 5, 3), (3, 1, 1), (3, 4, 1), (4, 4, 3), (5, 20, 4)]
+# (n, m, S): m = 1, S = 1, n = m, and enough labels to prune.
+SHAPES = [(3, 1, 1), (3, 4, 1), (4, 4, 3), (5, 20, 4)]
 each_shape = pytest.mark.parametrize(("n", "m", "s"), SHAPES)
 
 

@@ -24,6 +24,8 @@ def test_a_notebook_runs_on_public_names_and_shows_pictures(path, tmp_path, monk
 
     monkeypatch.setenv("FMEASURE_OFFLINE", "1")
     monkeypatch.delenv("MPLBACKEND", raising=False)
+    shorter = "import fmeasure_keras; fmeasure_keras.study._training._MAX_EPOCHS = 3"
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(shorter))
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)

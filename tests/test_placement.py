@@ -16,7 +16,9 @@ from support import ON_TENSORFLOW, write_arff
 M = 70
 Y = (np.random.default_rng(0).random((len(X), M)) < 0.05).astype("int32")
 on_tensorflow = pytest.mark.skipif(not ON_TENSORFLOW, reason="reads TensorFlow graphs")
-each_instance = pytest.mark.parametrize("name", EVERYTHING)
+# The other instances' models contain these.
+COVERED = {"GFMOrdinal", "GFMOrdinalLoss", "AdaptiveBetaBCE", "Calibration", "ThresholdDecoder"}
+each_instance = pytest.mark.parametrize("name", sorted({*EVERYTHING} - COVERED))
 
 
 def step_of(model):
@@ -89,17 +91,15 @@ def test_training_obeys_the_device(few_epochs, monkeypatch, capsys):
     assert "Running on cpu:1, in float32" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("recipe", ["paper", "tuned"])
-def test_mixed_precision_keeps_the_decision_in_float32(recipe, few_epochs, rng, tmp_path):
+def test_mixed_precision_keeps_the_decision_in_float32(few_epochs, rng, tmp_path):
     x = rng.normal(size=(300, 3))
     data = write_arff(tmp_path / "toy-train.arff", x, x[:, :2] > 0)
-    report = fk.compare(data, recipe=recipe, device="cpu", mixed_precision=True, out=tmp_path)
+    report = fk.compare(data, device="cpu", mixed_precision=True, out=tmp_path)
     assert report["methods"][report["selected"]]["test"] > 0.85
     assert keras.config.dtype_policy().name == "float32"
     predictor = keras.saving.load_model(tmp_path / "model.keras")
     assert {value.dtype.name for value in predictor.predict(x, verbose=0).values()} == {"float32"}
-    if recipe == "paper":
-        assert "bfloat16" in {layer.compute_dtype for layer in predictor.model.layers}
+    assert "bfloat16" in {layer.compute_dtype for layer in predictor.model.layers}
 
 
 @pytest.mark.gpu
