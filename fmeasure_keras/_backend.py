@@ -103,6 +103,35 @@ def fused(function: _Function) -> _Function:
     return cast(_Function, run)
 
 
+def erfc(x: Tensor) -> Tensor:
+    """Return 1 - erf(x), accurately in the tail too. Colab's Keras has no such op."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.lax.erfc(x)
+    import tensorflow as tf
+
+    return tf.math.erfc(x)
+
+
+def long_sum(x: Tensor, axis: int) -> Tensor:
+    """Sum float32 along an axis of any length, without drift."""
+    if keras.backend.backend() != "tensorflow":
+        # XLA adds in a tree.
+        return keras.ops.sum(x, axis)
+    # TensorFlow may add one term at a time, which in float32 stops counting at 2^24.
+    return keras.ops.cast(keras.ops.sum(keras.ops.cast(x, "float64"), axis), "float32")
+
+
+def saved_model_options() -> dict[str, Any]:
+    """Return the arguments that Keras needs to export a predictor."""
+    if keras.backend.backend() != "jax":
+        return {}
+    # JAX has no gradient for the decoders' loops, and would compile for this machine's device only.
+    options = {"with_gradient": False, "native_serialization_platforms": ("cpu", "cuda")}
+    return {"jax2tf_kwargs": options}
+
+
 def sum_over_replicas(x: Tensor) -> Tensor:
     """Sum over the devices that share a batch. On JAX, a tensor already spans them."""
     if keras.backend.backend() != "tensorflow":

@@ -3,12 +3,24 @@
 import importlib
 from typing import Any
 
+from fmeasure_keras._progress import quiet_logger, summary_of
+
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """Import a module, or say whether it is absent or broken, and how to get one that works."""
+    package = module.partition(".")[0]
+    command = f"in this project's folder: pip install '.[{extra}]'"
     try:
-        return importlib.import_module(module)
-    except ImportError as error:
+        # tfds logs a traceback as well.
+        with quiet_logger("absl"):
+            importlib.import_module(package)
+            return importlib.import_module(module)
+    # A clash of versions can raise anything.
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == package:
+            raise ImportError(f"{purpose} needs {package}. Install it {command}") from error
         raise ImportError(
-            f"{purpose} needs {module.partition('.')[0]}. Install it in this project's folder: "
-            f"pip install '.[{extra}]'"
+            f"{purpose} needs {package}, which is installed but fails to import "
+            f"({type(error).__name__}: {summary_of(error)}). To get versions that work together, "
+            f"run this and then restart Python, {command}"
         ) from error

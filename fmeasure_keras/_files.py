@@ -1,35 +1,128 @@
-"""Writing files so that a failure leaves nothing half-written."""
+"""Writing files so that a failure leaves nothing half-written, and replaces nothing unasked."""
 
 import os
+import shutil
+import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TextIO, TypeAlias
+
+from fmeasure_keras._termination import finally_run, uninterrupted
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
+_TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
+
 
 @contextmanager
-def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
-    """Yield a scratch folder to write `names` in, and move them into `folder` if all goes well.
-
-    Whatever had those names is put back if a move fails.
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".staging-") as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
-        new.mkdir()
-        old.mkdir()
-        yield new
-        moves = [(folder / name, old / name) for name in names if os.path.lexists(folder / name)]
-        moves += [(new / name, folder / name) for name in names]
-        done = []
+def writable_folder(folder: Path) -> Iterator[None]:
+    """Make `folder` and prove that it takes files. Folders that were made go again if empty."""
+    real = Path(os.path.realpath(folder))
+    ancestry = [real, *real.parents]
+    missing = [path for path in ancestry if not os.path.lexists(path)]
+    nearest = ancestry[len(missing)]
+    if not nearest.is_dir():
+        raise NotADirectoryError(f"Nothing can be written in {folder}: {nearest} is a file.")
+    with ExitStack() as cleanups:
+        for path in reversed(missing):
+            cleanups.enter_context(finally_run(partial(remove_if_empty, path)))
         try:
-            for source, target in moves:
-                source.rename(target)
-                done.append((source, target))
-        except BaseException:
-            for source, target in reversed(done):
-                target.rename(source)
-            raise
+            real.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=real).close()
+        except OSError as error:
+            raise type(error)(f"Nothing can be written in {folder}: {error.strerror}.") from error
+        yield
+
+
+def remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder from which files move into `folder` at no cost."""
+    with writable_folder(folder):
+        scratch = Path(tempfile.mkdtemp(dir=folder, prefix=".staging-"))
+        with finally_run(partial(shutil.rmtree, scratch, ignore_errors=True)):
+            yield scratch
+
+
+def move_into(folder: Path, source: Path, names: Iterable[str], replaced: Iterable[str]) -> None:
+    """Move these paths from `source` into `folder`, and delete the `replaced` ones: all, or none.
+
+    Raises:
+        FileExistsError: If anything else has one of the names.
+    """
+    with scratch_in(folder) as retired, uninterrupted(), ExitStack() as undo:
+        for name in replaced:
+            _move(folder / name, retired / name, undo)
+        for name in names:
+            _move(source / name, folder / name, undo)
+        undo.pop_all()
+
+
+@contextmanager
+def whole_text(target: Path | None, overwrite: bool) -> Iterator[TextIO]:
+    """Yield a file whose text reaches `target`, or standard output, only if all goes well."""
+    if target is None or _is_standard_output(target):
+        with _spooled(sys.stdout) as spool:
+            yield spool
+    elif target.exists() and not target.is_file():
+        # A pipe or a device.
+        with target.open("w", **_TEXT) as stream, _spooled(stream) as spool:
+            yield spool
+    else:
+        with _replacing(target, overwrite) as file:
+            yield file
+
+
+def _is_standard_output(path: Path) -> bool:
+    """Recognise /dev/stdout, behind which may be a file that the shell appends to."""
+    try:
+        return os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
+    # A stand-in for `sys.stdout` may have no file behind it.
+    except (OSError, AttributeError):
+        return False
+
+
+@contextmanager
+def _spooled(stream: TextIO) -> Iterator[TextIO]:
+    with tempfile.TemporaryFile("w+", **_TEXT) as spool:
+        yield spool
+        spool.seek(0)
+        shutil.copyfileobj(spool, stream)
+
+
+@contextmanager
+def _replacing(target: Path, overwrite: bool) -> Iterator[TextIO]:
+    if target.exists() and not overwrite:
+        raise FileExistsError(f"{target} exists. Choose another --out, or pass --overwrite.")
+    # A link stays, and the file behind it is written.
+    real = Path(os.path.realpath(target))
+    with scratch_in(real.parent) as scratch:
+        draft = scratch / real.name
+        with draft.open("w", **_TEXT) as file:
+            yield file
+        if overwrite and real.exists():
+            shutil.copymode(real, draft)
+            draft.replace(real)
+        else:
+            move_into(real.parent, scratch, [real.name], replaced=[])
+
+
+def _move(source: Path, target: Path, undo: ExitStack) -> None:
+    if not target.parent.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        undo.callback(remove_if_empty, target.parent)
+    if source.is_dir():
+        source.rename(target)
+    else:
+        # Of two processes, only one can create it. A rename alone would replace the other's file.
+        target.touch(exist_ok=False)
+        undo.callback(target.unlink, missing_ok=True)
+        shutil.move(source, target)
+    undo.callback(shutil.move, target, source)

@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import keras
@@ -12,6 +12,7 @@ from rich import progress
 from rich.console import Console
 
 _SECONDS_BETWEEN_LOG_LINES = 20
+_LONGEST_SUMMARY = 300
 
 
 def tell(message: str, verbose: bool = True) -> None:
@@ -19,12 +20,16 @@ def tell(message: str, verbose: bool = True) -> None:
         print(message, file=sys.stderr, flush=True)
 
 
+def summary_of(error: BaseException) -> str:
+    """Return the start of another library's message, on one line."""
+    return " ".join(str(error).split())[:_LONGEST_SUMMARY]
+
+
 @contextmanager
-def quiet_tensorflow() -> Iterator[None]:
-    """Hide its notes on scratch files, and its taking several new models for needless retracing."""
-    logger = logging.getLogger("tensorflow")
+def quiet_logger(name: str) -> Iterator[None]:
+    logger = logging.getLogger(name)
     level = logger.level
-    logger.setLevel(logging.ERROR)
+    logger.setLevel(logging.CRITICAL)
     try:
         yield
     finally:
@@ -75,7 +80,8 @@ def stage(title: str, verbose: bool) -> Iterator[Reporter]:
     start = time.monotonic()
     is_live = verbose and sys.stderr.isatty()
     bar = progress.Progress(*columns, console=console, transient=True, disable=not is_live)
-    with bar, quiet_tensorflow():
+    # TensorFlow takes several new models for needless retracing, and says so.
+    with bar if is_live else nullcontext(), quiet_logger("tensorflow"):
         reporter = Reporter(title, bar)
         yield reporter
     tell(f"{reporter.description} ({time.monotonic() - start:.0f} s)", verbose)

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from fmeasure_keras._version import __version__
+from fmeasure_keras.ops._fbeta import title_of
 from fmeasure_keras.prediction import predict
 from fmeasure_keras.study import compare
 
@@ -139,7 +140,7 @@ def _compare(**options: Any) -> None:
 
 
 def _print_report(report: dict[str, Any]) -> None:
-    title = f"Instance-wise F{report['beta']:g} (%)"
+    title = f"{title_of(report['average'], report['beta'])} (%)"
     table = Table(
         "method", "rule", title=title, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
     )

@@ -1,26 +1,34 @@
 """Export to a TensorFlow SavedModel."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import keras
 
-from fmeasure_keras._backend import Tensor
-from fmeasure_keras._files import StrPath, staged
-from fmeasure_keras._progress import quiet_tensorflow
-from fmeasure_keras.data._decoding import image_decoder
+from fmeasure_keras._backend import Tensor, saved_model_options
+from fmeasure_keras._files import StrPath, move_into, scratch_in
+from fmeasure_keras._progress import quiet_logger, tell
+from fmeasure_keras.data._graph_decoding import graph_decoder
 from fmeasure_keras.models._image_inputs import image_size_of, in_channels_of, takes_images
 from fmeasure_keras.models._predictor import Predictor, names_or_numbers
 
 __all__ = ["export_saved_model"]
+
+_JAX_NOTE = (
+    "A SavedModel from JAX is compiled by XLA. On a CPU, start TF Serving with "
+    "--xla_cpu_compilation_enabled=true, or export the .keras file under KERAS_BACKEND=tensorflow."
+)
 
 
 def export_saved_model(predictor: keras.Model, path: StrPath) -> None:
     """Write a predictor as a SavedModel, which TensorFlow runs without this package.
 
     The signature `serving_default` takes the predictor's inputs, at any batch size, and has its
-    named outputs. `label_names` and `feature_names` return those lists, if it has them.
+    named outputs. `label_names` and `feature_names` return those lists, if it has them. TF
+    Serving's REST API calls no signature without an input, so `names` returns both lists for each
+    string in `request`.
 
     An image model also gets `serve_images`, from `image_bytes`, a batch of encoded images of any
     sizes, to the same outputs and each row's `label_names`, padded with empty strings. It gives
@@ -28,25 +36,36 @@ def export_saved_model(predictor: keras.Model, path: StrPath) -> None:
 
     Args:
         predictor: The result of `with_decoder`.
-        path: The folder to write. An earlier SavedModel there is replaced, and nothing else is.
+        path: The folder to write, such as `"tagger/1"` for TF Serving. An earlier SavedModel there
+            is replaced, and nothing else is.
     """
-    import tensorflow as tf
-
     if not isinstance(predictor, Predictor):
         raise TypeError(
             "`predictor` must come from `with_decoder(model, decoder)`, so that the decision rule "
             f"is exported with the model. Received: predictor={predictor!r}"
         )
-    folder = Path(path).resolve()
+    folder = Path(os.path.realpath(path))
     if not _is_replaceable(folder):
         raise FileExistsError(f"{path} exists and is not a SavedModel. Choose another path.")
+    replaced = [folder.name] if folder.exists() else []
+    with scratch_in(folder.parent) as scratch, quiet_logger("tensorflow"):
+        _archive_of(predictor).write_out(str(scratch / folder.name), verbose=False)
+        move_into(folder.parent, scratch, [folder.name], replaced)
+    if keras.backend.backend() == "jax":
+        tell(_JAX_NOTE)
+
+
+def _archive_of(predictor: Predictor) -> keras.export.ExportArchive:
+    import tensorflow as tf
 
     signature = keras.tree.map_structure(
         lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype, x.name), predictor.input
     )
     archive = keras.export.ExportArchive()
     archive.track(predictor)
-    serve = archive.add_endpoint("serve", lambda x: predictor(x, training=False), [signature])
+    serve = archive.add_endpoint(
+        "serve", lambda x: predictor(x, training=False), [signature], **saved_model_options()
+    )
 
     def add_graph(name: str, function: Callable[..., Any], *inputs: Any) -> None:
         # On JAX, Keras takes an endpoint for a JAX function unless it has been traced.
@@ -54,20 +73,32 @@ def export_saved_model(predictor: keras.Model, path: StrPath) -> None:
         graph.get_concrete_function()
         archive.add_endpoint(name, graph)
 
-    for key in ("label_names", "feature_names"):
-        if getattr(predictor, key) is not None:
-            add_graph(key, _constant(key, getattr(predictor, key)))
+    given = {"label_names": predictor.label_names, "feature_names": predictor.feature_names}
+    lists = {key: names for key, names in given.items() if names is not None}
+    for key, names in lists.items():
+        add_graph(key, _constant(key, names))
+    if lists:
+        add_graph("names", _name_server(lists), tf.TensorSpec((None,), tf.string, "request"))
     if takes_images(predictor):
         image_bytes = tf.TensorSpec((None,), tf.string, "image_bytes")
         add_graph("serve_images", _image_server(predictor, serve), image_bytes)
-    with staged(folder.parent, [folder.name]) as scratch, quiet_tensorflow():
-        archive.write_out(str(scratch / folder.name), verbose=False)
+    return archive
 
 
 def _constant(key: str, names: list[str]) -> Callable[[], dict[str, Tensor]]:
     import tensorflow as tf
 
     return lambda: {key: tf.constant(names)}
+
+
+def _name_server(lists: dict[str, list[str]]) -> Callable[[Tensor], dict[str, Tensor]]:
+    import tensorflow as tf
+
+    def serve_names(request: Tensor) -> dict[str, Tensor]:
+        # A REST response by rows needs every output to have the request's rows.
+        return {key: tf.tile([names], [tf.size(request), 1]) for key, names in lists.items()}
+
+    return serve_names
 
 
 def _image_server(predictor: Predictor, serve: Any) -> Callable[[Tensor], dict[str, Tensor]]:
@@ -79,7 +110,7 @@ def _image_server(predictor: Predictor, serve: Any) -> Callable[[Tensor], dict[s
         return serve(tf.cast(in_channels_of(predictor, images), predictor.input.dtype))
 
     def run_alone(contents: Tensor) -> dict[str, Tensor]:
-        return {key: x[0] for key, x in run(image_decoder(None)(contents)[None]).items()}
+        return {key: x[0] for key, x in run(graph_decoder(None)(contents)[None]).items()}
 
     def serve_images(image_bytes: Tensor) -> dict[str, Tensor]:
         if size is None:
@@ -87,7 +118,7 @@ def _image_server(predictor: Predictor, serve: Any) -> Callable[[Tensor], dict[s
             outputs = tf.map_fn(run_alone, image_bytes, fn_output_signature=kinds)
         else:
             outputs = run(
-                tf.map_fn(image_decoder(size), image_bytes, fn_output_signature=tf.float32)
+                tf.map_fn(graph_decoder(size), image_bytes, fn_output_signature=tf.float32)
             )
         chosen = outputs["labels"] > 0
         names = tf.broadcast_to(tf.constant(names_or_numbers(predictor)), tf.shape(chosen))

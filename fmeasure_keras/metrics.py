@@ -66,11 +66,7 @@ class FBeta(keras.metrics.Metric):
             self.totals = self.add_variable(batch.shape, "zeros", name="totals")
             self.residuals = self.add_variable(batch.shape, "zeros", name="residuals")
             self._num_labels = num_labels
-        # Kahan's summation: float32 alone would drift over many small batches.
-        before, batch = ops.convert_to_tensor(self.totals), batch + self.residuals
-        after = before + batch
-        self.residuals.assign(batch - (after - before))
-        self.totals.assign(after)
+        _accumulate(self.totals, self.residuals, batch)
 
     def result(self) -> Tensor:
         if not self._num_labels:
@@ -136,8 +132,10 @@ class BatchStatistics(keras.metrics.Metric):
         shape = (len(_batch.STATISTICS),)
         # Every replica holds the global batch's values, so these must not add up.
         self.latest = self.add_variable(shape, "zeros", aggregation="mean", name="latest")
+        # The sum of each statistic, and then the number of batches.
+        shape = (len(_batch.STATISTICS) + 1,)
         self.totals = self.add_variable(shape, "zeros", name="totals")
-        self.batches = self.add_variable((), "zeros", name="batches")
+        self.residuals = self.add_variable(shape, "zeros", name="residuals")
 
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
@@ -152,11 +150,11 @@ class BatchStatistics(keras.metrics.Metric):
         fbeta = _fbeta.fbeta_from_totals(counts[:, None], self.beta, "micro", 0.0)
         latest = nan_unless(valid, ops.stack([precision, recall, fbeta, beta_opt]))
         self.latest.assign(latest)
-        self.totals.assign_add(latest)
-        self.batches.assign_add(1.0)
+        _accumulate(self.totals, self.residuals, ops.pad(latest, [(0, 1)], constant_values=1.0))
 
     def result(self) -> dict[str, Tensor]:
-        means = self.totals / ops.maximum(self.batches, 1.0)
+        totals = ops.convert_to_tensor(self.totals)
+        means = totals[:-1] / ops.maximum(totals[-1], 1.0)
         return {
             f"{prefix}{self.name}_{statistic}": value
             for prefix, values in (("", ops.convert_to_tensor(self.latest)), ("mean_", means))
@@ -174,3 +172,12 @@ class BatchStatistics(keras.metrics.Metric):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**keras.saving.deserialize_keras_object(config))
+
+
+def _accumulate(totals: keras.Variable, residuals: keras.Variable, batch: Tensor) -> None:
+    """Add to `totals` by Kahan's summation: float32 alone would drift over many batches."""
+    before = ops.convert_to_tensor(totals)
+    owed = batch + residuals
+    after = before + owed
+    residuals.assign(owed - (after - before))
+    totals.assign(after)

@@ -1,22 +1,19 @@
 """Tagging a folder of images or a table of features with a saved model."""
 
 import itertools
-import shutil
-import sys
-import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
 
 import keras
 import numpy as np
 
 from fmeasure_keras._arguments import check_choice
-from fmeasure_keras._files import StrPath, staged
-from fmeasure_keras._progress import stage
-from fmeasure_keras.data._image_files import FORMATS, are_readable, report_bad, walk_images
+from fmeasure_keras._files import StrPath, whole_text
+from fmeasure_keras._progress import stage, summary_of, tell
+from fmeasure_keras.data import _image_files
+from fmeasure_keras.data._categories import reporting_unseen
+from fmeasure_keras.data._decoding import FORMATS
 from fmeasure_keras.data._images import image_batches
 from fmeasure_keras.data._readers import feature_blocks
 from fmeasure_keras.data._text import quoted
@@ -50,11 +47,12 @@ def predict(
             For images it takes RGB in [0, 255], and for a table it has `feature_names`.
         inputs: A folder of images or one image, or a table or ARFF file of features, which are
             matched by name.
-        out: The file to write, whole or not at all. `None` means standard output.
+        out: The file to write, whole or not at all. A link or a pipe is written through.
+            `None` means standard output.
         format: `"csv"`, `"jsonl"`, or `"kaggle"` for `image_name,tags`. `None` means JSON Lines if
             `out` ends in `.jsonl` or `.ndjson`, and otherwise CSV.
         id_column: The table's column of ids, if it is not plain which that is.
-        skip_bad_images: Whether to leave out corrupt images, instead of raising.
+        skip_bad_images: Whether to leave out images that cannot be read, instead of raising.
         overwrite: Whether `out` may be replaced.
         verbose: Whether to show progress on standard error.
 
@@ -67,21 +65,18 @@ def predict(
     if not source.exists():
         raise FileNotFoundError(f"{source} does not exist.")
     if target is not None and target.exists():
-        if target.is_dir() or target.samefile(source):
-            raise FileExistsError(f"{target} is a folder or the input. Choose another --out.")
-        if not overwrite:
-            raise FileExistsError(f"{target} exists. Choose another --out, or pass --overwrite.")
-    predictor = _load(model)
-    names = names_or_numbers(predictor)
+        _check_target(target, source, model)
 
     total, count = None, 0
-    with _output(target) as file:
+    with whole_text(target, overwrite) as file, reporting_unseen(source) as unseen:
+        predictor = _load(model)
+        names = names_or_numbers(predictor)
         writer = WRITERS[format](file, names, takes_images(predictor))
         if takes_images(predictor):
             bad, total = _check_images(source, skip_bad_images, verbose)
             batches = _image_batches(predictor, source, bad)
         elif predictor.feature_names is not None and not source.is_dir():
-            batches = feature_blocks(source, predictor.feature_names, id_column)
+            batches = feature_blocks(source, predictor.feature_names, id_column, unseen)
         else:
             raise ValueError(
                 "This model takes no images, so it needs a table as input, and the `feature_names` "
@@ -101,9 +96,20 @@ def predict(
     return count
 
 
+def _check_target(target: Path, source: Path, model: StrPath | keras.Model) -> None:
+    if target.is_dir() or target.samefile(source):
+        raise FileExistsError(f"{target} is a folder or the input. Choose another --out.")
+    if not isinstance(model, keras.Model) and target.resolve() == _model_file(model).resolve():
+        raise FileExistsError(f"{target} is the model. Choose another --out.")
+
+
+def _model_file(model: StrPath) -> Path:
+    return Path(model, "model.keras") if Path(model).is_dir() else Path(model)
+
+
 def _load(model: StrPath | keras.Model) -> Predictor:
     if not isinstance(model, keras.Model):
-        path = Path(model, "model.keras") if Path(model).is_dir() else Path(model)
+        path = _model_file(model)
         if not path.exists():
             raise FileNotFoundError(
                 f"{path} does not exist. Give a .keras file, or a run's folder."
@@ -114,50 +120,37 @@ def _load(model: StrPath | keras.Model) -> Predictor:
         try:
             model = keras.saving.load_model(path, compile=False, safe_mode=True)
         except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise ValueError(f"{path} could not be loaded: {cause}") from error
+            raise ValueError(f"{path} could not be loaded: {summary_of(error)}") from error
     if not isinstance(model, Predictor):
         raise ValueError("The model has no decoder. Save the result of `with_decoder` instead.")
     return model
 
 
-@contextmanager
-def _output(target: Path | None) -> Iterator[TextIO]:
-    """Yield a file whose text reaches `target`, or standard output, only if all goes well."""
-    if target is None:
-        with tempfile.TemporaryFile("w+", encoding="utf-8", errors="backslashreplace") as spool:
-            yield spool
-            spool.seek(0)
-            shutil.copyfileobj(spool, sys.stdout)
-        return
-    with (
-        staged(target.parent, [target.name]) as scratch,
-        (scratch / target.name).open(
-            "w", encoding="utf-8", errors="backslashreplace", newline=""
-        ) as file,
-    ):
-        yield file
-
-
 def _chunks(source: Path) -> Iterator[tuple[list[str], np.ndarray]]:
     """Yield some ids, which are paths within the folder, and their files."""
     folder = source if source.is_dir() else source.parent
-    names = walk_images(source) if source.is_dir() else iter([source.name])
+    names = _image_files.walk_images(source) if source.is_dir() else iter([source.name])
     while ids := list(itertools.islice(names, _CHUNK)):
         yield ids, np.array([str(folder / id_) for id_ in ids])
 
 
 def _check_images(source: Path, skip_bad: bool, verbose: bool) -> tuple[set[str], int]:
     """Return the files that cannot be read, and the number that can."""
-    bad, total = [], 0
+    unreadable: dict[str, str] = {}
+    total = 0
     with stage("Checking the images", verbose) as reporter:
         for _, paths in _chunks(source):
-            bad += paths[~are_readable(paths)].tolist()
+            unreadable |= _image_files.find_unreadable(paths)
             reporter.show(total := total + len(paths), None)
-    if len(bad) == total:
-        raise ValueError(f"This model takes images, and {source} holds no readable {FORMATS} file.")
-    report_bad([], bad, skip_bad)
-    return set(bad), total - len(bad)
+    faults = _image_files.describe_unreadable(unreadable)
+    others = _image_files.describe_other_files(source) if source.is_dir() else ""
+    if len(unreadable) == total:
+        problem = f"This model takes images, and {source} holds no {FORMATS} file that can be read."
+        raise ValueError(" ".join([problem, *faults, others]).strip())
+    _image_files.report_bad(faults, skip_bad)
+    if others:
+        tell(f"Warning: {others}")
+    return set(unreadable), total - len(unreadable)
 
 
 def _image_batches(predictor: keras.Model, source: Path, bad: set[str]) -> _Batches:

@@ -21,6 +21,9 @@ DECODERS = {
     "CalibratedDecoder": lambda m, s: fk.layers.CalibratedDecoder(
         CALIBRATIONS["Calibration"](m, s), fk.layers.ThresholdDecoder(0.4)
     ),
+    "CalibratedDecoder-lfp": lambda m, s: fk.layers.CalibratedDecoder(
+        CALIBRATIONS["Calibration"](m, s), fk.layers.LFPDecoder(0.5)
+    ),
     "GFMDecoder": lambda m, s: fk.layers.GFMDecoder(2, max_labels=3),
     "LFPDecoder": lambda m, s: fk.layers.LFPDecoder(0.5, min_labels=1),
     "ThresholdDecoder": lambda m, s: fk.layers.ThresholdDecoder(0.3),
@@ -88,9 +91,11 @@ def save_models(folder):
     return results
 
 
-def load_and_run(folder):
+def load_and_run(path):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        return {
-            path.stem: run(keras.saving.load_model(path)) for path in Path(folder).glob("*.keras")
-        }
+        return run(keras.saving.load_model(path))
+
+
+def load_and_run_all(folder):
+    return {path.stem: load_and_run(path) for path in Path(folder).glob("*.keras")}

@@ -1,7 +1,10 @@
 """Inputs and ways of running that several test files share."""
 
+import functools
 import inspect
+import io
 import os
+import shutil
 import subprocess
 import sys
 
@@ -12,6 +15,7 @@ from PIL import Image
 import fmeasure_keras as fk
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
+GRADIENT = np.dstack([*np.mgrid[0:240:10, 0:240:6], np.full((24, 40), 90)]).astype("uint8")
 
 
 def to_numpy(structure):
@@ -38,16 +42,21 @@ def public_callables():
 
 
 def compiled(function, xla=False):
-    """Return `function` as a graph. On TensorFlow the graph has a dynamic batch size."""
+    """Return `function` as a graph, traced once. On TensorFlow it has a dynamic batch size."""
     if not ON_TENSORFLOW:
         import jax
 
-        return lambda *args: to_numpy(jax.jit(function)(*args))
+        jitted = jax.jit(function)
+        return lambda *args: to_numpy(jitted(*args))
     import tensorflow as tf
+
+    @functools.cache
+    def graph(*signature):
+        return tf.function(function, input_signature=signature, jit_compile=xla)
 
     def run(*args):
         signature = [tf.TensorSpec((None, *x.shape[1:]), x.dtype) for x in args]
-        return to_numpy(tf.function(function, input_signature=signature, jit_compile=xla)(*args))
+        return to_numpy(graph(*signature)(*args))
 
     return run
 
@@ -84,6 +93,12 @@ def head_output(rng, n, m, largest):
     logits = rng.normal(0, 2, (n, m + 1, largest + 1))
     logits[:, :-1, 0] += 2
     return (np.exp(logits) / np.exp(logits).sum(-1, keepdims=True)).astype("float32")
+
+
+def encode(mode, format, **options):
+    file = io.BytesIO()
+    Image.fromarray(GRADIENT).convert(mode).save(file, format, **options)
+    return file.getvalue()
 
 
 def write_images(folder, rng, count=40, side=32):
@@ -137,6 +152,21 @@ def write_voc(folder, splits, class_lists=True, year=2007):
             colour = (*(200 * (row > 0)).tolist(), 0)
             Image.new("RGB", (8, 6), colour).save(root / f"JPEGImages/{id_}.jpg")
     return root
+
+
+def serve_archive(monkeypatch, folder):
+    """Keep tfds off the network: every URL is an archive of `folder`, and its data go beside it."""
+    import tensorflow_datasets as tfds
+
+    archive = shutil.make_archive(folder.with_name("archive"), "tar", folder)
+
+    def extract(manager, urls):
+        return manager.extract(dict.fromkeys(urls, archive))
+
+    monkeypatch.setattr(tfds.download.DownloadManager, "download_and_extract", extract)
+    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(folder.with_name("tfds")))
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(folder.with_name("tfds")))
 
 
 def parameters_of(function):

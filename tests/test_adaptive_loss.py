@@ -43,6 +43,7 @@ def linear_model(m=1, activation="sigmoid"):
     return keras.Sequential([keras.Input((3,)), keras.layers.Dense(m, activation)])
 
 
+@pytest.mark.core
 @pytest.mark.parametrize(
     ("prior", "m", "from_logits", "weighted", "options"),
     [

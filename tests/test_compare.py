@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from matplotlib.figure import Figure
+from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
 from fmeasure_keras.cli import main
@@ -87,9 +89,69 @@ def test_test_rows_choose_nothing_and_are_matched_by_name(recipe, few_epochs, rn
     )
     assert (tmp_path / "out/notes.txt").read_text() == "mine"
     assert again["selected"] == report["selected"]
-    for name in NAMES:
+    assert list(again["methods"]) == NAMES + ["lfp_cal", "gfm_mix"] * (recipe == "tuned")
+    for name in again["methods"]:
         assert again["methods"][name]["validation"] == report["methods"][name]["validation"]
         assert again["methods"][name]["test"] < report["methods"][name]["test"]
+
+
+def test_one_label_means_binary_f(few_epochs, rng, tmp_path, monkeypatch, capsys):
+    frame = pd.DataFrame({"dose": rng.normal(size=1500).round(3)})
+    frame["target"] = (frame.dose + rng.normal(size=1500) > 2.2).astype(int)
+    train, test = frame[:1000], frame[1000:]
+    monkeypatch.chdir(tmp_path)
+    train.to_csv("train.csv", index=False)
+    test.to_csv("test.csv", index=False)
+    legends, savefig = {}, Figure.savefig
+
+    def recording(figure, path, **options):
+        legends[path.name] = figure.axes[0].get_legend_handles_labels()[1]
+        savefig(figure, path, **options)
+
+    monkeypatch.setattr(Figure, "savefig", recording)
+    assert main(["compare", "train.csv", "--test", "test.csv", "--out", "run"]) == 0
+    assert "Binary F1 (%)" in capsys.readouterr().out
+    report = json.loads(Path("run/report.json").read_text())
+    selected = report["methods"][report["selected"]]
+    outputs = keras.saving.load_model("run/model.keras").predict(test[["dose"]].values, verbose=0)
+    assert report["average"] == "binary"
+    assert selected["test"] == pytest.approx(f1_score(test.target, outputs["labels"]))
+    assert selected["test_interval"][0] < selected["test"] < selected["test_interval"][1] < 0.7
+    # Accuracy would be above 0.9, and would favour a threshold near 0.5.
+    assert max(figures["validation"] for figures in report["methods"].values()) < 0.7
+    fitted = report["methods"]["br_glob"]
+    assert fitted["threshold"] < 0.4
+    marked = f"Fitted on other rows, {fitted['threshold']:.3f}: {100 * fitted['test']:.1f}"
+    assert legends["threshold.png"][0] == marked
+
+
+def test_every_part_gets_its_share_of_one_rare_label(tmp_path):
+    def split(positives, seed=0):
+        rows = (f"{row}.5,{int(row < positives)}" for row in range(200))
+        (tmp_path / "rare.csv").write_text("\n".join(["dose,target", *rows]))
+        splits = load_splits(tmp_path / "rare.csv", seed=seed)
+        return [int(rows.y.sum()) for rows in (splits.train, splits.validation, splits.test)]
+
+    assert [split(6, seed) for seed in range(5)] == [[4, 1, 1]] * 5
+    with pytest.raises(ValueError, match="validation rows has the label"):
+        split(2)
+
+
+@pytest.mark.core
+def test_the_tuned_recipe_on_images_in_mixed_precision(few_epochs, rng, tmp_path):
+    pixels, y = write_images(tmp_path, rng, count=100, side=4)
+    backbone = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Identity()])
+    options = {"recipe": "tuned", "device": "cpu", "mixed_precision": True, "out": tmp_path}
+    report = fk.compare(
+        tmp_path / "labels.csv", images=tmp_path / "images", backbone=backbone, **options
+    )
+    assert report["settings"]["dtype_policy"] == "mixed_bfloat16"
+    assert min(report["methods"][name]["test"] for name in ("br", "lfp_cal", "gfm_mix")) > 0.95
+    outputs = keras.saving.load_model(tmp_path / "model.keras").predict(pixels, verbose=0)
+    assert {value.dtype.name for value in outputs.values()} == {"float32"}
+    assert oracles.f_measure(y, outputs["labels"], 1).mean() > 0.95
+    served = serve_without_the_package(tmp_path / "saved_model", pixels, tmp_path)
+    np.testing.assert_array_equal(served["labels"], outputs["labels"])
 
 
 def test_tables_from_training_to_predictions(few_epochs, rng, tmp_path, capsys):
@@ -100,12 +162,16 @@ def test_tables_from_training_to_predictions(few_epochs, rng, tmp_path, capsys):
     )
     frame.loc[[3, 250], "size"] = np.nan
     frame.loc[299, "tags"] = "brand new"
+    frame.loc[200:, "colour"] = frame.colour.str.title()
+    frame.loc[298, "colour"] = "green"
     frame[:200].to_csv(tmp_path / "train.csv", index=False)
     test = frame[200:].iloc[:, ::-1]
     test.to_csv(tmp_path / "test.csv", index=False, sep=";", decimal=",")
     report = fk.compare(tmp_path / "train.csv", test=tmp_path / "test.csv", out=tmp_path / "run")
     assert report["data"]["unseen_labels"] == ["brand new"]
-    assert "never saw, which count as misses: 'brand new'" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "never saw, which count as misses: 'brand new'" in said
+    assert "never saw the value in 1 of the rows, such as 'green'" in said
 
     assert (
         main(["predict", str(tmp_path / "run"), str(tmp_path / "test.csv"), "--format", "jsonl"])
@@ -171,7 +237,7 @@ def test_vgg16_through_both_stages(vgg16_weights, few_epochs, rng, tmp_path):
         ("labels.csv --images absent", "does not exist"),
         ("labels.csv --images images/part0", "'001', '003'"),
         ("labels.csv --images images --test labels.csv --skip-bad-images", "shares rows"),
-        ("labels.csv --images images --backbone tiny.keras", "pixels: 'images/part1/007"),
+        ("labels.csv --images images --backbone tiny.keras", "read 'images/part1/007"),
         ("labels.csv --images images --out labels.csv/run", "is a file"),
         ("labels.csv --tag-column absent", "--tag-column) names 'absent'"),
         ("--recipe tuned --fine-tune-epochs 1", "keeps the backbone frozen"),
@@ -202,6 +268,7 @@ def test_gfm_predicts_empty_sets_on_birds(real_data, tmp_path):
         assert true_share - 0.05 < report["methods"][name]["empty_share"] < true_share + 0.2
 
 
+@pytest.mark.colab
 def test_a_pretrained_backbone_on_uc_merced(real_data, tmp_path):
     pytest.importorskip("keras_hub")
     huggingface_hub = pytest.importorskip("huggingface_hub")

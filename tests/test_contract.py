@@ -1,5 +1,6 @@
 """What every public layer, loss and metric must do. Each is listed in `instances.py`."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from instances import (
     save_models,
 )
 from support import ON_TENSORFLOW, assert_close, compiled, head_output, run_python, to_numpy
+
+pytestmark = pytest.mark.core
 
 # (n, m, S): m = 1, S = 1, n = m, and enough labels to prune.
 SHAPES = [(3, 1, 1), (3, 4, 1), (4, 4, 3), (5, 20, 4)]
@@ -68,7 +71,7 @@ def test_config_round_trip(name, rng):
 
 def test_keras_files_load_in_a_fresh_process_on_the_other_backend(tmp_path, monkeypatch):
     expected = save_models(tmp_path)
-    script = "import json, instances; print(json.dumps(instances.load_and_run('.')))"
+    script = "import json, instances; print(json.dumps(instances.load_and_run_all('.')))"
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
     monkeypatch.setenv("KERAS_BACKEND", "jax" if ON_TENSORFLOW else "tensorflow")
     assert_close(json.loads(run_python(script, cwd=tmp_path)), expected)
@@ -149,17 +152,17 @@ def test_a_decoder_of_marginals_reads_a_head_as_its_marginals(name, rng):
     assert_close(decoder(output), decoder(1 - output[:, :-1, 0]))
 
 
-@pytest.mark.parametrize("bad", [np.nan, -2.0, 3.0])
 @pytest.mark.parametrize("name", DECODERS | CALIBRATIONS | LOSSES | METRICS)
-def test_bad_values_raise_eagerly_and_are_nan_in_a_graph(name, rng, bad):
+def test_bad_values_raise_eagerly_and_are_nan_in_a_graph(name, rng):
     args = arguments(name, rng, 7, 5, 3)
     function = as_function(EVERYTHING[name](5, 3), args)
-    for spoiled in range(len(args)):
+    graph = compiled(function)
+    for spoiled, bad in itertools.product(range(len(args)), [np.nan, -2.0, 3.0]):
         copies = [x.copy() for x in args]
         copies[spoiled][2, -1] = bad
         with pytest.raises(ValueError, match=r"Received: \w+\[2"):
             function(*copies)
-        for output in keras.tree.flatten(compiled(function)(*copies)):
+        for output in keras.tree.flatten(graph(*copies)):
             rows = np.isnan(output).reshape(len(output), -1) if output.ndim else None
             if rows is None:
                 assert np.isnan(output)

@@ -23,6 +23,7 @@ SETUPS = {
 }
 
 
+@pytest.mark.core
 @pytest.mark.parametrize("setup", SETUPS)
 def test_two_devices_train_like_one(setup, rng):
     x = rng.normal(size=(96, 20)).astype("float32")

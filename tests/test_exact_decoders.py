@@ -271,6 +271,7 @@ def test_eager_calls_trace_nothing(op_and_input, monkeypatch):
     assert tuple(op(x).labels.shape) == (12, 70)
 
 
+@pytest.mark.core
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="a TensorFlow graph")
 def test_a_graph_traced_without_xla_still_compiles_under_it(op_and_input):
     op, x = op_and_input

@@ -51,6 +51,66 @@ def test_the_result_does_not_drift_over_many_small_batches():
         assert logs["fbeta"] == pytest.approx(5 / 13, abs=3e-7)
 
 
+def test_batch_means_do_not_drift_over_many_batches():
+    metric = fk.metrics.BatchStatistics()
+    y, p = np.float32([1, 1, 1, 0]), np.float32([0.9, 0.1, 0.1, 0.9])
+    blank = [keras.ops.zeros(variable.shape) for variable in metric.variables]
+
+    def after_many(y, p):
+        def step(_, state):
+            return metric.stateless_update_state(state, y, p)
+
+        return metric.stateless_result(keras.ops.fori_loop(0, 20_000, step, blank))
+
+    result = compiled(after_many, xla=True)(y, p)
+    assert result["mean_batch_recall"] == pytest.approx(1 / 3, abs=1e-6)
+
+
+@pytest.mark.core
+def test_counts_do_not_stop_at_the_limit_of_float32():
+    y = np.ones((20_000_000, 2), "float32")
+    predicted = y.copy()
+    predicted[::10] = 0
+    assert float(fk.ops.fbeta_score(y, predicted, average="macro")) == pytest.approx(
+        18 / 19, abs=1e-5
+    )
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("average", ["samples", "micro", "macro", "weighted"])
+def test_weighted_sums_do_not_drift(average):
+    rows = np.arange(20)
+    y = np.column_stack([rows % 5 > 0, rows % 3 > 0])
+    predicted = np.column_stack([rows % 4 > 0, rows % 10 > 0])
+    weight = np.where(rows % 2, 0.1, 0.7)
+    expected = fbeta_score(
+        y, predicted, beta=1, average=average, sample_weight=weight, zero_division=1
+    )
+    # Repeating the rows leaves F as it is.
+    many = [np.concatenate([x] * 100_000).astype("float32") for x in (y, predicted, weight)]
+
+    def score(y, predicted, weight):
+        return fk.ops.fbeta_score(y, predicted, average=average, sample_weight=weight)
+
+    for function in (score, compiled(score), fk.metrics.FBeta(average=average)):
+        assert float(function(*many)) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.core
+def test_batch_statistics_do_not_drift_within_a_batch():
+    y, p = np.float32([1, 1, 1, 0, 0]), np.float32([0.9, 0.1, 0.1, 0.9, 0.9])
+    weight = np.float32([0.1, 0.7, 0.1, 0.7, 0.7])
+    metric = fk.metrics.BatchStatistics()
+    result = metric(*(np.tile(x, 1_000_000) for x in (y, p, weight)))
+    assert float(result["batch_precision"]) == pytest.approx(1 / 15, rel=1e-5)
+    assert float(result["batch_recall"]) == pytest.approx(1 / 9, rel=1e-5)
+
+
+def test_instance_wise_f_of_one_label_is_said_to_be_accuracy():
+    with pytest.warns(UserWarning, match="only accuracy"):
+        assert float(fk.ops.fbeta_score([[1], [0]], [[0], [0]])) == 0.5
+
+
 def test_weighted_metrics_take_sample_weights(rng):
     y, p, weight = rng.random((50, 4)) < 0.4, rng.random((50, 4)), rng.random(50)
     model = passthrough((4,), weighted_metrics=[fk.metrics.FBeta(average="macro")])
@@ -103,12 +163,14 @@ def test_callbacks_maximise_it_without_a_mode(rng, tmp_path):
 @pytest.mark.parametrize("average", AVERAGES)
 @pytest.mark.parametrize("bad", [0.7, -1, np.nan])
 def test_values_other_than_0_and_1_raise_or_give_nan(average, bad):
-    good = np.array([[0], [0], [1]], "float32")
-    wrong = np.array([[bad], [0], [1]], "float32")
+    columns = 1 if average == "binary" else 2
+    good = np.array([[0, 1], [0, 0], [1, 0]], "float32")[:, :columns]
+    wrong = np.array([[bad, 1], [0, 0], [1, 0]], "float32")[:, :columns]
     for pair, message in [((wrong, good), "multi-hot"), ((good, wrong), "with a decoder")]:
         with pytest.raises(ValueError, match=message):
             fk.ops.fbeta_score(*pair, average=average)
-        assert np.isnan(compiled(lambda y, h: fk.ops.fbeta_score(y, h, average=average))(*pair))
+        score = compiled(lambda y, h: fk.ops.fbeta_score(y, h, average=average))(*pair)
+        assert np.isnan(score).all()
 
 
 def test_logits_make_the_metric_nan_until_it_is_reset():

@@ -1,70 +1,20 @@
-"""Finding, decoding and streaming images, the cache of their features, and tfds."""
+"""Finding and streaming images, the cache of their features, and tfds."""
 
-import io
 import json
-import shutil
-import struct
-import zlib
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
-from PIL import Image, ImageOps
+from PIL import Image
 
 import fmeasure_keras as fk
-from fmeasure_keras.data._decoding import image_decoder
 from fmeasure_keras.data._image_files import find_images
 from fmeasure_keras.study._features import Extractor
 from fmeasure_keras.study._placement import choose_placement
 from fmeasure_keras.study._splits import Rows
 
-from support import to_numpy, write_images, write_voc
-
-GRADIENT = np.dstack([*np.mgrid[0:240:10, 0:240:6], np.full((24, 40), 90)]).astype("uint8")
-
-
-def encode(mode, format, **options):
-    file = io.BytesIO()
-    Image.fromarray(GRADIENT).convert(mode).save(file, format, **options)
-    return file.getvalue()
-
-
-def assert_decoded_like_pillow(contents):
-    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(contents))).convert("RGB")
-    np.testing.assert_allclose(image_decoder(None)(contents), expected, atol=6)
-
-
-@pytest.mark.parametrize(
-    "kind",
-    ["RGB JPEG", "L JPEG", "CMYK JPEG", "RGBA PNG", "LA PNG", "P PNG", "1 PNG", "RGB BMP", "P GIF"],
-)
-def test_colour_modes(kind):
-    assert_decoded_like_pillow(encode(*kind.split()))
-
-
-@pytest.mark.parametrize("format", ["JPEG", "PNG"])
-@pytest.mark.parametrize("byte_order", "<>")
-def test_exif_rotation(format, byte_order):
-    for orientation in range(10):
-        exif = Image.Exif()
-        exif.endian = byte_order
-        exif.update({0x010F: "A camera", 0x0112: orientation})
-        assert_decoded_like_pillow(encode("RGB", format, exif=exif))
-
-
-def test_broken_exif_is_no_rotation():
-    contents = encode("RGB", "JPEG", exif=b"Exif\0\0II*\0\xff\xff\xff\xff")
-    assert image_decoder(None)(contents).shape == (24, 40, 3)
-
-
-def test_too_many_pixels_are_refused_before_decoding():
-    png = bytearray(encode("RGB", "PNG"))
-    png[16:24] = struct.pack(">II", 13000, 13000)
-    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
-    with pytest.raises(tf.errors.InvalidArgumentError, match="more than 150,000,000 pixels"):
-        image_decoder((4, 4))(bytes(png))
+from support import encode, serve_archive, to_numpy, write_images, write_voc
 
 
 def test_images_are_found_by_name_or_path(tmp_path):
@@ -82,6 +32,16 @@ def test_images_are_found_by_name_or_path(tmp_path):
         find_images(tmp_path, ["1"], False, False)
 
 
+def test_other_formats_are_found_or_named(tmp_path, capsys):
+    for name in ["1.jpg", "1.tif", "2.TIFF", "3.webp", "4.heic"]:
+        (tmp_path / name).write_bytes(encode("RGB", "TIFF"))
+    files, _ = find_images(tmp_path, ["1", "1.tif", "2", "3"], False, False)
+    assert [Path(path).name for path in files] == ["1.jpg", "1.tif", "2.TIFF", "3.webp"]
+    assert "passed over" in capsys.readouterr().err
+    with pytest.raises(ValueError, match=r"no image file: '4'\. Files passed over.*'4\.heic'"):
+        find_images(tmp_path, ["1", "4"], False, False)
+
+
 def test_bad_images_are_listed_together_or_skipped(rng, tmp_path, capsys):
     pixels, y = write_images(tmp_path, rng, count=9, side=4)
     labels, images = fk.data.read_labels(tmp_path / "labels.csv"), tmp_path / "images"
@@ -97,6 +57,7 @@ def test_bad_images_are_listed_together_or_skipped(rng, tmp_path, capsys):
         np.testing.assert_array_equal(np.concatenate(actual), expected[2:])
 
 
+@pytest.mark.core
 def test_the_cache_survives_an_interruption_and_is_never_stale(rng, tmp_path, monkeypatch, capsys):
     pixels, y = write_images(tmp_path, rng, count=10, side=4)
     paths = np.array(sorted(map(str, tmp_path.rglob("*.png")), key=lambda path: path[-7:]))
@@ -126,34 +87,52 @@ def test_the_cache_survives_an_interruption_and_is_never_stale(rng, tmp_path, mo
     check(2, cached=0)
 
 
+@pytest.mark.core
+def test_the_cache_outlives_names_and_rounding_but_not_other_code(rng, tmp_path, capsys):
+    _, y = write_images(tmp_path, rng, count=4, side=4)
+    paths = np.array([*map(str, tmp_path.rglob("*.png"))])
+
+    def is_cached(hidden_factor=1.0, activation="relu", shift=0.0, dtype="float32"):
+        class Custom(keras.Layer):
+            def call(self, x):
+                return x * hidden_factor
+
+        kernel = keras.initializers.Constant(1 + shift)
+        convolution = keras.layers.Conv2D(2, 1, activation=activation, dtype=dtype)
+        network = keras.Sequential([keras.Input((4, 4, 3)), convolution, Custom()])
+        convolution.kernel.assign(kernel(convolution.kernel.shape))
+        backbone, placement = fk.models.load_backbone(network), choose_placement("cpu", False)
+        Extractor(backbone, placement, tmp_path / "cache", True)(Rows(paths, y))
+        return "4 of them cached" in capsys.readouterr().err
+
+    assert not is_cached()
+    # Keras names these layers anew, and a GPU's outputs would differ as much.
+    assert is_cached(hidden_factor=1 + 1e-4)
+    assert not is_cached(hidden_factor=2)
+    assert is_cached(hidden_factor=2)
+    # These hardly change the output, or not at all.
+    assert not is_cached(activation="leaky_relu")
+    assert not is_cached(shift=1e-6)
+    assert not is_cached(dtype="mixed_float16")
+
+
 @pytest.fixture
-def tfds(monkeypatch, tmp_path):
-    module = pytest.importorskip("tensorflow_datasets")
-    monkeypatch.setattr(module.core.utils.gcs_utils, "_is_gcs_disabled", True)
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
-    monkeypatch.setattr(module.core.constants, "DATA_DIR", str(tmp_path / "tfds"))
-    return module
-
-
-def serve_archive(tfds, monkeypatch, folder):
-    """Stand in for the download: every URL is an archive of `folder`."""
-    archive = shutil.make_archive(folder.with_name("archive"), "tar", folder)
-
-    def extract(manager, urls):
-        return manager.extract(dict.fromkeys(urls, archive))
-
-    monkeypatch.setattr(tfds.download.DownloadManager, "download_and_extract", extract)
+def tfds():
+    pytest.importorskip("tensorflow_datasets")
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
 class TestTFDS:
-    @pytest.mark.parametrize(("year", "sizes"), [(2007, [30, 10, 5]), (2012, [24, 6, 10])])
+    @pytest.mark.parametrize(
+        ("year", "sizes"),
+        [(2007, [30, 10, 5]), pytest.param(2012, [24, 6, 10], marks=pytest.mark.core)],
+    )
     def test_the_real_voc_builder(self, tfds, year, sizes, rng, tmp_path, monkeypatch):
         marks = {
             k: rng.integers(-1, 2, (n, 2)) for k, n in {"train": 30, "val": 10, "test": 5}.items()
         }
         write_voc(tmp_path / "voc", marks, year=year)
-        serve_archive(tfds, monkeypatch, tmp_path / "voc")
+        serve_archive(monkeypatch, tmp_path / "voc")
         *pipelines, names = fk.data.load_tfds(f"voc/{year}", image_size=4, batch_size=64)
         assert len(names) == 20
         for (images, y), size in zip((next(iter(p)) for p in pipelines), sizes, strict=True):
@@ -186,13 +165,15 @@ class TestTFDS:
             }
             kind = "image_info" if split.startswith("test") else "instances"
             (root / f"annotations/{kind}_{split}.json").write_text(json.dumps(content))
-        serve_archive(tfds, monkeypatch, root)
+        serve_archive(monkeypatch, root)
         train, validation, test, names = fk.data.load_tfds("coco/2014", image_size=4)
         (_, first), (_, second), (_, y) = (next(iter(part)) for part in (train, validation, test))
         assert (len(first), len(second), names[3]) == (8, 2, "thing3")
         assert sorted(y.numpy()[:, 3]) == [0] * 6 + [1] * 4 == sorted(y.numpy().sum(axis=1))
 
-    def test_an_unknown_name(self, tfds):
+    def test_an_unknown_name(self, tfds, tmp_path, monkeypatch):
+        (tmp_path / "empty").mkdir()
+        serve_archive(monkeypatch, tmp_path / "empty")
         with pytest.raises(ValueError, match="never run"):
             fk.data.load_tfds("huggingface:anything")
         with pytest.raises(OSError, match="could not be loaded"):

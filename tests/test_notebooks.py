@@ -1,5 +1,6 @@
 """Runs every cell of the notebooks."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -10,9 +11,18 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from support import public_callables
+from support import public_callables, write_voc
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
+
+
+def assert_shows_pictures(notebook, stand_ins, folder, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    shorter = "import fmeasure_keras; fmeasure_keras.study._training._MAX_EPOCHS = 3"
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(shorter + stand_ins))
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": folder}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
@@ -23,12 +33,32 @@ def test_a_notebook_runs_on_public_names_and_shows_pictures(path, tmp_path, monk
     assert "from fmeasure_keras" not in code
 
     monkeypatch.setenv("FMEASURE_OFFLINE", "1")
-    monkeypatch.delenv("MPLBACKEND", raising=False)
-    shorter = "import fmeasure_keras; fmeasure_keras.study._training._MAX_EPOCHS = 3"
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(shorter))
-    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert_shows_pictures(notebook, "", tmp_path, monkeypatch)
+
+
+@pytest.mark.colab
+def test_the_voc_notebook_runs_through_the_real_builder(rng, tmp_path, monkeypatch):
+    pytest.importorskip("tensorflow_datasets")
+    sizes = {"train": 30, "val": 10, "test": 5}
+    write_voc(tmp_path / "download", {k: rng.integers(-1, 2, (n, 2)) for k, n in sizes.items()})
+    monkeypatch.delenv("FMEASURE_OFFLINE", raising=False)
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    # An archive and one convolution stand in for the two downloads.
+    stand_ins = """
+import pathlib, keras, pytest, support
+support.serve_archive(pytest.MonkeyPatch(), pathlib.Path("download").resolve())
+stack = [keras.Input((None, None, 3)), keras.layers.Conv2D(8, 8, 8), keras.layers.GlobalMaxPool2D()]
+keras.applications.VGG16 = lambda **options: keras.Sequential(stack)
+"""
+    notebook = nbformat.read(FOLDER / "3_vgg16_on_voc.ipynb", 4)
+    assert_shows_pictures(notebook, stand_ins, tmp_path, monkeypatch)
+    report = json.loads((tmp_path / "voc/report.json").read_text())
+    assert (report["settings"]["data"], report["settings"]["backbone"]) == (
+        "tfds:voc/2007",
+        "vgg16",
+    )
+    assert (len(report["data"]["label_names"]), report["data"]["test"]["rows"]) == (20, 5)
+    assert all("fine_tuning" in history for history in report["training"].values())
 
 
 def test_one_command_sets_the_repository_everywhere(tmp_path):

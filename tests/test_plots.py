@@ -82,6 +82,10 @@ def test_threshold_curve(held_out):
     cuts, scores = axes.lines[0].get_data()
     np.testing.assert_allclose(scores, [100 * oracles.f_measure(y, p > c, 2).mean() for c in cuts])
     assert axes.lines[1].get_ydata() == pytest.approx(scores.max())
+    marked = fk.plots.threshold_curve(y, p, threshold=0.25).axes[0].lines[1]
+    assert marked.get_xydata()[0] == pytest.approx(
+        [0.25, 100 * oracles.f_measure(y, p > 0.25, 1).mean()]
+    )
 
 
 def test_reliability_diagram(held_out):

@@ -6,11 +6,12 @@ import json
 import keras
 import numpy as np
 import pytest
+from PIL import Image
 
 import fmeasure_keras as fk
 from fmeasure_keras.cli import main
 
-from support import to_numpy, write_images
+from support import encode, to_numpy, write_images
 
 NAMES = ["=SUM(A1)", "é,\x1b", "NA"]
 
@@ -67,6 +68,49 @@ def test_features_are_matched_by_name_a_block_at_a_time(suffix, files, rng, tmp_
         [*map(str, y.nonzero()[0])] for y in labels
     ]
     np.testing.assert_allclose([float(row["expected_f"]) for row in rows], expected_f, atol=2e-6)
+
+
+def test_every_file_is_tagged_or_named(files, tmp_path, capsys):
+    for name, format in {"a.webp": "WEBP", "b.tif": "TIFF", "c.bmp": "BMP"}.items():
+        red = Image.new("RGB", (3, 3), "red").quantize()
+        red.save(tmp_path / "images" / name, format)
+    for name in ("d.HEIC", "e.heic", "no suffix"):
+        (tmp_path / "images" / name).write_bytes(encode("RGB", "JPEG"))
+    assert run("images.keras", "images", "--format", "jsonl") == 0
+    printed = capsys.readouterr()
+    tags = {row["id"]: row["labels"] for row in map(json.loads, printed.out.splitlines())}
+    assert tags == files | dict.fromkeys(("a.webp", "b.tif", "c.bmp"), NAMES[:1])
+    assert "'d.HEIC' and 1 more like it, 'no suffix'" in printed.err
+
+    (tmp_path / "images/b.jpg").write_bytes(encode("RGB", "JPEG"))
+    assert run("images.keras", "images", "--format", "kaggle") == 0
+    printed = capsys.readouterr()
+    assert (printed.out.count("\nb,"), "'b.tif' has no row" in printed.err) == (1, True)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "arff"])
+def test_categories_match_in_any_spelling_or_are_reported(suffix, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("fmeasure_keras.data._readers._BLOCK_ROWS", 3)
+    categories = ["north", "north east", "café", "2", "ab", "AB", "it's 1"]
+    known = {"North": 0, "NORTH_EAST": 1, "North-east": 1, "CAFE\u0301": 2, "2.0": 3, "AB": 5}
+    known["It\u2019s 1"] = 6
+    values = ["south", *known, "Ab", "south", "-2", "it\u2019s -1"]
+    header = "region"
+    if suffix == "arff":
+        header = f"@attribute region {{{','.join(dict.fromkeys(values))}}}\n@data"
+    (tmp_path / f"new.{suffix}").write_text("\n".join([header, *values]), "utf-8")
+    predictor = fk.with_decoder(
+        keras.Sequential([keras.Input((7,)), keras.layers.Identity()]),
+        fk.layers.ThresholdDecoder(),
+        feature_names=[f"region={category}" for category in categories],
+    )
+    fk.predict(predictor, tmp_path / f"new.{suffix}", format="jsonl", verbose=False)
+    printed = capsys.readouterr()
+    tags = [json.loads(line)["labels"] for line in printed.out.splitlines()]
+    assert tags == [[str(known[value])] if value in known else [] for value in values]
+    (warning,) = printed.err.splitlines()
+    assert "'region': training never saw the value in 5 of the rows" in warning
+    assert "such as 'south', 'Ab', '-2', " in warning
 
 
 def test_corrupt_images_can_be_skipped(files, tmp_path, capsys):

@@ -99,6 +99,7 @@ def test_the_input_of_a_model_that_looks_up_ids_is_not_guessed():
         fk.with_decoder(model, fk.layers.LFPDecoder())
 
 
+@pytest.mark.core
 def test_named_inputs_keep_their_names(rng, tmp_path):
     inputs = {name: keras.Input((2,), name=name) for name in ("left", "right")}
     model = keras.Model(inputs, keras.ops.sigmoid(inputs["left"] - inputs["right"]))

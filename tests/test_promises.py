@@ -11,14 +11,17 @@ import zipfile
 from pathlib import Path
 
 import keras
+import pytest
 from matplotlib import pyplot
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
 from fmeasure_keras.layers._heads import IndependentJoint
 
-from instances import load_and_run, run, save_models
+from instances import BATCH_WISE, load_and_run, run, save_models
 from support import assert_close, parameters_of, public_callables
+
+pytestmark = pytest.mark.core
 
 STORED = Path(__file__).parent / "stored"
 SIGNATURES, RESULTS = STORED / "signatures.json", STORED / "results.json"
@@ -52,8 +55,16 @@ def test_a_break_in_a_signature_is_noticed():
         assert not is_compatible(old, new.split())
 
 
-def test_stored_models_give_what_they_gave():
-    assert_close(load_and_run(STORED), json.loads(RESULTS.read_text()))
+@pytest.mark.parametrize("name", sorted(path.stem for path in STORED.glob("*.keras")))
+def test_a_stored_model_gives_what_it_gave(name):
+    is_old_keras = "input_axes" not in keras.initializers.GlorotUniform().get_config()
+    if is_old_keras and name in BATCH_WISE:
+        pytest.skip("this Keras cannot read its own Dense layer from a newer Keras' Sequential")
+    assert_close(load_and_run(STORED / f"{name}.keras"), json.loads(RESULTS.read_text())[name])
+
+
+def test_every_stored_result_has_its_model():
+    assert json.loads(RESULTS.read_text()).keys() == {path.stem for path in STORED.glob("*.keras")}
 
 
 def test_every_registered_class_is_in_a_stored_model():

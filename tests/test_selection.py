@@ -152,6 +152,17 @@ def test_the_joint_solver_equals_scikit_learn(rng):
         np.testing.assert_allclose(bias[label], expected.intercept_, atol=0.02)
 
 
+@pytest.mark.core
+def test_only_the_l1_member_drops_features(rng):
+    x = rng.normal(size=(200, 30)).astype("float32")
+    y, folds = (x[:, :1] + rng.normal(size=(200, 1)) > 0).astype("int32"), np.arange(200) % 5
+    for penalty, least, most in [("l1", 0.5, 29 / 30), ("l2", 0, 0)]:
+        member = fit_linear(penalty, x, y, folds)
+        kernels = [weight for weight in member.model.get_weights() if weight.ndim == 2]
+        assert least <= np.mean(np.array(kernels) == 0) <= most
+        assert np.mean((member.out_of_fold > 0.5) == y) > 0.65
+
+
 def test_the_kernel_member_learns_what_a_linear_one_cannot(rng):
     x = rng.normal(size=(400, 2)).astype("float32")
     y, folds = (x[:, :1] * x[:, 1:] > 0).astype("int32"), np.arange(200) % 5

@@ -35,6 +35,7 @@ def assert_same(outputs, expected, tolerance=1e-5):
         np.testing.assert_allclose(value, expected[key], atol=tolerance, equal_nan=False)
 
 
+@pytest.mark.core
 def test_every_decoder_is_served_without_the_package(tmp_path):
     expected = {}
     for name in DECODERS:
@@ -62,6 +63,14 @@ assert "fmeasure_keras" not in sys.modules
         for rows in (1, 7, 300):
             with np.load(tmp_path / f"{name}-{rows}.npz") as served:
                 assert_same(dict(served), {key: x[:rows] for key, x in outputs.items()})
+
+
+@pytest.mark.core
+def test_keras_own_export_gives_a_saved_model(tmp_path):
+    predictor = predictor_with("GFMDecoder")
+    predictor.export(str(tmp_path / "saved"), verbose=False)
+    served = tf.saved_model.load(tmp_path / "saved")
+    assert_same(served.serve(X), to_numpy(predictor(X)))
 
 
 def run_litert(path, x):
@@ -146,6 +155,7 @@ def test_a_changed_decoder_takes_effect(kind, option, before, after, tmp_path):
         setattr(predictor.decoder, "threshold" if option == "beta" else "beta", 0.5)
 
 
+@pytest.mark.core
 @pytest.mark.parametrize(
     "first",
     [
@@ -158,11 +168,11 @@ def test_a_changed_decoder_takes_effect(kind, option, before, after, tmp_path):
 )
 def test_encoded_images_of_mixed_sizes_are_served(first, rng, tmp_path):
     names, images, files = ["café", "b", "c", "d"], [], []
-    for shape, format in [((9, 14), "PNG"), ((30, 21), "JPEG"), ((12, 10), "PNG")]:
+    for shape, format in [((9, 14), "PNG"), ((30, 21), "JPEG"), ((12, 10), "WEBP")]:
         pixels = rng.integers(0, 60, (*shape, 3)) + rng.integers(0, 190, 3)
         Image.fromarray(pixels.astype("uint8")).save(file := io.BytesIO(), format)
         files.append(file.getvalue())
-        images.append(np.array(tf.io.decode_image(files[-1]), "float32"))
+        images.append(np.array(Image.open(file), "float32"))
     stack = [keras.layers.Rescaling(1 / 32, -4), keras.layers.Conv2D(4, 3, activation="sigmoid")]
     model = keras.Sequential([*first(), *stack, keras.layers.GlobalAveragePooling2D()])
     predictor = fk.with_decoder(model, fk.layers.LFPDecoder(0.3), label_names=names)

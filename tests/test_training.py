@@ -15,6 +15,7 @@ from support import to_numpy, write_images
 pytestmark = pytest.mark.usefixtures("few_epochs")
 
 
+@pytest.mark.core
 def test_vgg16_is_preprocessed_and_max_pooled(vgg16_weights, rng):
     reference = keras.applications.VGG16(include_top=False, weights=str(vgg16_weights))
     images = rng.uniform(0, 255, (2, 64, 64, 3)).astype("float32")
@@ -140,7 +141,7 @@ def test_frozen_features_are_computed_once_for_all_heads(rng, tmp_path, monkeypa
     assert passes == [("backbone", 300), ("backbone", 100)]
     assert list(models) == ["br", "gfm_mr", "gfm_or"]
     for model in models.values():
-        _, _, dropout, hidden, _ = model.layers
+        _, _, _, dropout, hidden, _ = model.layers
         assert (dropout.rate, hidden.units, hidden.activation) == (0.2, 128, keras.activations.relu)
         assert fk.metrics.FBeta()(y[300:], model(pixels[300:])) > 0.9
 
@@ -164,6 +165,26 @@ def test_fine_tuning_trains_a_copy_and_keeps_batch_statistics(rng, tmp_path):
     assert all(map(np.array_equal, backbone.get_weights(), before))
     assert not backbone.trainable_weights
     assert fk.metrics.FBeta()(y, model(pixels)) > 0.9
+
+
+def test_a_backbones_scale_changes_nothing_in_either_stage(rng, tmp_path):
+    pixels, y = write_images(tmp_path, rng, count=200, side=8)
+    # The last unit is silent on every training row.
+    pixels[:150, ..., 2] = 0
+    outputs = []
+    for scale in (1, 200):
+        keras.utils.set_random_seed(0)
+        convolution = keras.layers.Conv2D(3, 1, use_bias=False)
+        stack = [keras.Input((8, 8, 3)), convolution, keras.layers.Rescaling(scale / 255)]
+        backbone = keras.Sequential(stack)
+        convolution.kernel.assign(np.eye(3)[None, None])
+        rows = pixels[:150], y[:150]
+        model = fk.train_taggers(
+            *rows, validation_data=rows, backbone=backbone, heads="gfm_mr", fine_tune_epochs=1
+        )["gfm_mr"]
+        assert not np.array_equal(model.get_weights()[0], backbone.get_weights()[0])
+        outputs.append(to_numpy(model(pixels)))
+    np.testing.assert_allclose(*outputs, atol=0.01)
 
 
 def test_fine_tuning_that_does_not_help_is_dropped(rng, tmp_path):

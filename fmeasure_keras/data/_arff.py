@@ -1,5 +1,6 @@
 """The labels, ids and features of an ARFF file."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from fmeasure_keras.data._arff_labels import find_labels
 from fmeasure_keras.data._arff_syntax import Block, read_blocks
+from fmeasure_keras.data._categories import UnseenValues, one_hot, reporting_unseen
 from fmeasure_keras.data._headings import id_rank
 from fmeasure_keras.data._labels import Features, Labels, Reading, check_entries, empty_labels
 from fmeasure_keras.data._roles import Choices
@@ -43,7 +45,9 @@ def read_arff(path: Path, choices: Choices) -> Labels:
     others = sorted(set(range(len(block.attributes))) - {id_column, *columns, *ignored})
 
     def features(wanted: Sequence[str] | None) -> Features:
-        return arff_features(block, _name_features(block, others) if wanted is None else wanted)
+        chosen = _name_features(block, others) if wanted is None else wanted
+        with reporting_unseen(path) as unseen:
+            return arff_features(block, chosen, unseen)
 
     missing = int(np.isnan(block.values).sum(axis=0)[others].sum())
     notes = [
@@ -75,22 +79,28 @@ def find_ids(
     return None, [str(first + row) for row in range(len(block.lines))]
 
 
-def arff_features(block: Block, names: Sequence[str]) -> Features:
+def arff_features(block: Block, names: Sequence[str], unseen: UnseenValues) -> Features:
     """Return these features, matched by name."""
     position = {a.name: index for index, a in enumerate(block.attributes) if not a.is_text}
     check_entries(len(block.lines), len(names), "features", block.path)
     x, missing = np.empty((len(names), len(block.lines)), "float32"), []
+    categories: dict[str, dict[str, int]] = defaultdict(dict)
     for index, name in enumerate(names):
         heading, value = source_of(name, position) or ("", None)
         attribute = block.attributes[position[heading]] if heading else None
         if attribute is None or attribute.is_category != (value is not None):
             missing.append(name)
-            continue
-        x[index] = column = block.values[:, position[heading]]
-        if value is not None:
-            x[index] = np.where(np.isnan(column), np.nan, column == attribute.codes.get(value))
+        elif value is None:
+            x[index] = block.values[:, position[heading]]
+        else:
+            categories[heading][value] = index
     if missing:
         raise lacks_features(block.path, missing)
+    for heading, indices in categories.items():
+        column = position[heading]
+        spellings = {code: value for value, code in block.attributes[column].codes.items()}
+        cells = [spellings.get(code) for code in block.values[:, column].tolist()]
+        x[list(indices.values())] = one_hot(heading, cells, list(indices), unseen).T
     return Features(list(names), np.ascontiguousarray(x.T))
 
 

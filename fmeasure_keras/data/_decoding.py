@@ -1,96 +1,117 @@
-"""The one graph from a file's bytes to pixels, for training, `predict` and the SavedModel."""
+"""From a file's bytes to pixels, for training and `predict`."""
 
-import functools
-from typing import Any
+import io
+import struct
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from fmeasure_keras._backend import Tensor
 
+if TYPE_CHECKING:
+    from PIL import Image
+
 MOST_PIXELS = 150_000_000
+TOO_LARGE = f"It has more than {MOST_PIXELS:,} pixels"
+ORIENTATION_TAG = 0x0112
+# For each EXIF orientation, what turns an image upright, in this order.
+TRANSPOSED, UPSIDE_DOWN, MIRRORED = (5, 6, 7, 8), (3, 4, 7, 8), (2, 3, 6, 7)
 
-_EXIF_WITHIN = 2**17
-_ORIENTATION_TAG = 0x0112
+FORMATS = "JPEG, PNG, BMP, GIF, WebP, TIFF, AVIF, JPEG 2000 or PNM"
+# Pillow knows more, but hands some of them to other programs.
+PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "AVIF", "JPEG2000", "PPM")
+
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+# A chunk's length, kind and checksum.
+_PNG_CHUNK_FRAME = 12
+_TIFF_BITS, _TIFF_PHOTOMETRIC, _TIFF_SAMPLE_FORMAT = 258, 262, 339
+_TIFF_SIGNED = 2
 
 
-@functools.cache
-def image_decoder(size: tuple[int, int] | None) -> Any:
-    """Return a function from bytes to upright RGB float32 in [0, 255], at this size or its own."""
+def decode_pixels(contents: bytes) -> np.ndarray:
+    """Return an image's first frame as upright RGB uint8, or raise a `ValueError` that says why."""
+    from PIL import Image
+
+    if contents.startswith(PNG_SIGNATURE):
+        contents = _without_png_metadata(contents)
+    try:
+        with Image.open(io.BytesIO(contents), formats=PILLOW_FORMATS) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise ValueError(TOO_LARGE)
+            return _upright(_as_rgb(image), _orientation(image))
+    except Image.UnidentifiedImageError as error:
+        if contents.startswith((b"II", b"MM")):
+            raise ValueError("It is a TIFF of floats or of many bands, or is cut short") from error
+        raise ValueError(f"It is no kind of {FORMATS} that can be read") from error
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise ValueError(TOO_LARGE) from error
+    except ValueError:
+        raise
+    # Each of Pillow's formats fails in its own way.
+    except Exception as error:
+        raise ValueError(f"Decoding stopped: {error}") from error
+
+
+def resized(image: Tensor, size: tuple[int, int] | None) -> Tensor:
+    """Return a TensorFlow image as float32, at this size or its own."""
     import tensorflow as tf
 
-    @tf.function(input_signature=[tf.TensorSpec((), tf.string)], autograph=False)
-    def decode(contents: Tensor) -> Tensor:
-        message = f"The image has more than {MOST_PIXELS:,} pixels."
-        with tf.control_dependencies(
-            [tf.Assert(_count_pixels(contents) <= MOST_PIXELS, [message])]
-        ):
-            image = tf.io.decode_image(tf.identity(contents), channels=3, expand_animations=False)
-        image = _upright(tf.ensure_shape(image, (None, None, 3)), _orientation(contents))
-        # This is what `keras.layers.Resizing` does, so a model's own resizing then changes nothing.
-        return tf.cast(image, "float32") if size is None else tf.image.resize(image, size)
-
-    return decode
+    # This is what `keras.layers.Resizing` does, so a model's own resizing then changes nothing.
+    return tf.cast(image, "float32") if size is None else tf.image.resize(image, size)
 
 
-def _bytes_of(contents: Tensor, count: int) -> Tensor:
-    import tensorflow as tf
-
-    return tf.cast(tf.io.decode_raw([contents], "uint8", fixed_length=count)[0], "int64")
-
-
-def _integers(data: Tensor, starts: Tensor, width: int, little_endian: Tensor) -> Tensor:
-    """Read unsigned integers. Beyond the end of `data`, its last byte repeats."""
-    import tensorflow as tf
-
-    places = tf.range(width, dtype="int64")
-    positions = tf.minimum(tf.cast(starts, "int64")[..., None] + places, tf.size(data, "int64") - 1)
-    powers = 256 ** tf.where(little_endian, places, width - 1 - places)
-    return tf.reduce_sum(tf.gather(data, positions) * powers, axis=-1)
+def _without_png_metadata(contents: bytes) -> bytes:
+    """Keep the pixels and EXIF. Pillow refuses a whole file for a large profile or faulty text."""
+    kept, start = [PNG_SIGNATURE], len(PNG_SIGNATURE)
+    while start + _PNG_CHUNK_FRAME <= len(contents):
+        length, kind = struct.unpack_from(">I4s", contents, start)
+        end = start + _PNG_CHUNK_FRAME + length
+        if kind in (b"IHDR", b"PLTE", b"IDAT", b"IEND", b"eXIf"):
+            kept.append(contents[start:end])
+        start = end
+    return b"".join(kept)
 
 
-def _count_pixels(contents: Tensor) -> Tensor:
-    """Read the size from the header, because a small compressed file can fill memory."""
-    import tensorflow as tf
+def _as_rgb(image: "Image.Image") -> np.ndarray:
+    from PIL import ImageChops
 
-    start, kind = _bytes_of(contents, 24), tf.strings.substr(contents, 0, 3)
-    png, gif = _integers(start, [16, 20], 4, False), _integers(start, [6, 8], 2, True)
-    sides = tf.cond(
-        tf.equal(kind, b"\xff\xd8\xff"),
-        lambda: tf.io.extract_jpeg_shape(contents, tf.int64)[:2],
-        lambda: tf.where(
-            tf.equal(kind, b"\x89PN"), png, gif * tf.cast(tf.equal(kind, b"GIF"), "int64")
-        ),
-    )
-    return tf.reduce_prod(tf.cast(sides, "float64"))
-
-
-def _orientation(contents: Tensor) -> Tensor:
-    """Return the EXIF orientation, 1 to 8, of a JPEG or PNG file, or 0 if it has none."""
-    import tensorflow as tf
-
-    start = tf.strings.substr(contents, 0, _EXIF_WITHIN)
-    marker = tf.where(tf.equal(tf.strings.substr(start, 0, 4), b"\x89PNG"), b"eXIf", b"Exif\0\0")
-    parts = tf.raw_ops.StringSplitV2(input=[start], sep=marker, maxsplit=1).values
-    tiff = tf.concat([parts, ["", ""]], axis=0)[1]
-    order = tf.strings.substr(tiff, 0, 4)
-    little = tf.equal(order, b"II*\0")
-
-    def read() -> Tensor:
-        data = _bytes_of(tiff, 2**16)
-        directory = _integers(data, 4, 4, little)
-        entries = directory + 2 + 12 * tf.range(_integers(data, directory, 2, little))
-        found = tf.boolean_mask(entries, _integers(data, entries, 2, little) == _ORIENTATION_TAG)
-        return tf.reduce_sum(_integers(data, found[:1] + 8, 2, little))
-
-    return tf.cond(little | tf.equal(order, b"MM\0*"), read, lambda: tf.zeros((), "int64"))
+    tiff_tags = getattr(image, "tag_v2", {})
+    is_deep = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
+    is_signed = _TIFF_SIGNED in tiff_tags.get(_TIFF_SAMPLE_FORMAT, ())
+    if is_signed or (image.mode in ("I", "F") and not is_deep):
+        raise ValueError("Its pixels are signed or 32-bit numbers, whose range is not known")
+    if is_deep:
+        # Pillow would clip these to 255, which turns nearly every pixel white.
+        bits = tiff_tags.get(_TIFF_BITS, (16,))[0]
+        grey = (np.asarray(image) >> (bits - 8)).astype("uint8")
+        is_white_zero = tiff_tags.get(_TIFF_PHOTOMETRIC) == 0
+        return np.dstack([255 - grey if is_white_zero else grey] * 3)
+    if image.format == "GIF":
+        # TensorFlow, which a SavedModel must use, makes a GIF's transparent pixels black.
+        rgba = np.asarray(image.convert("RGBA"))
+        return rgba[:, :, :3] * (rgba[:, :, 3:] > 0)
+    if (image.format, image.mode) == ("JPEG", "CMYK") and "adobe" not in image.info:
+        # Pillow takes every such file to be inverted, as Adobe's are.
+        image = ImageChops.invert(image)
+    return np.asarray(image.convert("RGB"))
 
 
-def _upright(image: Tensor, orientation: Tensor) -> Tensor:
-    import tensorflow as tf
+def _orientation(image: "Image.Image") -> int | None:
+    from PIL import Image
 
-    def is_any(*values: int) -> Tensor:
-        return tf.reduce_any(tf.equal(orientation, tf.constant(values, "int64")))
+    # Not `getexif`, which also obeys XMP, as browsers do not. Pillow turns a TIFF by itself.
+    exif = Image.Exif()
+    with suppress(SyntaxError, ValueError, struct.error):
+        exif.load(image.info.get("exif", b""))
+    return exif.get(ORIENTATION_TAG)
 
-    def turn() -> Tensor:
-        turned = tf.cond(is_any(5, 6, 7, 8), lambda: tf.transpose(image, (1, 0, 2)), lambda: image)
-        return tf.reverse(turned, tf.where([is_any(3, 4, 7, 8), is_any(2, 3, 6, 7)])[:, 0])
 
-    return tf.ensure_shape(tf.cond(orientation > 1, turn, lambda: image), (None, None, 3))
+def _upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
+    if orientation in TRANSPOSED:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in UPSIDE_DOWN:
+        pixels = pixels[::-1]
+    if orientation in MIRRORED:
+        pixels = pixels[:, ::-1]
+    return pixels

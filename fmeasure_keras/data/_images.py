@@ -9,7 +9,7 @@ import numpy as np
 from fmeasure_keras._arguments import check_integer
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._files import StrPath
-from fmeasure_keras.data._decoding import image_decoder
+from fmeasure_keras.data._decoding import decode_pixels, resized
 from fmeasure_keras.data._image_files import find_images
 from fmeasure_keras.data._labels import Labels
 
@@ -41,7 +41,7 @@ def image_dataset(
         image_size: The side that they are resized to.
         batch_size: The number of rows in a batch.
         shuffle: Whether each pass takes the rows in a new order.
-        skip_bad_images: Whether to leave out missing and corrupt images, instead of raising.
+        skip_bad_images: Whether to leave out missing and unreadable images, instead of raising.
         verbose: Whether to show progress on standard error.
     """
     side, batch_size = (
@@ -68,13 +68,15 @@ def image_batches(
     """Return batches of `(images, y)`, without the last rows beyond a multiple of `multiple_of`."""
     import tensorflow as tf
 
-    are_arrays, decode = isinstance(images, np.ndarray), image_decoder(size)
+    are_arrays = isinstance(images, np.ndarray)
 
     @tf.autograph.experimental.do_not_convert
     def load(image: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        if are_pixels(images):
-            return tf.image.resize(image, size), labels
-        return decode(tf.io.read_file(image) if are_arrays else image), labels
+        if not are_pixels(images):
+            contents = tf.io.read_file(image) if are_arrays else image
+            image = tf.numpy_function(decode_pixels, [contents], tf.uint8, stateful=False)
+            image = tf.ensure_shape(image, (None, None, 3))
+        return resized(image, size), labels
 
     rows = tf.data.Dataset.zip(_as_dataset(images), tf.data.Dataset.from_tensor_slices(y))
     if shuffle:

@@ -12,6 +12,7 @@ from fmeasure_keras._files import StrPath
 from fmeasure_keras._progress import tell
 from fmeasure_keras.data import _arff, _voc
 from fmeasure_keras.data._arff_syntax import read_blocks
+from fmeasure_keras.data._categories import UnseenValues
 from fmeasure_keras.data._cells import kind_of
 from fmeasure_keras.data._coco import read_coco
 from fmeasure_keras.data._delimited import read_delimited
@@ -115,7 +116,7 @@ def read_like(
 
 
 def feature_blocks(
-    path: StrPath, names: Sequence[str], id_column: Column | None
+    path: StrPath, names: Sequence[str], id_column: Column | None, unseen: UnseenValues
 ) -> Iterator[tuple[list[str], np.ndarray]]:
     """Yield the ids and the named features of a table or an ARFF file, a block at a time."""
     path, first = _existing(path), 1
@@ -127,7 +128,7 @@ def feature_blocks(
             numbers = [str(first + row) for row in range(len(block.lines))]
             yield (
                 numbers if column is None else block.texts[column],
-                _arff.arff_features(block, names).x,
+                _arff.arff_features(block, names, unseen).x,
             )
             first += len(numbers)
         return
@@ -139,7 +140,7 @@ def feature_blocks(
             taken = _columns_behind(names, table.headings)
             kinds = {i: kind_of(cells) for i, cells in enumerate(table.columns) if i not in taken}
             column = find_id(table, kinds, id_column)
-        yield ids_of(table, column, first), read_features(table, names).x
+        yield ids_of(table, column, first), read_features(table, names, unseen).x
         first += len(table.lines)
 
 

@@ -1,9 +1,11 @@
 """A table's feature columns, as numbers."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
+from fmeasure_keras.data._categories import UnseenValues, one_hot
 from fmeasure_keras.data._cells import Kind, number_of
 from fmeasure_keras.data._labels import Features, check_entries
 from fmeasure_keras.data._table import Table
@@ -39,8 +41,8 @@ def lacks_features(path: object, names: Sequence[str]) -> ValueError:
     return ValueError(f"{path} lacks features that the model is trained on: {listing(names)}.")
 
 
-def read_features(table: Table, names: Sequence[str]) -> Features:
-    """Return these features, matched by name. A category that is new has none of its columns."""
+def read_features(table: Table, names: Sequence[str], unseen: UnseenValues) -> Features:
+    """Return these features, matched by name."""
     position = {heading: index for index, heading in enumerate(table.headings)}
     sources = {name: source for name in names if (source := source_of(name, position))}
     if missing := [name for name in names if name not in sources]:
@@ -50,12 +52,15 @@ def read_features(table: Table, names: Sequence[str]) -> Features:
     check_entries(len(table.lines), len(names), "features", table.path)
 
     x = np.empty((len(table.lines), len(names)), "float32")
+    categories: dict[str, dict[str, int]] = defaultdict(dict)
     for index, (heading, value) in enumerate(sources.values()):
-        column, cells = position[heading], table.columns[position[heading]]
         if value is None:
-            x[:, index] = _numbers(table, column)
+            x[:, index] = _numbers(table, position[heading])
         else:
-            x[:, index] = [np.nan if cell in _UNKNOWN else cell == value for cell in cells]
+            categories[heading][value] = index
+    for heading, indices in categories.items():
+        cells = [None if cell in _UNKNOWN else cell for cell in table.columns[position[heading]]]
+        x[:, list(indices.values())] = one_hot(heading, cells, list(indices), unseen)
     return Features(list(names), x)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fmeasure_keras.data._categories import reporting_unseen
 from fmeasure_keras.data._cells import flag_of
 from fmeasure_keras.data._headings import id_rank
 from fmeasure_keras.data._labels import Features, Labels, Reading, empty_labels, multi_hot
@@ -51,7 +52,9 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
     ]
 
     def features(wanted: Sequence[str] | None) -> Features:
-        return read_features(table, name_features(table, kinds) if wanted is None else wanted)
+        chosen = name_features(table, kinds) if wanted is None else wanted
+        with reporting_unseen(table.path) as unseen:
+            return read_features(table, chosen, unseen)
 
     others = {table.headings[i] for i in (*kinds, *ignored) if not table.headings[i].isdecimal()}
     reading = replace(

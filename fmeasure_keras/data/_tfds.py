@@ -74,7 +74,9 @@ def read_tfds(
     verbose: bool,
 ) -> tuple[list[tuple[Images, np.ndarray]], list[str]]:
     """Return the encoded images and the labels of the three splits, and the label names."""
-    tfds = import_extra("tensorflow_datasets", "tfds", "Reading a tfds set")
+    # tfds swallows a failure of its own import, and imports the second only once it needs it.
+    tfds = import_extra("tensorflow_datasets.public_api", "tfds", "Reading a tfds set")
+    import_extra("importlib_resources", "tfds", "Reading a tfds set")
     if ":" in name:
         raise ValueError(f"{name!r} is a community data set, whose code is never run.")
     try:

@@ -9,7 +9,8 @@ from typing import TextIO
 
 import numpy as np
 
-from fmeasure_keras.data._text import listing
+from fmeasure_keras._progress import tell
+from fmeasure_keras.data._text import listing, quoted
 
 
 class Writer:
@@ -55,9 +56,18 @@ class _KaggleWriter(Writer):
                 "Choose csv or jsonl."
             )
         self._write_cells("image_name", "tags")
+        self._last_stem = PurePosixPath()
 
     def _write_row(self, id_: str, tags: list[str], expected_f: float | None) -> None:
-        self._write_cells(PurePosixPath(id_).stem if self._are_files else id_, " ".join(tags))
+        if not self._are_files:
+            self._write_cells(id_, " ".join(tags))
+            return
+        stem = PurePosixPath(id_).with_suffix("")
+        if stem == self._last_stem:
+            tell(f"Warning: {quoted(id_)} has no row, since the file before it has the same name.")
+        else:
+            self._write_cells(stem.name, " ".join(tags))
+        self._last_stem = stem
 
 
 WRITERS = {"csv": _CSVWriter, "jsonl": Writer, "kaggle": _KaggleWriter}

@@ -1,6 +1,6 @@
 """Output layers that estimate P(y_i = 1, |y| = s) and P(y = 0)."""
 
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -8,7 +8,7 @@ from keras import ops
 
 from fmeasure_keras._arguments import check_choice, check_integer
 from fmeasure_keras._backend import Shape, Tensor
-from fmeasure_keras._serialization import register
+from fmeasure_keras._serialization import for_any_keras, register
 from fmeasure_keras.layers._base import Float32Layer
 from fmeasure_keras.ops._heads import proportional_odds, row_softmax, with_presence
 from fmeasure_keras.ops._independent import independent_joint
@@ -46,6 +46,10 @@ class _GFMHead(Float32Layer):
             "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
             "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
         }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return super().from_config(for_any_keras(config))
 
     def _build_projection(self, input_shape: Shape, units_a_row: int) -> None:
         if len(input_shape) != 2 or input_shape[1] is None:

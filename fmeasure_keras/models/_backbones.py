@@ -12,6 +12,7 @@ from fmeasure_keras._arguments import check_integer
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._extras import import_extra
 from fmeasure_keras._files import StrPath
+from fmeasure_keras._progress import summary_of
 
 _IMAGE_SIZE = 224
 _VGG16_FILE = "vgg16_weights_tf_dim_ordering_tf_kernels_notop.h5"
@@ -43,10 +44,13 @@ def load_backbone(
     images = keras.Input((None, None, 3), name="images")
     try:
         features = network(layers.Resizing(*size, name="resizing", dtype="float32")(images))
-    except ValueError as error:
+        # Older versions of Keras notice an empty feature map only when it is computed.
+        network(keras.ops.zeros((1, *size, 3), "float32"))
+    # Each backend has its own exceptions.
+    except Exception as error:
         raise ValueError(
             f"The backbone cannot take images of {size[0]} x {size[1]} pixels. Try a larger image "
-            f"size ({_summary(error)})."
+            f"size ({summary_of(error)})."
         ) from error
     return keras.Model(images, _pooled(features), name="backbone")
 
@@ -70,8 +74,8 @@ def _vgg16(weights: str) -> keras.Model:
     except Exception as error:
         cause = "be downloaded" if weights == "imagenet" else f"be read from {weights}"
         raise OSError(
-            f"VGG16's weights could not {cause} ({_summary(error)}). Get Keras' {_VGG16_FILE} and "
-            "give its path as the backbone, or use another backbone."
+            f"VGG16's weights could not {cause} ({summary_of(error)}). Get Keras' "
+            f"{_VGG16_FILE} and give its path as the backbone, or use another backbone."
         ) from error
     pixels = keras.Input((None, None, 3))
     features = network(keras.applications.vgg16.preprocess_input(pixels))
@@ -87,7 +91,7 @@ def _hub_preset(preset: str) -> keras.Model:
     # Each model host has its own exceptions.
     except Exception as error:
         raise OSError(
-            f"The keras-hub preset {preset!r} could not be loaded ({_summary(error)}). Check its "
+            f"The keras-hub preset {preset!r} could not be loaded ({summary_of(error)}). Check its "
             "name, or give the path of a downloaded preset, VGG16 weights or a .keras model."
         ) from error
     if converter is None:
@@ -133,7 +137,3 @@ def _pooled(features: Tensor) -> Tensor:
     if len(shape) == 4:
         return layers.GlobalAveragePooling2D()(features)
     return layers.GlobalAveragePooling1D()(features) if len(shape) == 3 else features
-
-
-def _summary(error: Exception) -> str:
-    return " ".join(str(error).split())[:200]

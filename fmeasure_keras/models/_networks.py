@@ -11,10 +11,16 @@ from fmeasure_keras.losses import GFMMultinomialLoss, GFMOrdinalLoss
 
 HEADS = ("br", "gfm_mr", "gfm_or")
 
+_SMALLEST_VARIANCE_SHARE = 0.01
 
-def classifier(head: str, num_features: int, y: np.ndarray) -> tuple[keras.Model, keras.Loss]:
+
+def classifier(
+    head: str, num_features: int, y: np.ndarray, scaling: keras.Layer | None = None
+) -> tuple[keras.Model, keras.Loss]:
     """Return the top of the network of Decubber et al., sized for the labels `y`, and its loss."""
-    return _with_head(head, num_features, y, [layers.Dropout(0.2), layers.Dense(128, "relu")], head)
+    hidden = [layers.Dropout(0.2), layers.Dense(128, "relu")]
+    stack = hidden if scaling is None else [scaling, *hidden]
+    return _with_head(head, num_features, y, stack, head)
 
 
 def wide_classifier(head: str, num_features: int, y: np.ndarray) -> tuple[keras.Model, keras.Loss]:
@@ -79,7 +85,20 @@ def standardizer(x: np.ndarray, name: str = "standardizer") -> keras.Model:
     features = keras.Input(x.shape[1:], name="features")
     scale = variance**-0.5
     scaled = layers.Rescaling(scale.tolist(), (-mean * scale).tolist(), dtype="float32")(features)
-    return keras.Model(features, keras.ops.where(keras.ops.isnan(scaled), 0.0, scaled), name=name)
+    filled = keras.ops.where(keras.ops.isnan(scaled), 0.0, scaled)
+    return keras.Model(features, filled, name=name)
+
+
+def feature_scaling(x: np.ndarray) -> keras.Layer:
+    """Return a layer that standardises a backbone's features, with the same result in any unit."""
+    mean = x.mean(axis=0, dtype="float64")
+    variance = x.var(axis=0, dtype="float64")
+    varies = np.ptp(x, axis=0) > 0
+    typical = np.median(variance[varies]) if varies.any() else 1.0
+    # A unit that is silent on these rows may fire on others, or once the backbone is fine-tuned.
+    scale = np.maximum(variance, _SMALLEST_VARIANCE_SHARE * typical) ** -0.5
+    offset = -mean * scale
+    return layers.Rescaling(scale.tolist(), offset.tolist(), name="scaling", dtype="float32")
 
 
 def small_cnn(side: int) -> keras.Model:

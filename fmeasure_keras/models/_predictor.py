@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import nullcontext
 from typing import Any, Self
 
 import keras
 
-from fmeasure_keras._backend import plain_ops
-from fmeasure_keras._serialization import register
+from fmeasure_keras._backend import plain_ops, saved_model_options
+from fmeasure_keras._serialization import for_any_keras, register
 from fmeasure_keras.layers._decoders import Decoder, check_decoder
 from fmeasure_keras.models._networks import all_layers
 
@@ -78,7 +77,10 @@ class Predictor(keras.Model):
         self, filepath: Any, format: str = "tf_saved_model", *args: Any, **kwargs: Any
     ) -> None:
         """Run Keras' own export. For formats without loops, GFM and LFP decode without pruning."""
-        with nullcontext() if format == "tf_saved_model" else plain_ops():
+        if format == "tf_saved_model":
+            super().export(filepath, format, *args, **(saved_model_options() | kwargs))
+            return
+        with plain_ops():
             super().export(filepath, format, *args, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
@@ -92,7 +94,7 @@ class Predictor(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        model = keras.saving.deserialize_keras_object(config["model"])
+        model = keras.saving.deserialize_keras_object(for_any_keras(config["model"]))
         decoder = keras.saving.deserialize_keras_object(config["decoder"])
         return cls(model, decoder, config["label_names"], config["feature_names"], config["name"])
 

@@ -3,7 +3,7 @@
 import keras
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, fused, sum_over_replicas
+from fmeasure_keras._backend import Tensor, fused, long_sum, sum_over_replicas
 from fmeasure_keras.ops import _values
 from fmeasure_keras.ops._knee import knee_height
 from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior
@@ -52,7 +52,7 @@ def predicted(y_pred: Tensor, from_logits: bool) -> Tensor:
 def batch_counts(y_true: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
     """Return the global batch's weighted hits, true positives and predicted positives, `(3,)`."""
     counts = ops.stack([y_true * labels, y_true, labels]) * weights[..., None]
-    return sum_over_replicas(ops.sum(ops.reshape(counts, (3, -1)), axis=1))
+    return sum_over_replicas(long_sum(ops.reshape(counts, (3, -1)), axis=1))
 
 
 @fused

@@ -1,11 +1,12 @@
 """The F-measure of hard predictions."""
 
 import math
+import warnings
 
 from keras import ops
 
 from fmeasure_keras._arguments import check_beta, check_choice
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, long_sum
 from fmeasure_keras.ops._values import (
     as_columns,
     as_float32,
@@ -58,7 +59,13 @@ def fbeta_score(
     """
     beta, zero_division = check_beta(beta), check_zero_division(zero_division)
     check_choice("average", average, AVERAGES)
+    y_true = as_float32(y_true)
     totals = fbeta_totals(y_true, y_pred, sample_weight, beta, average, zero_division)
+    if average == "samples" and y_true.shape[1] == 1:
+        warnings.warn(
+            "With one label, instance-wise F is only accuracy. For F, pass average='binary'.",
+            stacklevel=2,
+        )
     return fbeta_from_totals(totals, beta, average, zero_division)
 
 
@@ -108,9 +115,9 @@ def fbeta_totals(
     weight = nan_unless(valid, _row_weights(sample_weight, y_true))
     counts = ops.stack([y_true * y_pred, y_true, y_pred])
     if average == "samples":
-        scores = _fbeta(ops.sum(counts, axis=2), beta, zero_division)
-        return ops.stack([ops.sum(scores * weight), ops.sum(weight)])
-    return ops.sum(counts * weight[:, None], axis=1)
+        scores = _fbeta(long_sum(counts, axis=2), beta, zero_division)
+        return long_sum(ops.stack([scores * weight, weight]), axis=1)
+    return long_sum(counts * weight[:, None], axis=1)
 
 
 def fbeta_from_totals(

@@ -11,7 +11,7 @@ from typing import Any, Self
 from keras import ops
 
 from fmeasure_keras._arguments import check_positive
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, erfc
 from fmeasure_keras._serialization import register
 from fmeasure_keras.ops import _values
 
@@ -144,7 +144,7 @@ def _tail(x: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _normal_cdf(x: Tensor) -> Tensor:
-    return ops.erfc(x * -math.sqrt(0.5)) / 2
+    return erfc(x * -math.sqrt(0.5)) / 2
 
 
 def _normal_density(x: Tensor) -> Tensor:

@@ -40,8 +40,9 @@ def top_labels(marginals: Tensor, width: int) -> tuple[Tensor, Tensor]:
     # A network moves values only, so each index rides in the fraction of a whole number.
     slots = 2 ** math.ceil(math.log2(num_labels))
     scale = 2**23 // slots
-    fractions = np.arange(slots - 1, slots - 1 - num_labels, -1, dtype="float32")[:, None] / slots
-    keys = _sorting.largest(ops.ceil(ops.transpose(marginals) * scale) + fractions, count)
+    fractions = np.arange(slots - 1, slots - 1 - num_labels, -1, dtype="float32") / slots
+    # Transposed last: where TensorFlow 2.20's XLA folds constants, it rounds a transpose wrongly.
+    keys = _sorting.largest(ops.transpose(ops.ceil(marginals * scale) + fractions), count)
     whole = ops.floor(keys)
     labels = ops.cast(slots - 1 - (keys - whole)[:width] * slots, "int32")
     # An invalid row's keys may be anything.

@@ -28,7 +28,7 @@ def largest(x: Tensor, count: int) -> Tensor:
     Where `length` is above 8, no entry may be below -1.
     """
     length, columns = x.shape
-    if count > NETWORK_WIDTH or (columns is not None and columns < _FEWEST_COLUMNS):
+    if count > NETWORK_WIDTH or (isinstance(columns, int) and columns < _FEWEST_COLUMNS):
         return ops.transpose(ops.top_k(ops.transpose(x), count)[0])
     if length <= NETWORK_WIDTH:
         return ops.concatenate(_run(_SORT, ops.split(x, length))[:count])

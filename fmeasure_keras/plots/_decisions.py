@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._arguments import check_beta
+from fmeasure_keras._arguments import check_beta, check_finite
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.layers import StackedThresholdDecoder
 from fmeasure_keras.ops._fbeta import objective, title_of
@@ -37,7 +37,9 @@ def method_scores(report: Mapping[str, Any]) -> "Figure":
         axes.hlines(names, *(100 * np.array([method[key] for method in methods]).T), colours)
         axes.scatter(values, names, color=colours, zorder=3)
         axes.grid(axis="x", alpha=0.3)
-    left.set_xlabel(f"{title_of('samples', report['beta'])} on test rows (%)")
+    # A report without an average is instance-wise.
+    measure = title_of(report.get("average", "samples"), report["beta"])
+    left.set_xlabel(f"{measure} on test rows (%)")
     left.invert_yaxis()
     right.set_xlabel("Paired gain over br (points)")
     right.axvline(0, color="grey", linestyle=":")
@@ -46,11 +48,17 @@ def method_scores(report: Mapping[str, Any]) -> "Figure":
 
 
 def threshold_curve(
-    y_true: Tensor, y_prob: Tensor, *, beta: float = 1.0, average: str = "auto"
+    y_true: Tensor,
+    y_prob: Tensor,
+    *,
+    beta: float = 1.0,
+    average: str = "auto",
+    threshold: float | None = None,
 ) -> "Figure":
-    """Plot F against a single threshold, and mark 0.5 and the best one.
+    """Plot F against a single threshold, and mark 0.5 and one more.
 
-    The arguments are those of `thresholds.fit_global`.
+    That is `threshold`, which was fitted on other rows, or else the best on these. The other
+    arguments are those of `thresholds.fit_global`.
     """
     beta = check_beta(beta)
     labels, marginals = checked(y_true, y_prob)
@@ -61,12 +69,15 @@ def threshold_curve(
     def score(threshold: Any) -> Any:
         return 100 * sums[np.searchsorted(-ranked, -threshold)] / len(groups[0])
 
-    best = _scan.shared_threshold(*groups, beta)
-    cuts = np.union1d(np.linspace(0, 1, 501), best)
+    if threshold is None:
+        kind, marked = "Best on these rows", _scan.shared_threshold(*groups, beta)
+    else:
+        kind, marked = "Fitted on other rows", float(check_finite("threshold", threshold, (0,)))
+    cuts = np.union1d(np.linspace(0, 1, 501), marked)
     figure = new_figure(6, 4)
     axes = figure.add_subplot(xlabel="Threshold", ylabel=f"{title_of(average, beta)} (%)")
     axes.plot(cuts, score(cuts))
-    axes.plot(best, score(best), "C1o", label=f"Best, {best:.3f}: {score(best):.1f}")
+    axes.plot(marked, score(marked), "C1o", label=f"{kind}, {marked:.3f}: {score(marked):.1f}")
     axes.plot(0.5, score(0.5), "ko", label=f"0.5: {score(0.5):.1f}")
     axes.legend(loc="best")
     return figure

@@ -7,50 +7,54 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import keras
 import numpy as np
 
 from fmeasure_keras._files import StrPath
 from fmeasure_keras.data._text import option
-from fmeasure_keras.models._image_inputs import image_size_of
+from fmeasure_keras.study._fingerprint import Fingerprint
 
-# Raise this when decoding or resizing changes, so that old features are never used.
-_FORMAT = 1
+# Raise this when decoding, resizing or the tables change, so that old features are never used.
+_FORMAT = 2
+_TABLES = """
+CREATE TABLE IF NOT EXISTS backbones (id INTEGER PRIMARY KEY, probe BLOB);
+CREATE TABLE IF NOT EXISTS features (backbone, image BLOB, x BLOB, PRIMARY KEY (backbone, image));
+"""
 
 
 class FeatureCache:
     """One backbone's features. Each `put` is kept whole or not at all."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: sqlite3.Connection, fingerprint: Fingerprint) -> None:
         self._database = database
-        database.execute("CREATE TABLE IF NOT EXISTS features (image BLOB PRIMARY KEY, x BLOB)")
+        database.executescript(_TABLES)
+        self._backbone = self._find_or_add(fingerprint)
 
     def get(self, image: bytes) -> np.ndarray | None:
-        query = "SELECT x FROM features WHERE image = ?"
-        row = self._database.execute(query, [hashlib.sha256(image).digest()]).fetchone()
-        return row and np.frombuffer(row[0], "<f4")
+        query = "SELECT x FROM features WHERE backbone = ? AND image = ?"
+        row = self._database.execute(query, [self._backbone, _key(image)]).fetchone()
+        return row and _from_blob(row[0])
 
     def put(self, images: Iterable[bytes], features: np.ndarray) -> None:
-        keys = (hashlib.sha256(image).digest() for image in images)
-        rows = zip(keys, map(np.ndarray.tobytes, features.astype("<f4")), strict=True)
+        pairs = zip(images, features, strict=True)
+        rows = [(self._backbone, _key(image), _to_blob(x)) for image, x in pairs]
         with self._database:
-            self._database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", rows)
+            self._database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", rows)
 
-
-def cache_file(folder: StrPath | None, backbone: keras.Model) -> Path:
-    if folder is None:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fmeasure_keras")
-    # A config has arbitrary names and lacks custom code, so the output for fixed images stands in.
-    shape = (2, *(image_size_of(backbone) or ()), 3)
-    probe = np.random.default_rng(0).integers(256, size=shape).astype("float32")
-    digest = hashlib.sha256(repr((_FORMAT, shape)).encode())
-    for array in (*backbone.weights, backbone(probe, training=False)):
-        digest.update(keras.ops.convert_to_numpy(array).tobytes())
-    return Path(folder, f"features-{digest.hexdigest()[:32]}.sqlite")
+    def _find_or_add(self, fingerprint: Fingerprint) -> int | None:
+        """Tell apart the backbones of one file, which differ in custom code alone."""
+        for id_, probe in self._database.execute("SELECT id, probe FROM backbones").fetchall():
+            if fingerprint.gives(_from_blob(probe)):
+                return id_
+        with self._database:
+            insert = "INSERT INTO backbones (probe) VALUES (?)"
+            return self._database.execute(insert, [_to_blob(fingerprint.probe)]).lastrowid
 
 
 @contextmanager
-def open_cache(path: Path) -> Iterator[FeatureCache]:
+def open_cache(folder: StrPath | None, fingerprint: Fingerprint) -> Iterator[FeatureCache]:
+    if folder is None:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fmeasure_keras")
+    path = Path(folder, f"features-{_FORMAT}-{fingerprint.digest[:32]}.sqlite")
     advice = f"Delete it, or choose another {option('cache_dir')}."
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -60,6 +64,18 @@ def open_cache(path: Path) -> Iterator[FeatureCache]:
         ) from error
     try:
         with closing(sqlite3.connect(path, timeout=60)) as database:
-            yield FeatureCache(database)
+            yield FeatureCache(database, fingerprint)
     except sqlite3.Error as error:
         raise OSError(f"The feature cache {path} cannot be used ({error}). {advice}") from error
+
+
+def _key(image: bytes) -> bytes:
+    return hashlib.sha256(image).digest()
+
+
+def _to_blob(x: np.ndarray) -> bytes:
+    return x.astype("<f4").tobytes()
+
+
+def _from_blob(blob: bytes) -> np.ndarray:
+    return np.frombuffer(blob, "<f4")

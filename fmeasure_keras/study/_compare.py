@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import keras
@@ -14,10 +15,12 @@ from fmeasure_keras.data import _digits
 from fmeasure_keras.data._text import listing
 from fmeasure_keras.models import _networks
 from fmeasure_keras.models._predictor import with_decoder
+from fmeasure_keras.ops._fbeta import objective
 from fmeasure_keras.study._methods import METHODS, describe_sets, score_methods
 from fmeasure_keras.study._placement import choose_placement
 from fmeasure_keras.study._recipes import RECIPES, Trained
-from fmeasure_keras.study._results import choose_folder, figures_of, write_results
+from fmeasure_keras.study._results import draw_figures, write_results
+from fmeasure_keras.study._run_folder import run_folder
 from fmeasure_keras.study._splits import Splits, load_splits
 from fmeasure_keras.study._training import Trainer
 
@@ -47,7 +50,8 @@ def compare(
 ) -> dict[str, Any]:
     """Train three heads, score each method by instance-wise F, and save the best on validation.
 
-    Test rows choose nothing. This calls `keras.utils.set_random_seed`.
+    With one label the measure is binary F. Test rows choose nothing. This calls
+    `keras.utils.set_random_seed`.
 
     Args:
         data: Anything that `data.read_labels` reads, or a name such as `"tfds:voc/2007"`. `None`
@@ -57,7 +61,7 @@ def compare(
         test: A file like `data` with the test rows. `None` takes VOC's or tfds's test split, or
             else holds out a fifth of `data`.
         read_options: Keyword arguments of `data.read_labels`, for both files.
-        skip_bad_images: Whether to leave out missing and corrupt images, instead of raising.
+        skip_bad_images: Whether to leave out missing and unreadable images, instead of raising.
         backbone: As for `train_taggers`.
         image_size: As for `train_taggers`.
         fine_tune_epochs: As for `train_taggers`. Only for the paper's recipe.
@@ -70,7 +74,7 @@ def compare(
         cache_dir: As for `train_taggers`.
         out: The folder for `report.json`, `model.keras`, `saved_model/` and `figures/`. `None`
             takes the first free one of `fmeasure-run-1`, `fmeasure-run-2` and so on.
-        overwrite: Whether an earlier run in `out` may be replaced.
+        overwrite: Whether an earlier run's files in `out` may be replaced. No other file ever is.
         verbose: Whether to show progress on standard error.
 
     Returns:
@@ -81,66 +85,69 @@ def compare(
         raise ValueError(
             "The tuned recipe keeps the backbone frozen. Fine-tune with --recipe paper."
         )
-    placement, folder = choose_placement(device, mixed_precision), choose_folder(out, overwrite)
-    keras.utils.set_random_seed(seed)
-    splits = load_splits(data, images, test, seed, read_options, skip_bad_images, verbose)
-    if unseen := splits.unseen_labels:
-        tell(f"Test labels that training never saw, which count as misses: {listing(unseen, 10)}")
+    placement = choose_placement(device, mixed_precision)
+    with run_folder(out, overwrite) as folder:
+        keras.utils.set_random_seed(seed)
+        splits = load_splits(data, images, test, seed, read_options, skip_bad_images, verbose)
+        if unseen := splits.unseen_labels:
+            listed = listing(unseen, 10)
+            tell(f"Test labels that training never saw, which count as misses: {listed}")
 
-    with placement.active():
-        from_scratch = data is None and backbone is None
-        source = _networks.small_cnn(_digits.SIDE) if from_scratch else backbone
-        trainer = Trainer(
-            splits.train,
-            splits.validation,
-            source,
-            image_size,
-            fine_tune_epochs,
-            placement,
-            cache_dir,
-            verbose,
-        )
-        if from_scratch:
-            trainer.fit_backbone(_DIGIT_EPOCHS)
-        trained = RECIPES[recipe](trainer, splits, seed, verbose)
-        with stage("Scoring the methods", verbose):
-            selected, decoders, methods = score_methods(
-                METHODS[recipe], trained, splits.test.y, beta, seed
+        with placement.active():
+            from_scratch = data is None and backbone is None
+            source = _networks.small_cnn(_digits.SIDE) if from_scratch else backbone
+            trainer = Trainer(
+                splits.train,
+                splits.validation,
+                source,
+                image_size,
+                fine_tune_epochs,
+                placement,
+                cache_dir,
+                verbose,
             )
-        predictor = with_decoder(
-            trained.heads[METHODS[recipe][selected].head].model,
-            decoders[selected],
-            label_names=splits.label_names,
-            feature_names=splits.feature_names,
-        )
+            if from_scratch:
+                trainer.fit_backbone(_DIGIT_EPOCHS)
+            trained = RECIPES[recipe](trainer, splits, seed, verbose)
+            with stage("Scoring the methods", verbose):
+                selected, decoders, methods = score_methods(
+                    METHODS[recipe], trained, splits.test.y, beta, seed
+                )
+            predictor = with_decoder(
+                trained.heads[METHODS[recipe][selected].head].model,
+                decoders[selected],
+                label_names=splits.label_names,
+                feature_names=splits.feature_names,
+            )
 
-    report = {
-        "format": _REPORT_FORMAT,
-        "beta": beta,
-        "selected": selected,
-        "methods": methods,
-        "data": _describe_data(splits, trained),
-        "training": {name: head.history for name, head in trained.heads.items()},
-        "settings": {
-            "data": _name(data),
-            "images": _name(images),
-            "test": _name(test),
-            "backbone": _name(source) or ("vgg16" if splits.train.are_images else None),
-            "image_size": image_size and int(image_size),
-            "fine_tune_epochs": int(fine_tune_epochs),
-            "recipe": recipe,
-            "seed": seed,
-            "devices": list(placement.devices),
-            "dtype_policy": placement.policy,
-            "out": str(folder),
-        },
-        "versions": {"fmeasure_keras": __version__, "keras": keras.__version__},
-    }
-    with stage("Saving the selected model", verbose):
-        y_test = splits.test.y[:, : len(splits.label_names)]
-        figures = figures_of(report, y_test, trained.heads["br"].on_test, decoders["br_stack"])
-        write_results(folder, predictor, report, figures)
-    return report
+        report = {
+            "format": _REPORT_FORMAT,
+            "beta": beta,
+            "average": objective("auto", len(splits.label_names)),
+            "selected": selected,
+            "methods": methods,
+            "data": _describe_data(splits, trained),
+            "training": {name: head.history for name, head in trained.heads.items()},
+            "settings": {
+                "data": _name(data),
+                "images": _name(images),
+                "test": _name(test),
+                "backbone": _name(source) or ("vgg16" if splits.train.are_images else None),
+                "image_size": image_size and int(image_size),
+                "fine_tune_epochs": int(fine_tune_epochs),
+                "recipe": recipe,
+                "seed": seed,
+                "devices": list(placement.devices),
+                "dtype_policy": placement.policy,
+                "out": str(folder.path),
+            },
+            "versions": {"fmeasure_keras": __version__, "keras": keras.__version__},
+        }
+        with stage("Saving the selected model", verbose):
+            y_test = splits.test.y[:, : len(splits.label_names)]
+            marginals = trained.heads["br"].on_test
+            draw = partial(draw_figures, report, y_test, marginals, decoders["br_stack"])
+            return write_results(folder, predictor, report, draw)
 
 
 def _describe_data(splits: Splits, trained: Trained) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """A frozen backbone's features, computed once for each row."""
 
 import functools
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -11,7 +10,8 @@ from fmeasure_keras._progress import Reporter, stage
 from fmeasure_keras.data._images import Images, are_pixels, encoded, image_batches
 from fmeasure_keras.models._image_inputs import image_size_of
 from fmeasure_keras.models._networks import trainable_copy
-from fmeasure_keras.study._cache import cache_file, open_cache
+from fmeasure_keras.study._cache import open_cache
+from fmeasure_keras.study._fingerprint import Fingerprint, fingerprint_of
 from fmeasure_keras.study._members import outputs_of
 from fmeasure_keras.study._placement import Placement
 from fmeasure_keras.study._splits import Rows
@@ -44,8 +44,8 @@ class Extractor:
         return self._known[rows]
 
     @functools.cached_property
-    def _cache_file(self) -> Path:
-        return cache_file(self._cache_dir, self._backbone)
+    def _fingerprint(self) -> Fingerprint:
+        return fingerprint_of(self._backbone)
 
     @functools.cached_property
     def _shared_backbone(self) -> keras.Model:
@@ -62,7 +62,7 @@ class Extractor:
                 padded = rows.x[np.arange(self._placement.round_up(total)) % total]
                 return self._run(padded, len(padded), reporter, 0, total)[:total]
             features: list[np.ndarray] = []
-            with open_cache(self._cache_file) as cache:
+            with open_cache(self._cache_dir, self._fingerprint) as cache:
                 for chunk in encoded(rows.x).batch(_CHUNK).prefetch(1).as_numpy_iterator():
                     found = [cache.get(image) for image in chunk]
                     new = chunk[[x is None for x in found]]

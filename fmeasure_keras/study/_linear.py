@@ -4,6 +4,7 @@ import functools
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import keras
 import numpy as np
@@ -19,6 +20,10 @@ _ENOUGH_ROWS = 900
 # Both solvers penalise the intercept, which a large scale makes harmless.
 _INTERCEPT_SCALE = 10
 _MOST_LANDMARKS = 1500
+# With more entries than this that are not 0, solvers are quicker on a plain array.
+_SPARSE_SHARE = 0.25
+# A rare label can take a hundred slow steps, of which the first few do all that matters.
+_COORDINATE_DESCENT = {"solver": "newton-cd", "tol": 1e-3, "max_iter": 10}
 
 # From a mask of training rows and C to a kernel and a bias.
 _Solver = Callable[[np.ndarray, float], tuple[np.ndarray, np.ndarray]]
@@ -27,16 +32,9 @@ _Solver = Callable[[np.ndarray, float], tuple[np.ndarray, np.ndarray]]
 def fit_linear(penalty: str, x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> Member:
     from scipy import sparse
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
 
-    matrix = sparse.csr_array(x, dtype="float64")
-    model = LogisticRegression(
-        l1_ratio=float(penalty == "l1"),
-        solver="liblinear",
-        intercept_scaling=_INTERCEPT_SCALE,
-        tol=1e-3,
-        random_state=0,
-    )
+    is_sparse = np.count_nonzero(x) < _SPARSE_SHARE * x.size
+    matrix = sparse.csr_array(x, dtype="float64") if is_sparse else x.astype("float64")
 
     def solve(rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
         inputs, positives, negatives = matrix[rows], y[rows].sum(0), (1 - y[rows]).sum(0)
@@ -44,7 +42,7 @@ def fit_linear(penalty: str, x: np.ndarray, y: np.ndarray, folds: np.ndarray) ->
         kernel = np.zeros((x.shape[1], y.shape[1]))
         bias = np.log((positives + 0.1) / (negatives + 0.1))
         for label in np.flatnonzero((positives > 0) & (negatives > 0)):
-            model.set_params(C=strength).fit(inputs, y[rows, label])
+            model = _logistic_regression(penalty, strength).fit(inputs, y[rows, label])
             kernel[:, label], bias[label] = model.coef_[0], model.intercept_[0]
         return kernel, bias
 
@@ -52,6 +50,28 @@ def fit_linear(penalty: str, x: np.ndarray, y: np.ndarray, folds: np.ndarray) ->
         # Whatever the solver reached is judged on held-out rows.
         warnings.simplefilter("ignore", ConvergenceWarning)
         return _search(solve, _FIRST_STRENGTH[penalty], x, y, folds)
+
+
+def _logistic_regression(penalty: str, strength: float) -> Any:
+    """Return a regression with this penalty and C, as the installed scikit-learn spells it."""
+    from sklearn.linear_model import LogisticRegression
+
+    defaults = LogisticRegression().get_params()
+    l1_ratio = float(penalty == "l1")
+    if "alpha" in defaults:
+        # From 1.10, which deprecates C and liblinear.
+        solver = _COORDINATE_DESCENT if penalty == "l1" else {"solver": "lbfgs"}
+        return LogisticRegression(alpha=1 / strength, l1_ratio=l1_ratio, **solver)
+    # Before 1.8, `l1_ratio` is ignored. From then on, `penalty` is deprecated.
+    kind = {"penalty": penalty} if defaults["penalty"] == "l2" else {"l1_ratio": l1_ratio}
+    return LogisticRegression(
+        C=strength,
+        solver="liblinear",
+        intercept_scaling=_INTERCEPT_SCALE,
+        tol=1e-3,
+        random_state=0,
+        **kind,
+    )
 
 
 def fit_kernel(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> Member:

@@ -29,9 +29,7 @@ class Method(NamedTuple):
 _PAPER = {
     "br": Method("threshold 0.5", "br", lambda *_, beta: ThresholdDecoder(0.5)),
     "br_avg": Method("average threshold", "br", thresholds.fit_average, True),
-    "br_glob": Method(
-        "global threshold", "br", partial(thresholds.fit_global, average="samples"), True
-    ),
+    "br_glob": Method("global threshold", "br", thresholds.fit_global, True),
     "br_stack": Method("stacked thresholds", "br", thresholds.fit_stacked, True),
     "lfp": Method("LFP", "br", lambda *_, beta: LFPDecoder(beta)),
     "gfm_mr": Method("GFM, softmax head", "gfm_mr", lambda *_, beta: GFMDecoder(beta)),
@@ -55,6 +53,7 @@ def score_methods(
     methods: dict[str, Method], trained: Trained, y_test: np.ndarray, beta: float, seed: int
 ) -> tuple[str, dict[str, Decoder], dict[str, dict[str, Any]]]:
     """Return the name of the best method on validation rows, and each one's decoder and figures."""
+    average = _scored_average(trained.y_validation)
     decoders, labels = {}, {}
     figures: dict[str, dict[str, Any]] = {}
     for name, method in methods.items():
@@ -68,12 +67,12 @@ def score_methods(
         figures[name] = {
             "description": method.description,
             "validation": score,
-            "test": float(fbeta_score(y_test, labels[name], beta=beta)),
+            "test": float(fbeta_score(y_test, labels[name], beta=beta, average=average)),
             **describe_sets(labels[name]),
         }
         if isinstance(decoders[name], ThresholdDecoder):
             figures[name]["threshold"] = decoders[name].get_config()["threshold"]
-    resampled = bootstrap(y_test, labels, beta, "samples", seed)
+    resampled = bootstrap(y_test, labels, beta, average, seed)
     for name, scores in resampled.items():
         figures[name]["test_interval"] = list(interval(scores))
         figures[name]["gain_interval"] = list(interval(scores - resampled["br"]))
@@ -90,7 +89,12 @@ def validate(
         labels = decode_out_of_fold(fit, y_true, y_prob, deal_folds(y_true, _FOLDS, seed))
     else:
         labels = decode(decoder, y_prob)
-    return decoder, float(fbeta_score(y_true, labels, beta=beta))
+    return decoder, float(fbeta_score(y_true, labels, beta=beta, average=_scored_average(y_true)))
+
+
+def _scored_average(y_train: np.ndarray) -> str:
+    # Micro F is binary F for one label, and can also count labels that only test rows have.
+    return "micro" if y_train.shape[1] == 1 else "samples"
 
 
 def describe_sets(labels: np.ndarray) -> dict[str, float]:

@@ -52,7 +52,10 @@ def tuned(trainer: Trainer, splits: Splits, seed: int, verbose: bool) -> Trained
     """Train on every row that is not for testing, and validate on out-of-fold predictions."""
     parts = [trainer.features(rows) for rows in (splits.train, splits.validation)]
     x, y = np.concatenate([part.x for part in parts]), np.concatenate([part.y for part in parts])
-    scaling = _networks.standardizer(x, name="scaling")
+    if splits.train.are_images:
+        scaling = _networks.feature_scaling(x)
+    else:
+        scaling = _networks.standardizer(x, name="scaling")
     rows = Rows(outputs_of(scaling, x), y)
     members = _ensembles(rows, deal_folds(y, _FOLDS, seed), verbose)
 

@@ -1,70 +1,95 @@
-"""The folder that a comparison writes."""
+"""What a comparison writes. A part that fails does not take the others with it."""
 
-import itertools
 import json
-import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
 
 from fmeasure_keras import plots
-from fmeasure_keras._files import StrPath, staged
+from fmeasure_keras._files import scratch_in
+from fmeasure_keras._progress import summary_of
 from fmeasure_keras.export import export_saved_model
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-# The report moves in last, so a folder that has one is complete.
-_NAMES = ("model.keras", "saved_model", "figures", "report.json")
-_MODEL, _SAVED_MODEL, _FIGURES, _REPORT = _NAMES
+from fmeasure_keras.layers import StackedThresholdDecoder
+from fmeasure_keras.study import _run_folder
 
 
-def choose_folder(out: StrPath | None, overwrite: bool) -> Path:
-    """Return where results will go, having checked that they can, before any time is spent."""
-    if out is None:
-        names = (f"fmeasure-run-{number}" for number in itertools.count(1))
-        out = next(name for name in names if not os.path.lexists(name))
-    folder = Path(out)
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not existing.is_dir():
-        raise NotADirectoryError(f"Results cannot go in {folder}: {existing} is a file.")
-    if not os.access(existing, os.W_OK):
-        raise PermissionError(f"Results cannot go in {folder}: {existing} is not writable.")
-    if not overwrite and any(os.path.lexists(folder / name) for name in _NAMES):
-        raise FileExistsError(
-            f"{folder} holds an earlier run. Choose another --out, or pass --overwrite."
-        )
-    return folder
-
-
-def figures_of(
-    report: dict[str, Any], y_test: np.ndarray, marginals: np.ndarray, stacked: Any
-) -> dict[str, "Figure"]:
+def draw_figures(
+    report: dict[str, Any],
+    y_test: np.ndarray,
+    marginals: np.ndarray,
+    stacked: StackedThresholdDecoder,
+    folder: Path,
+) -> None:
     from matplotlib import pyplot
 
     beta = report["beta"]
+    fitted = report["methods"]["br_glob"]["threshold"]
     figures = {
         "methods": plots.method_scores(report),
-        "threshold": plots.threshold_curve(y_test, marginals, beta=beta, average="samples"),
+        "threshold": plots.threshold_curve(y_test, marginals, beta=beta, threshold=fitted),
         "reliability": plots.reliability_diagram(y_test, marginals),
         "stacked_thresholds": plots.stacked_thresholds(y_test, marginals, stacked, beta=beta),
     }
     # They are for files, so pyplot must neither show nor keep them.
     for figure in figures.values():
         pyplot.close(figure)
-    return figures
+    folder.mkdir()
+    for name, figure in figures.items():
+        figure.savefig(folder / f"{name}.png", dpi=120)
 
 
 def write_results(
-    folder: Path, predictor: keras.Model, report: dict[str, Any], figures: dict[str, "Figure"]
-) -> None:
-    with staged(folder, _NAMES) as scratch:
-        predictor.save(scratch / _MODEL)
-        export_saved_model(predictor, scratch / _SAVED_MODEL)
-        (scratch / _FIGURES).mkdir()
-        for name, figure in figures.items():
-            figure.savefig(scratch / _FIGURES / f"{name}.png", dpi=120)
+    folder: _run_folder.RunFolder,
+    predictor: keras.Model,
+    report: dict[str, Any],
+    draw: Callable[[Path], None],
+) -> dict[str, Any]:
+    """Write the model, its figures and the report, and return the report with its list of files.
+
+    Raises:
+        OSError: If a part cannot be written, or `folder` was taken meanwhile. The message says
+            where the rest is.
+    """
+    writers = {
+        _run_folder.MODEL: predictor.save,
+        _run_folder.SAVED_MODEL: lambda path: export_saved_model(predictor, path),
+        _run_folder.FIGURES: draw,
+    }
+    with scratch_in(folder.path) as scratch:
+        failures = _write_each(writers, scratch)
+        files = _run_folder.digests_of(scratch)
+        report = {**report, "files": files}
         text = json.dumps(report, indent=2, ensure_ascii=False, allow_nan=False)
-        (scratch / _REPORT).write_text(f"{text}\n", "utf-8", errors="backslashreplace")
+        (scratch / _run_folder.REPORT).write_text(f"{text}\n", "utf-8", errors="backslashreplace")
+
+        if failures:
+            # Part of a run never replaces a whole one.
+            folder = folder._replace(replaceable_report=None)
+        try:
+            _run_folder.move_run(scratch, folder, list(files))
+        except OSError as error:
+            with _run_folder.new_run_folder(folder.path) as spare:
+                _run_folder.move_run(scratch, spare, list(files))
+            cause = " ".join(failures) or f"The results cannot go where they should: {error}"
+            raise OSError(f"{cause} This run is kept in {spare.path}.") from error
+    if failures:
+        raise OSError(f"{' '.join(failures)} The rest of this run is kept in {folder.path}.")
+    return report
+
+
+def _write_each(writers: dict[str, Callable[[Path], None]], folder: Path) -> list[str]:
+    """Write each part whole or not at all, and return a sentence for each that failed."""
+    failures = []
+    for name, write in writers.items():
+        try:
+            with scratch_in(folder) as draft:
+                write(draft / name)
+                (draft / name).rename(folder / name)
+        # A user's backbone, or a converter, can raise anything.
+        except Exception as error:
+            cause = f"{type(error).__name__}: {summary_of(error)}"
+            failures.append(f"{name} could not be written ({cause}).")
+    return failures

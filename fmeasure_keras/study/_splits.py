@@ -124,10 +124,16 @@ def _file_splits(
     rng, kept = np.random.default_rng(seed), np.flatnonzero(usable & ~is_test)
     if len(kept) < _FEWEST_ROWS:
         raise ValueError(f"{data} has {len(kept)} rows. A comparison needs {_FEWEST_ROWS} or more.")
-    kept, held = _hold_out(kept, rng) if test is None else (kept, np.flatnonzero(usable & is_test))
+    known = y[:, : len(labels.names)]
+    if test is None:
+        kept, held = _hold_out(kept, known, rng)
+    else:
+        held = np.flatnonzero(usable & is_test)
     if not len(held):
         raise ValueError(f"No row of {test} has an image that can be read.")
-    train, validation = (Rows(x[i], y[i, : len(labels.names)]) for i in _hold_out(kept, rng))
+    train, validation = (Rows(x[rows], known[rows]) for rows in _hold_out(kept, known, rng))
+    if len(labels.names) == 1:
+        _check_positives({"training": train.y, "validation": validation.y, "test": known[held]})
     feature_names = labels.feature_names if images is None else None
     skipped = np.array(ids, object)[~usable].tolist()
     test_rows = Rows(x[held], y[held])
@@ -162,6 +168,26 @@ def _stack_features(
     return np.vstack([labels.x, test_labels._reading.features(labels.feature_names).x])
 
 
-def _hold_out(rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    held, kept = np.split(rng.permutation(rows), [round(_HELD_OUT * len(rows))])
-    return kept, held
+def _hold_out(
+    rows: np.ndarray, y: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows to keep and those to hold out, both shuffled."""
+    shuffled = rng.permutation(rows)
+    if y.shape[1] > 1:
+        held, kept = np.split(shuffled, [round(_HELD_OUT * len(rows))])
+        return kept, held
+    # Binary F rests on the positives, so each part gets its share of them.
+    is_held = np.zeros(len(rows), bool)
+    for value in (0, 1):
+        places = np.flatnonzero(y[shuffled, 0] == value)
+        is_held[places[: round(_HELD_OUT * len(places))]] = True
+    return shuffled[~is_held], shuffled[is_held]
+
+
+def _check_positives(parts: dict[str, np.ndarray]) -> None:
+    for name, y in parts.items():
+        if not y.any():
+            raise ValueError(
+                f"None of the {len(y):,} {name} rows has the label, so binary F would say nothing. "
+                "Add rows that have it."
+            )

@@ -10,9 +10,8 @@ import numpy as np
 from fmeasure_keras._arguments import check_choice, check_integer
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._progress import stage, tell
-from fmeasure_keras.data._image_files import are_readable
+from fmeasure_keras.data._image_files import describe_unreadable, find_unreadable
 from fmeasure_keras.data._images import image_batches
-from fmeasure_keras.data._text import listing
 from fmeasure_keras.models import _networks
 from fmeasure_keras.models._backbones import load_backbone
 from fmeasure_keras.models._image_inputs import image_size_of
@@ -45,10 +44,10 @@ def train_taggers(
 ) -> dict[str, keras.Model]:
     """Train the network of Decubber et al. with each head.
 
-    The network is a backbone, dropout 0.2, a dense layer of 128 ReLUs, and the head. All heads
-    train on one pass of frozen features, with Adam at 1e-3, until the validation loss has not
-    improved for 5 epochs. Fine-tuning then trains each head's own copy of the backbone too, at
-    1e-5, and is kept if it lowers the validation loss.
+    The network is a backbone, a layer that standardises its features, dropout 0.2, a dense layer of
+    128 ReLUs, and the head. All heads train on one pass of frozen features, with Adam at 1e-3,
+    until the validation loss has not improved for 5 epochs. Fine-tuning then trains each head's own
+    copy of the backbone too, at 1e-5, and is kept if it lowers the validation loss.
 
     Args:
         x: Image paths `(n,)`, RGB pixels in [0, 255] `(n, height, width, 3)`, or features `(n, d)`.
@@ -134,7 +133,9 @@ class Trainer:
         # Both stages must be judged on the same rows, and fine-tuning's devices must divide them.
         count = len(validation.y) - len(validation.y) % len(self._placement.devices)
         validation = Rows(validation.x[:count], validation.y[:count])
-        top, loss = _networks.classifier(head, train.x.shape[1], train.y)
+        # A table's features come from a standardizer already.
+        scaling = _networks.feature_scaling(train.x) if self._train.are_images else None
+        top, loss = _networks.classifier(head, train.x.shape[1], train.y, scaling)
         # A step is so short that calling it from Python would cost more than running it.
         top.compile(keras.optimizers.Adam(_LEARNING_RATE), loss, steps_per_execution=32)
         frozen = self._fit(top, train, validation, _MAX_EPOCHS, f"Training {head}")
@@ -216,6 +217,6 @@ def _checked_rows(x: Any, y: Any) -> Rows:
     check_labels(as_float32(y), "y")
     dtype = str if are_paths else "float32" if x.ndim == 2 else x.dtype
     x = x.astype(dtype, copy=False)
-    if are_paths and len(unreadable := x[~are_readable(x)]):
-        raise ValueError(f"These images are missing or cannot be read: {listing(unreadable, 20)}.")
+    if are_paths and (unreadable := find_unreadable(x)):
+        raise ValueError("\n".join(describe_unreadable(unreadable)))
     return Rows(x, y.astype("int32"))

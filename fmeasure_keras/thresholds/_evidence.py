@@ -49,9 +49,8 @@ def bootstrap(
     for block in np.array_split(
         range(_RESAMPLES), min(n * _RESAMPLES // _BLOCK_FLOATS + 1, _RESAMPLES)
     ):
-        weights = np.array(
-            [np.bincount(rng.integers(n, size=n), minlength=n) for _ in block], "float32"
-        )
+        draws = [np.bincount(rng.integers(n, size=n), minlength=n) for _ in block]
+        weights = np.array(draws, "float64")
         for name, term in terms.items():
             totals = np.tensordot(weights, term, axes=1)
             values = totals if average == "samples" else fbeta(*totals.swapaxes(0, 1))
