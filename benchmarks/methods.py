@@ -17,9 +17,11 @@ from typing import Any
 import keras
 import numpy as np
 
-from fmeasure_keras.study._methods import METHODS, score_methods
-from fmeasure_keras.study._placement import choose_placement
+from fmeasure_keras.models._placement import choose_placement
+from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.study._methods import compare_methods
 from fmeasure_keras.study._recipes import RECIPES
+from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 from fmeasure_keras.study._training import Trainer
 
@@ -30,21 +32,27 @@ BETAS = ("1", "2")
 
 
 def run(name: str, recipe: str, seed: int) -> dict[str, Any]:
-    root, backbone = Path(os.environ["FMEASURE_DATA"]), None
-    keras.utils.set_random_seed(seed)
+    root = Path(os.environ["FMEASURE_DATA"])
     if name == "ucmerced":
-        backbone = "hf://timm/resnet18.a1_in1k"
-        files = root / "ucmerced/LandUse_Multilabeled.txt", root / "ucmerced/images", None
+        sources = {
+            "data": root / "ucmerced/LandUse_Multilabeled.txt",
+            "images": root / "ucmerced/images",
+            "backbone": "hf://timm/resnet18.a1_in1k",
+        }
     else:
         stem = root / "multilabel" / name / name
-        files = f"{stem}-train.arff", None, f"{stem}-test.arff"
-    start, splits = time.monotonic(), load_splits(*files, seed)
+        sources = {"data": f"{stem}-train.arff", "test": f"{stem}-test.arff"}
     placement = choose_placement("auto", False)
-    trainer = Trainer(splits.train, splits.validation, backbone, None, 0, placement, None, False)
-    trained, result = RECIPES[recipe](trainer, splits, seed, False), {}
+    settings = Settings(**sources, recipe=recipe, seed=seed, placement=placement)
+
+    keras.utils.set_random_seed(seed)
+    start = time.monotonic()
+    splits = load_splits(settings)
+    trained = RECIPES[recipe](Trainer(splits.train, splits.validation, settings))
+    result = {}
     for beta in BETAS:
-        best, _, methods = score_methods(METHODS[recipe], trained, splits.test.y, int(beta), seed)
-        result[beta] = {"selected": best, "methods": methods}
+        comparison = compare_methods(trained, splits.test, Objective(float(beta)), settings)
+        result[beta] = {"selected": comparison.selected, "methods": comparison.results}
     return {**result, "seconds": time.monotonic() - start}
 
 
@@ -82,7 +90,8 @@ def main() -> None:
         runs = [[kept_run(name, recipe, seed, arguments.keep) for seed in seeds] for name in names]
         for beta in BETAS:
             columns = [[run[beta] for run in column] for column in runs]
-            rows = [[f"`{m}`", *(cell(column, m) for column in columns)] for m in METHODS[recipe]]
+            methods = columns[0][0]["methods"]
+            rows = [[f"`{m}`", *(cell(column, m) for column in columns)] for m in methods]
             rows.append(["Selected", *(cell(column, None) for column in columns)])
             print_table([f"F{beta}, {recipe}", *names], rows)
         seconds = [f"{max(run['seconds'] for run in column):.0f}" for column in runs]

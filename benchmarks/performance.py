@@ -24,6 +24,7 @@ import tensorflow as tf
 from matplotlib.figure import Figure
 
 import fmeasure_keras as fk
+from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 
 import _inputs
@@ -117,7 +118,9 @@ def real() -> None:
         print("Skipped: FMEASURE_DATA is not set.\n")
         return
     folder = Path(os.environ["FMEASURE_DATA"], "multilabel/bibtex")
-    data = load_splits(folder / "bibtex-train.arff", None, folder / "bibtex-test.arff", 0)
+    data = load_splits(
+        Settings(data=folder / "bibtex-train.arff", test=folder / "bibtex-test.arff")
+    )
     keras.utils.set_random_seed(0)
     models = fk.train_taggers(
         data.train.x,

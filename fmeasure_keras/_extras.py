@@ -3,7 +3,8 @@
 import importlib
 from typing import Any
 
-from fmeasure_keras._progress import quiet_logger, summary_of
+from fmeasure_keras._messages import summary_of
+from fmeasure_keras._progress import quiet_logger
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:

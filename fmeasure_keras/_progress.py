@@ -12,17 +12,11 @@ from rich import progress
 from rich.console import Console
 
 _SECONDS_BETWEEN_LOG_LINES = 20
-_LONGEST_SUMMARY = 300
 
 
 def tell(message: str, verbose: bool = True) -> None:
     if verbose:
         print(message, file=sys.stderr, flush=True)
-
-
-def summary_of(error: BaseException) -> str:
-    """Return the start of another library's message, on one line."""
-    return " ".join(str(error).split())[:_LONGEST_SUMMARY]
 
 
 @contextmanager
@@ -42,7 +36,8 @@ class Reporter(keras.callbacks.Callback):
     def __init__(self, title: str, bar: progress.Progress) -> None:
         super().__init__()
         self.description = self._title = title
-        self._bar, self._task = bar, bar.add_task(title, total=None)
+        self._bar = bar
+        self._task = bar.add_task(title, total=None)
         self._last_line = time.monotonic()
 
     def show(self, done: int, total: int | None) -> None:

@@ -7,18 +7,17 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
 from fmeasure_keras._version import __version__
-from fmeasure_keras.ops._fbeta import title_of
 from fmeasure_keras.prediction import predict
+from fmeasure_keras.report._table import print_report
 from fmeasure_keras.study import compare
 
 __all__ = ["main"]
 
 _READ = "read_"
+# The statuses that a shell gives a command which these signals end.
+_AFTER_SIGINT = 130
+_AFTER_SIGPIPE = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,13 +31,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # As after `| head`. Python would report the closed pipe again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _AFTER_SIGPIPE
     except (ValueError, OSError, ImportError, MemoryError) as error:
         print(f"fmeasure-keras: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("fmeasure-keras: interrupted", file=sys.stderr)
-        return 130
+        return _AFTER_SIGINT
     return 0
 
 
@@ -136,29 +135,4 @@ def _predict_arguments(command: argparse.ArgumentParser) -> None:
 def _compare(**options: Any) -> None:
     keys = [key for key in options if key.startswith(_READ)]
     read_options = {key.removeprefix(_READ): options.pop(key) for key in keys}
-    _print_report(compare(**options, read_options=read_options))
-
-
-def _print_report(report: dict[str, Any]) -> None:
-    title = f"{title_of(report['average'], report['beta'])} (%)"
-    table = Table(
-        "method", "rule", title=title, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
-    )
-    for heading in ("validation", "test", "gain, 95%", "labels", "empty"):
-        table.add_column(heading, justify="right")
-
-    def sizes(figures: dict[str, Any]) -> tuple[str, str]:
-        return f"{figures['mean_labels']:.2f}", f"{figures['empty_share']:.0%}"
-
-    for name, figures in report["methods"].items():
-        scores = (f"{100 * figures[split]:.2f}" for split in ("validation", "test"))
-        gain = " to ".join(f"{100 * end:+.1f}" for end in figures["gain_interval"]) * (name != "br")
-        style = "bold" if name == report["selected"] else None
-        table.add_row(name, figures["description"], *scores, gain, *sizes(figures), style=style)
-    table.add_row("", "true test labels", "", "", "", *sizes(report["data"]["test"]), style="dim")
-
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.print(table)
-    console.print(f"Selected on validation data: {report['selected']}")
-    written = "report.json, model.keras, saved_model/ and figures/"
-    console.print(f"Wrote {written} to {report['settings']['out']}", soft_wrap=True)
+    print_report(compare(**options, read_options=read_options))

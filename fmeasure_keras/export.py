@@ -3,16 +3,15 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import keras
 
 from fmeasure_keras._backend import Tensor, saved_model_options
 from fmeasure_keras._files import StrPath, move_into, scratch_in
 from fmeasure_keras._progress import quiet_logger, tell
-from fmeasure_keras.data._graph_decoding import graph_decoder
-from fmeasure_keras.models._image_inputs import image_size_of, in_channels_of, takes_images
-from fmeasure_keras.models._predictor import Predictor, names_or_numbers
+from fmeasure_keras.inputs._kind import Endpoint
+from fmeasure_keras.inputs._recognition import kind_taken_by
+from fmeasure_keras.models._predictor import Predictor
 
 __all__ = ["export_saved_model"]
 
@@ -38,6 +37,13 @@ def export_saved_model(predictor: keras.Model, path: StrPath) -> None:
         predictor: The result of `with_decoder`.
         path: The folder to write, such as `"tagger/1"` for TF Serving. An earlier SavedModel there
             is replaced, and nothing else is.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, "sigmoid")])
+        >>> fk.export_saved_model(fk.with_decoder(model, fk.layers.ThresholdDecoder()), "tagger/1")
+        >>> import tensorflow as tf
+        >>> sorted(tf.saved_model.load("tagger/1").signatures)
+        ['serve', 'serving_default']
     """
     if not isinstance(predictor, Predictor):
         raise TypeError(
@@ -67,22 +73,25 @@ def _archive_of(predictor: Predictor) -> keras.export.ExportArchive:
         "serve", lambda x: predictor(x, training=False), [signature], **saved_model_options()
     )
 
-    def add_graph(name: str, function: Callable[..., Any], *inputs: Any) -> None:
+    endpoints = _name_endpoints(predictor) | kind_taken_by(predictor).endpoints(predictor, serve)
+    for name, (function, inputs) in endpoints.items():
         # On JAX, Keras takes an endpoint for a JAX function unless it has been traced.
         graph = tf.function(function, input_signature=inputs, autograph=False)
         graph.get_concrete_function()
         archive.add_endpoint(name, graph)
+    return archive
+
+
+def _name_endpoints(predictor: Predictor) -> dict[str, Endpoint]:
+    import tensorflow as tf
 
     given = {"label_names": predictor.label_names, "feature_names": predictor.feature_names}
     lists = {key: names for key, names in given.items() if names is not None}
-    for key, names in lists.items():
-        add_graph(key, _constant(key, names))
+    endpoints = {key: Endpoint(_constant(key, names)) for key, names in lists.items()}
     if lists:
-        add_graph("names", _name_server(lists), tf.TensorSpec((None,), tf.string, "request"))
-    if takes_images(predictor):
-        image_bytes = tf.TensorSpec((None,), tf.string, "image_bytes")
-        add_graph("serve_images", _image_server(predictor, serve), image_bytes)
-    return archive
+        request = tf.TensorSpec((None,), tf.string, "request")
+        endpoints["names"] = Endpoint(_name_server(lists), (request,))
+    return endpoints
 
 
 def _constant(key: str, names: list[str]) -> Callable[[], dict[str, Tensor]]:
@@ -99,32 +108,6 @@ def _name_server(lists: dict[str, list[str]]) -> Callable[[Tensor], dict[str, Te
         return {key: tf.tile([names], [tf.size(request), 1]) for key, names in lists.items()}
 
     return serve_names
-
-
-def _image_server(predictor: Predictor, serve: Any) -> Callable[[Tensor], dict[str, Tensor]]:
-    import tensorflow as tf
-
-    size = image_size_of(predictor)
-
-    def run(images: Tensor) -> dict[str, Tensor]:
-        return serve(tf.cast(in_channels_of(predictor, images), predictor.input.dtype))
-
-    def run_alone(contents: Tensor) -> dict[str, Tensor]:
-        return {key: x[0] for key, x in run(graph_decoder(None)(contents)[None]).items()}
-
-    def serve_images(image_bytes: Tensor) -> dict[str, Tensor]:
-        if size is None:
-            kinds = dict.fromkeys(predictor.output, tf.float32)
-            outputs = tf.map_fn(run_alone, image_bytes, fn_output_signature=kinds)
-        else:
-            outputs = run(
-                tf.map_fn(graph_decoder(size), image_bytes, fn_output_signature=tf.float32)
-            )
-        chosen = outputs["labels"] > 0
-        names = tf.broadcast_to(tf.constant(names_or_numbers(predictor)), tf.shape(chosen))
-        return {**outputs, "label_names": tf.ragged.boolean_mask(names, chosen).to_tensor("")}
-
-    return serve_images
 
 
 def _is_replaceable(folder: Path) -> bool:

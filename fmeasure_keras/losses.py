@@ -11,6 +11,7 @@ from fmeasure_keras._arguments import check_finite, check_label_count
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.ops import _batch, _heads, _values
+from fmeasure_keras.ops._outputs import OutputKind, output_kind, read_head
 from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior, check_prior
 
 __all__ = ["AdaptiveBetaBCE", "GFMMultinomialLoss", "GFMOrdinalLoss"]
@@ -46,9 +47,9 @@ class _GFMLoss(_Float32Loss):
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         y_true = _values.as_columns(_values.as_float32(y_true))
         self._check_shapes(y_true, y_pred)
-        valid = ops.logical_and(
-            _values.check_labels(y_true, "y_true"), _heads.read_head(y_pred, "y_pred")[1]
-        )
+        has_labels = _values.check_labels(y_true, "y_true")
+        _, has_distributions = read_head(y_pred, "y_pred")
+        valid = ops.logical_and(has_labels, has_distributions)
         terms = self._terms(y_true, y_pred)
         if self.label_weights is not None:
             terms = terms * np.array([*self.label_weights, 1], "float32")
@@ -65,7 +66,7 @@ class _GFMLoss(_Float32Loss):
         received = (
             f"Received: y_true.shape={tuple(y_true.shape)}, y_pred.shape={tuple(y_pred.shape)}"
         )
-        if not _heads.is_head_shape(y_pred.shape):
+        if output_kind(y_pred.shape) is not OutputKind.JOINT:
             raise ValueError(
                 f"`{type(self).__name__}` takes the output of `GFMMultinomial` or `GFMOrdinal`. "
                 "End the model with one of them or, for a sigmoid output, use "
@@ -83,16 +84,28 @@ class _GFMLoss(_Float32Loss):
 
 @register
 class GFMMultinomialLoss(_GFMLoss):
-    """-Σ_i w_i log P(y_i·|y|) - log P(|y|): the cross-entropies of `layers.GFMMultinomial`.
+    """The loss for a model that ends in `layers.GFMMultinomial`.
 
-    It takes multi-hot targets of any dtype, `(batch, m)`, and the head's output, and gives one
-    value for each row. In a graph, a row with invalid values gives NaN.
+    It rewards the layer for knowing whether each label is present and, if so, the number of labels
+    in the row. Targets are ordinary vectors of 0 and 1, `(batch, m)`, of any dtype. In a graph, a
+    row with invalid values gives NaN.
 
     Args:
-        label_weights: w, a weight for each label's term. Use it instead of `fit`'s `class_weight`,
-            which looks at only one label of each row.
-        reduction: As for `keras.losses.Loss`.
-        name: As for `keras.losses.Loss`.
+        label_weights: A weight for each label's part of the loss. Use it instead of `fit`'s
+            `class_weight`, which looks at only one label of each row.
+        reduction: How the rows' losses become one number, such as `"sum_over_batch_size"` or
+            `"sum"`. `None` keeps one for each row.
+        name: The name of the loss.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((8,)), fk.layers.GFMMultinomial(3, 2)])
+        >>> model.compile("adam", fk.losses.GFMMultinomialLoss())
+        >>> x, y = np.ones((2, 8)), np.array([[1, 0, 1], [0, 0, 0]])
+        >>> first, last = model.fit(x, y, epochs=2, verbose=0).history["loss"]
+        >>> last < first
+        True
+
+    The formula is -Σ_i w_i log P(y_i·|y|) - log P(|y|) (Decubber et al., 2018).
     """
 
     def _terms(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
@@ -101,11 +114,30 @@ class GFMMultinomialLoss(_GFMLoss):
 
 @register
 class GFMOrdinalLoss(_GFMLoss):
-    """Σ_i w_i [BCE(y_i) - y_i T(P(|y| | y_i = 1))]: the loss of `layers.GFMOrdinal`.
+    """The loss for a model that ends in `layers.GFMOrdinal`.
 
-    T is the truncated logarithm: log z for z > 0, and log 1e-10 where cut points have crossed. One
-    more term of the same form, for "y is not empty", trains P(y = 0). Arguments and shapes are
-    those of `GFMMultinomialLoss`.
+    It rewards the layer for knowing whether each label is present and, if so, the number of labels
+    in the row. Targets are ordinary vectors of 0 and 1, `(batch, m)`, of any dtype. In a graph, a
+    row with invalid values gives NaN.
+
+    Args:
+        label_weights: A weight for each label's part of the loss. Use it instead of `fit`'s
+            `class_weight`, which looks at only one label of each row.
+        reduction: How the rows' losses become one number, such as `"sum_over_batch_size"` or
+            `"sum"`. `None` keeps one for each row.
+        name: The name of the loss.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((8,)), fk.layers.GFMOrdinal(3, 2)])
+        >>> model.compile("adam", fk.losses.GFMOrdinalLoss())
+        >>> x, y = np.ones((2, 8)), np.array([[1, 0, 1], [0, 0, 0]])
+        >>> first, last = model.fit(x, y, epochs=2, verbose=0).history["loss"]
+        >>> last < first
+        True
+
+    The formula is Σ_i w_i [BCE(y_i) - y_i T(P(|y| | y_i = 1))] (Decubber et al., 2018). T is log z
+    for z > 0, and log 1e-10 where cut points have crossed. One more term of that form, for "y is
+    not empty", trains P(y = 0).
     """
 
     def _terms(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
@@ -119,20 +151,29 @@ class _WeightedTargets(NamedTuple):
 
 @register
 class AdaptiveBetaBCE(_Float32Loss):
-    """Binary cross-entropy with each negative's cost times w if f > 0.5, and over w otherwise.
+    """Binary cross-entropy that adapts to each batch's precision and recall, for rare positives.
 
-    w = 1 + β_opt², where β_opt is `ops.optimal_beta` of the batch's precision and recall at 0.5
-    (Ramdhani, 2022). Those pool all labels, count each row by its `sample_weight`, and pass no
-    gradient. A model trained on this loss does not give calibrated probabilities.
+    Use it in place of `BinaryCrossentropy`. A negative that the model calls positive costs more,
+    and any other negative costs less. A model trained on it does not give calibrated probabilities.
 
     Targets are 0 or 1, of any dtype: `(batch,)`, `(batch, 1)` or `(batch, ..., m)`. A row's value
     is the mean over the last axis. In a graph, a row with invalid values gives NaN.
 
     Args:
-        prior: As for `ops.optimal_beta`.
+        prior: The assumed spread of β: `ops.UniformPrior()` or `ops.GaussianPrior(rate, variance)`.
         from_logits: Whether the model gives logits instead of probabilities.
-        reduction: As for `keras.losses.Loss`.
-        name: As for `keras.losses.Loss`.
+        reduction: How the rows' losses become one number, such as `"sum_over_batch_size"` or
+            `"sum"`. `None` keeps one for each row.
+        name: The name of the loss.
+
+    Example:
+        >>> loss = fk.losses.AdaptiveBetaBCE(reduction=None)
+        >>> print(np.round(loss(np.array([1, 1, 0]), np.array([0.9, 0.4, 0.4])), 2))
+        [0.11 0.92 0.32]
+
+    A negative's cost is multiplied by w above 0.5, and divided by it otherwise. w = 1 + β_opt²,
+    where β_opt is `ops.optimal_beta` of the batch's precision and recall at 0.5 (Ramdhani, 2022).
+    Those pool all labels, count each row by its `sample_weight`, and pass no gradient.
     """
 
     def __init__(
@@ -164,11 +205,12 @@ class AdaptiveBetaBCE(_Float32Loss):
         y_true, y_pred, entropies = map(_values.as_columns, (y_true, y_pred, entropies))
         valid = _batch.check_batch(y_true, y_pred, self.from_logits)
 
-        labels = _batch.predicted(y_pred, self.from_logits)
+        labels = _batch.labels_at_half(y_pred, self.from_logits)
         counts = _batch.batch_counts(y_true, labels, weights)
-        beta = _batch.statistics(ops.stop_gradient(counts), self.prior)[2]
-        w = 1 + beta * beta
-        factors = ops.where(y_true > 0, 1.0, ops.where(labels > 0, w, 1 / w))
+        beta_opt = _batch.balance_of(counts, self.prior).beta_opt
+        penalty = 1 + beta_opt * beta_opt
+        negative_factors = ops.where(labels > 0, penalty, 1 / penalty)
+        factors = ops.where(y_true > 0, 1.0, negative_factors)
         return _values.nan_unless(valid, ops.mean(factors * entropies, axis=-1))
 
     def get_config(self) -> dict[str, Any]:

@@ -9,7 +9,9 @@ from fmeasure_keras._arguments import check_beta, check_choice, check_label_coun
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._decoders import Decoder, check_decoder
-from fmeasure_keras.ops import _batch, _fbeta, _heads
+from fmeasure_keras.ops import _batch, _fbeta
+from fmeasure_keras.ops._objective import AVERAGES, Objective, check_zero_division
+from fmeasure_keras.ops._outputs import OutputKind, count_labels, read_output
 from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior, check_prior
 from fmeasure_keras.ops._threshold import above_threshold
 from fmeasure_keras.ops._values import as_columns, as_float32, as_tensor, nan_unless
@@ -19,20 +21,30 @@ __all__ = ["BatchStatistics", "FBeta"]
 
 @register
 class FBeta(keras.metrics.Metric):
-    """F = (1 + β²) |y ∩ h| / (β² |y| + |h|), where h is decoded from the model's output.
+    """The F-measure of a model's predictions, as a Keras metric.
 
-    The result is `ops.fbeta_score` of every row seen, whatever the batches were. `y_true` is
-    multi-hot, `(batch, m)`. `y_pred` is marginals or labels, `(batch, m)`, or a GFM head's output.
-    With one label, either may be `(batch,)`. In a graph, invalid values make the result NaN.
+    The result is that of every row seen, whatever the batches were. `y_true` is 0 and 1, `(batch,
+    m)`. `y_pred` is probabilities or labels, `(batch, m)`, or a GFM head's output. With one label,
+    either may be `(batch,)`. In a graph, invalid values make the result NaN.
 
     Args:
-        beta: How many times more recall matters than precision.
-        average: As for `ops.fbeta_score`. `"auto"` is `"samples"` for several labels, and
-            `"binary"` for one.
-        decoder: The decoder layer that gives h. `None` cuts marginals at 0.5, and decodes a head's
-            output by GFM. On JAX, compile again after changing its weights.
+        beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+        average: `"samples"` is the mean of each row's F; `"micro"` pools all entries; `"macro"` is
+            the mean of each label's F, and `"weighted"` weights that mean by each label's
+            positives; `"binary"` is the F of the only label; `None` keeps each label's F. `"auto"`
+            is `"samples"` for several labels, and `"binary"` for one.
+        decoder: The decoder layer that turns `y_pred` into labels. `None` cuts probabilities at
+            0.5, and decodes a GFM head by GFM. On JAX, compile again after changing its weights.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1.
         name: The key in the logs, so callbacks monitor `"val_fbeta"` by default.
+
+    Example:
+        >>> metric = fk.metrics.FBeta(average="micro")
+        >>> metric.update_state([[1, 0], [1, 1]], [[0.9, 0.2], [0.4, 0.7]])
+        >>> print(f"{metric.result():.2f}")
+        0.80
+
+    For true labels y and predicted labels h, F = (1 + β²) |y ∩ h| / (β² |y| + |h|).
     """
 
     def __init__(
@@ -45,9 +57,9 @@ class FBeta(keras.metrics.Metric):
         name: str = "fbeta",
     ) -> None:
         super().__init__(name=name, dtype="float32")
-        self.average = check_choice("average", average, ("auto", *_fbeta.AVERAGES))
+        self.average = check_choice("average", average, ("auto", *AVERAGES))
         self.beta = check_beta(beta)
-        self.zero_division = _fbeta.check_zero_division(zero_division)
+        self.zero_division = check_zero_division(zero_division)
         self.decoder = None if decoder is None else check_decoder(decoder)
         # Callbacks with mode="auto" read this to learn that higher is better.
         self._direction = "up"
@@ -57,11 +69,12 @@ class FBeta(keras.metrics.Metric):
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> None:
         y_true, y_pred = as_columns(as_float32(y_true)), as_columns(as_float32(y_pred))
-        num_labels = _heads.count_labels(y_pred.shape, "y_pred")
+        num_labels = count_labels(y_pred.shape, "y_pred")
         if self._num_labels:
             check_label_count("y_pred", num_labels, "an earlier batch", self._num_labels)
-        options = self._options(num_labels)
-        batch = _fbeta.fbeta_totals(y_true, self._decode(y_pred), sample_weight, *options)
+        objective = self._objective(num_labels)
+        y_true, labels = _fbeta.aligned_labels(y_true, self._labels_of(y_pred), objective)
+        batch = _fbeta.fbeta_totals(y_true, labels, sample_weight, objective)
         if not self._num_labels:
             self.totals = self.add_variable(batch.shape, "zeros", name="totals")
             self.residuals = self.add_variable(batch.shape, "zeros", name="residuals")
@@ -72,7 +85,7 @@ class FBeta(keras.metrics.Metric):
         if not self._num_labels:
             return ops.zeros((), "float32")
         totals = ops.convert_to_tensor(self.totals)
-        return _fbeta.fbeta_from_totals(totals, *self._options(self._num_labels))
+        return self._objective(self._num_labels).score(totals)
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -89,32 +102,37 @@ class FBeta(keras.metrics.Metric):
         options: dict[str, Any] = {**config, "decoder": decoder}
         return cls(**options)
 
-    def _options(self, num_labels: int) -> tuple[float, str | None, float]:
-        return self.beta, _fbeta.resolve_auto(self.average, num_labels), self.zero_division
+    def _objective(self, num_labels: int) -> Objective:
+        return Objective.for_labels(num_labels, self.beta, self.average, self.zero_division)
 
-    def _decode(self, y_pred: Tensor) -> Tensor:
+    def _labels_of(self, y_pred: Tensor) -> Tensor:
         if self.decoder is not None:
             return self.decoder(y_pred)["labels"]
-        marginals = _heads.marginals_of(y_pred, "y_pred")
-        if _heads.is_head_shape(y_pred.shape):
-            return _heads.decode(y_pred, marginals, self.beta).labels
-        return above_threshold(marginals, 0.5)
+        output = read_output(y_pred, "y_pred")
+        if output.kind is OutputKind.JOINT:
+            return output.best_by_gfm(self.beta, min_labels=0, max_labels=None).labels
+        return above_threshold(output.marginals, 0.5)
 
 
 @register
 class BatchStatistics(keras.metrics.Metric):
-    """The latest batch's own precision, recall, F and β_opt, and their means over batches.
+    """Shows what drives `losses.AdaptiveBetaBCE`: each batch's own precision, recall, F and β_opt.
 
     The result has the keys `batch_precision`, `batch_recall`, `batch_fbeta` and `batch_beta_opt`,
     which `callbacks.BatchPrecisionRecall` records, and each again with `mean_` in front, which
-    summarise an epoch. Inputs and counting are those of `losses.AdaptiveBetaBCE`, but any loss will
-    do. A ratio of 0/0 is 0. Keras gives `sample_weight` only to `weighted_metrics`.
+    summarise an epoch. It pools all labels and cuts at 0.5, with any loss. A ratio of 0/0 is 0.
+    Keras gives `sample_weight` only to `weighted_metrics`.
 
     Args:
-        beta: The β of `batch_fbeta`.
-        prior: As for `ops.optimal_beta`.
+        beta: How many times more recall matters than precision in `batch_fbeta`.
+        prior: The assumed spread of β: `ops.UniformPrior()` or `ops.GaussianPrior(rate, variance)`.
         from_logits: Whether the model gives logits instead of probabilities.
         name: What stands for `batch` in the keys.
+
+    Example:
+        >>> statistics = fk.metrics.BatchStatistics()([1, 1, 0], [0.9, 0.4, 0.4])
+        >>> float(statistics["batch_precision"]), float(statistics["batch_recall"])
+        (1.0, 0.5)
     """
 
     def __init__(
@@ -142,12 +160,14 @@ class BatchStatistics(keras.metrics.Metric):
     ) -> None:
         weights = _batch.row_weights(as_tensor(y_pred), sample_weight)
         y_pred = as_float32(y_pred)
-        y_true, y_pred = map(as_columns, (_batch.align_targets(as_float32(y_true), y_pred), y_pred))
+        y_true = as_columns(_batch.align_targets(as_float32(y_true), y_pred))
+        y_pred = as_columns(y_pred)
         valid = ops.all(_batch.check_batch(y_true, y_pred, self.from_logits))
 
-        counts = _batch.batch_counts(y_true, _batch.predicted(y_pred, self.from_logits), weights)
-        precision, recall, beta_opt = _batch.statistics(counts, self.prior)
-        fbeta = _fbeta.fbeta_from_totals(counts[:, None], self.beta, "micro", 0.0)
+        labels = _batch.labels_at_half(y_pred, self.from_logits)
+        counts = _batch.batch_counts(y_true, labels, weights)
+        precision, recall, beta_opt = _batch.balance_of(counts, self.prior)
+        fbeta = counts.fbeta(self.beta, zero_division=0.0)
         latest = nan_unless(valid, ops.stack([precision, recall, fbeta, beta_opt]))
         self.latest.assign(latest)
         _accumulate(self.totals, self.residuals, ops.pad(latest, [(0, 1)], constant_values=1.0))

@@ -1,8 +1,6 @@
 """Tagging a folder of images or a table of features with a saved model."""
 
-import itertools
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import keras
@@ -10,23 +8,14 @@ import numpy as np
 
 from fmeasure_keras._arguments import check_choice
 from fmeasure_keras._files import StrPath, whole_text
-from fmeasure_keras._progress import stage, summary_of, tell
-from fmeasure_keras.data import _image_files
-from fmeasure_keras.data._categories import reporting_unseen
-from fmeasure_keras.data._decoding import FORMATS
-from fmeasure_keras.data._images import image_batches
-from fmeasure_keras.data._readers import feature_blocks
-from fmeasure_keras.data._text import quoted
+from fmeasure_keras._messages import quoted, summary_of
+from fmeasure_keras._progress import stage
 from fmeasure_keras.data._writers import WRITERS
-from fmeasure_keras.models._image_inputs import image_size_of, in_channels_of, takes_images
+from fmeasure_keras.inputs._kind import Source
+from fmeasure_keras.inputs._recognition import kind_taken_by
 from fmeasure_keras.models._predictor import Predictor, names_or_numbers
 
 __all__ = ["predict"]
-
-_BATCH_SIZE = 32
-_CHUNK = 2048
-
-_Batches = Iterator[tuple[list[str], np.ndarray]]
 
 
 def predict(
@@ -40,7 +29,7 @@ def predict(
     overwrite: bool = False,
     verbose: bool = True,
 ) -> int:
-    """Write each row's id, label names and expected F, in constant memory.
+    """Tag a folder of images or a table, and write each row's id, label names and expected F.
 
     Args:
         model: A predictor from `with_decoder`, its `.keras` file, or the folder of a `compare` run.
@@ -58,30 +47,32 @@ def predict(
 
     Returns:
         The number of rows written.
+
+    Example:
+        >>> with open("new.csv", "w") as file:
+        ...     print("id,p,q", file=file)
+        ...     print("a,0.9,0.1", file=file)
+        >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
+        >>> names = {"label_names": ["cat", "dog"], "feature_names": ["p", "q"]}
+        >>> predictor = fk.with_decoder(model, fk.layers.ThresholdDecoder(), **names)
+        >>> rows = fk.predict(predictor, "new.csv", format="jsonl")
+        {"id": "a", "labels": ["cat"], "expected_f": null}
     """
-    source, target = Path(inputs), None if out is None else Path(out)
+    source = Source(Path(inputs), id_column, skip_bad_images, verbose)
+    target = None if out is None else Path(out)
     is_jsonl = target is not None and target.suffix.lower() in (".jsonl", ".ndjson")
     format = check_choice("format", format or ("jsonl" if is_jsonl else "csv"), WRITERS)
-    if not source.exists():
-        raise FileNotFoundError(f"{source} does not exist.")
+    if not source.path.exists():
+        raise FileNotFoundError(f"{source.path} does not exist.")
     if target is not None and target.exists():
-        _check_target(target, source, model)
+        _check_target(target, source.path, model)
 
-    total, count = None, 0
-    with whole_text(target, overwrite) as file, reporting_unseen(source) as unseen:
+    count = 0
+    with whole_text(target, overwrite) as file:
         predictor = _load(model)
-        names = names_or_numbers(predictor)
-        writer = WRITERS[format](file, names, takes_images(predictor))
-        if takes_images(predictor):
-            bad, total = _check_images(source, skip_bad_images, verbose)
-            batches = _image_batches(predictor, source, bad)
-        elif predictor.feature_names is not None and not source.is_dir():
-            batches = feature_blocks(source, predictor.feature_names, id_column, unseen)
-        else:
-            raise ValueError(
-                "This model takes no images, so it needs a table as input, and the `feature_names` "
-                "of `with_decoder` to match its columns by."
-            )
+        kind = kind_taken_by(predictor)
+        writer = WRITERS[format](file, names_or_numbers(predictor), kind.ids_are_paths)
+        batches, total = kind.read(predictor, source)
         with stage("Predicting", verbose) as reporter:
             for ids, x in batches:
                 outputs = predictor.predict_on_batch(x)
@@ -91,7 +82,8 @@ def predict(
                         "It may give logits, or the row may have a missing value."
                     )
                 writer.write(ids, outputs["labels"], outputs.get("expected_f"))
-                reporter.show(count := count + len(ids), total)
+                count += len(ids)
+                reporter.show(count, total)
             reporter.description = f"Predicted {count:,} rows"
     return count
 
@@ -124,42 +116,3 @@ def _load(model: StrPath | keras.Model) -> Predictor:
     if not isinstance(model, Predictor):
         raise ValueError("The model has no decoder. Save the result of `with_decoder` instead.")
     return model
-
-
-def _chunks(source: Path) -> Iterator[tuple[list[str], np.ndarray]]:
-    """Yield some ids, which are paths within the folder, and their files."""
-    folder = source if source.is_dir() else source.parent
-    names = _image_files.walk_images(source) if source.is_dir() else iter([source.name])
-    while ids := list(itertools.islice(names, _CHUNK)):
-        yield ids, np.array([str(folder / id_) for id_ in ids])
-
-
-def _check_images(source: Path, skip_bad: bool, verbose: bool) -> tuple[set[str], int]:
-    """Return the files that cannot be read, and the number that can."""
-    unreadable: dict[str, str] = {}
-    total = 0
-    with stage("Checking the images", verbose) as reporter:
-        for _, paths in _chunks(source):
-            unreadable |= _image_files.find_unreadable(paths)
-            reporter.show(total := total + len(paths), None)
-    faults = _image_files.describe_unreadable(unreadable)
-    others = _image_files.describe_other_files(source) if source.is_dir() else ""
-    if len(unreadable) == total:
-        problem = f"This model takes images, and {source} holds no {FORMATS} file that can be read."
-        raise ValueError(" ".join([problem, *faults, others]).strip())
-    _image_files.report_bad(faults, skip_bad)
-    if others:
-        tell(f"Warning: {others}")
-    return set(unreadable), total - len(unreadable)
-
-
-def _image_batches(predictor: keras.Model, source: Path, bad: set[str]) -> _Batches:
-    size = image_size_of(predictor)
-    for ids, paths in _chunks(source):
-        rows = np.flatnonzero([path not in bad for path in paths])
-        if not len(rows):
-            continue
-        # Images that keep their own sizes cannot share a batch.
-        batches = image_batches(paths[rows], rows, size, _BATCH_SIZE if size else 1)
-        for images, indices in batches.as_numpy_iterator():
-            yield [ids[index] for index in indices], in_channels_of(predictor, images)

@@ -16,7 +16,7 @@ from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
 from fmeasure_keras.cli import main
-from fmeasure_keras.study._methods import METHODS, validate
+from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 
 import oracles
@@ -70,6 +70,10 @@ def test_test_rows_choose_nothing_and_are_matched_by_name(recipe, few_epochs, rn
     test = write_arff(tmp_path / "toy-test.arff", x[200:], y[200:], order=[4, 2, 0, 3, 1])
     report = fk.compare(train, test=test, beta=2, recipe=recipe, out=tmp_path / "out")
     assert report == json.loads((tmp_path / "out/report.json").read_text())
+    released = json.loads((Path(__file__).parent / "stored/report.json").read_text())
+    for part in ("data", "settings", "versions", "methods"):
+        assert released[part].keys() <= report[part].keys()
+    assert released["methods"]["br"].keys() <= report["methods"]["br"].keys()
     rows = [report["data"][part]["rows"] for part in ("train", "validation", "test")]
     assert rows == {"paper": [160, 40, 100], "tuned": [200, 200, 100]}[recipe]
     for figures in report["methods"].values():
@@ -129,7 +133,7 @@ def test_every_part_gets_its_share_of_one_rare_label(tmp_path):
     def split(positives, seed=0):
         rows = (f"{row}.5,{int(row < positives)}" for row in range(200))
         (tmp_path / "rare.csv").write_text("\n".join(["dose,target", *rows]))
-        splits = load_splits(tmp_path / "rare.csv", seed=seed)
+        splits = load_splits(Settings(data=tmp_path / "rare.csv", seed=seed))
         return [int(rows.y.sum()) for rows in (splits.train, splits.validation, splits.test)]
 
     assert [split(6, seed) for seed in range(5)] == [[4, 1, 1]] * 5
@@ -191,20 +195,14 @@ def test_a_voc_folder_brings_its_images_and_test_split(rng, tmp_path):
     marks = {"trainval": rng.integers(-1, 2, (30, 2)), "test": np.ones((5, 2), int)}
     root = write_voc(tmp_path, marks)
     (root / "JPEGImages/test004.jpg").unlink()
-    splits = load_splits(tmp_path, skip_bad_images=True)
+    splits = load_splits(Settings(data=tmp_path, skip_bad_images=True))
     assert [Path(path).stem for path in splits.test.x] == [f"test00{row}" for row in range(4)]
     assert (len(splits.train.y), splits.skipped_ids) == (24, ["test004"])
 
 
-def test_a_fitted_rule_is_validated_out_of_fold(rng):
-    y, p = rng.random((20, 4)) < 0.3, rng.random((20, 4)).astype("float32")
-    decoder, score = validate(METHODS["paper"]["br_glob"], y, p, 0.5, 0)
-    assert score < oracles.f_measure(y, decoder(p)["labels"], 0.5).mean() - 0.01
-
-
 def test_the_splits_partition_the_rows(rng, tmp_path):
     write_images(tmp_path, rng, count=50, side=4)
-    splits = load_splits(tmp_path / "labels.csv", tmp_path / "images", None, seed=0)
+    splits = load_splits(Settings(data=tmp_path / "labels.csv", images=tmp_path / "images"))
     parts = [splits.train.x, splits.validation.x, splits.test.x]
     assert [len(part) for part in parts] == [32, 8, 10]
     assert len(set(np.concatenate(parts))) == 50
@@ -284,7 +282,7 @@ def test_a_pretrained_backbone_on_uc_merced(real_data, tmp_path):
     scores = {name: figures["test"] for name, figures in report["methods"].items()}
     assert min(scores["lfp"], scores["gfm_mr"], scores["gfm_or"]) > max(0.8, scores["br"] + 0.01)
 
-    test = load_splits(table, images, None, seed=0).test
+    test = load_splits(Settings(data=table, images=images)).test
     pixels = [tf.io.decode_image(tf.io.read_file(path), channels=3).numpy() for path in test.x]
     same_size = [index for index, image in enumerate(pixels) if image.shape == (256, 256, 3)][:64]
     x = np.array([pixels[index] for index in same_size])

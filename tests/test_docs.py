@@ -1,19 +1,33 @@
-"""Runs the examples in the README and the manual."""
+"""Runs the examples in the README, the manual and the docstrings."""
 
+import doctest
+import inspect
 import re
 import shlex
 from pathlib import Path
 
 import keras
+import numpy as np
 import pytest
+from matplotlib import pyplot
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
+from fmeasure_keras.rules import _catalogue
 
-from support import ON_TENSORFLOW, parameters_of, public_callables, write_arff, write_images
+from support import (
+    ON_TENSORFLOW,
+    parameters_of,
+    public_callables,
+    serve_archive,
+    write_arff,
+    write_images,
+    write_voc,
+)
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+CONTRIBUTING = ROOT / "docs/contributing.md"
 
 
 def blocks(page, language):
@@ -45,7 +59,9 @@ def example_files(rng, tmp_path, monkeypatch):
 # The LiteRT and ONNX converters warn of their own deprecations.
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize(
-    "page", sorted(page for page in PAGES if blocks(page, "python")), ids=lambda page: page.name
+    "page",
+    sorted(page for page in PAGES if blocks(page, "python") and page != CONTRIBUTING),
+    ids=lambda page: page.name,
 )
 def test_python_examples(page, example_files):
     examples = [x for x in blocks(page, "python") if ON_TENSORFLOW or "litert" not in x]
@@ -55,6 +71,48 @@ def test_python_examples(page, example_files):
 @pytest.mark.parametrize("line", COMMANDS)
 def test_command_examples(line, example_files):
     assert cli.main(shlex.split(line)[1:]) == 0
+
+
+# tfds has deprecations of its own, and leaves files open.
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
+@pytest.mark.parametrize("name", public_callables())
+def test_docstring_examples(name, example_files, tmp_path, monkeypatch):
+    if name == "data.load_tfds":
+        pytest.importorskip("tensorflow_datasets")
+        marks = dict.fromkeys(["train", "val", "test"], np.ones((2, 2), int))
+        write_voc(tmp_path / "voc", marks)
+        serve_archive(monkeypatch, tmp_path / "voc")
+    names = {"fk": fk, "keras": keras, "np": np}
+    text = inspect.getdoc(public_callables()[name])
+    examples = doctest.DocTestParser().get_doctest(text, names, name, None, None)
+    report = []
+    results = doctest.DocTestRunner().run(examples, out=report.append)
+    pyplot.close("all")
+    assert results.attempted
+    assert not results.failed, "".join(report)
+
+
+@pytest.mark.parametrize("name", public_callables())
+def test_a_docstring_describes_each_argument_in_place(name):
+    function = public_callables()[name]
+    text = inspect.getdoc(function)
+    arguments = {parameter.partition("=")[0] for parameter in parameters_of(function)}
+    assert arguments - {"*", "**kwargs"} <= set(re.findall(r"^    (\w+): ", text, re.MULTILINE))
+    assert "as for" not in text.lower()
+
+
+def test_the_manuals_new_rule_competes_everywhere(example_files, rng, monkeypatch):
+    catalogue = dict(vars(_catalogue), RULES={})
+    exec(*blocks(CONTRIBUTING, "python"), catalogue)
+    ((key, rule),) = catalogue["RULES"].items()
+    monkeypatch.setitem(_catalogue.RULES, key, rule)
+
+    p = rng.random((100, 3))
+    decoder, report = fk.select_decoder(p == p.max(axis=1, keepdims=True), p)
+    assert (report.selected, report.rules[key].fbeta, decoder.max_labels) == (key, 1, 1)
+    assert key not in fk.select_decoder(p > 0.5, p, average="macro").report.rules
+    methods = fk.compare("scene-train.arff", test="scene-test.arff")["methods"]
+    assert (methods[key]["description"], methods[key]["mean_labels"]) == (rule.description, 1)
 
 
 def test_ci_runs_the_readme_test_command():

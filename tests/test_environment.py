@@ -6,7 +6,7 @@ import pytest
 
 import fmeasure_keras as fk
 from fmeasure_keras import _backend
-from fmeasure_keras.study import _placement
+from fmeasure_keras.models import _placement
 
 from support import ON_TENSORFLOW
 

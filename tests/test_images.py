@@ -10,9 +10,10 @@ from PIL import Image
 
 import fmeasure_keras as fk
 from fmeasure_keras.data._image_files import find_images
-from fmeasure_keras.study._features import Extractor
-from fmeasure_keras.study._placement import choose_placement
-from fmeasure_keras.study._splits import Rows
+from fmeasure_keras.inputs._extraction import ImageExtractor
+from fmeasure_keras.inputs._images import IMAGES
+from fmeasure_keras.inputs._kind import Rows
+from fmeasure_keras.models._placement import choose_placement
 
 from support import encode, serve_archive, to_numpy, write_images, write_voc
 
@@ -65,19 +66,21 @@ def test_the_cache_survives_an_interruption_and_is_never_stale(rng, tmp_path, mo
     def check(scale, cached):
         network = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Rescaling(scale)])
         backbone, placement = fk.models.load_backbone(network), choose_placement("cpu", False)
-        features = Extractor(backbone, placement, tmp_path / "cache", True)(Rows(paths, y))
-        np.testing.assert_allclose(features.x, to_numpy(backbone(pixels)), rtol=1e-6)
+        features = ImageExtractor(backbone, placement, tmp_path / "cache", True)(
+            Rows(paths, y, IMAGES)
+        )
+        np.testing.assert_allclose(features, to_numpy(backbone(pixels)), rtol=1e-6)
         printed = capsys.readouterr().err
         assert f"{cached} of them cached" in printed if cached else "cached" not in printed
 
-    def run_once(self, *args, run=Extractor._run):
+    def run_once(self, *args, run=ImageExtractor._run):
         if args[3]:
             raise KeyboardInterrupt
         return run(self, *args)
 
     with monkeypatch.context() as patch:
-        patch.setattr("fmeasure_keras.study._features._CHUNK", 4)
-        patch.setattr(Extractor, "_run", run_once)
+        patch.setattr("fmeasure_keras.inputs._extraction._CHUNK", 4)
+        patch.setattr(ImageExtractor, "_run", run_once)
         with pytest.raises(KeyboardInterrupt):
             check(1, 0)
     check(1, cached=4)
@@ -102,7 +105,7 @@ def test_the_cache_outlives_names_and_rounding_but_not_other_code(rng, tmp_path,
         network = keras.Sequential([keras.Input((4, 4, 3)), convolution, Custom()])
         convolution.kernel.assign(kernel(convolution.kernel.shape))
         backbone, placement = fk.models.load_backbone(network), choose_placement("cpu", False)
-        Extractor(backbone, placement, tmp_path / "cache", True)(Rows(paths, y))
+        ImageExtractor(backbone, placement, tmp_path / "cache", True)(Rows(paths, y, IMAGES))
         return "4 of them cached" in capsys.readouterr().err
 
     assert not is_cached()

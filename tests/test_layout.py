@@ -9,8 +9,9 @@ import fmeasure_keras as fk
 ROOT = Path(fk.__file__).parent
 TIERS = {
     "cli": 5,
-    **dict.fromkeys(["study", "plots", "prediction"], 4),
-    **dict.fromkeys(["models", "callbacks", "thresholds", "selection", "export"], 3),
+    **dict.fromkeys(["study", "plots", "report"], 4),
+    **dict.fromkeys(["rules", "inputs", "models", "deploy", "callbacks"], 3),
+    **dict.fromkeys(["thresholds", "selection", "export", "prediction"], 3),
     **dict.fromkeys(["layers", "losses", "metrics"], 2),
     **dict.fromkeys(["ops", "data"], 1),
 }
@@ -48,8 +49,13 @@ def test_imports_never_point_up_or_run_in_a_circle():
 
 def test_heavy_libraries_load_only_when_used():
     heavy = {"pandas", "matplotlib", "sklearn", "scipy", "keras_hub", "jax", "tensorflow"}
-    heavy |= {"pyarrow", "tensorflow_datasets"}
-    loaded = {name.split(".")[0] for tree in MODULES.values() for name in imports(tree.body)}
+    heavy |= {"PIL", "pyarrow", "tensorflow_datasets"}
+    # A backend's file is imported only where Keras has loaded that backend.
+    backends = {"fmeasure_keras._backend._jax", "fmeasure_keras._backend._tensorflow"}
+    eager = {name for tree in MODULES.values() for name in imports(tree.body)}
+    assert not eager & backends
+    trees = [tree for module, tree in MODULES.items() if module not in backends]
+    loaded = {name.split(".")[0] for tree in trees for name in imports(tree.body)}
     assert not loaded & heavy
 
 

@@ -3,6 +3,7 @@
 `python tests/test_promises.py` adds new signatures and classes to `stored/`. It replaces no file.
 """
 
+import importlib
 import json
 import re
 import shutil
@@ -46,6 +47,26 @@ def test_public_signatures_only_grow():
     stored, current = json.loads(SIGNATURES.read_text()), signatures()
     assert stored.keys() == current.keys()
     assert [name for name in stored if not is_compatible(stored[name], current[name])] == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *public_callables(),
+        "cli.main",
+        "export.export_saved_model",
+        "prediction.predict",
+        "selection.select_decoder",
+        "selection.Report",
+        "selection.RuleScore",
+        "selection.Selection",
+        "study.compare",
+        "study.train_taggers",
+    ],
+)
+def test_released_import_paths(path):
+    module, _, name = f"fmeasure_keras.{path}".rpartition(".")
+    assert getattr(importlib.import_module(module), name).__name__ == name
 
 
 def test_a_break_in_a_signature_is_noticed():

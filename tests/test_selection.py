@@ -35,6 +35,13 @@ def test_a_real_gain_is_found_and_holds_on_new_rows(average, rng):
     assert new > score(y[1000:], p[1000:] > 0.5) + 0.03
 
 
+def test_a_fitted_rule_is_judged_out_of_fold(rng):
+    y, p = rng.random((20, 4)) < 0.3, rng.random((20, 4)).astype("float32")
+    fitted = fk.thresholds.fit_global(y, p, beta=0.5)
+    score = fk.select_decoder(y, p, beta=0.5).report.rules["global"].fbeta
+    assert score < oracles.f_measure(y, fitted(p)["labels"], 0.5).mean() - 0.01
+
+
 def test_no_gain_is_said_plainly(rng):
     y = rng.random((100, 3)) < 0.4
     decoder, report = fk.select_decoder(y, 0.1 + 0.8 * y)

@@ -109,11 +109,12 @@ def test_other_runtimes_give_the_same_labels(name, format, tmp_path):
 @on_tensorflow
 @each_format
 def test_other_runtimes_take_a_tuned_ensemble(format, tmp_path):
+    from fmeasure_keras.inputs._scaling import standardizer
     from fmeasure_keras.layers._heads import IndependentJoint
-    from fmeasure_keras.models import _networks
+    from fmeasure_keras.models._networks import radial_basis
 
     x = np.where(X < -2, np.nan, X)
-    parts = [_networks.standardizer(x), _networks.radial_basis(X[:5], 0.3)]
+    parts = [standardizer(x), radial_basis(X[:5], 0.3)]
     parts += [keras.layers.Dense(6, "sigmoid"), IndependentJoint(3)]
     model = keras.Sequential([keras.Input((4,)), *parts])
     predictor, (file, run) = fk.with_decoder(model, fk.layers.GFMDecoder(0.5)), RUNTIMES[format]

@@ -20,6 +20,15 @@ class BatchPrecisionRecall(keras.callbacks.Callback):
         history: A dict of equally long lists, for `pandas.DataFrame` or `plots.batch_history`:
             `"epoch"` and `"batch"`, counted from 0, `"precision"`, `"recall"`, `"fbeta"` and
             `"beta_opt"`. Each `fit` starts a new one, unless it resumes at a later epoch.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, "sigmoid")])
+        >>> metrics = [fk.metrics.BatchStatistics()]
+        >>> model.compile("adam", fk.losses.AdaptiveBetaBCE(), metrics=metrics)
+        >>> batches = fk.callbacks.BatchPrecisionRecall()
+        >>> _ = model.fit(np.ones((96, 4)), np.ones((96, 2)), callbacks=[batches], verbose=0)
+        >>> batches.history["batch"]
+        [0, 1, 2]
     """
 
     def __init__(self) -> None:

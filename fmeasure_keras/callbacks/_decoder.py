@@ -7,31 +7,46 @@ from typing import Any
 import keras
 import numpy as np
 
-from fmeasure_keras._arguments import check_beta, check_integer
+from fmeasure_keras._arguments import check_integer
 from fmeasure_keras.layers import ThresholdDecoder
 from fmeasure_keras.models._predictor import with_decoder
-from fmeasure_keras.ops._fbeta import objective
-from fmeasure_keras.selection import Report, checked_rows, select_decoder
+from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.rules._held_out import HeldOut
+from fmeasure_keras.rules._report import Report
+from fmeasure_keras.rules._selection import check_enough_rows, select_decoder
 
 
 class RefitDecoder(keras.callbacks.Callback):
-    """Runs `select_decoder` on validation data as training ends, and joins the result to the model.
+    """Chooses the best decision rule as training ends, so that it is saved with the model.
 
-    If the weights change later, as when `EarlyStopping` restores its best ones after this callback
-    has run, the decoder is fitted again before it is handed out.
+    It runs `select_decoder` on validation data. If the weights change later, as when
+    `EarlyStopping` restores its best ones after this callback has run, the decoder is fitted again
+    before it is handed out.
 
     Args:
         validation_data: `(x, y)`, or a finite dataset of such batches.
-        beta: How many times more recall matters than precision.
-        average: The objective, as for `thresholds.fit_global`.
-        folds: As for `select_decoder`.
-        seed: As for `select_decoder`.
-        label_names: As for `with_decoder`.
-        feature_names: As for `with_decoder`.
+        beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+        average: Which F to raise: `"samples"` is the mean of each row's F, `"micro"` pools all
+            entries, `"macro"` is the mean of each label's F, and `"binary"` is the F of a single
+            label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
+        folds: The number of folds that each rule is cross-validated on.
+        seed: Seeds the folds and the bootstrap.
+        label_names: The names of the labels, in the order of the model's output.
+        feature_names: For an input `(batch, d)`, the d names that `predict` matches a table's
+            columns by.
 
     Attributes:
         predictor: The model with its decoder, to `save` or export.
-        report: That of `select_decoder`.
+        report: How each rule did. Print it for a table.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, "sigmoid")])
+        >>> model.compile("adam", "binary_crossentropy")
+        >>> x = np.random.normal(size=(200, 4))
+        >>> y = x[:, :2] > 1
+        >>> refit = fk.callbacks.RefitDecoder((x[100:], y[100:]), average="micro")
+        >>> _ = model.fit(x[:100], y[:100], callbacks=[refit], verbose=0)
+        >>> refit.predictor.save("tagger.keras")
     """
 
     def __init__(
@@ -46,9 +61,12 @@ class RefitDecoder(keras.callbacks.Callback):
         feature_names: Sequence[str] | None = None,
     ) -> None:
         super().__init__()
-        objective(average, 1)
-        self._data, self._beta, self._average = validation_data, check_beta(beta), average
-        self._folds, self._seed = check_integer("folds", folds, 2), check_integer("seed", seed, 0)
+        # The number of labels is not known yet, and one suits every average.
+        self._beta = Objective.to_maximise(1, beta, average).beta
+        self._average = average
+        self._data = validation_data
+        self._folds = check_integer("folds", folds, 2)
+        self._seed = check_integer("seed", seed, 0)
         self._names = {"label_names": label_names, "feature_names": feature_names}
         self._fitted_for: bytes | None = None
 
@@ -64,7 +82,9 @@ class RefitDecoder(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         # Whatever would fail after the last epoch fails before the first.
-        checked_rows(*self._predict(), self._average, self._folds)
+        held_out = HeldOut.of(*self._predict())
+        Objective.to_maximise(held_out.num_labels, self._beta, self._average)
+        check_enough_rows(held_out, self._folds)
         with_decoder(self.model, ThresholdDecoder(), **self._names)
 
     def on_train_end(self, logs: Any = None) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fmeasure_keras._messages import quoted
 from fmeasure_keras.data._arff_labels import find_labels
 from fmeasure_keras.data._arff_syntax import Block, read_blocks
 from fmeasure_keras.data._categories import UnseenValues, one_hot, reporting_unseen
@@ -14,14 +15,15 @@ from fmeasure_keras.data._labels import Features, Labels, Reading, check_entries
 from fmeasure_keras.data._roles import Choices
 from fmeasure_keras.data._table import Table
 from fmeasure_keras.data._table_features import lacks_features, source_of
-from fmeasure_keras.data._text import check_distinct, quoted
+from fmeasure_keras.data._text import check_distinct
 
 
 def read_arff(path: Path, choices: Choices) -> Labels:
     (block,) = read_blocks(path, None, choices.id_column)
     header = _header(block)
     if choices.label_columns:
-        columns, source = header.find_all(choices.label_columns, "label_columns"), "an option"
+        columns = header.find_all(choices.label_columns, "label_columns")
+        source = "an option"
     else:
         listed, source = find_labels(path, block.relation, header.headings)
         columns = np.flatnonzero(np.isin(header.headings, listed)).tolist()
@@ -53,7 +55,7 @@ def read_arff(path: Path, choices: Choices) -> Labels:
     notes = [
         "Ids: row numbers" if id_column is None else f"Ids: column {header.name_all([id_column])}",
         f"Features: {header.name_all(others) or 'none'}",
-        *[f"Missing values: {missing:,}"] * bool(missing),
+        *([f"Missing values: {missing:,}"] if missing else []),
         f"Columns ignored: {header.name_all(ignored, 8) or 'none'}",
     ]
     reading = Reading(f"ARFF, with labels named by {source}", notes, features=features)
@@ -83,7 +85,8 @@ def arff_features(block: Block, names: Sequence[str], unseen: UnseenValues) -> F
     """Return these features, matched by name."""
     position = {a.name: index for index, a in enumerate(block.attributes) if not a.is_text}
     check_entries(len(block.lines), len(names), "features", block.path)
-    x, missing = np.empty((len(names), len(block.lines)), "float32"), []
+    x = np.empty((len(names), len(block.lines)), "float32")
+    missing = []
     categories: dict[str, dict[str, int]] = defaultdict(dict)
     for index, name in enumerate(names):
         heading, value = source_of(name, position) or ("", None)

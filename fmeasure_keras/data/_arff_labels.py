@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from fmeasure_keras.data._text import check_distinct, listing, option
+from fmeasure_keras._messages import listing, option
+from fmeasure_keras.data._text import check_distinct
 from fmeasure_keras.data._xml import read_xml
 
 

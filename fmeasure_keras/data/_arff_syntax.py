@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fmeasure_keras._messages import listing, quoted
 from fmeasure_keras.data._cells import LARGEST, flag_of
 from fmeasure_keras.data._headings import id_rank
 from fmeasure_keras.data._labels import MOST_ENTRIES, check_entries
-from fmeasure_keras.data._text import check_distinct, listing, open_text, quoted
+from fmeasure_keras.data._text import check_distinct, open_text
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
@@ -71,7 +72,8 @@ def read_blocks(path: Path, block_rows: int | None, text_of: str | int | None) -
             or id_rank(attribute.name) in (0, 1)
             or str(text_of) in (attribute.name, str(index + 1))
         ]
-        size, count = block_rows or MOST_ENTRIES // len(attributes) + 1, 0
+        size = block_rows or MOST_ENTRIES // len(attributes) + 1
+        count = 0
         while rows := list(itertools.islice(lines, size)):
             check_entries(len(rows), len(attributes), "attributes", path)
             numbers = [number for number, _ in rows]
@@ -90,7 +92,8 @@ def _lines(numbered: _Lines) -> _Lines:
 
 
 def _read_header(lines: _Lines, path: Path) -> tuple[str, list[Attribute]]:
-    relation, attributes = "", []
+    relation = ""
+    attributes = []
     for number, line in lines:
         if match := _ATTRIBUTE.fullmatch(line):
             attributes.append(_attribute(_unquote(match[1]), match[2], f"{path}, line {number}"))

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from fmeasure_keras._messages import listing, quoted
 from fmeasure_keras._progress import tell
-from fmeasure_keras.data._text import listing, quoted
 
 _MOST_LISTED = 5
 _TYPEWRITER = str.maketrans("\u2010\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "----''\"\"")

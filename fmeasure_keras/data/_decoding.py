@@ -16,7 +16,9 @@ MOST_PIXELS = 150_000_000
 TOO_LARGE = f"It has more than {MOST_PIXELS:,} pixels"
 ORIENTATION_TAG = 0x0112
 # For each EXIF orientation, what turns an image upright, in this order.
-TRANSPOSED, UPSIDE_DOWN, MIRRORED = (5, 6, 7, 8), (3, 4, 7, 8), (2, 3, 6, 7)
+TRANSPOSED = (5, 6, 7, 8)
+UPSIDE_DOWN = (3, 4, 7, 8)
+MIRRORED = (2, 3, 6, 7)
 
 FORMATS = "JPEG, PNG, BMP, GIF, WebP, TIFF, AVIF, JPEG 2000 or PNM"
 # Pillow knows more, but hands some of them to other programs.
@@ -25,7 +27,9 @@ PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "AVIF", "JPEG2000
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 # A chunk's length, kind and checksum.
 _PNG_CHUNK_FRAME = 12
-_TIFF_BITS, _TIFF_PHOTOMETRIC, _TIFF_SAMPLE_FORMAT = 258, 262, 339
+_TIFF_BITS = 258
+_TIFF_PHOTOMETRIC = 262
+_TIFF_SAMPLE_FORMAT = 339
 _TIFF_SIGNED = 2
 
 
@@ -63,7 +67,8 @@ def resized(image: Tensor, size: tuple[int, int] | None) -> Tensor:
 
 def _without_png_metadata(contents: bytes) -> bytes:
     """Keep the pixels and EXIF. Pillow refuses a whole file for a large profile or faulty text."""
-    kept, start = [PNG_SIGNATURE], len(PNG_SIGNATURE)
+    kept = [PNG_SIGNATURE]
+    start = len(PNG_SIGNATURE)
     while start + _PNG_CHUNK_FRAME <= len(contents):
         length, kind = struct.unpack_from(">I4s", contents, start)
         end = start + _PNG_CHUNK_FRAME + length

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from fmeasure_keras._messages import option, quoted
 from fmeasure_keras.data import _headings
 from fmeasure_keras.data._cells import flag_of, is_number, shows_decimal_comma
 from fmeasure_keras.data._table import Table
-from fmeasure_keras.data._text import open_text, option, quoted
+from fmeasure_keras.data._text import open_text
 
 _DELIMITERS = "\t,;|"
 _SAMPLE_LINES = 500

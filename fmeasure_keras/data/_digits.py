@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
-SIDE = 24
+DIGIT_NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+COMPOSED_SIDE = 24
 
 _DIGIT_SIDE = 8
 _NOISE = 0.5
@@ -38,17 +38,19 @@ def compose_digits(counts: Sequence[int], seed: int) -> list[tuple[np.ndarray, n
 def _compose(
     count: int, glyphs: np.ndarray, values: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    rates = np.zeros((len(_THEMES), len(NAMES)))
+    rates = np.zeros((len(_THEMES), len(DIGIT_NAMES)))
     for theme, (members, rate) in enumerate(_THEMES):
         rates[theme, list(members)] = rate
-    y = rng.random((count, len(NAMES))) < rates[rng.integers(len(_THEMES), size=count)]
+    y = rng.random((count, len(DIGIT_NAMES))) < rates[rng.integers(len(_THEMES), size=count)]
 
-    examples = [glyphs[values == digit] for digit in range(len(NAMES))]
-    across = SIDE // _DIGIT_SIDE
+    examples = [glyphs[values == digit] for digit in range(len(DIGIT_NAMES))]
+    across = COMPOSED_SIDE // _DIGIT_SIDE
     cells = np.zeros((count, across**2, _DIGIT_SIDE, _DIGIT_SIDE))
     for image, present in zip(cells, y, strict=True):
         for digit, cell in zip(np.flatnonzero(present), rng.permutation(across**2), strict=False):
             image[cell] = rng.choice(examples[digit])
     grid = cells.reshape(count, across, across, _DIGIT_SIDE, _DIGIT_SIDE).swapaxes(2, 3)
-    grey = grid.reshape(count, SIDE, SIDE, 1) + rng.normal(0, _NOISE, (count, SIDE, SIDE, 1))
+    grey = grid.reshape(count, COMPOSED_SIDE, COMPOSED_SIDE, 1) + rng.normal(
+        0, _NOISE, (count, COMPOSED_SIDE, COMPOSED_SIDE, 1)
+    )
     return (255 * grey.clip(0, 1)).astype("uint8").repeat(3, axis=3), y.astype("int32")

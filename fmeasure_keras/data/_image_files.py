@@ -10,9 +10,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from fmeasure_keras._messages import listing, option, quoted
 from fmeasure_keras._progress import Reporter, stage, tell
 from fmeasure_keras.data._decoding import FORMATS, PILLOW_FORMATS, decode_pixels
-from fmeasure_keras.data._text import listing, option, quoted
 
 # Of several files with one id, as in a set with JPEG and TIFF copies, these come first.
 _PREFERRED_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif")
@@ -80,7 +80,8 @@ class _Index:
         self._by_path: dict[str, list[str]] = defaultdict(list)
         self._by_ending: dict[str, list[str]] = defaultdict(list)
         for relative in names:
-            name, path = unicodedata.normalize("NFC", relative), str(folder / relative)
+            name = unicodedata.normalize("NFC", relative)
+            path = str(folder / relative)
             for key in (name, name.rpartition(".")[0]):
                 self._by_path[key].append(path)
                 self._by_ending[key.rpartition("/")[2]].append(path)
@@ -102,7 +103,8 @@ def find_images(
     names = list(walk_images(folder))
     everything = _Index(folder, names)
     preferred = _Index(folder, [n for n in names if n.lower().endswith(_PREFERRED_SUFFIXES)])
-    paths, passed_over = [], []
+    paths = []
+    passed_over = []
     for id_ in ids:
         any_matches = everything.matches(id_)
         matches = preferred.matches(id_) or any_matches

@@ -43,11 +43,16 @@ def image_dataset(
         shuffle: Whether each pass takes the rows in a new order.
         skip_bad_images: Whether to leave out missing and unreadable images, instead of raising.
         verbose: Whether to show progress on standard error.
+
+    Example:
+        >>> labels = fk.data.read_labels("labels.csv")
+        >>> batches = fk.data.image_dataset(labels, "images", image_size=64, batch_size=8)
+        >>> images, y = next(iter(batches))
+        >>> print(images.shape, y.shape)
+        (8, 64, 64, 3) (8, 3)
     """
-    side, batch_size = (
-        check_integer("image_size", image_size, 1),
-        check_integer("batch_size", batch_size, 1),
-    )
+    side = check_integer("image_size", image_size, 1)
+    batch_size = check_integer("batch_size", batch_size, 1)
     paths, usable = find_images(Path(images), labels.ids, skip_bad_images, verbose)
     return image_batches(paths[usable], labels.y[usable], (side, side), batch_size, shuffle=shuffle)
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fmeasure_keras.data._text import check_distinct, listing
+from fmeasure_keras._messages import listing
+from fmeasure_keras.data._text import check_distinct
 
 MOST_LABELS = 100_000
 MOST_ENTRIES = 10**9
@@ -47,6 +48,13 @@ class Labels:
         x: The features beside the labels, float32 `(n, d)`, with NaN for a missing value. A
             category has a column for each of its values.
         feature_names: Their d names. A category's are `column=value`.
+
+    Example:
+        >>> labels = fk.data.Labels(["a", "b"], ["cat", "dog"], np.array([[1, 0], [1, 1]]))
+        >>> print(labels)
+        2 rows and 2 labels, from arrays
+          Labels: 'cat', 'dog'
+          Labels a row: 1.50 on average, 1 to 2
     """
 
     ids: list[str]

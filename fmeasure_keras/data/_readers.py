@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from fmeasure_keras._files import StrPath
+from fmeasure_keras._messages import listing, option
 from fmeasure_keras._progress import tell
 from fmeasure_keras.data import _arff, _voc
 from fmeasure_keras.data._arff_syntax import read_blocks
-from fmeasure_keras.data._categories import UnseenValues
+from fmeasure_keras.data._categories import UnseenValues, reporting_unseen
 from fmeasure_keras.data._cells import kind_of
 from fmeasure_keras.data._coco import read_coco
 from fmeasure_keras.data._delimited import read_delimited
@@ -22,7 +23,7 @@ from fmeasure_keras.data._roles import Choices, Column, find_id
 from fmeasure_keras.data._table import Table
 from fmeasure_keras.data._table_features import read_features, source_of
 from fmeasure_keras.data._table_labels import ids_of, read_table_labels
-from fmeasure_keras.data._text import listing, open_text, option
+from fmeasure_keras.data._text import open_text
 
 _BLOCK_ROWS = 1024
 
@@ -63,6 +64,11 @@ def read_labels(
 
     Returns:
         The `Labels`, with rows in file order.
+
+    Example:
+        >>> labels = fk.data.read_labels("labels.csv")  # With the headings id,red,green,blue
+        >>> labels.names, labels.y.shape
+        (['red', 'green', 'blue'], (40, 3))
     """
     return read_like(
         None,
@@ -92,8 +98,9 @@ def read_like(
     **column_options: Any,
 ) -> Labels:
     """Run `read_labels`, settling what it can as an earlier reading did."""
-    path, choices = _existing(path), Choices(**column_options)
-    root = _voc.find_root(path)
+    path = _existing(path)
+    choices = Choices(**column_options)
+    root = _voc.find_voc_root(path)
     if root is None and (split is not None or include_difficult):
         raise ValueError(
             f"{option('split')} and {option('include_difficult')} are for VOC folders."
@@ -116,10 +123,18 @@ def read_like(
 
 
 def feature_blocks(
-    path: StrPath, names: Sequence[str], id_column: Column | None, unseen: UnseenValues
+    path: StrPath, names: Sequence[str], id_column: Column | None
 ) -> Iterator[tuple[list[str], np.ndarray]]:
     """Yield the ids and the named features of a table or an ARFF file, a block at a time."""
-    path, first = _existing(path), 1
+    with reporting_unseen(path) as unseen:
+        yield from _feature_blocks(path, names, id_column, unseen)
+
+
+def _feature_blocks(
+    path: StrPath, names: Sequence[str], id_column: Column | None, unseen: UnseenValues
+) -> Iterator[tuple[list[str], np.ndarray]]:
+    path = _existing(path)
+    first = 1
     if path.suffix.lower() == ".arff":
         for block in read_blocks(path, _BLOCK_ROWS, id_column):
             if first == 1:

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from fmeasure_keras._messages import option
 from fmeasure_keras.data import _headings
 from fmeasure_keras.data._cells import Kind, flag_of, is_missing, is_number, is_prose, kind_of
 from fmeasure_keras.data._table import Table
-from fmeasure_keras.data._text import option
 
 Column = str | int
 

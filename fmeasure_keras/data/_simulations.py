@@ -11,11 +11,15 @@ import numpy as np
 from fmeasure_keras._arguments import check_integer, check_non_negative, check_positive
 
 # Shell and head thickness of the baseline design, and the shell thickness of the altered one.
-_SHELL, _HEAD, _ALTERED_SHELL = 1.8048, 0.0939, 1.7887
-_VESSEL_RADIUS, _VESSEL_LENGTH = 13.836, 123.2019
+_SHELL = 1.8048
+_HEAD = 0.0939
+_ALTERED_SHELL = 1.7887
+_VESSEL_RADIUS = 13.836
+_VESSEL_LENGTH = 123.2019
 
 # The caps are as deep as the radius, and keep that depth in a deformed tank.
-_TANK_RADIUS, _TANK_LENGTH = 4.0, 32.0
+_TANK_RADIUS = 4.0
+_TANK_LENGTH = 32.0
 
 
 def simulate_pressure_vessels(
@@ -27,13 +31,13 @@ def simulate_pressure_vessels(
     spread: float = 0.01,
     seed: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Tell an altered vessel design from the baseline, by the cost of vessels of random size.
+    """Make a rare-positive problem: tell an altered vessel design from the usual one, by cost.
 
     Cost = 0.6224 Ts R L + 1.7781 Th R² + 3.1661 Ts² L + 19.84 Ts² R. Label 0 has Ts = 1.8048 and
     Th = 0.0939; label 1 has Ts = 1.7887. R and L are normal around 13.836 and 123.2019.
 
     Args:
-        num_rows: n.
+        num_rows: The number of rows, n.
         head_thickness: Th of label 1. The paper uses 0.0313 and 0.2817.
         positive_share: The share of rows with label 1.
         readings: The number of vessels in a row, k.
@@ -42,6 +46,11 @@ def simulate_pressure_vessels(
 
     Returns:
         Float32 `x`, `(n, 3k)`: the costs, then R, then L. And int32 `y`, `(n,)`.
+
+    Example:
+        >>> x, y = fk.data.simulate_pressure_vessels(200)
+        >>> x.shape, int(y.sum())
+        ((200, 30), 20)
     """
     head_thickness = check_positive("head_thickness", head_thickness)
     spread = check_non_negative("spread", spread)
@@ -68,25 +77,30 @@ def simulate_tanks(
     volume_error: float = 20.0,
     seed: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Tell a deformed underground tank from a round one, by noisy readings of volume and height.
+    """Make a rare-positive problem: tell a deformed tank from a round one, by noisy readings.
 
     Filled to h, with v = 1 - h/a, V = L a b (arccos v - v √(1 - v²)) + π b c h² (3a - h) / (3a²).
     L is 32, c is 4, and label 0 has a = b = 4. Each reading's true height is uniform up to the
     top of the lower kind of tank, so heights alone say nothing about the label.
 
     Args:
-        num_rows: n.
+        num_rows: The number of rows, n.
         semi_axes: Vertical a and horizontal b of label 1. The paper uses (3.2, 5.0) and
             (3.8, 4.2105).
         positive_share: The share of rows with label 1.
         readings: The number of readings in a row, k.
         height_error: Each height is off by a uniform error of at most this.
-        volume_error: The same for each volume.
+        volume_error: Each volume is off by a uniform error of at most this.
         seed: Seeds everything.
 
     Returns:
         Float32 `x`, `(n, 2k)`: the volumes, then the heights, both from the emptiest reading to the
         fullest. And int32 `y`, `(n,)`.
+
+    Example:
+        >>> x, y = fk.data.simulate_tanks(200, positive_share=0.05)
+        >>> x.shape, int(y.sum())
+        ((200, 20), 10)
     """
     if np.shape(semi_axes) != (2,):
         raise ValueError(f"`semi_axes` must be a pair, (a, b). Received: {semi_axes=}")

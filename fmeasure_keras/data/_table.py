@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fmeasure_keras.data._text import listing, option, quoted
+from fmeasure_keras._messages import listing, option, quoted
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fmeasure_keras._messages import listing
 from fmeasure_keras.data._categories import UnseenValues, one_hot
 from fmeasure_keras.data._cells import Kind, number_of
 from fmeasure_keras.data._labels import Features, check_entries
 from fmeasure_keras.data._table import Table
-from fmeasure_keras.data._text import check_distinct, listing
+from fmeasure_keras.data._text import check_distinct
 
 # "NA" and "None" may be real categories.
 _UNKNOWN = {"", "?"}

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fmeasure_keras._messages import listing, option, quoted
 from fmeasure_keras.data._categories import reporting_unseen
 from fmeasure_keras.data._cells import flag_of
 from fmeasure_keras.data._headings import id_rank
@@ -15,7 +16,6 @@ from fmeasure_keras.data._roles import ASK, Choices, Roles, assign_roles
 from fmeasure_keras.data._table import Table
 from fmeasure_keras.data._table_features import name_features, read_features
 from fmeasure_keras.data._tags import split_tags
-from fmeasure_keras.data._text import listing, option, quoted
 
 
 def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> Labels:

@@ -8,10 +8,10 @@ import warnings
 from collections import Counter
 from collections.abc import Collection
 
+from fmeasure_keras._messages import option
 from fmeasure_keras.data._cells import flag_of
 from fmeasure_keras.data._headings import names_several_tags
 from fmeasure_keras.data._table import Table
-from fmeasure_keras.data._text import option
 
 _LIST = re.compile(r"\[.*\]|\(.*\)|\{.*\}|set\(\)", re.DOTALL)
 _ITEM = re.compile(

@@ -1,10 +1,12 @@
-"""Opening text files, and quoting what they hold in messages."""
+"""Opening text files."""
 
 import codecs
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
+
+from fmeasure_keras._messages import listing
 
 _BLOCK = 2**20
 
@@ -30,19 +32,3 @@ def open_text(path: Path) -> TextIO:
 def check_distinct(values: Iterable[str], what: str, path: Path | str) -> None:
     if repeated := [value for value, count in Counter(values).items() if count > 1]:
         raise ValueError(f"{path} repeats {what}: {listing(repeated)}.")
-
-
-def listing(values: Sequence[str], limit: int = 5) -> str:
-    """Quote the first few values, with any control characters escaped."""
-    shown = ", ".join(quoted(value) for value in values[:limit])
-    return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
-
-
-def quoted(value: str) -> str:
-    text = str(value)
-    return repr(text if len(text) <= 160 else f"{text[:60]}…{text[-90:]}")
-
-
-def option(name: str) -> str:
-    """Name an option for both Python and the command line."""
-    return f"`{name}` (--{name.replace('_', '-')})"

@@ -10,10 +10,10 @@ import numpy as np
 from fmeasure_keras._arguments import check_integer
 from fmeasure_keras._extras import import_extra
 from fmeasure_keras._files import StrPath
+from fmeasure_keras._messages import listing
 from fmeasure_keras._progress import tell
 from fmeasure_keras.data._images import Images, image_batches
 from fmeasure_keras.data._labels import empty_labels
-from fmeasure_keras.data._text import listing
 
 # A split whose first rows have no label is one whose labels are withheld.
 _PROBED_ROWS = 200
@@ -41,7 +41,8 @@ def load_tfds(
     """Return an image set of tensorflow-datasets, which downloads it the first time.
 
     Test rows are the `test` split or, where its labels are withheld, `validation`. A split that is
-    still lacking takes the last fifth of the training rows. Images are as from `image_dataset`.
+    still lacking takes the last fifth of the training rows. Images are upright RGB float32 in
+    [0, 255].
 
     Args:
         name: Such as `"voc/2007"`, `"voc/2012"` or `"coco/2014"`.
@@ -54,11 +55,14 @@ def load_tfds(
 
     Returns:
         A named tuple `(train, validation, test, label_names)`. Only `train` is shuffled.
+
+    Example:
+        >>> train, validation, test, label_names = fk.data.load_tfds("voc/2007")
+        >>> label_names[:3]
+        ['aeroplane', 'bicycle', 'bird']
     """
-    side, batch_size = (
-        check_integer("image_size", image_size, 1),
-        check_integer("batch_size", batch_size, 1),
-    )
+    side = check_integer("image_size", image_size, 1)
+    batch_size = check_integer("batch_size", batch_size, 1)
     parts, names = read_tfds(name, label_feature, include_difficult, data_dir, verbose)
     train, validation, test = (
         image_batches(*part, (side, side), batch_size, shuffle=part is parts[0]) for part in parts

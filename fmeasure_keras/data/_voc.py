@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from fmeasure_keras._messages import listing, quoted
 from fmeasure_keras.data._labels import Labels, Reading, multi_hot
-from fmeasure_keras.data._text import check_distinct, listing, open_text, quoted
+from fmeasure_keras.data._text import check_distinct, open_text
 from fmeasure_keras.data._xml import read_xml
 
 _LISTS = Path("ImageSets", "Main")
@@ -12,7 +13,7 @@ _LISTS = Path("ImageSets", "Main")
 _Objects = dict[str, dict[str, bool]]
 
 
-def find_root(path: Path) -> Path | None:
+def find_voc_root(path: Path) -> Path | None:
     """Return the VOC folder that `path` is, holds as its only one, or is a split list of."""
     if path.absolute().parent.parts[-2:] == _LISTS.parts:
         return path.absolute().parents[2]

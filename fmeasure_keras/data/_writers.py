@@ -9,15 +9,17 @@ from typing import TextIO
 
 import numpy as np
 
+from fmeasure_keras._messages import listing, quoted
 from fmeasure_keras._progress import tell
-from fmeasure_keras.data._text import listing, quoted
 
 
 class Writer:
     """Writes JSON Lines. `are_files` says that the ids are paths."""
 
     def __init__(self, file: TextIO, names: Sequence[str], are_files: bool) -> None:
-        self._file, self._names, self._are_files = file, names, are_files
+        self._file = file
+        self._names = names
+        self._are_files = are_files
         self._start()
 
     def write(self, ids: Sequence[str], labels: np.ndarray, expected_f: np.ndarray | None) -> None:

@@ -10,28 +10,35 @@ from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._base import FittedLayer
 from fmeasure_keras.layers._decoders import Decoder, GFMDecoder, check_decoder
-from fmeasure_keras.ops import _heads
+from fmeasure_keras.ops._outputs import count_labels, read_output
 from fmeasure_keras.ops._threshold import calibration_features
 from fmeasure_keras.ops._values import as_columns, as_float32
 
 
 @register
 class Calibration(FittedLayer):
-    """Beta calibration of each label: σ(a log p - b log(1 - p) + c).
+    """Corrects each label's probability, for a model that is too sure or too doubtful.
 
     `thresholds.fit_calibration` returns a fitted one. Each argument has a number for each label,
     and becomes a weight of its name. Slopes of 1 and intercepts of 0 change nothing.
 
     Args:
-        low_slopes: a, which matters most for small p.
-        high_slopes: b.
-        intercepts: c.
+        low_slopes: a. Above 1, it pushes small probabilities toward 0.
+        high_slopes: b. Above 1, it pushes large probabilities toward 1.
+        intercepts: c, which is added to the logit.
 
     Input shape:
-        Marginals, `(batch, m)`, or the output of a GFM head.
+        Each label's probability, `(batch, m)`, or the output of a GFM head.
 
     Output shape:
-        Float32 marginals, `(batch, m)`. In a graph, a row with invalid input is NaN.
+        Float32 probabilities, `(batch, m)`. In a graph, a row with invalid input is NaN.
+
+    Example:
+        >>> calibration = fk.layers.Calibration([1.0], [1.0], [np.log(3)])
+        >>> print(np.round(calibration(np.array([[0.5]])), 2))
+        [[0.75]]
+
+    This is beta calibration: σ(a log p - b log(1 - p) + c).
     """
 
     def __init__(self, low_slopes: Any, high_slopes: Any, intercepts: Any, **kwargs: Any) -> None:
@@ -48,23 +55,33 @@ class Calibration(FittedLayer):
     def call(self, inputs: Tensor) -> Tensor:
         inputs = as_columns(as_float32(inputs))
         self.compute_output_shape(inputs.shape)
-        low, high = calibration_features(marginals := _heads.marginals_of(inputs, "inputs"))
+        marginals = read_output(inputs, "inputs").marginals
+        low, high = calibration_features(marginals)
         calibrated = ops.sigmoid(low * self.low_slopes + high * self.high_slopes + self.intercepts)
         return ops.where(ops.isnan(marginals), marginals, calibrated)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        num_labels = _heads.count_labels(input_shape, "inputs")
+        num_labels = count_labels(input_shape, "inputs")
         check_label_count("intercepts", self.intercepts.shape[0], "the input", num_labels)
         return (input_shape[0], num_labels)
 
 
 @register
 class CalibratedDecoder(Decoder):
-    """A decoder that reads calibrated marginals, which are also its `"marginals"`.
+    """A decoder that first corrects the probabilities, and then decides.
+
+    The corrected probabilities are also its `"marginals"`.
 
     Args:
-        calibration: A `Calibration` layer.
-        decoder: Any decoder of marginals. Its `beta` or `threshold` is this one's too.
+        calibration: A `Calibration` layer, such as the result of `thresholds.fit_calibration`.
+        decoder: Any decoder but `GFMDecoder`. Its `beta` or `threshold` is this one's too.
+
+    Example:
+        >>> calibration = fk.layers.Calibration([1.0], [1.0], [np.log(3)])
+        >>> decoder = fk.layers.CalibratedDecoder(calibration, fk.layers.ThresholdDecoder())
+        >>> print(np.array(decoder(np.array([[0.3], [0.2]]))["labels"]))
+        [[1.]
+         [0.]]
     """
 
     def __init__(self, calibration: Calibration, decoder: Decoder, **kwargs: Any) -> None:
@@ -76,7 +93,8 @@ class CalibratedDecoder(Decoder):
             )
         if isinstance(decoder, GFMDecoder):
             raise ValueError("Calibration gives marginals, which GFM cannot use. Use `LFPDecoder`.")
-        self.calibration, self.decoder = calibration, check_decoder(decoder)
+        self.calibration = calibration
+        self.decoder = check_decoder(decoder)
 
     @property
     def beta(self) -> keras.Variable:

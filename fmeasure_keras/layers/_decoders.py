@@ -10,14 +10,14 @@ from fmeasure_keras._arguments import check_beta, check_finite, check_label_coun
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._base import FittedLayer
-from fmeasure_keras.ops import _heads, _lfp
+from fmeasure_keras.ops._outputs import Output, OutputKind, count_labels, output_kind, read_output
 from fmeasure_keras.ops._search import allowed_sizes
 from fmeasure_keras.ops._threshold import above_threshold
 from fmeasure_keras.ops._values import SLACK, as_columns, as_float32
 
 
 class Decoder(FittedLayer):
-    """The interface of every decoder. It is public for type checks, not for subclassing.
+    """The base of every layer that turns probabilities into labels. Use it for type checks only.
 
     β and fitted values are weights. Setting one, as in `decoder.beta = 2`, takes effect in
     `predict` and in the next export.
@@ -30,6 +30,10 @@ class Decoder(FittedLayer):
         A dict of float32 tensors: multi-hot `"labels"`, `(batch, m)`; `"marginals"`, `(batch, m)`;
         and, from `GFMDecoder` and `LFPDecoder`, `"expected_f"`, `(batch,)`. In a graph, a row with
         invalid input is NaN in all of them.
+
+    Example:
+        >>> isinstance(fk.layers.LFPDecoder(), fk.layers.Decoder)
+        True
     """
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -45,8 +49,8 @@ class Decoder(FittedLayer):
         inputs = as_columns(as_float32(inputs))
         # One decoder may serve several models, so `build` alone does not see every shape.
         self._check_input(inputs.shape)
-        marginals = _heads.marginals_of(inputs, "inputs")
-        return {**self._decide(inputs, marginals), "marginals": marginals}
+        output = read_output(inputs, "inputs")
+        return {**self._decide(output), "marginals": output.marginals}
 
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
         shape = (input_shape[0], self._check_input(input_shape))
@@ -54,9 +58,9 @@ class Decoder(FittedLayer):
 
     def _check_input(self, input_shape: Shape) -> int:
         """Raise if the rule cannot take this shape, and return the number of labels."""
-        return _heads.count_labels(input_shape, "inputs")
+        return count_labels(input_shape, "inputs")
 
-    def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
+    def _decide(self, output: Output) -> dict[str, Tensor]:
         raise NotImplementedError("`Decoder` is a base class. Use one of its subclasses.")
 
 
@@ -97,16 +101,27 @@ class _ExpectedFDecoder(Decoder):
 
 @register
 class GFMDecoder(_ExpectedFDecoder):
-    """Predicts the set with the highest expected F from a GFM head's output, by `ops.gfm`.
+    """Predicts the set with the highest expected F, however labels depend on each other.
+
+    It reads the output of `GFMOrdinal` or `GFMMultinomial`, and gives a dict with `"labels"`,
+    `"marginals"` (each label's probability) and `"expected_f"`. The F is that of one row.
 
     Args:
-        beta: How many times more recall matters than precision.
-        min_labels: The fewest labels to predict.
-        max_labels: The most labels to predict. `None` means all.
+        beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+        min_labels: The fewest labels to predict for a row.
+        max_labels: The most labels to predict for a row. `None` means no limit.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((8,)), fk.layers.GFMOrdinal(3, 2)])
+        >>> predictor = fk.with_decoder(model, fk.layers.GFMDecoder(beta=2))
+        >>> predictor.predict(np.ones((5, 8)), verbose=0)["labels"].shape
+        (5, 3)
+
+    The method is the general F-measure maximiser, `ops.gfm`.
     """
 
     def _check_input(self, input_shape: Shape) -> int:
-        if not _heads.is_head_shape(input_shape):
+        if output_kind(input_shape) is not OutputKind.JOINT:
             raise ValueError(
                 "`GFMDecoder` takes the output of `GFMMultinomial` or `GFMOrdinal`, with shape "
                 "(batch, labels + 1, sizes + 1). For a sigmoid output, use `LFPDecoder`. "
@@ -114,27 +129,34 @@ class GFMDecoder(_ExpectedFDecoder):
             )
         return super()._check_input(input_shape)
 
-    def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
+    def _decide(self, output: Output) -> dict[str, Tensor]:
         beta = ops.convert_to_tensor(self.beta)
-        return _heads.decode(inputs, marginals, beta, *self._limits)._asdict()
+        return output.best_by_gfm(beta, self.min_labels, self.max_labels)._asdict()
 
 
 @register
 class LFPDecoder(_ExpectedFDecoder):
-    """Predicts the set with the highest expected F if labels are independent, by `ops.lfp`.
+    """Predicts the set with the highest expected F from sigmoids, taking labels as independent.
+
+    It needs no fitting and no retraining. It gives a dict with `"labels"`, `"marginals"` (each
+    label's probability) and `"expected_f"`. The F is that of one row.
 
     Args:
-        beta: How many times more recall matters than precision.
-        min_labels: The fewest labels to predict.
-        max_labels: The most labels to predict. `None` means all.
+        beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+        min_labels: The fewest labels to predict for a row.
+        max_labels: The most labels to predict for a row. `None` means no limit.
+
+    Example:
+        >>> outputs = fk.layers.LFPDecoder()(np.array([[0.45, 0.4, 0.05]]))
+        >>> print(np.array(outputs["labels"]))  # A cut at 0.5 would predict nothing.
+        [[1. 1. 0.]]
+
+    The method is the label-independence F-measure plug-in, `ops.lfp`.
     """
 
-    def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
-        valid = ops.logical_not(ops.isnan(marginals[:, 0]))
-        sizes = allowed_sizes(marginals.shape[1], *self._limits)
-        return _lfp.decode(
-            marginals, valid, ops.convert_to_tensor(self.beta), sizes=sizes
-        )._asdict()
+    def _decide(self, output: Output) -> dict[str, Tensor]:
+        beta = ops.convert_to_tensor(self.beta)
+        return output.best_by_lfp(beta, self.min_labels, self.max_labels)._asdict()
 
 
 @register
@@ -145,6 +167,11 @@ class ThresholdDecoder(Decoder):
 
     Args:
         threshold: A number in [0, 1], or one for each label. It becomes the weight `threshold`.
+
+    Example:
+        >>> outputs = fk.layers.ThresholdDecoder(0.3)(np.array([[0.45, 0.3, 0.05]]))
+        >>> print(np.array(outputs["labels"]))
+        [[1. 0. 0.]]
     """
 
     def __init__(self, threshold: Any = 0.5, **kwargs: Any) -> None:
@@ -162,20 +189,28 @@ class ThresholdDecoder(Decoder):
             check_label_count("threshold", self.threshold.shape[0], "the input", num_labels)
         return num_labels
 
-    def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
-        return {"labels": above_threshold(marginals, self.threshold)}
+    def _decide(self, output: Output) -> dict[str, Tensor]:
+        return {"labels": above_threshold(output.marginals, self.threshold)}
 
 
 @register
 class StackedThresholdDecoder(Decoder):
-    """Gives each row its own threshold, `(marginals - means) @ coefficients + intercept`.
+    """Gives each row its own threshold, predicted from that row's probabilities.
 
-    `thresholds.fit_stacked` returns a fitted one. Each argument becomes a weight of its name.
+    The threshold is `(marginals - means) @ coefficients + intercept`, where the marginals are each
+    label's probability. `thresholds.fit_stacked` returns a fitted one. Each argument becomes a
+    weight of its name.
 
     Args:
-        coefficients: A number for each label.
-        intercept: The threshold of a row whose marginals are `means`.
-        means: A number for each label. `None` means zeros.
+        coefficients: How far each label's probability moves the threshold.
+        intercept: The threshold of a row whose probabilities are `means`.
+        means: A typical probability for each label. `None` means zeros.
+
+    Example:
+        >>> decoder = fk.layers.StackedThresholdDecoder([0.4, 0.4], intercept=0.1)
+        >>> print(np.array(decoder(np.array([[0.9, 0.3], [0.1, 0.3]]))["labels"]))
+        [[1. 0.]
+         [0. 1.]]
     """
 
     def __init__(
@@ -194,8 +229,9 @@ class StackedThresholdDecoder(Decoder):
         check_label_count("coefficients", self.coefficients.shape[0], "the input", num_labels)
         return num_labels
 
-    def _decide(self, inputs: Tensor, marginals: Tensor) -> dict[str, Tensor]:
-        return {"labels": above_threshold(marginals, self._thresholds(marginals))}
+    def _decide(self, output: Output) -> dict[str, Tensor]:
+        thresholds = self._thresholds(output.marginals)
+        return {"labels": above_threshold(output.marginals, thresholds)}
 
     def _thresholds(self, marginals: Tensor) -> Tensor:
         offsets = ops.sum((marginals - self.means) * self.coefficients, axis=1, keepdims=True)

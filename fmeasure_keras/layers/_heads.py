@@ -10,7 +10,7 @@ from fmeasure_keras._arguments import check_choice, check_integer
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import for_any_keras, register
 from fmeasure_keras.layers._base import Float32Layer
-from fmeasure_keras.ops._heads import proportional_odds, row_softmax, with_presence
+from fmeasure_keras.ops._distributions import proportional_odds, row_softmax, with_presence
 from fmeasure_keras.ops._independent import independent_joint
 
 
@@ -73,16 +73,18 @@ class _GFMHead(Float32Layer):
 
 @register
 class GFMMultinomial(_GFMHead):
-    """The GFM-MR head: for each label i, a softmax over the values 0..S of y_i·|y|.
+    """An output layer for multi-label models that learns how the labels go together.
 
-    Train it with `losses.GFMMultinomialLoss`, and decode it with `GFMDecoder`.
+    Use it in place of `Dense(m, "sigmoid")`. Besides whether each label is present, it learns how
+    many labels the row then has in all, which is what `GFMDecoder` needs to find the set with the
+    highest expected F. Train it with `losses.GFMMultinomialLoss`.
 
     Args:
         num_labels: The number of labels, m.
-        max_cardinality: The largest set size modelled, S: usually `y.sum(axis=1).max()`. A row
-            with more labels counts as size S.
-        kernel_initializer: As for `keras.layers.Dense`.
-        kernel_regularizer: As for `keras.layers.Dense`.
+        max_cardinality: The most labels that one row has, S: usually `y.sum(axis=1).max()`. A row
+            with more counts as having S.
+        kernel_initializer: The initializer of the weights, or its name, such as `"he_normal"`.
+        kernel_regularizer: A penalty on the weights, or its name, such as `"l2"`.
 
     Input shape:
         `(batch, features)`.
@@ -90,6 +92,15 @@ class GFMMultinomial(_GFMHead):
     Output shape:
         Float32 probabilities, `(batch, m + 1, S + 1)`. For i < m, `[:, i, 0]` is P(y_i = 0) and
         `[:, i, s]` is P(y_i = 1, |y| = s). `[:, m, s]` is P(|y| = s), so `[:, m, 0]` is P(y = 0).
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((8,)), fk.layers.GFMMultinomial(3, 2)])
+        >>> model.compile("adam", fk.losses.GFMMultinomialLoss())
+        >>> model.output_shape
+        (None, 4, 3)
+
+    This is GFM-MR of Decubber et al. (2018): for each label i, a softmax over the values of
+    y_i·|y|.
     """
 
     def build(self, input_shape: Shape) -> None:
@@ -102,20 +113,37 @@ class GFMMultinomial(_GFMHead):
 
 @register
 class GFMOrdinal(_GFMHead):
-    """The GFM-OR head: P(y_i = 1, |y| = s) = P(y_i = 1) P(|y| = s | y_i = 1).
+    """A compact output layer for multi-label models that learns how the labels go together.
 
-    The first factor is a sigmoid. The second has proportional odds, P(|y| ≤ s | y_i = 1) =
-    σ(b_is - w_i·x), so the head's size hardly grows with S. Train it with `losses.GFMOrdinalLoss`,
-    and decode it with `GFMDecoder`. Its shapes and layout are those of `GFMMultinomial`.
+    Use it in place of `Dense(m, "sigmoid")`. It learns whether each label is present and, as an
+    ordered quantity, how many labels the row then has in all. So it has far fewer weights than
+    `GFMMultinomial`, and is usually the better choice. Train it with `losses.GFMOrdinalLoss`, and
+    decode it with `GFMDecoder`.
 
     Args:
         num_labels: The number of labels, m.
-        max_cardinality: The largest set size modelled, S: usually `y.sum(axis=1).max()`. A row
-            with more labels counts as size S.
-        cut_points: `"ordered"` keeps b rising by construction. `"free"` leaves it unconstrained,
-            as Decubber et al. do; a size whose cut points cross then has probability 0.
-        kernel_initializer: As for `keras.layers.Dense`.
-        kernel_regularizer: As for `keras.layers.Dense`.
+        max_cardinality: The most labels that one row has, S: usually `y.sum(axis=1).max()`. A row
+            with more counts as having S.
+        cut_points: `"ordered"` keeps the boundaries between sizes rising. `"free"` leaves them
+            unconstrained, as the paper does; a size whose boundaries cross then has probability 0.
+        kernel_initializer: The initializer of the weights, or its name, such as `"he_normal"`.
+        kernel_regularizer: A penalty on the weights, or its name, such as `"l2"`.
+
+    Input shape:
+        `(batch, features)`.
+
+    Output shape:
+        Float32 probabilities, `(batch, m + 1, S + 1)`. For i < m, `[:, i, 0]` is P(y_i = 0) and
+        `[:, i, s]` is P(y_i = 1, |y| = s). `[:, m, s]` is P(|y| = s), so `[:, m, 0]` is P(y = 0).
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((8,)), fk.layers.GFMOrdinal(3, 2)])
+        >>> model.compile("adam", fk.losses.GFMOrdinalLoss())
+        >>> model.output_shape
+        (None, 4, 3)
+
+    This is GFM-OR of Decubber et al. (2018): a sigmoid for P(y_i = 1), times proportional odds,
+    P(|y| ≤ s | y_i = 1) = σ(b_is - w_i·x).
     """
 
     def __init__(

@@ -12,7 +12,7 @@ from fmeasure_keras._arguments import check_integer
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._extras import import_extra
 from fmeasure_keras._files import StrPath
-from fmeasure_keras._progress import summary_of
+from fmeasure_keras._messages import summary_of
 
 _IMAGE_SIZE = 224
 _VGG16_FILE = "vgg16_weights_tf_dim_ordering_tf_kernels_notop.h5"
@@ -33,6 +33,11 @@ def load_backbone(
             file, that takes pixels in [0, 255]; or a keras-hub preset, such as
             `"hf://timm/resnet18.a1_in1k"`.
         image_size: The side that images are resized to. `None` means the network's own, or 224.
+
+    Example:
+        >>> network = keras.Sequential([keras.Input((None, None, 3)), keras.layers.Conv2D(8, 3)])
+        >>> fk.models.load_backbone(network, image_size=32).output_shape
+        (None, 8)
     """
     if image_size is not None:
         image_size = check_integer("image_size", image_size, 1)

@@ -10,11 +10,6 @@ from keras import layers
 _LUMA = np.array([0.299, 0.587, 0.114], "float32")
 
 
-def takes_images(model: keras.Model) -> bool:
-    shape: Any = getattr(model.input, "shape", ())
-    return len(shape) == 4 and shape[3] in (1, 3)
-
-
 def image_size_of(model: keras.Model) -> tuple[int, int] | None:
     """Return the size that images may be resized to first, or None if the model needs their own."""
     inputs = getattr(model, "inputs", None)

@@ -9,7 +9,7 @@ import keras
 from fmeasure_keras._backend import plain_ops, saved_model_options
 from fmeasure_keras._serialization import for_any_keras, register
 from fmeasure_keras.layers._decoders import Decoder, check_decoder
-from fmeasure_keras.models._networks import all_layers
+from fmeasure_keras.models._tools import all_layers
 
 _ID_LAYERS = (
     keras.layers.Embedding,
@@ -26,7 +26,7 @@ def with_decoder(
     label_names: Iterable[str] | None = None,
     feature_names: Iterable[str] | None = None,
 ) -> keras.Model:
-    """Return a model that predicts label sets: `decoder(model(inputs))`.
+    """Join a model and its decision rule into one model, which predicts labels.
 
     It shares its weights with `model`. The decoder, its fitted values and the names are saved and
     exported with it, and so is any preprocessing among the layers of `model`.
@@ -41,6 +41,12 @@ def with_decoder(
     Returns:
         A `keras.Model` with the attributes `decoder`, `label_names` and `feature_names`. Its output
         is a dict with `"labels"`, `"marginals"` and, where the rule has one, `"expected_f"`.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, "sigmoid")])
+        >>> predictor = fk.with_decoder(model, fk.layers.LFPDecoder(), label_names=["cat", "dog"])
+        >>> sorted(predictor.predict(np.ones((3, 4)), verbose=0))
+        ['expected_f', 'labels', 'marginals']
     """
     return Predictor(_graph_of(model), check_decoder(decoder), label_names, feature_names)
 
@@ -108,9 +114,11 @@ def _graph_of(model: keras.Model) -> keras.Model:
     if not isinstance(model, keras.Model):
         raise TypeError(f"`model` must be a `keras.Model`. Received: model={model!r}")
     if isinstance(model, keras.Sequential) and model.built and hasattr(model, "inputs"):
-        inputs, outputs = model.inputs[0], model.outputs
+        inputs = model.inputs[0]
+        outputs = model.outputs
     elif hasattr(model, "inputs"):
-        inputs, outputs = model.input, model.outputs
+        inputs = model.input
+        outputs = model.outputs
     else:
         # A subclassed model has no graph, but it remembers the shape that built it.
         shape = (model.get_build_config() or {}).get("input_shape")

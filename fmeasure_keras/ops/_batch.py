@@ -1,10 +1,13 @@
 """One batch's precision and recall, which the adaptive loss and its metric must count alike."""
 
+from typing import NamedTuple
+
 import keras
 from keras import ops
 
 from fmeasure_keras._backend import Tensor, fused, long_sum, sum_over_replicas
 from fmeasure_keras.ops import _values
+from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._knee import knee_height
 from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior
 
@@ -16,7 +19,8 @@ _TIE = 1e-6
 
 def align_targets(y_true: Tensor, y_pred: Tensor) -> Tensor:
     """Return `y_true` in the shape of `y_pred`, which may have a last axis of 1 more or fewer."""
-    true_shape, shape = tuple(y_true.shape), tuple(y_pred.shape)
+    true_shape = tuple(y_true.shape)
+    shape = tuple(y_pred.shape)
     if _values.same_shape((*true_shape, 1), shape):
         y_true = y_true[..., None]
     elif _values.same_shape(true_shape, (*shape, 1)):
@@ -45,27 +49,33 @@ def check_batch(y_true: Tensor, y_pred: Tensor, from_logits: bool) -> Tensor:
     return ops.logical_and(_values.check_labels(y_true, "y_true"), valid)
 
 
-def predicted(y_pred: Tensor, from_logits: bool) -> Tensor:
+def labels_at_half(y_pred: Tensor, from_logits: bool) -> Tensor:
     return ops.cast(y_pred > (0.0 if from_logits else 0.5), "float32")
 
 
-def batch_counts(y_true: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    """Return the global batch's weighted hits, true positives and predicted positives, `(3,)`."""
-    counts = ops.stack([y_true * labels, y_true, labels]) * weights[..., None]
-    return sum_over_replicas(long_sum(ops.reshape(counts, (3, -1)), axis=1))
+def batch_counts(y_true: Tensor, labels: Tensor, weights: Tensor) -> Counts:
+    """Return the weighted counts of the whole batch, over all the devices that share it."""
+    entries = ops.stack(list(Counts.of_entries(y_true, labels))) * weights[..., None]
+    totals = long_sum(ops.reshape(entries, (len(Counts._fields), -1)), axis=1)
+    return Counts(*ops.unstack(ops.stop_gradient(sum_over_replicas(totals))))
+
+
+class Balance(NamedTuple):
+    """A batch's precision and recall, which are 0 where undefined, and the β_opt that they give."""
+
+    precision: Tensor
+    recall: Tensor
+    beta_opt: Tensor
 
 
 @fused
-def statistics(
-    counts: Tensor, prior: UniformPrior | GaussianPrior
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Return precision, recall and β_opt from `batch_counts`. An undefined ratio is 0."""
-    hits, true_size, predicted_size = ops.unstack(counts)
+def balance_of(counts: Counts, prior: UniformPrior | GaussianPrior) -> Balance:
+    hits, true_size, predicted_size = counts
     # β_opt jumps at p = r, so rounding must not choose the side.
     tied = ops.abs(true_size - predicted_size) <= _TIE * true_size
-    predicted_size = ops.where(tied, true_size, predicted_size)
-    precision, recall = (ops.divide_no_nan(hits, size) for size in (predicted_size, true_size))
-    return precision, recall, knee_height(precision, recall, prior=prior)
+    precision = ops.divide_no_nan(hits, ops.where(tied, true_size, predicted_size))
+    recall = ops.divide_no_nan(hits, true_size)
+    return Balance(precision, recall, knee_height(precision, recall, prior=prior))
 
 
 class _Ones(keras.losses.Loss):

@@ -29,8 +29,10 @@ def update_rows(
         chosen: A boolean mask, `(n,)`.
         floats_a_row: Roughly how much `compute` holds for one row.
     """
-    flags, num_rows = ops.cast(chosen, "int32"), ops.shape(chosen)[0]
-    count, indices = ops.sum(flags), ops.arange(num_rows, dtype="int32")
+    flags = ops.cast(chosen, "int32")
+    num_rows = ops.shape(chosen)[0]
+    count = ops.sum(flags)
+    indices = ops.arange(num_rows, dtype="int32")
     # The chosen indices, moved to the front. Every other row adds 0 somewhere.
     queue = ops.segment_sum(indices * flags, ops.maximum(ops.cumsum(flags) - 1, 0), num_rows)
     static = needs_static_shapes()

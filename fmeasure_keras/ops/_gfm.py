@@ -11,6 +11,9 @@ from fmeasure_keras.ops import _search, _sorting, _values
 from fmeasure_keras.ops._gfm_sizes import Gains, sort_every_column, sort_few_columns
 from fmeasure_keras.ops._shortlist import top_labels
 
+# Roughly what a shortlisted label takes, over its joint and the columns that are sorted.
+_FLOATS_A_LABEL = 8
+
 
 def gfm(
     joint: Tensor,
@@ -20,22 +23,32 @@ def gfm(
     min_labels: int = 0,
     max_labels: int | None = None,
 ) -> _search.Decision:
-    """argmax_h E[F(y, h)], exactly, however the labels depend on each other.
+    """Find the label set with the highest expected F, however the labels depend on each other.
 
-    With Δ[i, k] = (1 + β²) Σ_s joint[i, s] / (β² s + k), the best set of size k holds the k largest
-    entries of column k, and its expected F is their sum (Dembczyński et al., 2011). The empty set
-    scores `p_empty`. Ties go to the smaller set, then the likelier label, then the lower index.
+    The result is exact. Ties go to the smaller set, then the likelier label, then the lower index.
+    In a model, use `layers.GFMDecoder`.
 
     Args:
-        joint: P(y_i = 1, |y| = s) for s = 1..S, `(..., m, S)`. The best set may be larger than S.
-        p_empty: P(y = 0), `(...)` or a scalar. `None` means 0.
-        beta: How many times more recall matters than precision.
-        min_labels: The fewest labels to predict.
-        max_labels: The most labels to predict. `None` means m.
+        joint: For each label, and each size s from 1 to S, the probability that the label is true
+            and that s labels are true in all: `(..., m, S)`. The best set may be larger than S.
+        p_empty: The probability that no label is true, `(...)` or a scalar. `None` means 0.
+        beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+        min_labels: The fewest labels to predict for a row.
+        max_labels: The most labels to predict for a row. `None` means no limit.
 
     Returns:
         A named tuple of float32 tensors: multi-hot `labels`, `(..., m)`, and `expected_f`, `(...)`.
         In a graph, a row with invalid values is NaN in both.
+
+    Example:
+        >>> joint = [[0, 2 / 3]] * 3  # Any two of three labels are true.
+        >>> labels, expected_f = fk.ops.gfm(joint)
+        >>> print(np.array(labels), f"{expected_f:.2f}")
+        [1. 1. 1.] 0.80
+
+    This is the general F-measure maximiser (Dembczyński et al., 2011). With Δ[i, k] = (1 + β²) Σ_s
+    joint[i, s] / (β² s + k), the best set of size k holds the k largest entries of column k, and
+    its expected F is their sum. The empty set scores `p_empty`.
     """
     beta = check_beta(beta)
     joint = _values.as_float32(joint)
@@ -64,7 +77,7 @@ def gfm(
             ops.logical_and(not_negative, are_marginals(marginals)), joint, "joint", rule
         )
     valid = ops.logical_and(valid, are_marginals(marginals))
-    return decode(joint, marginals, p_empty, valid, beta, sizes=sizes, first_size=1)
+    return search_gfm(joint, marginals, p_empty, valid, beta, sizes=sizes, first_size=1)
 
 
 @kernel
@@ -81,7 +94,7 @@ def are_marginals(marginals: Tensor) -> Tensor:
 
 
 @kernel
-def decode(
+def search_gfm(
     joint: Tensor,
     marginals: Tensor,
     p_empty: Tensor,
@@ -97,7 +110,7 @@ def decode(
     so that a head's output need not be sliced, which would copy it.
     """
     joint, marginals, p_empty = map(ops.stop_gradient, (joint, marginals, p_empty))
-    rule = _GFMRule(
+    solver = _GFMSolver(
         ops.reshape(joint, (-1, joint.shape[-1])),
         joint.shape[-2],
         ops.reshape(ops.broadcast_to(p_empty, ops.shape(valid)), (-1,)),
@@ -105,7 +118,7 @@ def decode(
         beta,
         sizes,
     )
-    return _search.search(rule, marginals, valid)
+    return _search.search(solver, marginals, valid)
 
 
 def _true_sizes(joint: Tensor, first_size: int) -> np.ndarray:
@@ -113,7 +126,7 @@ def _true_sizes(joint: Tensor, first_size: int) -> np.ndarray:
 
 
 @dataclass
-class _GFMRule:
+class _GFMSolver:
     """Scores sets by Δ."""
 
     joint: Tensor  # (n·stride, S)
@@ -124,7 +137,7 @@ class _GFMRule:
     sizes: tuple[int, int]
 
     def cost(self, width: int) -> int:
-        return width * 8
+        return width * _FLOATS_A_LABEL
 
     def solve(self, marginals: Tensor, rows: Tensor, width: int) -> _search.Attempt:
         labels, runner_up = top_labels(marginals, width)
@@ -141,10 +154,9 @@ class _GFMRule:
         outside = ops.minimum(runner_up * high[:, None], remainder) * self.gains.most(low)[:, None]
         beyond = ops.einsum("ks,bs->kb", self.gains.at(low), mass) + outside
 
-        p_empty, bounds = ops.take(self.p_empty, rows, axis=0), [found.bounds, beyond]
-        size, value, unproved = _search.choose_size(
-            p_empty, found.scores, ops.concatenate(bounds), self.sizes
-        )
+        p_empty = ops.take(self.p_empty, rows, axis=0)
+        bounds = ops.concatenate([found.bounds, beyond])
+        size, value, unproved = _search.choose_size(p_empty, found.scores, bounds, self.sizes)
         not_negative = ops.min(ops.min(joint, axis=0), axis=1) >= -_values.SLACK
         chosen = _multi_hot(labels, found.members(size), marginals.shape[1])
         return _search.Attempt(
@@ -152,7 +164,8 @@ class _GFMRule:
         )
 
     def solve_unpruned(self, marginals: Tensor) -> _search.Decision:
-        num_labels, last = marginals.shape[1], max(self.sizes[1], 1)
+        num_labels = marginals.shape[1]
+        last = max(self.sizes[1], 1)
         sizes = np.arange(1, last + 1, dtype="float32")
         delta = ops.matmul(self.joint, ops.transpose(self.gains.at(sizes)))
         delta = ops.transpose(

@@ -13,7 +13,7 @@ from keras import ops
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.ops import _sorting, _sums
-from fmeasure_keras.ops._fbeta import fbeta_ratio
+from fmeasure_keras.ops._counts import fbeta_ratio
 from fmeasure_keras.ops._search import TIE
 from fmeasure_keras.ops._values import as_float32
 
@@ -51,7 +51,8 @@ def sort_every_column(
     joint: Tensor, runner_up: Tensor, gains: Gains, first: int, last: int
 ) -> SizeScores:
     """Score the sizes 1..last, which is quickest for a narrow shortlist."""
-    width, sizes = joint.shape[0], np.arange(1, last + 1, dtype="float32")
+    width = joint.shape[0]
+    sizes = np.arange(1, last + 1, dtype="float32")
     flat = ops.reshape(joint, (-1, joint.shape[2]))
     delta = ops.reshape(ops.einsum("ks,ns->kn", gains.at(sizes), flat), (last, width, -1))
     delta = ops.transpose(delta, (1, 0, 2))
@@ -110,7 +111,8 @@ def sort_few_columns(
 
     zeros = ops.zeros((last, ops.shape(runner_up)[0]), "float32")
     sizes = ops.arange(1, last + 1, dtype="float32")[:, None] + zeros
-    scales, allowed = scale(sizes), ops.cast(sizes >= first, "float32")
+    scales = scale(sizes)
+    allowed = ops.cast(sizes >= first, "float32")
     # Chords mean nothing until the first and the last size are sorted, so those go first.
     is_end = ops.logical_or(ops.equal(sizes, first), ops.equal(sizes, last))
     ends = ops.cast(is_end, "float32") * _ABOVE_ANY_SCORE
@@ -126,7 +128,8 @@ def sort_few_columns(
         up_to, from_on = (ops.cast(x, "float32") for x in (sizes <= size, sizes >= size))
         here = up_to * from_on
 
-        ranked, outsider = sort_column(size)[1], runner_up * gains.most(size)
+        ranked = sort_column(size)[1]
+        outsider = runner_up * gains.most(size)
         sums = _sums.prefix_sums(ops.maximum(ranked, outsider))
         can_gain = ops.sum(ranked * here, axis=0) < outsider
         bound = ops.maximum(state.bound, ops.where(can_gain, ops.sum(sums * here, axis=0), 0.0))
@@ -135,7 +138,8 @@ def sort_few_columns(
         sums = sums * scale(size)
         low = ops.maximum(state.low, from_on * size)
         high = ops.minimum(state.high, (1 - up_to) * last + size)
-        rose, fell = ops.minimum(low - state.low, 1), ops.minimum(state.high - high, 1)
+        rose = ops.minimum(low - state.low, 1)
+        fell = ops.minimum(state.high - high, 1)
         at_low = rose * sums + (1 - rose) * state.at_low
         at_high = fell * sums + (1 - fell) * state.at_high
         chords = at_low * (high - sizes) + at_high * (sizes - low)

@@ -29,14 +29,13 @@ def independent_joint(marginals: Tensor, max_cardinality: int) -> Tensor:
         return ops.concatenate([sizes, ops.relu(1 - ops.sum(sizes, axis=2, keepdims=True))], axis=2)
 
     p = marginals[:, :, None]
-    real, imaginary = (
-        1 + p * (np.cos(angles) - 1).astype("float32"),
-        p * np.sin(angles).astype("float32"),
-    )
+    real = 1 + p * (np.cos(angles) - 1).astype("float32")
+    imaginary = p * np.sin(angles).astype("float32")
     squares = real * real + imaginary * imaginary
     length = ops.exp(ops.sum(ops.log(squares), axis=1, keepdims=True) / 2)
     turn = ops.sum(ops.arctan2(imaginary, real), axis=1, keepdims=True)
-    x, y = length * ops.cos(turn), length * ops.sin(turn)
+    x = length * ops.cos(turn)
+    y = length * ops.sin(turn)
 
     others = coefficients(
         (x * real + y * imaginary) / squares, (y * real - x * imaginary) / squares

@@ -19,19 +19,25 @@ _NODES = (0.5 + np.array([[-0.5], [0.5]]) / np.sqrt(3)).astype("float32")
 def optimal_beta(
     precision: Tensor, recall: Tensor, *, prior: UniformPrior | GaussianPrior = UniformPrior()
 ) -> Tensor:
-    """β_opt = the mean height of the local maxima of y - b, with both scaled to [0, 1].
+    """Return β_opt, from which `losses.AdaptiveBetaBCE` weights a batch's negatives.
 
-    b is 300 equal steps up to the prior's `beta_max`, and y is Pr(F ≤ F_b(precision, recall)),
-    turned upside down if recall is below precision. With no maximum, as when the two are equal or
-    either is 0 or undefined (NaN), β_opt is 1.
+    It is 1 where precision and recall are equal, or either is 0 or undefined (NaN).
 
     Args:
-        precision: In [0, 1], of any shape.
-        recall: In [0, 1], of a shape that broadcasts with it.
-        prior: The distribution of F.
+        precision: The share of predicted labels that are true, of any shape.
+        recall: The share of true labels that are predicted, of a shape that broadcasts with it.
+        prior: The assumed spread of β: `ops.UniformPrior()` or `ops.GaussianPrior(rate, variance)`.
 
     Returns:
         Float32 in (0, 1], with no gradient. In a graph, an argument outside [0, 1] gives NaN.
+
+    Example:
+        >>> print(f"{fk.ops.optimal_beta(precision=0.2, recall=0.8):.3f}")
+        0.569
+
+    It is the knee of Ramdhani (2022). b is 300 equal steps up to the prior's `beta_max`, and y is
+    Pr(F ≤ F_b(precision, recall)), turned upside down if recall is below precision. With both
+    scaled to [0, 1], β_opt is the mean height of the local maxima of y - b, or 1 if there is none.
     """
     prior = check_prior(prior)
     precision, recall = (
@@ -65,7 +71,8 @@ def difference_curve(
     precision: Tensor, recall: Tensor, prior: UniformPrior | GaussianPrior
 ) -> tuple[Tensor, Tensor]:
     """Return y - b at the interior points, `(..., 298)`, and which are its local maxima."""
-    p, r = precision[..., None], recall[..., None]
+    p = precision[..., None]
+    r = recall[..., None]
     rises = _rises(ops.maximum(p, SMALLEST_F), ops.maximum(r, SMALLEST_F), prior)
     slopes = rises / ops.sum(rises, axis=-1, keepdims=True) - 1 / (_POINTS - 1)
     # Otherwise F_b is the same for every b, and there is no curve to scale.
@@ -80,14 +87,17 @@ def _rises(p: Tensor, r: Tensor, prior: UniformPrior | GaussianPrior) -> Tensor:
     low, high, gaps = (x.astype("float32") for x in (squares[:-1], squares[1:], np.diff(squares)))
     # F_b = (1 - w) p + w r, with w = b² p / (b² p + r), which depends on p / r alone.
     larger = ops.maximum(p, r)
-    p_share, r_share = p / larger, r / larger
-    low_sum, high_sum = p_share * low + r_share, p_share * high + r_share
+    p_share = p / larger
+    r_share = r / larger
+    low_sum = p_share * low + r_share
+    high_sum = p_share * high + r_share
     spans = gaps / (low_sum * high_sum)
 
     # Each step's nodes lie on a new axis. w and 1 - w are both sums, so neither cancels.
     step = (spans * (p_share * r_share))[..., None, :]
     w = (p_share * low / low_sum)[..., None, :] + step * _NODES
     rest = (r_share / high_sum)[..., None, :] + step * (1 - _NODES)
-    p, r = p[..., None], r[..., None]
+    p = p[..., None]
+    r = r[..., None]
     density = prior._density(rest * p + w * r, r * (r - p) * w, r)
     return ops.sum(density, axis=-2) * spans

@@ -19,32 +19,42 @@ from keras import ops
 from fmeasure_keras._arguments import check_beta
 from fmeasure_keras._backend import Tensor, kernel, needs_plain_ops
 from fmeasure_keras.ops import _search, _sorting, _sums, _values
-from fmeasure_keras.ops._fbeta import size_weights
+from fmeasure_keras.ops._counts import size_weights
 from fmeasure_keras.ops._quadrature import reciprocal_rule
 from fmeasure_keras.ops._shortlist import power_sums, top_marginals
 
 _MOST_FACTORS = 32
 _SERIES_TERMS = 6
 _SERIES_ERROR = 1e-7
+_BELOW_ONE = 1 - 2**-23
+# A block is sized as if this many nodes of a label took one float.
+_NODES_A_FLOAT = 4
 
 
 def lfp(
     marginals: Tensor, *, beta: float = 1.0, min_labels: int = 0, max_labels: int | None = None
 ) -> _search.Decision:
-    """argmax_h E[F(y, h)] for independent labels, in O(m log m).
+    """Find the label set with the highest expected F, if the labels are independent.
 
-    The best set holds the k likeliest labels for some k, which may be 0 (Lewis, 1995). Ties go to
-    the smaller set, then the lower index.
+    The result is exact, and takes O(m log m). Ties go to the smaller set, then the lower index. In
+    a model, use `layers.LFPDecoder`.
 
     Args:
-        marginals: P(y_i = 1), `(..., m)`.
-        beta: How many times more recall matters than precision.
-        min_labels: The fewest labels to predict.
-        max_labels: The most labels to predict. `None` means m.
+        marginals: Each label's probability, `(..., m)`.
+        beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+        min_labels: The fewest labels to predict for a row.
+        max_labels: The most labels to predict for a row. `None` means no limit.
 
     Returns:
         A named tuple of float32 tensors: multi-hot `labels`, `(..., m)`, and `expected_f`, `(...)`.
         In a graph, a row with invalid values is NaN in both.
+
+    Example:
+        >>> labels, expected_f = fk.ops.lfp([0.5, 0.5, 0.0])
+        >>> print(np.array(labels), f"{expected_f:.2f}")
+        [1. 1. 0.] 0.58
+
+    The best set holds the k likeliest labels for some k, which may be 0 (Lewis, 1995).
     """
     beta = check_beta(beta)
     marginals = _values.as_float32(marginals)
@@ -55,7 +65,7 @@ def lfp(
         )
     sizes = _search.allowed_sizes(marginals.shape[-1], min_labels, max_labels)
     valid = _values.check_probabilities(marginals, "marginals")
-    return decode(marginals, valid, beta, sizes=sizes)
+    return search_lfp(marginals, valid, beta, sizes=sizes)
 
 
 class _Nodes(NamedTuple):
@@ -70,7 +80,7 @@ def _nodes(num_labels: int, beta: Tensor) -> _Nodes:
     t, weight = map(_values.as_float32, reciprocal_rule(num_labels))
     a, b = size_weights(beta)
     # Staying below 1 keeps each factor of G positive, even for p = 1, so it can be divided out.
-    loss = ops.minimum(_sums.one_minus_exp(a * t), 1 - 2**-23)
+    loss = ops.minimum(_sums.one_minus_exp(a * t), _BELOW_ONE)
     return _Nodes(weight * ops.exp(-a * t), b * t, loss)
 
 
@@ -79,16 +89,16 @@ def _powers(x: Tensor) -> Tensor:
 
 
 @kernel
-def decode(
+def search_lfp(
     marginals: Tensor, valid: Tensor, beta: Tensor, *, sizes: tuple[int, int]
 ) -> _search.Decision:
     """Run LFP on checked tensors."""
-    rule = _LFPRule(_nodes(marginals.shape[-1], beta), beta, sizes)
-    return _search.search(rule, ops.stop_gradient(marginals), valid)
+    solver = _LFPSolver(_nodes(marginals.shape[-1], beta), beta, sizes)
+    return _search.search(solver, ops.stop_gradient(marginals), valid)
 
 
 @dataclass
-class _LFPRule:
+class _LFPSolver:
     """Scores the top k by the integral. A label's term, over its p, is larger for a larger p."""
 
     nodes: _Nodes
@@ -96,12 +106,14 @@ class _LFPRule:
     sizes: tuple[int, int]
 
     def cost(self, width: int) -> int:
-        return width * self.nodes.loss.shape[0] // 4
+        return width * self.nodes.loss.shape[0] // _NODES_A_FLOAT
 
     def solve(self, marginals: Tensor, rows: Tensor, width: int) -> _search.Attempt:
         top, runner_up = top_marginals(marginals, width)
-        others, remainder = None, ops.zeros_like(runner_up)
-        inexact, loss = remainder, self.nodes.loss[:, None]
+        others = None
+        remainder = ops.zeros_like(runner_up)
+        inexact = remainder
+        loss = self.nodes.loss[:, None]
         if width < marginals.shape[1]:
             others, remainder, inexact = self._product_of_others(marginals, runner_up, width)
         p_empty, scores, weights, sums = self._score(top, others)
@@ -109,7 +121,8 @@ class _LFPRule:
         # Discounts fall with k, so those at an interval's low end hold for all of it.
         low, high = _search.intervals(width + 1, self.sizes[1])
         outside = ops.minimum(runner_up * (high[:, None] - width), remainder)
-        discounts, rate = self._discounts(low), weights / (1 - ops.minimum(runner_up, 1.0) * loss)
+        discounts = self._discounts(low)
+        rate = weights / (1 - ops.minimum(runner_up, 1.0) * loss)
         beyond = ops.matmul(discounts, sums[-1]) + outside * ops.matmul(discounts, rate)
 
         size, value, unproved = _search.choose_size(p_empty, scores, beyond, self.sizes)
@@ -126,7 +139,8 @@ class _LFPRule:
 
     def _score(self, top: Tensor, others: Tensor | None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Return the scores of no label and of each top k, and the weights and sums behind them."""
-        p, loss = ops.clip(top, 0.0, 1.0), self.nodes.loss[:, None]
+        p = ops.clip(top, 0.0, 1.0)
+        loss = self.nodes.loss[:, None]
         factors = 1 - p[:, None] * loss
         # ONNX has no log1p.
         if p.shape[0] <= _MOST_FACTORS or needs_plain_ops():
@@ -135,7 +149,8 @@ class _LFPRule:
             # Multiplying factors near 1 directly would lose a rounding error to every label.
             product, p_empty = (ops.exp(_sums.total(ops.log1p(-x))) for x in (p[:, None] * loss, p))
         if others is not None:
-            product, p_empty = product * others[1:], p_empty * others[0]
+            product = product * others[1:]
+            p_empty = p_empty * others[0]
 
         last = max(min(p.shape[0], self.sizes[1]), 1)
         weights = product * self.nodes.weight[:, None]

@@ -58,13 +58,18 @@ class Prior:
 @register
 @dataclasses.dataclass(frozen=True)
 class UniformPrior(Prior):
-    """The uniform and inverse uniform prior: β′ and β″ are both U(0, B).
-
-    With d = r (z - p), and I the integral of x clipped to [0, 1],
-    Pr(F ≤ z) = [I(d/B + z) - I(d/B)] / z.
+    """The default assumption of `losses.AdaptiveBetaBCE`: any β up to a limit is as likely.
 
     Args:
-        beta_max: B, which is also the largest β on the knee's curve.
+        beta_max: The limit, B, which is also the largest β that `optimal_beta` looks at.
+
+    Example:
+        >>> prior = fk.ops.UniformPrior(beta_max=8)
+        >>> print(f"{fk.ops.optimal_beta(0.8, 0.2, prior=prior):.3f}")
+        0.719
+
+    Ramdhani (2022) takes β′ = β² p r and β″ = β² p to be independent and U(0, B). With d = r (z -
+    p), and I the integral of x clipped to [0, 1], Pr(F ≤ z) = [I(d/B + z) - I(d/B)] / z.
     """
 
     beta_max: float = 16.0
@@ -86,14 +91,20 @@ class UniformPrior(Prior):
 @register
 @dataclasses.dataclass(frozen=True)
 class GaussianPrior(Prior):
-    """The Gaussian and inverse exponential prior: β′ is N(0, σ²), and β″ is Exp(λ).
-
-    With x = r (z - p) / σ and c = λ σ / z, Pr(F ≤ z) = Φ(x) + exp(c x + c²/2) Φ(-x - c).
+    """The other assumption for `losses.AdaptiveBetaBCE`: a small β is likelier than a large one.
 
     Args:
-        rate: λ.
-        variance: σ².
-        beta_max: The largest β on the knee's curve.
+        rate: λ. The higher it is, the smaller β is taken to be in F's denominator.
+        variance: σ², the spread of β's term in F's numerator.
+        beta_max: The largest β that `optimal_beta` looks at.
+
+    Example:
+        >>> prior = fk.ops.GaussianPrior(rate=2, variance=0.5)
+        >>> print(f"{fk.ops.optimal_beta(0.8, 0.2, prior=prior):.3f}")
+        0.809
+
+    Ramdhani (2022) takes β′ = β² p r to be N(0, σ²), and β″ = β² p to be Exp(λ). With x = r (z - p)
+    / σ and c = λ σ / z, Pr(F ≤ z) = Φ(x) + exp(c x + c²/2) Φ(-x - c).
     """
 
     rate: float
@@ -131,7 +142,8 @@ def _tail(x: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
     """
     t = x + c
     is_far = t > _TAIL_START
-    far, near = ops.maximum(t, _TAIL_START), ops.minimum(t, _TAIL_START)
+    far = ops.maximum(t, _TAIL_START)
+    near = ops.minimum(t, _TAIL_START)
     fraction = 0.0
     for term in range(_TAIL_TERMS, 0, -1):
         fraction = term / (far + fraction)

@@ -1,6 +1,6 @@
 """The search that GFM and LFP share: solve on a shortlist, and widen it until that is enough.
 
-The shortlist holds the labels with the largest marginals. A rule scores the best set of each size
+The shortlist holds the labels with the largest marginals. A solver scores the best set of each size
 within it, and bounds every set that reaches outside. A row whose best score reaches that bound is
 finished. The others go on to a wider shortlist, and last to all labels.
 """
@@ -15,7 +15,7 @@ from keras import ops
 from fmeasure_keras._arguments import check_size_limits
 from fmeasure_keras._backend import Tensor, needs_plain_ops
 from fmeasure_keras.ops._blocks import update_rows
-from fmeasure_keras.ops._fbeta import size_weights
+from fmeasure_keras.ops._counts import size_weights
 from fmeasure_keras.ops._sorting import NETWORK_WIDTH
 from fmeasure_keras.ops._values import nan_unless, spoil_rows
 
@@ -51,7 +51,7 @@ class Attempt(NamedTuple):
     remainder: Tensor  # (b,), a bound on their sum
 
 
-class Rule(Protocol):
+class Solver(Protocol):
     """A way to find the best set within a shortlist."""
 
     beta: Tensor
@@ -78,43 +78,55 @@ def allowed_sizes(num_labels: int, min_labels: int, max_labels: int | None) -> t
     return min_labels, num_labels if max_labels is None else min(max_labels, num_labels)
 
 
-def search(rule: Rule, marginals: Tensor, valid: Tensor) -> Decision:
+def search(solver: Solver, marginals: Tensor, valid: Tensor) -> Decision:
     """Find the best set for each row of `(..., m)`. Rows that are not `valid` give NaN."""
-    shape, num_labels = ops.shape(marginals), marginals.shape[-1]
-    marginals, valid = ops.reshape(marginals, (-1, num_labels)), ops.reshape(valid, (-1,))
+    shape = ops.shape(marginals)
+    num_labels = marginals.shape[-1]
+    marginals = ops.reshape(marginals, (-1, num_labels))
+    valid = ops.reshape(valid, (-1,))
     if marginals.shape[0] == 0:
         return Decision(ops.zeros(shape, "float32"), ops.zeros(shape[:-1], "float32"))
-    found = rule.solve_unpruned(marginals) if needs_plain_ops() else _widen(rule, marginals, valid)
+    found = (
+        solver.solve_unpruned(marginals) if needs_plain_ops() else _widen(solver, marginals, valid)
+    )
     expected_f = nan_unless(valid, found.expected_f)
     labels = spoil_rows(ops.logical_not(ops.isnan(expected_f)), found.labels)
     return Decision(ops.reshape(labels, shape), ops.reshape(expected_f, shape[:-1]))
 
 
-def _widen(rule: Rule, marginals: Tensor, valid: Tensor) -> Decision:
+class _Progress(NamedTuple):
+    """Each row's best set so far."""
+
+    labels: Tensor
+    expected_f: Tensor
+    width_needed: Tensor  # A guess, or 0 once the set is proved best
+
+
+def _widen(solver: Solver, marginals: Tensor, valid: Tensor) -> Decision:
     num_labels = marginals.shape[1]
 
-    # Beside each row's result goes a guess at the width that it needs, or 0 once it is proved.
-    def attempt(marginals: Tensor, rows: Tensor, width: int) -> tuple[Tensor, ...]:
-        found = rule.solve(marginals, rows, width)
-        return found.labels, found.expected_f, _width_needed(found, width, rule.beta)
+    def attempt(marginals: Tensor, rows: Tensor, width: int) -> _Progress:
+        found = solver.solve(marginals, rows, width)
+        return _Progress(found.labels, found.expected_f, _width_needed(found, width, solver.beta))
 
-    widths = _widths(rule.sizes[0], num_labels)
+    widths = _widths(solver.sizes[0], num_labels)
     if widths[0] <= FIRST_WIDTH:
         rows = ops.arange(ops.shape(marginals)[0], dtype="int32")
-        state = attempt(marginals, rows, widths.pop(0))
+        progress = attempt(marginals, rows, widths.pop(0))
     else:
         blank = ops.zeros_like(marginals)
-        state = blank, blank[:, 0], blank[:, 0] + 1
+        progress = _Progress(blank, blank[:, 0], blank[:, 0] + 1)
     for width in widths:
 
         def retry(rows: Tensor, width: int = width) -> Sequence[Tensor]:
             return attempt(ops.take(marginals, rows, axis=0), rows, width)
 
-        chosen = ops.logical_and(valid, state[2] > 0)
+        chosen = ops.logical_and(valid, progress.width_needed > 0)
         if width < num_labels:
-            chosen = ops.logical_and(chosen, state[2] <= width)
-        state = update_rows(retry, state, chosen, num_labels + rule.cost(width))
-    return Decision(*state[:2])
+            chosen = ops.logical_and(chosen, progress.width_needed <= width)
+        floats_a_row = num_labels + solver.cost(width)
+        progress = _Progress(*update_rows(retry, progress, chosen, floats_a_row))
+    return Decision(progress.labels, progress.expected_f)
 
 
 def choose_size(
@@ -149,7 +161,8 @@ def intervals(first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _widths(smallest: int, num_labels: int) -> list[int]:
     """Return growing widths that end at all labels, without those too near that to save work."""
-    widths, width = [FIRST_WIDTH], _SECOND_WIDTH
+    widths = [FIRST_WIDTH]
+    width = _SECOND_WIDTH
     while 2 * width <= num_labels:
         widths.append(width)
         width *= _WIDENING

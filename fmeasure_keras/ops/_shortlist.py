@@ -13,6 +13,8 @@ from fmeasure_keras.ops import _sorting
 
 # In longer rows, `top_k` rejects nearly every entry at once, and beats the sorting network.
 _MOST_LABELS_FOR_NETWORK = 256
+# Float32 holds every integer up to twice this.
+_EXACT_INTEGERS = 2**23
 
 
 def top_marginals(marginals: Tensor, width: int) -> tuple[Tensor, Tensor]:
@@ -39,7 +41,7 @@ def top_labels(marginals: Tensor, width: int) -> tuple[Tensor, Tensor]:
 
     # A network moves values only, so each index rides in the fraction of a whole number.
     slots = 2 ** math.ceil(math.log2(num_labels))
-    scale = 2**23 // slots
+    scale = _EXACT_INTEGERS // slots
     fractions = np.arange(slots - 1, slots - 1 - num_labels, -1, dtype="float32") / slots
     # Transposed last: where TensorFlow 2.20's XLA folds constants, it rounds a transpose wrongly.
     keys = _sorting.largest(ops.transpose(ops.ceil(marginals * scale) + fractions), count)
@@ -55,7 +57,8 @@ def power_sums(marginals: Tensor, ceiling: Tensor, count: int) -> Tensor:
     base = ops.minimum(
         marginals if axis else ops.transpose(marginals), ops.expand_dims(ceiling, axis)
     )
-    power, sums = base, [ops.sum(base, axis)]
+    power = base
+    sums = [ops.sum(base, axis)]
     for _ in range(count - 1):
         power = power * base
         sums.append(ops.sum(power, axis))

@@ -44,13 +44,15 @@ def largest(x: Tensor, count: int) -> Tensor:
         merged = _run(_MERGE, kept)
         if groups % 2:
             merged = [ops.concatenate([a, b[-1:]]) for a, b in zip(merged, wires, strict=True)]
-        wires, groups = merged, math.ceil(groups / 2)
+        wires = merged
+        groups = math.ceil(groups / 2)
     return ops.concatenate(wires[:count])
 
 
 def mark_largest(x: Tensor, counts: Tensor, smallest_kept: Tensor, axis: int) -> Tensor:
     """Return 1 at the `counts` largest entries along an axis, and among equals at the first."""
-    counts, smallest_kept = ops.expand_dims(counts, axis), ops.expand_dims(smallest_kept, axis)
+    counts = ops.expand_dims(counts, axis)
+    smallest_kept = ops.expand_dims(smallest_kept, axis)
     kept = ops.cast(x >= smallest_kept, "float32")
     surplus = ops.sum(kept, axis, keepdims=True) - counts
 

@@ -26,7 +26,8 @@ def total(x: Tensor) -> Tensor:
 
 def prefix_sums(x: Tensor) -> Tensor:
     """Return `cumsum(x, axis=0)` for finite `x`. On a CPU, a triangular product is much faster."""
-    length, shape = x.shape[0], ops.shape(x)
+    length = x.shape[0]
+    shape = ops.shape(x)
     x = ops.reshape(x, (length, -1))
     if length <= _SHORT:
         return ops.reshape(ops.matmul(np.tri(length, dtype="float32"), x), shape)

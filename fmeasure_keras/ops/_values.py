@@ -66,7 +66,8 @@ def check_probabilities(x: Tensor, name: str, for_logits: str = "apply a sigmoid
 def rows_within(x: Tensor, high: float) -> Tensor:
     """Map `(..., m)` to whether each row lies in [0, high], `(...)`."""
     # Reductions are cheaper than comparisons. Only the sum shows NaN on every device.
-    low, top = ops.min(x, axis=-1, initial=0.0), ops.max(x, axis=-1, initial=0.0)
+    low = ops.min(x, axis=-1, initial=0.0)
+    top = ops.max(x, axis=-1, initial=0.0)
     within = ops.logical_and(low >= -SLACK, top <= high)
     return ops.logical_and(within, ops.sum(x, axis=-1) < math.inf)
 

@@ -1,5 +1,6 @@
 """Figures of the β-adaptive loss."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -27,7 +28,17 @@ _MOST_COLUMNS = 4
 def cdf_surfaces(
     priors: _Prior | Sequence[_Prior] = _PAPER_PRIORS, *, z: float | Sequence[float] = (0.4, 0.8)
 ) -> "Figure":
-    """Plot Pr(F ≤ z) over precision and recall, for each prior and each z.
+    """Plot the chance that F is at most z when β is random, over precision and recall.
+
+    Args:
+        priors: One prior or several, each an `ops.UniformPrior` or `ops.GaussianPrior`. The default
+            is the paper's six.
+        z: One level of F or several. Each prior gets a panel for each.
+
+    Example:
+        >>> figure = fk.plots.cdf_surfaces(fk.ops.UniformPrior(), z=[0.4, 0.8])
+        >>> len(figure.axes)
+        2
 
     The defaults give Figures 1 and 2 of Ramdhani (2022).
     """
@@ -40,7 +51,14 @@ def cdf_surfaces(
 
 
 def optimal_beta_surfaces(priors: _Prior | Sequence[_Prior] = _PAPER_PRIORS) -> "Figure":
-    """Plot β_opt over precision and recall, for each prior.
+    """Plot the adaptive loss's β_opt over precision and recall, to see how a prior shapes it.
+
+    Args:
+        priors: One prior or several, each an `ops.UniformPrior` or `ops.GaussianPrior`. The default
+            is the paper's six.
+
+    Example:
+        >>> fk.plots.optimal_beta_surfaces(fk.ops.UniformPrior()).savefig("beta.png")
 
     The default gives Figure 3 of Ramdhani (2022).
     """
@@ -49,7 +67,16 @@ def optimal_beta_surfaces(priors: _Prior | Sequence[_Prior] = _PAPER_PRIORS) -> 
 
 
 def knee_curve(precision: float, recall: float, *, prior: _Prior = UniformPrior()) -> "Figure":
-    """Plot the scaled curve that `ops.optimal_beta` searches, and the height that it returns."""
+    """Plot the curve that `ops.optimal_beta` searches, and the height that it returns.
+
+    Args:
+        precision: The share of predicted labels that are true, above 0.
+        recall: The share of true labels that are predicted, above 0 and not equal to `precision`.
+        prior: The assumed spread of β: `ops.UniformPrior()` or `ops.GaussianPrior(rate, variance)`.
+
+    Example:
+        >>> fk.plots.knee_curve(precision=0.8, recall=0.2).savefig("knee.png")
+    """
     precision, recall = float(precision), float(recall)
     beta_opt = float(optimal_beta(precision, recall, prior=prior))
     if precision == recall or not (precision > 0 and recall > 0):
@@ -59,7 +86,8 @@ def knee_curve(precision: float, recall: float, *, prior: _Prior = UniformPrior(
         )
     curve = _knee.difference_curve(ops.array(precision), ops.array(recall), prior)
     heights, is_peak = (np.pad(ops.convert_to_numpy(x), 1) for x in curve)
-    betas, diagonal = _knee.curve_betas(prior.beta_max), np.linspace(0, 1, len(heights))
+    betas = _knee.curve_betas(prior.beta_max)
+    diagonal = np.linspace(0, 1, len(heights))
 
     figure = new_figure(6, 4.2)
     axes = figure.add_subplot(xlabel="β", ylabel="Scaled to [0, 1]")
@@ -77,7 +105,12 @@ def batch_history(history: Mapping[str, Sequence[float]]) -> "Figure":
     """Plot each batch's precision, recall and β_opt, with each epoch's mean.
 
     Args:
-        history: That of `callbacks.BatchPrecisionRecall`, or a DataFrame of it.
+        history: The `history` of a `callbacks.BatchPrecisionRecall`, or a DataFrame of it.
+
+    Example:
+        >>> history = {"epoch": [0, 0], "batch": [0, 1], "beta_opt": [0.6, 0.8]}
+        >>> history |= {"precision": [0.2, 0.6], "recall": [0.8, 0.5]}
+        >>> fk.plots.batch_history(history).savefig("batches.png")
     """
     titles = {"precision": "Precision", "recall": "Recall", "beta_opt": "β_opt"}
     if not (hasattr(history, "keys") and {"epoch", "batch", *titles} <= set(history.keys())):
@@ -102,8 +135,8 @@ def batch_history(history: Mapping[str, Sequence[float]]) -> "Figure":
 def _surfaces(panels: list[tuple[str, Any]], quantity: str) -> "Figure":
     if not panels:
         raise ValueError("There is nothing to plot. Give at least one prior and one z.")
-    rows = -(-len(panels) // _MOST_COLUMNS)
-    columns = -(-len(panels) // rows)
+    rows = math.ceil(len(panels) / _MOST_COLUMNS)
+    columns = math.ceil(len(panels) / rows)
     figure = new_figure(3.9 * columns, 3.5 * rows)
     for index, (title, values) in enumerate(panels, start=1):
         axes: Any = figure.add_subplot(rows, columns, index, projection="3d")

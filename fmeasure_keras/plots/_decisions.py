@@ -9,22 +9,31 @@ from keras import ops
 from fmeasure_keras._arguments import check_beta, check_finite
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.layers import StackedThresholdDecoder
-from fmeasure_keras.ops._fbeta import objective, title_of
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.plots._figure import new_figure
-from fmeasure_keras.thresholds import _scan
-from fmeasure_keras.thresholds._held_out import checked
+from fmeasure_keras.rules._held_out import HeldOut
+from fmeasure_keras.thresholds._rules import row_thresholds
+from fmeasure_keras.thresholds._scan import score_curve, shared_threshold
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BINS = 10
+_CURVE_POINTS = 501
+_HISTOGRAM_BINS = 40
 
 
 def method_scores(report: Mapping[str, Any]) -> "Figure":
-    """Plot each method's test F and its gain over `br`, with their 95% bootstrap intervals.
+    """Plot each method's test F and its gain over a cut at 0.5, with 95% intervals.
 
     Args:
         report: The result of `compare`, or the content of its `report.json`.
+
+    Example:
+        >>> half = {"test": 0.60, "test_interval": [0.57, 0.63], "gain_interval": [0, 0]}
+        >>> lfp = {"test": 0.65, "test_interval": [0.62, 0.68], "gain_interval": [0.03, 0.07]}
+        >>> report = {"beta": 1, "selected": "lfp", "methods": {"br": half, "lfp": lfp}}
+        >>> fk.plots.method_scores(report).savefig("methods.png")
     """
     names, methods = list(report["methods"]), list(report["methods"].values())
     scores = 100 * np.array([method["test"] for method in methods])
@@ -38,7 +47,7 @@ def method_scores(report: Mapping[str, Any]) -> "Figure":
         axes.scatter(values, names, color=colours, zorder=3)
         axes.grid(axis="x", alpha=0.3)
     # A report without an average is instance-wise.
-    measure = title_of(report.get("average", "samples"), report["beta"])
+    measure = Objective(report["beta"], report.get("average", "samples")).title
     left.set_xlabel(f"{measure} on test rows (%)")
     left.invert_yaxis()
     right.set_xlabel("Paired gain over br (points)")
@@ -55,27 +64,41 @@ def threshold_curve(
     average: str = "auto",
     threshold: float | None = None,
 ) -> "Figure":
-    """Plot F against a single threshold, and mark 0.5 and one more.
+    """Plot F against a single threshold, to see what a cut at 0.5 loses.
 
-    That is `threshold`, which was fitted on other rows, or else the best on these. The other
-    arguments are those of `thresholds.fit_global`.
+    Args:
+        y_true: The true labels of rows that the model was not trained on, as 0 and 1, `(n, m)`.
+            With one label, `(n,)` will do.
+        y_prob: The model's output for those rows: each label's probability, in the same shape, or
+            the output of a GFM head.
+        beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+        average: Which F to raise: `"samples"` is the mean of each row's F, `"micro"` pools all
+            entries, `"macro"` is the mean of each label's F, and `"binary"` is the F of a single
+            label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
+        threshold: A threshold to mark, which was fitted on other rows. `None` marks the best on
+            these.
+
+    Example:
+        >>> y_true = [[1, 0], [0, 1], [1, 1], [1, 0]]
+        >>> y_prob = [[0.4, 0.1], [0.2, 0.4], [0.9, 0.4], [0.6, 0.2]]
+        >>> fk.plots.threshold_curve(y_true, y_prob, beta=2).savefig("threshold.png")
     """
-    beta = check_beta(beta)
-    labels, marginals = checked(y_true, y_prob)
-    average = objective(average, labels.shape[1])
-    groups = _scan.as_groups(labels, average), _scan.as_groups(marginals, average)
-    ranked, sums = _scan.score_curve(*groups, beta)
+    held_out = HeldOut.of(y_true, y_prob)
+    objective = Objective.to_maximise(held_out.num_labels, beta, average)
+    curve = score_curve(held_out.labels, held_out.marginals, objective)
 
     def score(threshold: Any) -> Any:
-        return 100 * sums[np.searchsorted(-ranked, -threshold)] / len(groups[0])
+        return 100 * curve.at(threshold)
 
     if threshold is None:
-        kind, marked = "Best on these rows", _scan.shared_threshold(*groups, beta)
+        kind = "Best on these rows"
+        marked = shared_threshold(held_out.labels, held_out.marginals, objective)
     else:
-        kind, marked = "Fitted on other rows", float(check_finite("threshold", threshold, (0,)))
-    cuts = np.union1d(np.linspace(0, 1, 501), marked)
+        kind = "Fitted on other rows"
+        marked = float(check_finite("threshold", threshold, (0,)))
+    cuts = np.union1d(np.linspace(0, 1, _CURVE_POINTS), marked)
     figure = new_figure(6, 4)
-    axes = figure.add_subplot(xlabel="Threshold", ylabel=f"{title_of(average, beta)} (%)")
+    axes = figure.add_subplot(xlabel="Threshold", ylabel=f"{objective.title} (%)")
     axes.plot(cuts, score(cuts))
     axes.plot(marked, score(marked), "C1o", label=f"{kind}, {marked:.3f}: {score(marked):.1f}")
     axes.plot(0.5, score(0.5), "ko", label=f"0.5: {score(0.5):.1f}")
@@ -84,11 +107,24 @@ def threshold_curve(
 
 
 def reliability_diagram(y_true: Tensor, y_prob: Tensor) -> "Figure":
-    """Plot how often a label is true against its probability, over all labels, in ten bins.
+    """Plot how often a label is true against its probability, to see if the model can be believed.
 
-    True probabilities lie on the diagonal. The arguments are those of `thresholds.fit_global`.
+    All labels are pooled, in ten bins. True probabilities lie on the diagonal.
+
+    Args:
+        y_true: The true labels of rows that the model was not trained on, as 0 and 1, `(n, m)`.
+            With one label, `(n,)` will do.
+        y_prob: The model's output for those rows: each label's probability, in the same shape, or
+            the output of a GFM head.
+
+    Example:
+        >>> y_true = [[1, 0], [0, 1], [1, 1], [1, 0]]
+        >>> y_prob = [[0.4, 0.1], [0.2, 0.4], [0.9, 0.4], [0.6, 0.2]]
+        >>> fk.plots.reliability_diagram(y_true, y_prob).savefig("reliability.png")
     """
-    labels, marginals = (x.ravel() for x in checked(y_true, y_prob))
+    held_out = HeldOut.of(y_true, y_prob)
+    labels = held_out.labels.ravel()
+    marginals = held_out.marginals.ravel()
     bins = np.minimum(marginals * _BINS, _BINS - 1).astype(int)
     counts, predicted, true = (np.bincount(bins, w, _BINS) for w in (None, marginals, labels))
     seen = counts > 0
@@ -107,23 +143,38 @@ def reliability_diagram(y_true: Tensor, y_prob: Tensor) -> "Figure":
 def stacked_thresholds(
     y_true: Tensor, y_prob: Tensor, decoder: StackedThresholdDecoder, *, beta: float = 1.0
 ) -> "Figure":
-    """Plot each row's optimal threshold against the one that `decoder` predicts, with R².
+    """Plot each row's best threshold against the one that a stacked decoder predicts, with R².
 
-    The histograms are Figure 1 of Decubber et al. (2018). `decoder` comes from
-    `thresholds.fit_stacked`, on other rows, and the other arguments are as for that.
+    Args:
+        y_true: The true labels of rows that the model was not trained on, as 0 and 1, `(n, m)`.
+            With one label, `(n,)` will do.
+        y_prob: The model's output for those rows: each label's probability, in the same shape, or
+            the output of a GFM head.
+        decoder: The result of `thresholds.fit_stacked`, on other rows.
+        beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+
+    Example:
+        >>> rng = np.random.default_rng(0)
+        >>> y_prob = rng.random((400, 3))
+        >>> y_true = rng.random((400, 3)) < np.sqrt(y_prob)  # The model is too doubtful.
+        >>> decoder = fk.thresholds.fit_stacked(y_true[:200], y_prob[:200])
+        >>> fk.plots.stacked_thresholds(y_true[200:], y_prob[200:], decoder).savefig("stacked.png")
+
+    The histograms are Figure 1 of Decubber et al. (2018).
     """
     from sklearn.metrics import r2_score
 
     if not isinstance(decoder, StackedThresholdDecoder):
         raise TypeError(f"`decoder` must come from `thresholds.fit_stacked`. Received: {decoder=}")
-    labels, marginals = checked(y_true, y_prob)
-    decoder.compute_output_shape(marginals.shape)
-    optimal = _scan.group_thresholds(labels, marginals, check_beta(beta))
-    predicted = ops.convert_to_numpy(decoder._thresholds(ops.convert_to_tensor(marginals)))[:, 0]
+    held_out = HeldOut.of(y_true, y_prob)
+    decoder.compute_output_shape(held_out.marginals.shape)
+    optimal = row_thresholds(held_out, Objective(check_beta(beta)))
+    thresholds = decoder._thresholds(ops.convert_to_tensor(held_out.marginals))
+    predicted = ops.convert_to_numpy(thresholds)[:, 0]
 
     figure = new_figure(9, 4)
     left, right = figure.subplots(1, 2)
-    edges = np.histogram_bin_edges([optimal, predicted], 40).tolist()
+    edges = np.histogram_bin_edges([optimal, predicted], _HISTOGRAM_BINS).tolist()
     left.hist(optimal, edges, alpha=0.6, label="Optimal")
     left.hist(predicted, edges, alpha=0.6, label="Predicted")
     left.axvline(optimal.mean(), color="black", linestyle=":", label="Mean optimal")
@@ -132,5 +183,6 @@ def stacked_thresholds(
     right.scatter(predicted, optimal, 6, alpha=0.4)
     right.axline((optimal.mean(), optimal.mean()), slope=1, color="grey", linestyle=":")
     right.set(xlabel="Predicted threshold", ylabel="Optimal threshold")
-    figure.suptitle(f"R² = {r2_score(optimal, predicted) if len(labels) > 1 else np.nan:.2f}")
+    explained = r2_score(optimal, predicted) if len(held_out) > 1 else np.nan
+    figure.suptitle(f"R² = {explained:.2f}")
     return figure

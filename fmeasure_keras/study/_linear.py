@@ -1,6 +1,7 @@
 """Penalised logistic regressions, one for each label, on the features or on a kernel of them."""
 
 import functools
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,11 +11,18 @@ import keras
 import numpy as np
 
 from fmeasure_keras.models import _networks
-from fmeasure_keras.study._members import Member, brier_score, outputs_of
+from fmeasure_keras.models._tools import outputs_of
+from fmeasure_keras.study._members import Member, brier_score
 
 _FIRST_STRENGTH = {"l1": 0.3, "l2": 0.03, "rbf": 10.0}
 _STRENGTH_RATIO = 10**0.5
 _MOST_MOVES = 8
+# A move must cut the error to this share, because a weak penalty is slow to converge.
+_WORTH_A_MOVE = 0.998
+# Added to a label's positives and to its negatives, so that its log-odds are finite.
+_PSEUDO_COUNT = 0.1
+_SMALLEST_SQUARED_DISTANCE = 1e-6
+_SMALLEST_EIGENVALUE = 1e-3
 # More held-out rows than this would not change the penalty, so large sets search on fewer folds.
 _ENOUGH_ROWS = 900
 # Both solvers penalise the intercept, which a large scale makes harmless.
@@ -37,13 +45,16 @@ def fit_linear(penalty: str, x: np.ndarray, y: np.ndarray, folds: np.ndarray) ->
     matrix = sparse.csr_array(x, dtype="float64") if is_sparse else x.astype("float64")
 
     def solve(rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
-        inputs, positives, negatives = matrix[rows], y[rows].sum(0), (1 - y[rows]).sum(0)
+        inputs = matrix[rows]
+        positives = y[rows].sum(axis=0)
+        negatives = rows.sum() - positives
         # What a label keeps if it never varies.
         kernel = np.zeros((x.shape[1], y.shape[1]))
-        bias = np.log((positives + 0.1) / (negatives + 0.1))
+        bias = np.log((positives + _PSEUDO_COUNT) / (negatives + _PSEUDO_COUNT))
         for label in np.flatnonzero((positives > 0) & (negatives > 0)):
             model = _logistic_regression(penalty, strength).fit(inputs, y[rows, label])
-            kernel[:, label], bias[label] = model.coef_[0], model.intercept_[0]
+            kernel[:, label] = model.coef_[0]
+            bias[label] = model.intercept_[0]
         return kernel, bias
 
     with warnings.catch_warnings():
@@ -81,11 +92,13 @@ def fit_kernel(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> Member:
     # The rows arrive shuffled.
     landmarks = x[:_MOST_LANDMARKS].astype("float64")
     squares = euclidean_distances(landmarks, squared=True)
-    gamma = 1 / np.median(squares[squares > 1e-6]) if squares.max() > 1e-6 else 1.0
+    are_apart = squares > _SMALLEST_SQUARED_DISTANCE
+    gamma = 1 / np.median(squares[are_apart]) if are_apart.any() else 1.0
     bumps = _networks.radial_basis(landmarks, gamma)
     # After Nyström's whitening, a ridge penalty is the kernel's own norm.
     values, vectors = np.linalg.eigh(np.exp(-gamma * squares))
-    whitening = (vectors[:, values > 1e-3] / np.sqrt(values[values > 1e-3])).astype("float32")
+    kept = values > _SMALLEST_EIGENVALUE
+    whitening = (vectors[:, kept] / np.sqrt(values[kept])).astype("float32")
     activations = outputs_of(bumps, x)
     whitened = activations @ whitening
 
@@ -102,7 +115,8 @@ def _search(
 ) -> Member:
     """Walk C, the inverse of the penalty, downhill on the out-of-fold Brier score."""
     held_out = [folds == fold for fold in np.unique(folds)]
-    searched = range(min(-(-_ENOUGH_ROWS // held_out[0].sum()), len(held_out)))
+    enough_folds = math.ceil(_ENOUGH_ROWS / held_out[0].sum())
+    searched = range(min(enough_folds, len(held_out)))
 
     @functools.cache
     def fit(step: int, fold: int) -> tuple[keras.Model, np.ndarray]:
@@ -114,8 +128,7 @@ def _search(
 
     step = 0
     for direction in (-1, 1):
-        # A move must pay, because a weak penalty is slow to converge.
-        while abs(step) < _MOST_MOVES and error(step + direction) < 0.998 * error(step):
+        while abs(step) < _MOST_MOVES and error(step + direction) < _WORTH_A_MOVE * error(step):
             step += direction
         if step:
             break
@@ -141,7 +154,7 @@ def _ridge_logistic(x: np.ndarray, y: np.ndarray, strength: float) -> tuple[np.n
         return loss + np.sum(ridge * weights**2) / 2, gradient.ravel().astype("float64")
 
     start = np.zeros((len(ridge), y.shape[1]))
-    start[0] = special.logit((y.sum(axis=0) + 0.1) / (len(y) + 0.2))
+    start[0] = special.logit((y.sum(axis=0) + _PSEUDO_COUNT) / (len(y) + 2 * _PSEUDO_COUNT))
     options = {"maxiter": 100, "ftol": 1e-5}
     found = optimize.minimize(
         loss_and_gradient, start.ravel(), method="L-BFGS-B", jac=True, options=options

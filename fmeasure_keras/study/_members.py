@@ -9,7 +9,8 @@ import numpy as np
 
 from fmeasure_keras.models._networks import average
 
-_BATCH_SIZE = 512
+# Relative to the members' total error.
+_RIDGE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,6 @@ class Member:
         return cls(average(models, [1 / len(models)] * len(models)), out_of_fold, details)
 
 
-def outputs_of(model: keras.Model, x: np.ndarray) -> np.ndarray:
-    """Return `model.predict(x)`, without tracing a graph, which takes longer than one pass."""
-    batches = (x[start : start + _BATCH_SIZE] for start in range(0, len(x), _BATCH_SIZE))
-    return np.concatenate([keras.ops.convert_to_numpy(model(batch)) for batch in batches])
-
-
 def brier_score(truth: np.ndarray, probabilities: np.ndarray) -> float:
     """Return the squared error of a row, which one confident mistake cannot dominate."""
     return float(np.square(probabilities - truth).sum(dtype="float64")) / len(truth)
@@ -52,8 +47,8 @@ def blend(members: dict[str, Member], truth: np.ndarray) -> Member:
     gram = np.array([[np.sum(a * b, dtype="float64") for a in errors] for b in errors])
     # Over weights that sum to 1, w'Gw is least in the direction of the non-negative solution of
     # Gw = 1. The ridge lets identical or perfect members share their weight.
-    root = np.linalg.cholesky(gram + 1e-6 * (gram.trace() + 1) * np.eye(len(gram)))
-    weights = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
+    root = np.linalg.cholesky(gram + _RIDGE * (gram.trace() + 1) * np.eye(len(gram)))
+    weights, _ = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))
     shares = dict(zip(members, (weights / weights.sum()).tolist(), strict=True))
     kept = [name for name in members if shares[name] > 0]
     return Member(

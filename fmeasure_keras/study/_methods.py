@@ -1,102 +1,126 @@
-"""The methods that a comparison scores."""
+"""The methods that a comparison scores. A method is a head and a rule."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fmeasure_keras import thresholds
-from fmeasure_keras.layers import Decoder, GFMDecoder, LFPDecoder, ThresholdDecoder
-from fmeasure_keras.ops import fbeta_score
-from fmeasure_keras.selection import fewest_labels, fit_calibrated_lfp
+from fmeasure_keras._progress import stage
+from fmeasure_keras.inputs._kind import Rows
+from fmeasure_keras.layers import Decoder, GFMDecoder, ThresholdDecoder
+from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.rules._catalogue import RULES
+from fmeasure_keras.rules._held_out import HeldOut, decide
+from fmeasure_keras.rules._rule import Rule
 from fmeasure_keras.study._recipes import Trained
-from fmeasure_keras.thresholds._evidence import bootstrap, decode, decode_out_of_fold, interval
-from fmeasure_keras.thresholds._held_out import deal_folds
+from fmeasure_keras.study._settings import Settings
+from fmeasure_keras.thresholds._evidence import Entrant, bootstrap, run_contest, score_of
 
 _FOLDS = 5
+_BASELINE_METHOD = "br"
 
 
-class Method(NamedTuple):
-    """A head, and a function of `(y_true, y_prob, beta=)` that returns its decoder."""
-
-    description: str
+class _Method(NamedTuple):
     head: str
-    fit: Callable[..., Decoder]
-    learns_from_labels: bool = False
+    rule: Rule
 
 
+def _gfm_with_fewest_labels(held_out: HeldOut, objective: Objective) -> Decoder:
+    # The mixture includes independent labels, which give the empty set a chance it may not have.
+    return GFMDecoder(objective.beta, min_labels=held_out.fewest_labels)
+
+
+# These names are in users' reports, so each is always there.
 _PAPER = {
-    "br": Method("threshold 0.5", "br", lambda *_, beta: ThresholdDecoder(0.5)),
-    "br_avg": Method("average threshold", "br", thresholds.fit_average, True),
-    "br_glob": Method("global threshold", "br", thresholds.fit_global, True),
-    "br_stack": Method("stacked thresholds", "br", thresholds.fit_stacked, True),
-    "lfp": Method("LFP", "br", lambda *_, beta: LFPDecoder(beta)),
-    "gfm_mr": Method("GFM, softmax head", "gfm_mr", lambda *_, beta: GFMDecoder(beta)),
-    "gfm_or": Method("GFM, ordinal head", "gfm_or", lambda *_, beta: GFMDecoder(beta)),
+    _BASELINE_METHOD: _Method("br", RULES["half"]),
+    "br_avg": _Method("br", RULES["average"]),
+    "br_glob": _Method("br", RULES["global"]),
+    "br_stack": _Method("br", RULES["stacked"]),
+    "lfp": _Method("br", RULES["lfp"]),
+    "gfm_mr": _Method("gfm_mr", replace(RULES["gfm"], description="GFM, softmax head")),
+    "gfm_or": _Method("gfm_or", replace(RULES["gfm"], description="GFM, ordinal head")),
 }
-METHODS = {
+_MIXTURE = replace(RULES["gfm"], description="GFM, all heads", fit=_gfm_with_fewest_labels)
+_NAMED_METHODS = {
     "paper": _PAPER,
     "tuned": {
         **_PAPER,
-        "lfp_cal": Method("calibrated LFP", "br", fit_calibrated_lfp, True),
-        "gfm_mix": Method(
-            "GFM, all heads",
-            "gfm_mix",
-            lambda y, _, beta: GFMDecoder(beta, min_labels=fewest_labels(y)),
-        ),
+        "lfp_cal": _Method("br", RULES["lfp_cal"]),
+        "gfm_mix": _Method("gfm_mix", _MIXTURE),
     },
 }
+# The rules that compete only as far as the names above say. Any other joins under its own key.
+_NAMED_RULES = (
+    *("half", "average", "global", "global_cal", "per_label", "stacked"),
+    *("lfp", "lfp_cal", "gfm"),
+)
 
 
-def score_methods(
-    methods: dict[str, Method], trained: Trained, y_test: np.ndarray, beta: float, seed: int
-) -> tuple[str, dict[str, Decoder], dict[str, dict[str, Any]]]:
-    """Return the name of the best method on validation rows, and each one's decoder and figures."""
-    average = _scored_average(trained.y_validation)
-    decoders, labels = {}, {}
-    figures: dict[str, dict[str, Any]] = {}
-    for name, method in methods.items():
-        head = trained.heads[method.head]
-        decoders[name], score = validate(
-            method, trained.y_validation, head.on_validation, beta, seed
-        )
-        predicted = decode(decoders[name], head.on_test)
-        # Test rows may have labels that the model does not know.
-        labels[name] = np.pad(predicted, ((0, 0), (0, y_test.shape[1] - predicted.shape[1])))
-        figures[name] = {
-            "description": method.description,
-            "validation": score,
-            "test": float(fbeta_score(y_test, labels[name], beta=beta, average=average)),
-            **describe_sets(labels[name]),
+@dataclass(frozen=True)
+class Comparison:
+    """The method that won on validation rows, and how every method did on test rows."""
+
+    selected: str
+    selected_head: str
+    decoders: dict[str, Decoder]
+    results: dict[str, dict[str, Any]]  # The report's `methods`
+    test_outputs: dict[str, np.ndarray]  # For each head
+
+
+def compare_methods(
+    trained: Trained, test: Rows, objective: Objective, settings: Settings
+) -> Comparison:
+    methods = _methods_for(settings.recipe, trained, objective)
+    entrants = {
+        name: Entrant(rule, trained.held_out[head]) for name, (head, rule) in methods.items()
+    }
+    with stage("Validating the methods", settings.verbose):
+        contest = run_contest(entrants, objective, _FOLDS, settings.seed)
+        decoders = {name: entrant.fit(objective) for name, entrant in entrants.items()}
+
+    # Everything is chosen by now.
+    outputs = {head: tagger.predict(test) for head, tagger in trained.taggers.items()}
+    decisions = {
+        name: _widened(decide(decoders[name], outputs[method.head]), test.y.shape[1])
+        for name, method in methods.items()
+    }
+    intervals = bootstrap(test.y, decisions, _BASELINE_METHOD, objective, settings.seed)
+    results = {
+        name: {
+            "description": method.rule.description,
+            "validation": contest.scores[name],
+            "test": score_of(test.y, decisions[name], objective),
+            **describe_sets(decisions[name]),
+            **_describe_decoder(decoders[name]),
+            "test_interval": list(intervals[name].fbeta),
+            "gain_interval": list(intervals[name].gain),
         }
-        if isinstance(decoders[name], ThresholdDecoder):
-            figures[name]["threshold"] = decoders[name].get_config()["threshold"]
-    resampled = bootstrap(y_test, labels, beta, average, seed)
-    for name, scores in resampled.items():
-        figures[name]["test_interval"] = list(interval(scores))
-        figures[name]["gain_interval"] = list(interval(scores - resampled["br"]))
-    return max(figures, key=lambda name: figures[name]["validation"]), decoders, figures
-
-
-def validate(
-    method: Method, y_true: np.ndarray, y_prob: np.ndarray, beta: float, seed: int
-) -> tuple[Decoder, float]:
-    """Return the method's decoder, fitted on validation rows, and its F on them."""
-    fit = partial(method.fit, beta=beta)
-    decoder = fit(y_true, y_prob)
-    if method.learns_from_labels:
-        labels = decode_out_of_fold(fit, y_true, y_prob, deal_folds(y_true, _FOLDS, seed))
-    else:
-        labels = decode(decoder, y_prob)
-    return decoder, float(fbeta_score(y_true, labels, beta=beta, average=_scored_average(y_true)))
-
-
-def _scored_average(y_train: np.ndarray) -> str:
-    # Micro F is binary F for one label, and can also count labels that only test rows have.
-    return "micro" if y_train.shape[1] == 1 else "samples"
+        for name, method in methods.items()
+    }
+    return Comparison(contest.winner, methods[contest.winner].head, decoders, results, outputs)
 
 
 def describe_sets(labels: np.ndarray) -> dict[str, float]:
     sizes = labels.sum(axis=1, dtype="float64")
     return {"mean_labels": float(sizes.mean()), "empty_share": float(np.mean(sizes == 0))}
+
+
+def _methods_for(recipe: str, trained: Trained, objective: Objective) -> dict[str, _Method]:
+    """Return the recipe's named methods, and each further rule on the first head that it suits."""
+    methods = dict(_NAMED_METHODS[recipe])
+    for key, rule in RULES.items():
+        heads = [head for head, rows in trained.held_out.items() if rule.suits(objective, rows)]
+        if heads and key not in _NAMED_RULES:
+            methods[key] = _Method(heads[0], rule)
+    return methods
+
+
+def _widened(decisions: np.ndarray, num_labels: int) -> np.ndarray:
+    """Add the labels that only test rows have, which the model never predicts."""
+    return np.pad(decisions, ((0, 0), (0, num_labels - decisions.shape[1])))
+
+
+def _describe_decoder(decoder: Decoder) -> dict[str, Any]:
+    if isinstance(decoder, ThresholdDecoder):
+        return {"threshold": decoder.get_config()["threshold"]}
+    return {}

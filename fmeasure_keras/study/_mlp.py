@@ -6,8 +6,9 @@ import keras
 import numpy as np
 
 from fmeasure_keras.models._networks import wide_classifier
-from fmeasure_keras.study._members import Member, brier_score, outputs_of
-from fmeasure_keras.study._splits import Rows
+from fmeasure_keras.models._tools import outputs_of
+from fmeasure_keras.ops._outputs import read_output
+from fmeasure_keras.study._members import Member, brier_score
 
 _BATCH_SIZE = 64
 _LEARNING_RATE = 1e-3
@@ -17,35 +18,39 @@ _PATIENCE = 8
 _MAX_EPOCHS = 150
 
 
-def fit_mlp(head: str, rows: Rows, folds: np.ndarray, reporter: keras.callbacks.Callback) -> Member:
+def fit_mlp(
+    head: str, x: np.ndarray, y: np.ndarray, folds: np.ndarray, reporter: keras.callbacks.Callback
+) -> Member:
     import tensorflow as tf
 
     # All folds train in one compiled model, because tracing a step takes as long as many epochs.
-    trainee, loss = wide_classifier(head, rows.x.shape[1], rows.y)
+    trainee, loss = wide_classifier(head, x.shape[1], y)
     optimizer = keras.optimizers.Adam(_LEARNING_RATE)
     trainee.compile(optimizer, loss, steps_per_execution=_STEPS_AN_EXECUTION)
     optimizer.build(trainee.trainable_variables)
     untrained_optimizer = [variable.numpy() for variable in optimizer.variables]
 
-    models, outputs, epochs = [], [], []
+    models = []
+    outputs = []
+    epochs = []
     for held in (folds == fold for fold in np.unique(folds)):
-        model, _ = wide_classifier(head, rows.x.shape[1], rows.y)
+        model, _ = wide_classifier(head, x.shape[1], y)
         trainee.set_weights(model.get_weights())
         optimizer.set_weights(untrained_optimizer)
-        batches = tf.data.Dataset.from_tensor_slices((rows.x[~held], rows.y[~held]))
+        batches = tf.data.Dataset.from_tensor_slices((x[~held], y[~held]))
         executions = max(round(len(batches) / _BATCH_SIZE / _STEPS_AN_EXECUTION), 1)
         stopping = keras.callbacks.EarlyStopping(patience=_PATIENCE, restore_best_weights=True)
         trainee.fit(
             batches.shuffle(len(batches)).repeat().batch(_BATCH_SIZE).prefetch(_STEPS_AN_EXECUTION),
             epochs=_MAX_EPOCHS,
             steps_per_epoch=executions * _STEPS_AN_EXECUTION,
-            callbacks=[_Validation(rows.x[held], rows.y[held]), stopping, reporter],
+            callbacks=[_Validation(x[held], y[held]), stopping, reporter],
             shuffle=False,
             verbose=0,
         )
         model.set_weights(trainee.get_weights())
         models.append(model)
-        outputs.append(outputs_of(trainee, rows.x[held]))
+        outputs.append(outputs_of(trainee, x[held]))
         epochs.append(stopping.best_epoch + 1)
     return Member.of(models, outputs, folds, {"epochs": epochs})
 
@@ -55,9 +60,10 @@ class _Validation(keras.callbacks.Callback):
 
     def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
         super().__init__()
-        self._x, self._y = x, y
+        self._x = x
+        self._y = y
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         output = outputs_of(self.model, self._x)
-        marginals = output if output.ndim == 2 else 1 - output[:, :-1, 0]
+        marginals = keras.ops.convert_to_numpy(read_output(output, "output").marginals)
         logs["val_loss"] = brier_score(self._y, marginals)

@@ -1,7 +1,9 @@
-"""The two ways to get trained heads: the paper's protocol, and a cross-validated ensemble."""
+"""The two ways to get trained heads: the paper's protocol, and a cross-validated ensemble.
+
+A recipe gets a `Trainer`, which holds no test rows, and decides itself which rows validate.
+"""
 
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 import numpy as np
@@ -9,89 +11,80 @@ import numpy as np
 from fmeasure_keras._progress import stage
 from fmeasure_keras.layers._heads import IndependentJoint
 from fmeasure_keras.models import _networks
+from fmeasure_keras.models._tools import outputs_of
 from fmeasure_keras.ops._heads import true_classes
+from fmeasure_keras.rules._held_out import HeldOut, deal_folds
 from fmeasure_keras.study._linear import fit_kernel, fit_linear
-from fmeasure_keras.study._members import Member, blend, outputs_of
+from fmeasure_keras.study._members import Member, blend
 from fmeasure_keras.study._mlp import fit_mlp
-from fmeasure_keras.study._splits import Rows, Splits
-from fmeasure_keras.study._training import Trainer
-from fmeasure_keras.thresholds._held_out import deal_folds
+from fmeasure_keras.study._training import Tagger, Trainer
 
 _FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Head:
-    """A whole model, its outputs on held-out and test rows, and how its training went."""
-
-    model: keras.Model
-    on_validation: np.ndarray
-    on_test: np.ndarray
-    history: dict[str, Any]
-
-
-@dataclass(frozen=True)
 class Trained:
-    """What a recipe gives. Nothing in it depends on β."""
+    """For each head, a tagger and its outputs on rows that it was not trained on.
 
-    heads: dict[str, Head]
+    Nothing here depends on β.
+    """
+
+    taggers: dict[str, Tagger]
+    held_out: dict[str, HeldOut]
     y_train: np.ndarray
-    y_validation: np.ndarray
 
 
-def paper(trainer: Trainer, splits: Splits, seed: int, verbose: bool) -> Trained:
-    heads = {}
-    for name in _networks.HEADS:
-        tagger = trainer.fit(name)
-        outputs = (trainer.predict(tagger, rows) for rows in (splits.validation, splits.test))
-        heads[name] = Head(tagger.model, next(outputs), next(outputs), tagger.history)
-    return Trained(heads, splits.train.y, splits.validation.y)
+def paper(trainer: Trainer) -> Trained:
+    """Train on the training rows, and validate on those that were set aside."""
+    trained = Trained({}, {}, trainer.train.y)
+    for head in _networks.HEADS:
+        trained.taggers[head] = trainer.fit(head)
+        outputs = trained.taggers[head].predict(trainer.validation)
+        trained.held_out[head] = HeldOut.of(trainer.validation.y, outputs)
+    return trained
 
 
-def tuned(trainer: Trainer, splits: Splits, seed: int, verbose: bool) -> Trained:
-    """Train on every row that is not for testing, and validate on out-of-fold predictions."""
-    parts = [trainer.features(rows) for rows in (splits.train, splits.validation)]
-    x, y = np.concatenate([part.x for part in parts]), np.concatenate([part.y for part in parts])
-    if splits.train.are_images:
-        scaling = _networks.feature_scaling(x)
-    else:
-        scaling = _networks.standardizer(x, name="scaling")
-    rows = Rows(outputs_of(scaling, x), y)
-    members = _ensembles(rows, deal_folds(y, _FOLDS, seed), verbose)
+def tuned(trainer: Trainer) -> Trained:
+    """Train on every row, and validate on out-of-fold predictions."""
+    parts = [trainer.features(rows) for rows in (trainer.train, trainer.validation)]
+    x = np.concatenate([part.x for part in parts])
+    y = np.concatenate([part.y for part in parts])
+    scaling = trainer.kind.scaling(x)
+    folds = deal_folds(y, _FOLDS, trainer.settings.seed)
+    members = _ensembles(outputs_of(scaling, x), y, folds, trainer.settings.verbose)
 
-    heads, x_test = {}, trainer.features(splits.test).x
-    with stage("Predicting the test rows", verbose):
-        for name, member in members.items():
-            top = keras.Sequential([keras.Input(x.shape[1:]), scaling, member.model], name=name)
-            on_test = outputs_of(top, x_test)
-            model = _networks.chain(trainer.backbone, top)
-            heads[name] = Head(model, member.out_of_fold, on_test, member.details)
-    return Trained(heads, y, y)
+    trained = Trained({}, {}, y)
+    for head, member in members.items():
+        top = keras.Sequential([keras.Input(x.shape[1:]), scaling, member.model], name=head)
+        trained.taggers[head] = trainer.on_frozen_backbone(top, member.details)
+        trained.held_out[head] = HeldOut.of(y, member.out_of_fold)
+    return trained
 
 
 RECIPES = {"paper": paper, "tuned": tuned}
 
 
-def _ensembles(rows: Rows, folds: np.ndarray, verbose: bool) -> dict[str, Member]:
-    sigmoids, members = {}, {}
+def _ensembles(x: np.ndarray, y: np.ndarray, folds: np.ndarray, verbose: bool) -> dict[str, Member]:
+    sigmoids = {}
     for penalty in ("l1", "l2"):
         with stage(f"Searching linear models with {penalty.upper()}", verbose):
-            sigmoids[penalty] = fit_linear(penalty, rows.x, rows.y, folds)
+            sigmoids[penalty] = fit_linear(penalty, x, y, folds)
     with stage("Searching kernel models", verbose):
-        sigmoids["rbf"] = fit_kernel(rows.x, rows.y, folds)
+        sigmoids["rbf"] = fit_kernel(x, y, folds)
+    members = {}
     for head in _networks.HEADS:
         with stage(f"Training {head} on {_FOLDS} folds", verbose) as reporter:
-            members[head] = fit_mlp(head, rows, folds, reporter)
-    members["br"] = blend({**sigmoids, "mlp": members["br"]}, rows.y)
+            members[head] = fit_mlp(head, x, y, folds, reporter)
+    members["br"] = blend({**sigmoids, "mlp": members["br"]}, y)
 
     # Expected F is linear in the joint, so a mixture needs to be decoded only once.
-    largest = _networks.max_cardinality(rows.y)
-    joint = keras.Sequential([keras.Input(rows.y.shape[1:]), IndependentJoint(largest)])
+    largest = _networks.max_cardinality(y)
+    joint = keras.Sequential([keras.Input(y.shape[1:]), IndependentJoint(largest)])
     independent = Member(
-        keras.Sequential([keras.Input(rows.x.shape[1:]), members["br"].model, joint]),
+        keras.Sequential([keras.Input(x.shape[1:]), members["br"].model, joint]),
         outputs_of(joint, members["br"].out_of_fold),
         members["br"].details,
     )
-    classes = keras.ops.convert_to_numpy(true_classes(rows.y.astype("float32"), largest))
+    classes = keras.ops.convert_to_numpy(true_classes(y.astype("float32"), largest))
     truth = classes[:, :, None] == np.arange(largest + 1)
     return {**members, "gfm_mix": blend({**members, "br": independent}, truth)}

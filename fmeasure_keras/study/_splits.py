@@ -1,38 +1,28 @@
 """Training, validation and test rows, from files, tensorflow-datasets or composed digits."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fmeasure_keras._files import StrPath
-from fmeasure_keras.data import _digits, _voc
+from fmeasure_keras._messages import listing
+from fmeasure_keras.data._digits import DIGIT_NAMES, compose_digits
 from fmeasure_keras.data._image_files import find_images
-from fmeasure_keras.data._images import Images
 from fmeasure_keras.data._labels import Labels
 from fmeasure_keras.data._readers import read_labels, read_like
-from fmeasure_keras.data._text import listing
 from fmeasure_keras.data._tfds import read_tfds
+from fmeasure_keras.data._voc import find_voc_root, labelled_test_list
+from fmeasure_keras.inputs._features import FEATURES
+from fmeasure_keras.inputs._images import IMAGES
+from fmeasure_keras.inputs._kind import Rows
+from fmeasure_keras.study._settings import Settings
 
 _HELD_OUT = 0.2
 _FEWEST_ROWS = 20
 _DIGIT_COUNTS = (4000, 1500, 1500)
 _TFDS = "tfds:"
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """Inputs and labels. `x` is features, `(n, d)`, or images."""
-
-    x: np.ndarray | Images
-    y: np.ndarray
-
-    @property
-    def are_images(self) -> bool:
-        return getattr(self.x, "ndim", None) != 2
 
 
 @dataclass(frozen=True)
@@ -55,56 +45,42 @@ class Splits:
         return np.array(self.label_names + self.extra_labels, object)[unseen].tolist()
 
 
-def load_splits(
-    data: StrPath | None,
-    images: StrPath | None = None,
-    test: StrPath | None = None,
-    seed: int = 0,
-    read_options: Mapping[str, Any] | None = None,
-    skip_bad_images: bool = False,
-    verbose: bool = False,
-) -> Splits:
-    options = dict(read_options or {})
-    if data is None:
-        if images is not None or test is not None or options:
-            raise ValueError(
-                "--images, --test and reading options need a data file. Give it first."
-            )
-        parts, names = _digits.compose_digits(_DIGIT_COUNTS, seed), _digits.NAMES
-    elif os.fspath(data).startswith(_TFDS):
-        feature, difficult = (
-            options.pop("tag_column", None),
-            options.pop("include_difficult", False),
-        )
-        if images is not None or test is not None or options:
-            raise ValueError(f"{data} has its own images and splits. Leave those options out.")
-        parts, names = read_tfds(
-            os.fspath(data).removeprefix(_TFDS), feature, difficult, None, verbose
-        )
-    else:
-        return _file_splits(Path(data), images, test, seed, options, skip_bad_images, verbose)
-    train, validation, test_rows = (Rows(*part) for part in parts)
-    return Splits(train, validation, test_rows, names)
+def load_splits(settings: Settings) -> Splits:
+    if settings.data is None:
+        return _digit_splits(settings)
+    if os.fspath(settings.data).startswith(_TFDS):
+        return _tfds_splits(os.fspath(settings.data), settings)
+    return _file_splits(Path(settings.data), settings)
 
 
-def _file_splits(
-    data: Path,
-    images: StrPath | None,
-    test: StrPath | None,
-    seed: int,
-    options: dict[str, Any],
-    skip_bad_images: bool,
-    verbose: bool,
-) -> Splits:
-    labels = read_labels(data, **options, verbose=verbose)
-    if (root := _voc.find_root(data)) is not None:
-        images = root / "JPEGImages" if images is None else images
-        if test is None and "test" not in (options.get("split"), data.stem):
-            test = _voc.labelled_test_list(root)
+def _digit_splits(settings: Settings) -> Splits:
+    if settings.images is not None or settings.test is not None or settings.read_options:
+        raise ValueError("--images, --test and reading options need a data file. Give it first.")
+    parts = compose_digits(_DIGIT_COUNTS, settings.seed)
+    train, validation, test = (Rows(x, y, IMAGES) for x, y in parts)
+    return Splits(train, validation, test, DIGIT_NAMES)
+
+
+def _tfds_splits(data: str, settings: Settings) -> Splits:
+    options = dict(settings.read_options)
+    label_feature = options.pop("tag_column", None)
+    include_difficult = options.pop("include_difficult", False)
+    if settings.images is not None or settings.test is not None or options:
+        raise ValueError(f"{data} has its own images and splits. Leave those options out.")
+    name = data.removeprefix(_TFDS)
+    parts, label_names = read_tfds(name, label_feature, include_difficult, None, settings.verbose)
+    train, validation, test = (Rows(x, y, IMAGES) for x, y in parts)
+    return Splits(train, validation, test, label_names)
+
+
+def _file_splits(data: Path, settings: Settings) -> Splits:
+    options = dict(settings.read_options)
+    labels = read_labels(data, **options, verbose=settings.verbose)
+    images, test = _images_and_test_file(data, settings)
     test_labels = None
     if test is not None:
         options.pop("split", None)
-        test_labels = read_like(labels._reading, test, **options, verbose=verbose)
+        test_labels = read_like(labels._reading, test, **options, verbose=settings.verbose)
     if not labels.y.any():
         raise ValueError(f"No row of {data} has a label, so there is nothing to learn.")
 
@@ -113,17 +89,23 @@ def _file_splits(
     is_test = np.arange(len(ids)) >= len(labels.ids)
     y, extra_labels = _stack_labels(labels, test_labels, test)
     if images is None:
-        x, usable = _stack_features(labels, test_labels, data, test), np.ones(len(ids), bool)
+        kind = FEATURES
+        feature_names = labels.feature_names
+        x = _stack_features(labels, test_labels, data, test)
+        usable = np.ones(len(ids), bool)
         is_leak = test is not None and data.samefile(test)
     else:
-        x, usable = find_images(Path(images), ids, skip_bad_images, verbose)
+        kind = IMAGES
+        feature_names = None
+        x, usable = find_images(Path(images), ids, settings.skip_bad_images, settings.verbose)
         is_leak = bool(set(x[usable & is_test]) & set(x[usable & ~is_test]))
     if is_leak:
         raise ValueError(f"{test} shares rows with {data}. Test rows must not be trained on.")
 
-    rng, kept = np.random.default_rng(seed), np.flatnonzero(usable & ~is_test)
+    kept = np.flatnonzero(usable & ~is_test)
     if len(kept) < _FEWEST_ROWS:
         raise ValueError(f"{data} has {len(kept)} rows. A comparison needs {_FEWEST_ROWS} or more.")
+    rng = np.random.default_rng(settings.seed)
     known = y[:, : len(labels.names)]
     if test is None:
         kept, held = _hold_out(kept, known, rng)
@@ -131,13 +113,25 @@ def _file_splits(
         held = np.flatnonzero(usable & is_test)
     if not len(held):
         raise ValueError(f"No row of {test} has an image that can be read.")
-    train, validation = (Rows(x[rows], known[rows]) for rows in _hold_out(kept, known, rng))
+    train, validation = (Rows(x[rows], known[rows], kind) for rows in _hold_out(kept, known, rng))
     if len(labels.names) == 1:
         _check_positives({"training": train.y, "validation": validation.y, "test": known[held]})
-    feature_names = labels.feature_names if images is None else None
     skipped = np.array(ids, object)[~usable].tolist()
-    test_rows = Rows(x[held], y[held])
+    test_rows = Rows(x[held], y[held], kind)
     return Splits(train, validation, test_rows, labels.names, feature_names, extra_labels, skipped)
+
+
+def _images_and_test_file(data: Path, settings: Settings) -> tuple[StrPath | None, StrPath | None]:
+    """Return what the user gave, or else what a VOC folder brings."""
+    images = settings.images
+    test = settings.test
+    root = find_voc_root(data)
+    if root is not None and images is None:
+        images = root / "JPEGImages"
+    trains_on_test = "test" in (settings.read_options.get("split"), data.stem)
+    if root is not None and test is None and not trains_on_test:
+        test = labelled_test_list(root)
+    return images, test
 
 
 def _stack_labels(

@@ -1,64 +1,93 @@
-"""How good a rule is: its decisions out of fold, and bootstrap intervals of their F."""
+"""How good rules are: their contest out of fold, and bootstrap intervals of their F."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
-from keras import ops
 
 from fmeasure_keras.layers import Decoder
-from fmeasure_keras.ops._fbeta import fbeta_ratio
+from fmeasure_keras.ops._fbeta import fbeta_totals
+from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.rules._held_out import HeldOut, deal_folds
+from fmeasure_keras.rules._rule import Rule
 
 _RESAMPLES = 1000
 _BLOCK_FLOATS = 2**22
+_INTERVAL_ENDS = (0.025, 0.975)
 
 
-def decode(decoder: Decoder, y_prob: np.ndarray) -> np.ndarray:
-    return ops.convert_to_numpy(decoder(y_prob)["labels"]) > 0
+class Entrant(NamedTuple):
+    """A rule, and the rows that it is fitted and judged on."""
+
+    rule: Rule
+    held_out: HeldOut
+
+    def fit(self, objective: Objective) -> Decoder:
+        return self.rule.fit(self.held_out, objective)
 
 
-def decode_out_of_fold(
-    fit: Callable[[np.ndarray, np.ndarray], Decoder],
-    y_true: np.ndarray,
-    y_prob: np.ndarray,
-    folds: np.ndarray,
-) -> np.ndarray:
-    """Decode each fold by the rule fitted on the others, so that fitting gives no advantage."""
-    labels = np.empty(y_true.shape, bool)
-    for held in (folds == fold for fold in np.unique(folds)):
-        labels[held] = decode(fit(y_true[~held], y_prob[~held]), y_prob[held])
-    return labels
+class Contest(NamedTuple):
+    """Each entrant's cross-validated labels, and their F."""
+
+    decisions: dict[str, np.ndarray]
+    scores: dict[str, float]
+
+    @property
+    def winner(self) -> str:
+        """The first of the best."""
+        return max(self.scores, key=self.scores.__getitem__)
+
+
+class Intervals(NamedTuple):
+    """The 95% intervals of a prediction's F, and of its gain over a baseline."""
+
+    fbeta: tuple[float, float]
+    gain: tuple[float, float]
+
+
+def run_contest(
+    entrants: Mapping[str, Entrant], objective: Objective, folds: int, seed: int
+) -> Contest:
+    contest = Contest({}, {})
+    for name, (rule, held_out) in entrants.items():
+        fold_of = deal_folds(held_out.labels, folds, seed)
+        contest.decisions[name] = rule.cross_validate(held_out, objective, fold_of)
+        contest.scores[name] = score_of(held_out.labels, contest.decisions[name], objective)
+    return contest
+
+
+def score_of(y_true: np.ndarray, decisions: np.ndarray, objective: Objective) -> float:
+    return float(objective.score(fbeta_totals(y_true, decisions, None, objective)))
 
 
 def bootstrap(
-    y_true: np.ndarray, predictions: Mapping[str, np.ndarray], beta: float, average: str, seed: int
-) -> dict[str, np.ndarray]:
-    """Return each prediction's F on the same resamples of the rows, so that differences pair up."""
+    y_true: np.ndarray,
+    decisions: Mapping[str, np.ndarray],
+    baseline: str,
+    objective: Objective,
+    seed: int,
+) -> dict[str, Intervals]:
+    """Score every prediction on the same resamples of the rows, so that differences pair up."""
+    truth = y_true.astype("float32")
+    terms = {
+        name: objective.row_terms(truth, labels.astype("float32"))
+        for name, labels in decisions.items()
+    }
+    scores = {name: np.empty(_RESAMPLES) for name in terms}
+    rng = np.random.default_rng(seed)
+    num_rows = len(y_true)
+    num_blocks = min(num_rows * _RESAMPLES // _BLOCK_FLOATS + 1, _RESAMPLES)
+    for block in np.array_split(range(_RESAMPLES), num_blocks):
+        draws = (rng.integers(num_rows, size=num_rows) for _ in block)
+        times_drawn = np.array([np.bincount(rows, minlength=num_rows) for rows in draws], "float64")
+        for name in terms:
+            scores[name][block] = objective.score(times_drawn @ terms[name])
+    return {
+        name: Intervals(_interval(resampled), _interval(resampled - scores[baseline]))
+        for name, resampled in scores.items()
+    }
 
-    def fbeta(hits: np.ndarray, true_size: np.ndarray, predicted_size: np.ndarray) -> np.ndarray:
-        ratio = fbeta_ratio(hits, np.maximum(true_size, 1), predicted_size, beta)
-        return np.where(true_size + predicted_size > 0, ratio, 1)
 
-    # What adds up over rows: F itself, the three counts, or those counts for each label.
-    n, terms = len(y_true), {}
-    for name, labels in predictions.items():
-        counts = np.stack([labels * y_true, y_true, labels], axis=1, dtype="float32")
-        counts = counts if average == "macro" else counts.sum(axis=2, keepdims=True)
-        terms[name] = fbeta(*counts.swapaxes(0, 1)) / n if average == "samples" else counts
-
-    rng, scores = np.random.default_rng(seed), {name: np.empty(_RESAMPLES) for name in terms}
-    for block in np.array_split(
-        range(_RESAMPLES), min(n * _RESAMPLES // _BLOCK_FLOATS + 1, _RESAMPLES)
-    ):
-        draws = [np.bincount(rng.integers(n, size=n), minlength=n) for _ in block]
-        weights = np.array(draws, "float64")
-        for name, term in terms.items():
-            totals = np.tensordot(weights, term, axes=1)
-            values = totals if average == "samples" else fbeta(*totals.swapaxes(0, 1))
-            scores[name][block] = values.mean(axis=1)
-    return scores
-
-
-def interval(resampled: np.ndarray) -> tuple[float, float]:
-    """Return the 95% percentile interval."""
-    low, high = np.quantile(resampled, [0.025, 0.975]).tolist()
+def _interval(resampled: np.ndarray) -> tuple[float, float]:
+    low, high = np.quantile(resampled, _INTERVAL_ENDS).tolist()
     return low, high

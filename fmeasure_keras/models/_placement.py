@@ -52,7 +52,8 @@ def choose_placement(device: str, mixed_precision: bool) -> Placement:
         raise ValueError(
             f"`device` must be 'auto', 'cpu', 'gpu', 'gpu:N' or 'all'. Received: {device=}"
         )
-    gpus, device = _backend.list_gpus(), device.lower()
+    gpus = _backend.list_gpus()
+    device = device.lower()
     reason = None if gpus or device == "cpu" else _why_no_gpu()
     if reason and device == "auto":
         tell(f"This machine has an NVIDIA driver, but the run is on the CPU. {reason}")

@@ -1,4 +1,4 @@
-"""A frozen backbone's features, computed once for each row."""
+"""A frozen backbone's features of images, computed once for each file."""
 
 import functools
 
@@ -8,40 +8,27 @@ import numpy as np
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._progress import Reporter, stage
 from fmeasure_keras.data._images import Images, are_pixels, encoded, image_batches
+from fmeasure_keras.inputs._cache import open_cache
+from fmeasure_keras.inputs._fingerprint import Fingerprint, fingerprint_of
+from fmeasure_keras.inputs._kind import BATCH_SIZE, Rows
 from fmeasure_keras.models._image_inputs import image_size_of
-from fmeasure_keras.models._networks import trainable_copy
-from fmeasure_keras.study._cache import open_cache
-from fmeasure_keras.study._fingerprint import Fingerprint, fingerprint_of
-from fmeasure_keras.study._members import outputs_of
-from fmeasure_keras.study._placement import Placement
-from fmeasure_keras.study._splits import Rows
+from fmeasure_keras.models._placement import Placement
+from fmeasure_keras.models._tools import trainable_copy
 
-_BATCH_SIZE = 32
 # An interrupted run loses at most this many images' features.
 _CHUNK = 256
 
 
-class Extractor:
-    """Maps rows to rows of features."""
+class ImageExtractor:
+    """Maps rows of images to their features."""
 
     def __init__(
         self, backbone: keras.Model, placement: Placement, cache_dir: StrPath | None, verbose: bool
     ) -> None:
-        self._backbone, self._placement = backbone, placement
-        self._cache_dir, self._verbose = cache_dir, verbose
-        self._known: dict[Rows, Rows] = {}
-
-    def __call__(self, rows: Rows) -> Rows:
-        if rows not in self._known:
-            features = (
-                self._of_images(rows) if rows.are_images else outputs_of(self._backbone, rows.x)
-            )
-            if not np.isfinite(features).all():
-                raise ValueError(
-                    "The features hold NaN or infinity. Check the inputs and backbone."
-                )
-            self._known[rows] = Rows(features, rows.y)
-        return self._known[rows]
+        self._backbone = backbone
+        self._placement = placement
+        self._cache_dir = cache_dir
+        self._verbose = verbose
 
     @functools.cached_property
     def _fingerprint(self) -> Fingerprint:
@@ -53,10 +40,11 @@ class Extractor:
             trainable_copy(self._backbone) if len(self._placement.devices) > 1 else self._backbone
         )
 
-    def _of_images(self, rows: Rows) -> np.ndarray:
+    def __call__(self, rows: Rows) -> np.ndarray:
         import tensorflow as tf
 
-        total, cached = len(rows.y), 0
+        total = len(rows.y)
+        cached = 0
         with stage(f"Computing the features of {total:,} images", self._verbose) as reporter:
             if are_pixels(rows.x):
                 padded = rows.x[np.arange(self._placement.round_up(total)) % total]
@@ -74,13 +62,15 @@ class Extractor:
                         cache.put(new, computed[: len(new)])
                     fresh = iter(computed if len(new) else ())
                     features += [next(fresh) if x is None else x for x in found]
-            reporter.description += f", {cached:,} of them cached" if cached else ""
+            if cached:
+                reporter.description += f", {cached:,} of them cached"
         return np.stack(features)
 
     def _run(
         self, images: Images, count: int, reporter: Reporter, done: int, total: int
     ) -> np.ndarray:
-        size, batch_size = image_size_of(self._backbone), self._placement.round_up(_BATCH_SIZE)
+        size = image_size_of(self._backbone)
+        batch_size = self._placement.round_up(BATCH_SIZE)
         progress = keras.callbacks.LambdaCallback(
             on_predict_batch_end=lambda batch, logs: reporter.show(
                 min(done + (batch + 1) * batch_size, total), total
@@ -88,6 +78,5 @@ class Extractor:
         )
         batches = image_batches(images, np.zeros(count, "int32"), size, batch_size)
         with self._placement.shared():
-            return self._shared_backbone.predict(batches, callbacks=[progress], verbose=0).astype(
-                "float32"
-            )
+            features = self._shared_backbone.predict(batches, callbacks=[progress], verbose=0)
+        return features.astype("float32")

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from fmeasure_keras._files import StrPath
-from fmeasure_keras.data._text import option
-from fmeasure_keras.study._fingerprint import Fingerprint
+from fmeasure_keras._messages import option
+from fmeasure_keras.inputs._fingerprint import Fingerprint
 
 # Raise this when decoding, resizing or the tables change, so that old features are never used.
 _FORMAT = 2

@@ -1,0 +1,56 @@
+"""The few things that depend on which backend Keras runs on. `_generic` says what each does."""
+
+import functools
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+import keras
+
+from fmeasure_keras._backend._generic import Backend
+from fmeasure_keras._backend._generic import Shape as Shape
+from fmeasure_keras._backend._generic import Tensor as Tensor
+from fmeasure_keras._backend._generic import needs_plain_ops as needs_plain_ops
+from fmeasure_keras._backend._generic import plain_ops as plain_ops
+
+
+def _load_backend() -> Backend:
+    if keras.backend.backend() == "tensorflow":
+        from fmeasure_keras._backend._tensorflow import TensorFlow
+
+        return TensorFlow()
+    if keras.backend.backend() == "jax":
+        from fmeasure_keras._backend._jax import Jax
+
+        return Jax()
+    return Backend()
+
+
+_active = _load_backend()
+
+erfc = _active.erfc
+fused = _active.fused
+has_values = _active.has_values
+kernel = _active.kernel
+long_sum = _active.long_sum
+needs_static_shapes = _active.needs_static_shapes
+saved_model_options = _active.saved_model_options
+sum_over_replicas = _active.sum_over_replicas
+
+# A second MirroredStrategy in one process would reuse the first one's collective keys, and fail.
+_engine = functools.cache(_active.engine)
+
+
+def data_parallel(devices: tuple[str, ...]) -> AbstractContextManager[Any]:
+    return _engine(devices).scope()
+
+
+def list_gpus() -> list[str]:
+    """Return the GPUs' names, having told the backend to take their memory only as it needs it."""
+    import tensorflow as tf
+
+    # On every backend, because `tf.data` would otherwise reserve all the memory.
+    for gpu in tf.config.get_visible_devices("GPU"):
+        # Once a device is in use, its setting stays.
+        with suppress(RuntimeError, ValueError):
+            tf.config.experimental.set_memory_growth(gpu, True)
+    return [f"gpu:{index}" for index in range(_active.count_gpus())]

@@ -1,0 +1,51 @@
+"""What differs on TensorFlow."""
+
+import functools
+from typing import Any, cast
+
+import tensorflow as tf
+
+from fmeasure_keras._backend._generic import Backend, Function, Tensor
+
+
+class TensorFlow(Backend):
+    """Keras compiles nothing by XLA on a CPU here, and each replica runs its own graph."""
+
+    def needs_static_shapes(self) -> bool:
+        return tf.__internal__.get_enclosing_xla_context() is not None
+
+    def kernel(self, function: Function) -> Function:
+        # Python control flow in a kernel is static, so AutoGraph would only slow tracing.
+        return cast(Function, tf.autograph.experimental.do_not_convert(function))
+
+    def fused(self, function: Function) -> Function:
+        compiled = tf.function(function, jit_compile=True, autograph=False)
+
+        @functools.wraps(function)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            # Keras compiles a GPU's whole step, or else that GPU lacks XLA.
+            has_gpu = bool(tf.config.get_visible_devices("GPU"))
+            if tf.executing_eagerly() or self.needs_static_shapes() or has_gpu:
+                return function(*args, **kwargs)
+            return compiled(*args, **kwargs)
+
+        return cast(Function, run)
+
+    def erfc(self, x: Tensor) -> Tensor:
+        return tf.math.erfc(x)
+
+    def long_sum(self, x: Tensor, axis: int) -> Tensor:
+        # TensorFlow may add one term at a time, which in float32 stops counting at 2^24.
+        return tf.cast(tf.reduce_sum(tf.cast(x, "float64"), axis), "float32")
+
+    def sum_over_replicas(self, x: Tensor) -> Tensor:
+        context = tf.distribute.get_replica_context()
+        if context is None or context.num_replicas_in_sync == 1:
+            return x
+        return context.all_reduce("SUM", x)
+
+    def count_gpus(self) -> int:
+        return len(tf.config.list_logical_devices("GPU"))
+
+    def engine(self, devices: tuple[str, ...]) -> Any:
+        return tf.distribute.MirroredStrategy([f"/{name.upper()}" for name in devices])

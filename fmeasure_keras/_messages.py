@@ -1,0 +1,31 @@
+"""Quoting users' values, options and other libraries' errors in messages."""
+
+from collections.abc import Sequence
+
+_LONGEST_QUOTE = 160
+_QUOTED_START = 60
+_QUOTED_END = 90
+_LONGEST_SUMMARY = 300
+
+
+def listing(values: Sequence[str], limit: int = 5) -> str:
+    """Quote the first few values, with any control characters escaped."""
+    shown = ", ".join(quoted(value) for value in values[:limit])
+    return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
+
+
+def quoted(value: str) -> str:
+    text = str(value)
+    if len(text) > _LONGEST_QUOTE:
+        text = f"{text[:_QUOTED_START]}…{text[-_QUOTED_END:]}"
+    return repr(text)
+
+
+def option(name: str) -> str:
+    """Name an option for both Python and the command line."""
+    return f"`{name}` (--{name.replace('_', '-')})"
+
+
+def summary_of(error: BaseException) -> str:
+    """Return the start of another library's message, on one line."""
+    return " ".join(str(error).split())[:_LONGEST_SUMMARY]

@@ -1,0 +1,53 @@
+"""Running, copying and looking inside Keras models."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+
+_BATCH_SIZE = 512
+
+
+def outputs_of(model: keras.Model, x: np.ndarray) -> np.ndarray:
+    """Return `model.predict(x)`, without tracing a graph, which takes longer than one pass."""
+    batches = (x[start : start + _BATCH_SIZE] for start in range(0, len(x), _BATCH_SIZE))
+    return np.concatenate([keras.ops.convert_to_numpy(model(batch)) for batch in batches])
+
+
+def trainable_copy(model: keras.Model) -> keras.Model:
+    """Return a copy with its own weights, all trainable but for batch normalisation."""
+    try:
+        copy = keras.models.clone_model(model, recursive=True)
+        copy.set_weights(model.get_weights())
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise ValueError(
+            "Fine-tuning copies the backbone, so each of its custom layers and models needs "
+            "`get_config` and `from_config`. Add them, or leave the backbone frozen."
+        ) from error
+    copy.trainable = True
+    for layer in all_layers(copy):
+        if isinstance(layer, keras.layers.BatchNormalization):
+            # New batch statistics would change every feature under a head that is already trained.
+            layer.trainable = False
+    return copy
+
+
+def all_layers(model: keras.Model) -> list[keras.Layer]:
+    """Return the model and every layer in it. Keras' `layers` hides those inside other layers."""
+    found = []
+    visited: dict[int, Any] = {}
+    pending: list[Any] = [model]
+    while pending:
+        item = pending.pop()
+        if id(item) in visited:
+            continue
+        visited[id(item)] = item
+        if isinstance(item, keras.Layer):
+            found.append(item)
+            pending += vars(item).values()
+        elif isinstance(item, Mapping):
+            pending += item.values()
+        elif isinstance(item, list | tuple | set):
+            pending += item
+    return found

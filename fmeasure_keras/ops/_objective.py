@@ -1,0 +1,99 @@
+"""Which F is meant. This is the only place that knows what each average does."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fmeasure_keras._arguments import check_beta, check_choice
+from fmeasure_keras._backend import Tensor
+from fmeasure_keras.ops._counts import Counts, library_of
+
+AVERAGES = ("samples", "micro", "macro", "weighted", "binary", None)
+_AVERAGES_WITH_RULES = ("auto", "samples", "micro", "macro", "binary")
+
+
+@dataclass(frozen=True)
+class Objective:
+    """β, the average, and F where nothing is true and nothing is predicted.
+
+    F is computed in two steps, so that batches, weights and resamples all work alike: `row_terms`
+    gives what adds up over rows, and `score` turns the totals into F.
+    """
+
+    beta: float = 1.0
+    average: str | None = "samples"
+    zero_division: float = 1.0
+
+    @classmethod
+    def for_labels(
+        cls, num_labels: int, beta: float, average: str | None, zero_division: float = 1.0
+    ) -> Self:
+        """Settle `average="auto"`, which is binary F for one label and instance-wise for more."""
+        if average == "auto":
+            average = "binary" if num_labels == 1 else "samples"
+        return cls(beta, average, zero_division)
+
+    @classmethod
+    def to_maximise(cls, num_labels: int, beta: float, average: str = "auto") -> Self:
+        """Return the objective of a decision rule, from a user's arguments."""
+        check_choice("average", average, _AVERAGES_WITH_RULES)
+        if average == "binary" and num_labels > 1:
+            raise ValueError(
+                f"average='binary' is for one label, and there are {num_labels}. Use 'samples', "
+                "'micro' or 'macro'."
+            )
+        return cls.for_labels(num_labels, check_beta(beta), average)
+
+    @property
+    def is_instance_wise(self) -> bool:
+        return self.average == "samples"
+
+    @property
+    def pools_labels(self) -> bool:
+        return self.average in ("micro", "binary")
+
+    @property
+    def title(self) -> str:
+        kind = "Instance-wise" if self.is_instance_wise else str(self.average).capitalize()
+        return f"{kind} F{self.beta:g}"
+
+    def groups(self, entries: np.ndarray) -> np.ndarray:
+        """Arrange `(n, m)` so that the entries which share one F make a row."""
+        if self.is_instance_wise:
+            return entries
+        return entries.reshape(1, -1) if self.pools_labels else entries.T
+
+    def fbeta(self, counts: Counts) -> Tensor:
+        return counts.fbeta(self.beta, self.zero_division)
+
+    def row_terms(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        """Map float labels `(n, m)` to `(terms, n, 1 or m)`: F and 1, or else the `Counts`."""
+        library = library_of(y_true)
+        counts = Counts.of_entries(y_true, y_pred)
+        if self.is_instance_wise:
+            scores = self.fbeta(counts.summed(axis=1))
+            return library.stack([scores, library.ones_like(scores)])
+        return library.stack(list(counts.summed(axis=1) if self.pools_labels else counts))
+
+    def score(self, totals: Tensor) -> Tensor:
+        """Map sums of `row_terms`, `(terms, ..., 1 or m)`, to F: `(...)`, or each label's."""
+        library = library_of(totals)
+        if self.is_instance_wise:
+            scores = totals[0, ..., 0]
+            rows = totals[1, ..., 0]
+            return scores / library.where(library.equal(rows, 0.0), 1.0, rows)
+        counts = Counts(totals[0], totals[1], totals[2])
+        scores = self.fbeta(counts)
+        if self.average is None:
+            return scores
+        if self.average != "weighted":
+            return library.mean(scores, axis=-1)
+        # With no positives at all there is nothing to weight by, and labels count equally.
+        has_positives = library.sum(counts.true_size, axis=-1, keepdims=True) > 0
+        support = library.where(has_positives, counts.true_size, 1.0)
+        return library.sum(scores * support, axis=-1) / library.sum(support, axis=-1)
+
+
+def check_zero_division(zero_division: float) -> float:
+    return float(check_choice("zero_division", zero_division, (0, 1)))

@@ -1,0 +1,55 @@
+"""Every decision rule. An entry here competes in both `select_decoder` and `compare`."""
+
+from fmeasure_keras.layers import Decoder, GFMDecoder, LFPDecoder, ThresholdDecoder
+from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops._outputs import OutputKind
+from fmeasure_keras.rules._held_out import HeldOut
+from fmeasure_keras.rules._rule import Rule, calibrated
+from fmeasure_keras.thresholds import _rules as _thresholds
+
+BASELINE = "half"
+
+
+def _for_instance_wise(objective: Objective, held_out: HeldOut) -> bool:
+    return objective.is_instance_wise
+
+
+def _for_macro(objective: Objective, held_out: HeldOut) -> bool:
+    return objective.average == "macro"
+
+
+def _for_a_head(objective: Objective, held_out: HeldOut) -> bool:
+    return objective.is_instance_wise and held_out.kind is OutputKind.JOINT
+
+
+def _half(held_out: HeldOut, objective: Objective) -> Decoder:
+    return ThresholdDecoder(0.5)
+
+
+def _lfp(held_out: HeldOut, objective: Objective) -> Decoder:
+    return LFPDecoder(objective.beta)
+
+
+def _lfp_with_fewest_labels(held_out: HeldOut, objective: Objective) -> Decoder:
+    return LFPDecoder(objective.beta, min_labels=held_out.fewest_labels)
+
+
+def _gfm(held_out: HeldOut, objective: Objective) -> Decoder:
+    return GFMDecoder(objective.beta)
+
+
+_GLOBAL = Rule("global threshold", _thresholds.global_threshold)
+_LIMITED_LFP = Rule("LFP", _lfp_with_fewest_labels, suits=_for_instance_wise)
+
+# Simpler rules come first, and win ties. The keys are in users' reports, so they never change.
+RULES = {
+    BASELINE: Rule("threshold 0.5", _half, can_overfit=False),
+    "global": _GLOBAL,
+    "global_cal": calibrated("calibrated threshold", _GLOBAL),
+    "per_label": Rule("per-label thresholds", _thresholds.label_thresholds, suits=_for_macro),
+    "average": Rule("average threshold", _thresholds.average_threshold, suits=_for_instance_wise),
+    "stacked": Rule("stacked thresholds", _thresholds.stacked_threshold, suits=_for_instance_wise),
+    "lfp": Rule("LFP", _lfp, suits=_for_instance_wise, can_overfit=False),
+    "lfp_cal": calibrated("calibrated LFP", _LIMITED_LFP),
+    "gfm": Rule("GFM", _gfm, suits=_for_a_head, can_overfit=False),
+}

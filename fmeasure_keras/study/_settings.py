@@ -1,0 +1,55 @@
+"""Everything that a user chose for a run."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from fmeasure_keras._files import StrPath
+from fmeasure_keras.inputs._kind import Backbone, InputKind
+from fmeasure_keras.models._placement import Placement
+
+_ONE_CPU = Placement(("cpu:0",), "float32")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The arguments of `compare`, once they are checked."""
+
+    data: StrPath | None = None
+    images: StrPath | None = None
+    test: StrPath | None = None
+    read_options: Mapping[str, Any] = field(default_factory=dict)
+    skip_bad_images: bool = False
+    backbone: Backbone = None
+    image_size: int | None = None
+    fine_tune_epochs: int = 0
+    recipe: str = "paper"
+    seed: int = 0
+    placement: Placement = _ONE_CPU
+    cache_dir: StrPath | None = None
+    verbose: bool = False
+
+    def for_report(self, kind: InputKind, out: Path) -> dict[str, Any]:
+        return {
+            "data": _name(self.data),
+            "images": _name(self.images),
+            "test": _name(self.test),
+            "backbone": _name(self.backbone) or kind.default_backbone,
+            "image_size": None if self.image_size is None else int(self.image_size),
+            "fine_tune_epochs": self.fine_tune_epochs,
+            "recipe": self.recipe,
+            "seed": self.seed,
+            "devices": list(self.placement.devices),
+            "dtype_policy": self.placement.policy,
+            "out": str(out),
+        }
+
+
+def _name(source: Backbone) -> str | None:
+    if source is None:
+        return None
+    return source.name if isinstance(source, keras.Model) else os.fspath(source)
