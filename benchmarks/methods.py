@@ -20,10 +20,10 @@ import numpy as np
 from fmeasure_keras.models._placement import choose_placement
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.study._methods import compare_methods
-from fmeasure_keras.study._recipes import RECIPES
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
-from fmeasure_keras.study._training import Trainer
+from fmeasure_keras.study.recipes._recipes import RECIPES
+from fmeasure_keras.study.recipes._training import Trainer
 
 from _tables import print_table
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from fmeasure_keras._version import __version__
-from fmeasure_keras.prediction import predict
-from fmeasure_keras.report._table import print_report
+from fmeasure_keras.deploy import predict
+from fmeasure_keras.report import print_report
 from fmeasure_keras.study import compare
 
 __all__ = ["main"]

@@ -10,9 +10,32 @@ from keras import ops
 from fmeasure_keras._arguments import check_finite, check_label_count
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._serialization import register
-from fmeasure_keras.ops import _batch, _heads, _values
-from fmeasure_keras.ops._outputs import OutputKind, output_kind, read_head
-from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior, check_prior
+from fmeasure_keras.ops import (
+    as_columns,
+    as_float32,
+    as_tensor,
+    check_labels,
+    nan_unless,
+    same_shape,
+)
+from fmeasure_keras.ops.adaptive import (
+    GaussianPrior,
+    UniformPrior,
+    align_targets,
+    balance_of,
+    batch_counts,
+    check_batch,
+    check_prior,
+    labels_at_half,
+    row_weights,
+)
+from fmeasure_keras.ops.heads import (
+    OutputKind,
+    cross_entropies,
+    output_kind,
+    read_head,
+    truncated_cross_entropies,
+)
 
 __all__ = ["AdaptiveBetaBCE", "GFMMultinomialLoss", "GFMOrdinalLoss"]
 
@@ -45,15 +68,15 @@ class _GFMLoss(_Float32Loss):
             self.label_weights = weights.tolist()
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        y_true = _values.as_columns(_values.as_float32(y_true))
+        y_true = as_columns(as_float32(y_true))
         self._check_shapes(y_true, y_pred)
-        has_labels = _values.check_labels(y_true, "y_true")
+        has_labels = check_labels(y_true, "y_true")
         _, has_distributions = read_head(y_pred, "y_pred")
         valid = ops.logical_and(has_labels, has_distributions)
         terms = self._terms(y_true, y_pred)
         if self.label_weights is not None:
             terms = terms * np.array([*self.label_weights, 1], "float32")
-        return _values.nan_unless(valid, ops.sum(terms, axis=1))
+        return nan_unless(valid, ops.sum(terms, axis=1))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "label_weights": self.label_weights}
@@ -73,7 +96,7 @@ class _GFMLoss(_Float32Loss):
                 f"`keras.losses.BinaryCrossentropy`. {received}"
             )
         num_labels = y_pred.shape[1] - 1
-        if not _values.same_shape(y_true.shape, (y_pred.shape[0], num_labels)):
+        if not same_shape(y_true.shape, (y_pred.shape[0], num_labels)):
             raise ValueError(
                 f"`y_true` must be multi-hot with shape (batch, {num_labels}), to match the head's "
                 f"`num_labels`. {received}"
@@ -109,7 +132,7 @@ class GFMMultinomialLoss(_GFMLoss):
     """
 
     def _terms(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        return _heads.cross_entropies(y_true, y_pred)
+        return cross_entropies(y_true, y_pred)
 
 
 @register
@@ -141,7 +164,7 @@ class GFMOrdinalLoss(_GFMLoss):
     """
 
     def _terms(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        return _heads.truncated_cross_entropies(y_true, y_pred)
+        return truncated_cross_entropies(y_true, y_pred)
 
 
 class _WeightedTargets(NamedTuple):
@@ -191,27 +214,27 @@ class AdaptiveBetaBCE(_Float32Loss):
     def __call__(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> Tensor:
-        y_pred = _values.as_tensor(y_pred)
+        y_pred = as_tensor(y_pred)
         # Keras does not show `call` the weights, so they travel with the targets.
-        weights = _batch.row_weights(y_pred, sample_weight)
-        targets = _WeightedTargets(_values.as_float32(y_true), weights)
+        weights = row_weights(y_pred, sample_weight)
+        targets = _WeightedTargets(as_float32(y_true), weights)
         return super().__call__(targets, y_pred, sample_weight)
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         y_true, weights = y_true if isinstance(y_true, _WeightedTargets) else (y_true, ops.ones(()))
-        y_true = _batch.align_targets(y_true, y_pred)
+        y_true = align_targets(y_true, y_pred)
         # Before any reshaping, so that Keras can still find the logits behind a sigmoid.
         entropies = ops.binary_crossentropy(y_true, y_pred, self.from_logits)
-        y_true, y_pred, entropies = map(_values.as_columns, (y_true, y_pred, entropies))
-        valid = _batch.check_batch(y_true, y_pred, self.from_logits)
+        y_true, y_pred, entropies = map(as_columns, (y_true, y_pred, entropies))
+        valid = check_batch(y_true, y_pred, self.from_logits)
 
-        labels = _batch.labels_at_half(y_pred, self.from_logits)
-        counts = _batch.batch_counts(y_true, labels, weights)
-        beta_opt = _batch.balance_of(counts, self.prior).beta_opt
+        labels = labels_at_half(y_pred, self.from_logits)
+        counts = batch_counts(y_true, labels, weights)
+        beta_opt = balance_of(counts, self.prior).beta_opt
         penalty = 1 + beta_opt * beta_opt
         negative_factors = ops.where(labels > 0, penalty, 1 / penalty)
         factors = ops.where(y_true > 0, 1.0, negative_factors)
-        return _values.nan_unless(valid, ops.mean(factors * entropies, axis=-1))
+        return nan_unless(valid, ops.mean(factors * entropies, axis=-1))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), **keras.saving.serialize_keras_object(self._options())}

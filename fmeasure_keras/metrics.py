@@ -8,13 +8,32 @@ from keras import ops
 from fmeasure_keras._arguments import check_beta, check_choice, check_label_count
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._serialization import register
-from fmeasure_keras.layers._decoders import Decoder, check_decoder
-from fmeasure_keras.ops import _batch, _fbeta
-from fmeasure_keras.ops._objective import AVERAGES, Objective, check_zero_division
-from fmeasure_keras.ops._outputs import OutputKind, count_labels, read_output
-from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior, check_prior
-from fmeasure_keras.ops._threshold import above_threshold
-from fmeasure_keras.ops._values import as_columns, as_float32, as_tensor, nan_unless
+from fmeasure_keras.layers import Decoder, check_decoder
+from fmeasure_keras.ops import (
+    AVERAGES,
+    Objective,
+    aligned_labels,
+    as_columns,
+    as_float32,
+    as_tensor,
+    check_zero_division,
+    fbeta_totals,
+    nan_unless,
+)
+from fmeasure_keras.ops.adaptive import (
+    STATISTICS,
+    GaussianPrior,
+    UniformPrior,
+    align_targets,
+    balance_of,
+    batch_counts,
+    check_batch,
+    check_prior,
+    labels_at_half,
+    row_weights,
+)
+from fmeasure_keras.ops.decoding import above_threshold
+from fmeasure_keras.ops.heads import OutputKind, count_labels, read_output
 
 __all__ = ["BatchStatistics", "FBeta"]
 
@@ -73,8 +92,8 @@ class FBeta(keras.metrics.Metric):
         if self._num_labels:
             check_label_count("y_pred", num_labels, "an earlier batch", self._num_labels)
         objective = self._objective(num_labels)
-        y_true, labels = _fbeta.aligned_labels(y_true, self._labels_of(y_pred), objective)
-        batch = _fbeta.fbeta_totals(y_true, labels, sample_weight, objective)
+        y_true, labels = aligned_labels(y_true, self._labels_of(y_pred), objective)
+        batch = fbeta_totals(y_true, labels, sample_weight, objective)
         if not self._num_labels:
             self.totals = self.add_variable(batch.shape, "zeros", name="totals")
             self.residuals = self.add_variable(batch.shape, "zeros", name="residuals")
@@ -147,26 +166,26 @@ class BatchStatistics(keras.metrics.Metric):
         self.beta = check_beta(beta)
         self.prior = check_prior(prior)
         self.from_logits = bool(from_logits)
-        shape = (len(_batch.STATISTICS),)
+        shape = (len(STATISTICS),)
         # Every replica holds the global batch's values, so these must not add up.
         self.latest = self.add_variable(shape, "zeros", aggregation="mean", name="latest")
         # The sum of each statistic, and then the number of batches.
-        shape = (len(_batch.STATISTICS) + 1,)
+        shape = (len(STATISTICS) + 1,)
         self.totals = self.add_variable(shape, "zeros", name="totals")
         self.residuals = self.add_variable(shape, "zeros", name="residuals")
 
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> None:
-        weights = _batch.row_weights(as_tensor(y_pred), sample_weight)
+        weights = row_weights(as_tensor(y_pred), sample_weight)
         y_pred = as_float32(y_pred)
-        y_true = as_columns(_batch.align_targets(as_float32(y_true), y_pred))
+        y_true = as_columns(align_targets(as_float32(y_true), y_pred))
         y_pred = as_columns(y_pred)
-        valid = ops.all(_batch.check_batch(y_true, y_pred, self.from_logits))
+        valid = ops.all(check_batch(y_true, y_pred, self.from_logits))
 
-        labels = _batch.labels_at_half(y_pred, self.from_logits)
-        counts = _batch.batch_counts(y_true, labels, weights)
-        precision, recall, beta_opt = _batch.balance_of(counts, self.prior)
+        labels = labels_at_half(y_pred, self.from_logits)
+        counts = batch_counts(y_true, labels, weights)
+        precision, recall, beta_opt = balance_of(counts, self.prior)
         fbeta = counts.fbeta(self.beta, zero_division=0.0)
         latest = nan_unless(valid, ops.stack([precision, recall, fbeta, beta_opt]))
         self.latest.assign(latest)
@@ -178,7 +197,7 @@ class BatchStatistics(keras.metrics.Metric):
         return {
             f"{prefix}{self.name}_{statistic}": value
             for prefix, values in (("", ops.convert_to_tensor(self.latest)), ("mean_", means))
-            for statistic, value in zip(_batch.STATISTICS, ops.unstack(values), strict=True)
+            for statistic, value in zip(STATISTICS, ops.unstack(values), strict=True)
         }
 
     def get_config(self) -> dict[str, Any]:

@@ -59,8 +59,8 @@ def mixed_precision(request):
 @pytest.fixture
 def few_epochs(monkeypatch):
     """On separable toy data the loss falls for ever, so early stopping never ends a run."""
-    monkeypatch.setattr("fmeasure_keras.study._training._MAX_EPOCHS", 12)
-    monkeypatch.setattr("fmeasure_keras.study._mlp._MAX_EPOCHS", 3)
+    monkeypatch.setattr("fmeasure_keras.study.recipes._training._MAX_EPOCHS", 12)
+    monkeypatch.setattr("fmeasure_keras.study.recipes._mlp._MAX_EPOCHS", 3)
 
 
 @pytest.fixture(scope="session")

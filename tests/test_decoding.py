@@ -9,8 +9,8 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps
 
-from fmeasure_keras.data._decoding import decode_pixels
-from fmeasure_keras.data._graph_decoding import graph_decoder
+from fmeasure_keras.data.images._decoding import decode_pixels
+from fmeasure_keras.data.images._graph_decoding import graph_decoder
 
 from support import GRADIENT, encode
 

@@ -45,8 +45,8 @@ COMMANDS = [
 
 @pytest.fixture
 def example_files(rng, tmp_path, monkeypatch):
-    monkeypatch.setattr("fmeasure_keras.study._training._MAX_EPOCHS", 2)
-    monkeypatch.setattr("fmeasure_keras.study._mlp._MAX_EPOCHS", 1)
+    monkeypatch.setattr("fmeasure_keras.study.recipes._training._MAX_EPOCHS", 2)
+    monkeypatch.setattr("fmeasure_keras.study.recipes._mlp._MAX_EPOCHS", 1)
     monkeypatch.chdir(tmp_path)
     write_images(tmp_path, rng, side=4)
     keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Conv2D(2, 1)]).save("backbone.keras")

@@ -5,13 +5,12 @@ import math
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
 import fmeasure_keras as fk
-from fmeasure_keras.ops import _blocks, _search, _sorting
-from fmeasure_keras.ops._quadrature import reciprocal_rule
+from fmeasure_keras.ops.decoding import _blocks, _search, _sorting
+from fmeasure_keras.ops.decoding._quadrature import reciprocal_rule
 
 import oracles
 from support import ON_TENSORFLOW, compiled, to_numpy

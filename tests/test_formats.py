@@ -4,12 +4,11 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
 import fmeasure_keras as fk
-from fmeasure_keras.data._digits import compose_digits
+from fmeasure_keras.data.synthetic._digits import compose_digits
 
 from support import write_voc
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import fmeasure_keras as fk
-from fmeasure_keras.data._image_files import find_images
+from fmeasure_keras.data.images._image_files import find_images
 from fmeasure_keras.inputs._extraction import ImageExtractor
 from fmeasure_keras.inputs._images import IMAGES
 from fmeasure_keras.inputs._kind import Rows
@@ -143,7 +143,7 @@ class TestTFDS:
             pets = y.numpy()[:, [names.index("cat"), names.index("dog")]]
             np.testing.assert_array_equal(images[:, 0, 0, :2] > 100, pets)
         if year == 2007:
-            monkeypatch.setattr("fmeasure_keras.study._training._MAX_EPOCHS", 2)
+            monkeypatch.setattr("fmeasure_keras.study.recipes._training._MAX_EPOCHS", 2)
             backbone = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Rescaling(0.01)])
             report = fk.compare(
                 "tfds:voc/2007", backbone=backbone, fine_tune_epochs=1, out=tmp_path

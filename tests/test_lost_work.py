@@ -17,8 +17,9 @@ import pytest
 import fmeasure_keras as fk
 from fmeasure_keras import _files
 from fmeasure_keras.cli import main
-from fmeasure_keras.study import _compare, _results
-from fmeasure_keras.study._run_folder import run_folder
+from fmeasure_keras.report import _results
+from fmeasure_keras.report._run_folder import run_folder
+from fmeasure_keras.study import _compare
 
 from support import write_arff
 
@@ -53,7 +54,7 @@ def finished(tmp_path_factory):
         return trained[0]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fmeasure_keras.study._training._MAX_EPOCHS", 2)
+        patch.setattr("fmeasure_keras.study.recipes._training._MAX_EPOCHS", 2)
         patch.setitem(_compare.RECIPES, "paper", recording)
         fk.compare(data, out=folder / "run", verbose=False)
     return data, trained[0], folder / "run"

@@ -18,7 +18,7 @@ FOLDER = Path(__file__).parents[1] / "notebooks"
 
 def assert_shows_pictures(notebook, stand_ins, folder, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
-    shorter = "import fmeasure_keras; fmeasure_keras.study._training._MAX_EPOCHS = 3"
+    shorter = "import fmeasure_keras; fmeasure_keras.study.recipes._training._MAX_EPOCHS = 3"
     notebook.cells.insert(0, nbformat.v4.new_code_cell(shorter + stand_ins))
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": folder}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]

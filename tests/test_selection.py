@@ -10,8 +10,8 @@ from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
 from fmeasure_keras.layers._heads import IndependentJoint
-from fmeasure_keras.study._linear import _ridge_logistic, fit_kernel, fit_linear
-from fmeasure_keras.study._members import Member, blend
+from fmeasure_keras.study.recipes._linear import _ridge_logistic, fit_kernel, fit_linear
+from fmeasure_keras.study.recipes._members import Member, blend
 
 import oracles
 from support import head_output, to_numpy

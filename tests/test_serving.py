@@ -111,7 +111,7 @@ def test_other_runtimes_give_the_same_labels(name, format, tmp_path):
 def test_other_runtimes_take_a_tuned_ensemble(format, tmp_path):
     from fmeasure_keras.inputs._scaling import standardizer
     from fmeasure_keras.layers._heads import IndependentJoint
-    from fmeasure_keras.models._networks import radial_basis
+    from fmeasure_keras.study.recipes._networks import radial_basis
 
     x = np.where(X < -2, np.nan, X)
     parts = [standardizer(x), radial_basis(X[:5], 0.3)]

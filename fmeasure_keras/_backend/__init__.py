@@ -6,11 +6,13 @@ from typing import Any
 
 import keras
 
-from fmeasure_keras._backend._generic import Backend
-from fmeasure_keras._backend._generic import Shape as Shape
-from fmeasure_keras._backend._generic import Tensor as Tensor
-from fmeasure_keras._backend._generic import needs_plain_ops as needs_plain_ops
-from fmeasure_keras._backend._generic import plain_ops as plain_ops
+from fmeasure_keras._backend._generic import (
+    Backend,
+    Shape as Shape,
+    Tensor as Tensor,
+    needs_plain_ops as needs_plain_ops,
+    plain_ops as plain_ops,
+)
 
 
 def _load_backend() -> Backend:

@@ -7,7 +7,7 @@ import keras
 
 from fmeasure_keras.losses import AdaptiveBetaBCE
 from fmeasure_keras.metrics import BatchStatistics
-from fmeasure_keras.ops._batch import STATISTICS
+from fmeasure_keras.ops.adaptive import STATISTICS
 
 
 class BatchPrecisionRecall(keras.callbacks.Callback):

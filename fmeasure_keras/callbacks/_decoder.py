@@ -9,11 +9,9 @@ import numpy as np
 
 from fmeasure_keras._arguments import check_integer
 from fmeasure_keras.layers import ThresholdDecoder
-from fmeasure_keras.models._predictor import with_decoder
-from fmeasure_keras.ops._objective import Objective
-from fmeasure_keras.rules._held_out import HeldOut
-from fmeasure_keras.rules._report import Report
-from fmeasure_keras.rules._selection import check_enough_rows, select_decoder
+from fmeasure_keras.models import with_decoder
+from fmeasure_keras.ops import Objective
+from fmeasure_keras.rules import HeldOut, Report, check_enough_rows, select_decoder
 
 
 class RefitDecoder(keras.callbacks.Callback):

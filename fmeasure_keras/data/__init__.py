@@ -1,10 +1,14 @@
 """Readers of label files, pipelines of images, and simulated data."""
 
-from fmeasure_keras.data._images import image_dataset
 from fmeasure_keras.data._labels import Labels
 from fmeasure_keras.data._readers import read_labels
-from fmeasure_keras.data._simulations import simulate_pressure_vessels, simulate_tanks
-from fmeasure_keras.data._tfds import load_tfds
+from fmeasure_keras.data.formats import load_tfds
+from fmeasure_keras.data.images import image_dataset
+from fmeasure_keras.data.synthetic import simulate_pressure_vessels, simulate_tanks
+
+# isort: split
+# For the package's other folders. These are not public.
+from fmeasure_keras.data._readers import feature_blocks as feature_blocks, read_like as read_like
 
 __all__ = [
     "Labels",

@@ -11,19 +11,32 @@ import numpy as np
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import listing, option
 from fmeasure_keras._progress import tell
-from fmeasure_keras.data import _arff, _voc
-from fmeasure_keras.data._arff_syntax import read_blocks
-from fmeasure_keras.data._categories import UnseenValues, reporting_unseen
-from fmeasure_keras.data._cells import kind_of
-from fmeasure_keras.data._coco import read_coco
-from fmeasure_keras.data._delimited import read_delimited
 from fmeasure_keras.data._labels import Labels, Reading, empty_labels
-from fmeasure_keras.data._parquet import read_parquet
-from fmeasure_keras.data._roles import Choices, Column, find_id
-from fmeasure_keras.data._table import Table
-from fmeasure_keras.data._table_features import read_features, source_of
-from fmeasure_keras.data._table_labels import ids_of, read_table_labels
 from fmeasure_keras.data._text import open_text
+from fmeasure_keras.data.formats import (
+    arff_features,
+    find_ids,
+    find_voc_root,
+    read_arff,
+    read_blocks,
+    read_coco,
+    read_voc,
+)
+from fmeasure_keras.data.tables import (
+    Choices,
+    Column,
+    Table,
+    UnseenValues,
+    find_id,
+    ids_of,
+    kind_of,
+    read_delimited,
+    read_features,
+    read_parquet,
+    read_table_labels,
+    reporting_unseen,
+    source_of,
+)
 
 _BLOCK_ROWS = 1024
 
@@ -100,19 +113,19 @@ def read_like(
     """Run `read_labels`, settling what it can as an earlier reading did."""
     path = _existing(path)
     choices = Choices(**column_options)
-    root = _voc.find_voc_root(path)
+    root = find_voc_root(path)
     if root is None and (split is not None or include_difficult):
         raise ValueError(
             f"{option('split')} and {option('include_difficult')} are for VOC folders."
         )
     if root is not None:
-        labels = _voc.read_voc(path, root, split, include_difficult)
+        labels = read_voc(path, root, split, include_difficult)
     elif path.is_dir():
         raise IsADirectoryError(f"{path} is a folder, but not PASCAL VOC's. Give a label file.")
     elif path.suffix.lower() == ".json":
         labels = read_coco(path)
     elif path.suffix.lower() == ".arff":
-        labels = _arff.read_arff(path, choices)
+        labels = read_arff(path, choices)
     else:
         (table,) = _read_table(path, header, None)
         labels = read_table_labels(table, choices, like)
@@ -139,11 +152,11 @@ def _feature_blocks(
         for block in read_blocks(path, _BLOCK_ROWS, id_column):
             if first == 1:
                 taken = _columns_behind(names, [a.name for a in block.attributes])
-                column, _ = _arff.find_ids(block, id_column, taken)
+                column, _ = find_ids(block, id_column, taken)
             numbers = [str(first + row) for row in range(len(block.lines))]
             yield (
                 numbers if column is None else block.texts[column],
-                _arff.arff_features(block, names, unseen).x,
+                arff_features(block, names, unseen).x,
             )
             first += len(numbers)
         return

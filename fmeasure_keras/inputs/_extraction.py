@@ -7,13 +7,11 @@ import numpy as np
 
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._progress import Reporter, stage
-from fmeasure_keras.data._images import Images, are_pixels, encoded, image_batches
+from fmeasure_keras.data.images import Images, are_pixels, encoded, image_batches
 from fmeasure_keras.inputs._cache import open_cache
 from fmeasure_keras.inputs._fingerprint import Fingerprint, fingerprint_of
 from fmeasure_keras.inputs._kind import BATCH_SIZE, Rows
-from fmeasure_keras.models._image_inputs import image_size_of
-from fmeasure_keras.models._placement import Placement
-from fmeasure_keras.models._tools import trainable_copy
+from fmeasure_keras.models import Placement, image_size_of, trainable_copy
 
 # An interrupted run loses at most this many images' features.
 _CHUNK = 256

@@ -7,12 +7,10 @@ import keras
 import numpy as np
 
 from fmeasure_keras._files import StrPath
-from fmeasure_keras.data._readers import feature_blocks
+from fmeasure_keras.data import feature_blocks
 from fmeasure_keras.inputs._kind import BATCH_SIZE, Backbone, InputKind, Rows, Source, Stream
 from fmeasure_keras.inputs._scaling import standardizer
-from fmeasure_keras.models._placement import Placement
-from fmeasure_keras.models._predictor import Predictor
-from fmeasure_keras.models._tools import outputs_of
+from fmeasure_keras.models import Placement, Predictor, outputs_of
 
 
 class _Features(InputKind):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from fmeasure_keras.models._image_inputs import image_size_of
+from fmeasure_keras.models import image_size_of
 
 # Well above what a GPU's rounding changes from run to run.
 _PROBE_TOLERANCE = 0.01

@@ -8,11 +8,17 @@ import keras
 import numpy as np
 
 from fmeasure_keras._progress import stage, tell
-from fmeasure_keras.data import _image_files
-from fmeasure_keras.data._decoding import FORMATS
-from fmeasure_keras.data._images import image_batches
+from fmeasure_keras.data.images import (
+    FORMATS,
+    describe_other_files,
+    describe_unreadable,
+    find_unreadable,
+    image_batches,
+    report_bad,
+    walk_images,
+)
 from fmeasure_keras.inputs._kind import BATCH_SIZE, Source, Stream
-from fmeasure_keras.models._image_inputs import image_size_of, in_channels_of
+from fmeasure_keras.models import image_size_of, in_channels_of
 
 _CHUNK = 2048
 
@@ -26,7 +32,7 @@ def read_image_folder(predictor: keras.Model, source: Source) -> Stream:
 def _chunks(source: Path) -> Iterator[tuple[list[str], np.ndarray]]:
     """Yield some ids, which are paths within the folder, and their files."""
     folder = source if source.is_dir() else source.parent
-    names = _image_files.walk_images(source) if source.is_dir() else iter([source.name])
+    names = walk_images(source) if source.is_dir() else iter([source.name])
     while ids := list(itertools.islice(names, _CHUNK)):
         yield ids, np.array([str(folder / id_) for id_ in ids])
 
@@ -37,15 +43,15 @@ def _check_images(source: Path, skip_bad: bool, verbose: bool) -> tuple[set[str]
     total = 0
     with stage("Checking the images", verbose) as reporter:
         for _, paths in _chunks(source):
-            unreadable |= _image_files.find_unreadable(paths)
+            unreadable |= find_unreadable(paths)
             total += len(paths)
             reporter.show(total, None)
-    faults = _image_files.describe_unreadable(unreadable)
-    others = _image_files.describe_other_files(source) if source.is_dir() else ""
+    faults = describe_unreadable(unreadable)
+    others = describe_other_files(source) if source.is_dir() else ""
     if len(unreadable) == total:
         problem = f"This model takes images, and {source} holds no {FORMATS} file that can be read."
         raise ValueError(" ".join([problem, *faults, others]).strip())
-    _image_files.report_bad(faults, skip_bad)
+    report_bad(faults, skip_bad)
     if others:
         tell(f"Warning: {others}")
     return set(unreadable), total - len(unreadable)

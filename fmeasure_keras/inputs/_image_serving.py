@@ -3,10 +3,9 @@
 from typing import Any
 
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras.data._graph_decoding import graph_decoder
+from fmeasure_keras.data.images import graph_decoder
 from fmeasure_keras.inputs._kind import Endpoint
-from fmeasure_keras.models._image_inputs import image_size_of, in_channels_of
-from fmeasure_keras.models._predictor import Predictor, names_or_numbers
+from fmeasure_keras.models import Predictor, image_size_of, in_channels_of, names_or_numbers
 
 
 def image_endpoint(predictor: Predictor, serve: Any) -> Endpoint:

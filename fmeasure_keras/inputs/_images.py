@@ -8,7 +8,7 @@ import numpy as np
 
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._progress import stage
-from fmeasure_keras.data._images import image_batches
+from fmeasure_keras.data.images import image_batches
 from fmeasure_keras.inputs._extraction import ImageExtractor
 from fmeasure_keras.inputs._image_folder import read_image_folder
 from fmeasure_keras.inputs._image_serving import image_endpoint
@@ -22,10 +22,7 @@ from fmeasure_keras.inputs._kind import (
     Stream,
 )
 from fmeasure_keras.inputs._scaling import feature_scaling
-from fmeasure_keras.models._backbones import load_backbone
-from fmeasure_keras.models._image_inputs import image_size_of
-from fmeasure_keras.models._placement import Placement
-from fmeasure_keras.models._predictor import Predictor
+from fmeasure_keras.models import Placement, Predictor, image_size_of, load_backbone
 
 
 class _Images(InputKind):

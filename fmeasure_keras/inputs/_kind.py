@@ -11,8 +11,7 @@ import numpy as np
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._files import StrPath
-from fmeasure_keras.models._placement import Placement
-from fmeasure_keras.models._predictor import Predictor
+from fmeasure_keras.models import Placement, Predictor
 
 BATCH_SIZE = 32
 

@@ -5,11 +5,11 @@ from typing import Any
 import keras
 import numpy as np
 
-from fmeasure_keras.data._image_files import describe_unreadable, find_unreadable
+from fmeasure_keras.data.images import describe_unreadable, find_unreadable
 from fmeasure_keras.inputs._features import FEATURES
 from fmeasure_keras.inputs._images import IMAGES
 from fmeasure_keras.inputs._kind import InputKind, Rows
-from fmeasure_keras.ops._values import as_float32, check_labels
+from fmeasure_keras.ops import as_float32, check_labels
 
 
 def kind_taken_by(model: keras.Model) -> InputKind:

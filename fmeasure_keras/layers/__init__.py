@@ -10,6 +10,11 @@ from fmeasure_keras.layers._decoders import (
 )
 from fmeasure_keras.layers._heads import GFMMultinomial, GFMOrdinal
 
+# isort: split
+# For the package's other folders. These are not public.
+from fmeasure_keras.layers._decoders import check_decoder as check_decoder
+from fmeasure_keras.layers._heads import IndependentJoint as IndependentJoint
+
 __all__ = [
     "CalibratedDecoder",
     "Calibration",

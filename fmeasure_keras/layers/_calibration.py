@@ -10,9 +10,9 @@ from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._base import FittedLayer
 from fmeasure_keras.layers._decoders import Decoder, GFMDecoder, check_decoder
-from fmeasure_keras.ops._outputs import count_labels, read_output
-from fmeasure_keras.ops._threshold import calibration_features
-from fmeasure_keras.ops._values import as_columns, as_float32
+from fmeasure_keras.ops import as_columns, as_float32
+from fmeasure_keras.ops.decoding import calibration_features
+from fmeasure_keras.ops.heads import count_labels, read_output
 
 
 @register

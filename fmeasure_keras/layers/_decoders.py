@@ -10,10 +10,9 @@ from fmeasure_keras._arguments import check_beta, check_finite, check_label_coun
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._base import FittedLayer
-from fmeasure_keras.ops._outputs import Output, OutputKind, count_labels, output_kind, read_output
-from fmeasure_keras.ops._search import allowed_sizes
-from fmeasure_keras.ops._threshold import above_threshold
-from fmeasure_keras.ops._values import SLACK, as_columns, as_float32
+from fmeasure_keras.ops import SLACK, as_columns, as_float32
+from fmeasure_keras.ops.decoding import above_threshold, allowed_sizes
+from fmeasure_keras.ops.heads import Output, OutputKind, count_labels, output_kind, read_output
 
 
 class Decoder(FittedLayer):

@@ -10,8 +10,12 @@ from fmeasure_keras._arguments import check_choice, check_integer
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import for_any_keras, register
 from fmeasure_keras.layers._base import Float32Layer
-from fmeasure_keras.ops._distributions import proportional_odds, row_softmax, with_presence
-from fmeasure_keras.ops._independent import independent_joint
+from fmeasure_keras.ops.heads import (
+    independent_joint,
+    proportional_odds,
+    row_softmax,
+    with_presence,
+)
 
 
 class _GFMHead(Float32Layer):

@@ -2,4 +2,21 @@
 
 from fmeasure_keras.models._backbones import load_backbone
 
+# isort: split
+# For the package's other folders. These are not public.
+from fmeasure_keras.models._image_inputs import (
+    image_size_of as image_size_of,
+    in_channels_of as in_channels_of,
+)
+from fmeasure_keras.models._placement import (
+    Placement as Placement,
+    choose_placement as choose_placement,
+)
+from fmeasure_keras.models._predictor import (
+    Predictor as Predictor,
+    names_or_numbers as names_or_numbers,
+    with_decoder as with_decoder,
+)
+from fmeasure_keras.models._tools import outputs_of as outputs_of, trainable_copy as trainable_copy
+
 __all__ = ["load_backbone"]

@@ -8,7 +8,7 @@ import keras
 
 from fmeasure_keras._backend import plain_ops, saved_model_options
 from fmeasure_keras._serialization import for_any_keras, register
-from fmeasure_keras.layers._decoders import Decoder, check_decoder
+from fmeasure_keras.layers import Decoder, check_decoder
 from fmeasure_keras.models._tools import all_layers
 
 _ID_LAYERS = (

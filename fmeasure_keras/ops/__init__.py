@@ -1,9 +1,26 @@
 """F-measure, its exact maximisers and the adaptive β, as functions of tensors."""
 
 from fmeasure_keras.ops._fbeta import fbeta_score
-from fmeasure_keras.ops._gfm import gfm
-from fmeasure_keras.ops._knee import optimal_beta
-from fmeasure_keras.ops._lfp import lfp
-from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior
+from fmeasure_keras.ops.adaptive import GaussianPrior, UniformPrior, optimal_beta
+from fmeasure_keras.ops.decoding import gfm, lfp
+
+# isort: split
+# For the package's other folders. These are not public.
+from fmeasure_keras.ops._counts import Counts as Counts, fbeta_ratio as fbeta_ratio
+from fmeasure_keras.ops._fbeta import aligned_labels as aligned_labels, fbeta_totals as fbeta_totals
+from fmeasure_keras.ops._objective import (
+    AVERAGES as AVERAGES,
+    Objective as Objective,
+    check_zero_division as check_zero_division,
+)
+from fmeasure_keras.ops._values import (
+    SLACK as SLACK,
+    as_columns as as_columns,
+    as_float32 as as_float32,
+    as_tensor as as_tensor,
+    check_labels as check_labels,
+    nan_unless as nan_unless,
+    same_shape as same_shape,
+)
 
 __all__ = ["GaussianPrior", "UniformPrior", "fbeta_score", "gfm", "lfp", "optimal_beta"]

@@ -7,8 +7,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from keras import ops
 
-from fmeasure_keras.ops import _knee, optimal_beta
-from fmeasure_keras.ops._priors import GaussianPrior, UniformPrior, check_prior
+from fmeasure_keras.ops import optimal_beta
+from fmeasure_keras.ops.adaptive import (
+    GaussianPrior,
+    UniformPrior,
+    check_prior,
+    curve_betas,
+    difference_curve,
+)
 from fmeasure_keras.plots._figure import new_figure
 
 if TYPE_CHECKING:
@@ -84,9 +90,9 @@ def knee_curve(precision: float, recall: float, *, prior: _Prior = UniformPrior(
             "There is no curve where precision and recall are equal, or either is 0: β_opt is 1. "
             f"Received: {precision=}, {recall=}"
         )
-    curve = _knee.difference_curve(ops.array(precision), ops.array(recall), prior)
+    curve = difference_curve(ops.array(precision), ops.array(recall), prior)
     heights, is_peak = (np.pad(ops.convert_to_numpy(x), 1) for x in curve)
-    betas = _knee.curve_betas(prior.beta_max)
+    betas = curve_betas(prior.beta_max)
     diagonal = np.linspace(0, 1, len(heights))
 
     figure = new_figure(6, 4.2)

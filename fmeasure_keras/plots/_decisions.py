@@ -9,11 +9,9 @@ from keras import ops
 from fmeasure_keras._arguments import check_beta, check_finite
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.layers import StackedThresholdDecoder
-from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops import Objective
 from fmeasure_keras.plots._figure import new_figure
-from fmeasure_keras.rules._held_out import HeldOut
-from fmeasure_keras.thresholds._rules import row_thresholds
-from fmeasure_keras.thresholds._scan import score_curve, shared_threshold
+from fmeasure_keras.rules import HeldOut, row_thresholds, score_curve, shared_threshold
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,1 +1,6 @@
 """What a comparison leaves behind: its folder, its figures and its table."""
+
+from fmeasure_keras.report._figures import draw_figures as draw_figures
+from fmeasure_keras.report._results import write_results as write_results
+from fmeasure_keras.report._run_folder import RunFolder as RunFolder, run_folder as run_folder
+from fmeasure_keras.report._table import print_report as print_report

@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops import Objective
 
 _NUMBER_HEADINGS = ("validation", "test", "gain, 95%", "labels", "empty")
 

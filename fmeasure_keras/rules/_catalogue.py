@@ -1,11 +1,11 @@
 """Every decision rule. An entry here competes in both `select_decoder` and `compare`."""
 
 from fmeasure_keras.layers import Decoder, GFMDecoder, LFPDecoder, ThresholdDecoder
-from fmeasure_keras.ops._objective import Objective
-from fmeasure_keras.ops._outputs import OutputKind
+from fmeasure_keras.ops import Objective
+from fmeasure_keras.ops.heads import OutputKind
+from fmeasure_keras.rules import _thresholds
 from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._rule import Rule, calibrated
-from fmeasure_keras.thresholds import _rules as _thresholds
 
 BASELINE = "half"
 

@@ -8,8 +8,8 @@ from keras import ops
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.layers import Decoder
-from fmeasure_keras.ops._outputs import OutputKind, count_labels, read_output
-from fmeasure_keras.ops._values import as_columns, as_float32, check_labels
+from fmeasure_keras.ops import as_columns, as_float32, check_labels
+from fmeasure_keras.ops.heads import OutputKind, count_labels, read_output
 
 
 @dataclass(frozen=True, eq=False)

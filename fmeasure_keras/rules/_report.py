@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops import Objective
 from fmeasure_keras.rules._catalogue import BASELINE
 
 

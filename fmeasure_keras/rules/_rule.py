@@ -6,9 +6,9 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from fmeasure_keras.layers import CalibratedDecoder, Decoder
-from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops import Objective
+from fmeasure_keras.rules._calibration import calibration_of
 from fmeasure_keras.rules._held_out import HeldOut, decide
-from fmeasure_keras.thresholds._calibration import calibration_of
 
 
 def _always(objective: Objective, held_out: HeldOut) -> bool:

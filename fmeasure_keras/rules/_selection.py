@@ -5,11 +5,11 @@ from typing import NamedTuple
 from fmeasure_keras._arguments import check_beta, check_integer
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.layers import Decoder
-from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops import Objective
 from fmeasure_keras.rules._catalogue import BASELINE, RULES
+from fmeasure_keras.rules._evidence import Entrant, bootstrap, run_contest
 from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._report import Report, RuleScore
-from fmeasure_keras.thresholds._evidence import Entrant, bootstrap, run_contest
 
 _FEWEST_ROWS = 4
 

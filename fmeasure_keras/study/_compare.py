@@ -13,19 +13,14 @@ from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import listing
 from fmeasure_keras._progress import stage, tell
 from fmeasure_keras._version import __version__
-from fmeasure_keras.data._digits import COMPOSED_SIDE
-from fmeasure_keras.models._networks import small_cnn
-from fmeasure_keras.models._placement import choose_placement
-from fmeasure_keras.models._predictor import with_decoder
-from fmeasure_keras.ops._objective import Objective
-from fmeasure_keras.report._figures import draw_figures
+from fmeasure_keras.data.synthetic import COMPOSED_SIDE
+from fmeasure_keras.models import choose_placement, with_decoder
+from fmeasure_keras.ops import Objective
+from fmeasure_keras.report import RunFolder, draw_figures, run_folder, write_results
 from fmeasure_keras.study._methods import Comparison, compare_methods, describe_sets
-from fmeasure_keras.study._recipes import RECIPES, Trained
-from fmeasure_keras.study._results import write_results
-from fmeasure_keras.study._run_folder import RunFolder, run_folder
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import Splits, load_splits
-from fmeasure_keras.study._training import Trainer
+from fmeasure_keras.study.recipes import RECIPES, Trained, Trainer, small_cnn
 
 _REPORT_FORMAT = 1
 _MOST_LISTED = 10

@@ -6,15 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fmeasure_keras._progress import stage
-from fmeasure_keras.inputs._kind import Rows
+from fmeasure_keras.inputs import Rows
 from fmeasure_keras.layers import Decoder, GFMDecoder, ThresholdDecoder
-from fmeasure_keras.ops._objective import Objective
-from fmeasure_keras.rules._catalogue import RULES
-from fmeasure_keras.rules._held_out import HeldOut, decide
-from fmeasure_keras.rules._rule import Rule
-from fmeasure_keras.study._recipes import Trained
+from fmeasure_keras.ops import Objective
+from fmeasure_keras.rules import (
+    RULES,
+    Entrant,
+    HeldOut,
+    Rule,
+    bootstrap,
+    decide,
+    run_contest,
+    score_of,
+)
 from fmeasure_keras.study._settings import Settings
-from fmeasure_keras.thresholds._evidence import Entrant, bootstrap, run_contest, score_of
+from fmeasure_keras.study.recipes import Trained
 
 _FOLDS = 5
 _BASELINE_METHOD = "br"

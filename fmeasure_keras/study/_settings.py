@@ -9,8 +9,8 @@ from typing import Any
 import keras
 
 from fmeasure_keras._files import StrPath
-from fmeasure_keras.inputs._kind import Backbone, InputKind
-from fmeasure_keras.models._placement import Placement
+from fmeasure_keras.inputs import Backbone, InputKind
+from fmeasure_keras.models import Placement
 
 _ONE_CPU = Placement(("cpu:0",), "float32")
 

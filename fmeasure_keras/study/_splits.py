@@ -8,15 +8,11 @@ import numpy as np
 
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import listing
-from fmeasure_keras.data._digits import DIGIT_NAMES, compose_digits
-from fmeasure_keras.data._image_files import find_images
-from fmeasure_keras.data._labels import Labels
-from fmeasure_keras.data._readers import read_labels, read_like
-from fmeasure_keras.data._tfds import read_tfds
-from fmeasure_keras.data._voc import find_voc_root, labelled_test_list
-from fmeasure_keras.inputs._features import FEATURES
-from fmeasure_keras.inputs._images import IMAGES
-from fmeasure_keras.inputs._kind import Rows
+from fmeasure_keras.data import Labels, read_labels, read_like
+from fmeasure_keras.data.formats import find_voc_root, labelled_test_list, read_tfds
+from fmeasure_keras.data.images import find_images
+from fmeasure_keras.data.synthetic import DIGIT_NAMES, compose_digits
+from fmeasure_keras.inputs import FEATURES, IMAGES, Rows
 from fmeasure_keras.study._settings import Settings
 
 _HELD_OUT = 0.2

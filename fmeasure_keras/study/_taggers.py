@@ -7,11 +7,10 @@ import keras
 
 from fmeasure_keras._arguments import check_choice, check_integer
 from fmeasure_keras._files import StrPath
-from fmeasure_keras.inputs._recognition import are_alike, rows_of
-from fmeasure_keras.models._networks import HEADS
-from fmeasure_keras.models._placement import choose_placement
+from fmeasure_keras.inputs import are_alike, rows_of
+from fmeasure_keras.models import choose_placement
 from fmeasure_keras.study._settings import Settings
-from fmeasure_keras.study._training import Trainer
+from fmeasure_keras.study.recipes import HEADS, Trainer
 
 
 def train_taggers(

@@ -1,0 +1,30 @@
+"""Tables: CSV, TSV and Parquet, and what their columns and cells mean."""
+
+from fmeasure_keras.data.tables._categories import (
+    UnseenValues as UnseenValues,
+    one_hot as one_hot,
+    reporting_unseen as reporting_unseen,
+)
+from fmeasure_keras.data.tables._cells import (
+    LARGEST as LARGEST,
+    flag_of as flag_of,
+    kind_of as kind_of,
+)
+from fmeasure_keras.data.tables._delimited import read_delimited as read_delimited
+from fmeasure_keras.data.tables._headings import id_rank as id_rank
+from fmeasure_keras.data.tables._parquet import read_parquet as read_parquet
+from fmeasure_keras.data.tables._roles import (
+    Choices as Choices,
+    Column as Column,
+    find_id as find_id,
+)
+from fmeasure_keras.data.tables._table import Table as Table
+from fmeasure_keras.data.tables._table_features import (
+    lacks_features as lacks_features,
+    read_features as read_features,
+    source_of as source_of,
+)
+from fmeasure_keras.data.tables._table_labels import (
+    ids_of as ids_of,
+    read_table_labels as read_table_labels,
+)

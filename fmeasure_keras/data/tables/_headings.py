@@ -1,0 +1,93 @@
+"""What a column's heading says of it, and whether a row holds headings at all."""
+
+import re
+from collections.abc import Sequence
+
+from fmeasure_keras.data.tables._cells import flag_of, is_missing, is_number
+
+_FILE = re.compile(r"(image|img|file|photo|picture)( ?(name|file|path|id|index|label))?|fname|path")
+_ID = re.compile(r"(.* )?(id|uid|uuid)")
+_WEAK_ID = re.compile(r"name|key|sample|index|row|item|document")
+_SEVERAL_TAGS = re.compile(
+    r"(.* )?(tags|labels|classes|categories|genres|topics|keywords|targets)|attribute ids"
+    r"|(tag|label|class|category) (ids|names|list)"
+)
+_ONE_TAG = re.compile(r"(tag|label|class|category|genre|topic|target)( (id|name))?")
+_TARGET = re.compile(r"(tag|label|class|target)s?( ?(id|name)s?)?")
+_ROW_NUMBERS = re.compile(r"unnamed \d+|index level \d+")
+_SPLIT = re.compile(r"is (valid|val|train|test)|split|k?fold")
+
+
+def names_tags(heading: str) -> bool:
+    return names_several_tags(heading) or _matches(_ONE_TAG, heading)
+
+
+def names_several_tags(heading: str) -> bool:
+    return _matches(_SEVERAL_TAGS, heading)
+
+
+def names_a_target(heading: str) -> bool:
+    """Unlike `category` or `genre`, these words never head a feature."""
+    return _matches(_TARGET, heading)
+
+
+def id_rank(heading: str) -> int | None:
+    """Return 0 for a heading of file names, more for weaker signs of an id, and None for none."""
+    ranks = (rank for rank, kind in enumerate((_FILE, _ID, _WEAK_ID)) if _matches(kind, heading))
+    return None if names_tags(heading) else next(ranks, None)
+
+
+def is_unnamed(heading: str) -> bool:
+    """Whether this is how pandas or R heads its row names."""
+    return not heading or _matches(_ROW_NUMBERS, heading)
+
+
+def names_a_split(heading: str) -> bool:
+    return _matches(_SPLIT, heading)
+
+
+def is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool | None:
+    """Tell headings from data by how they differ from the rows below. None means unclear."""
+    body = [row for row in body if row[: len(first)] != first] or body
+    columns = [[row[index] for row in body if len(row) > index] for index in range(len(first))]
+    if id_rank(first[0]) is not None and first[0] not in columns[0]:
+        return True
+    if not first[0] and all(columns[0]):
+        return True
+    if len(first) > 1 and any(
+        list(first) == [str(i + n) for i in range(len(first))] for n in (0, 1)
+    ):
+        # This is how pandas heads an array's columns, but a short row may count up by chance.
+        return True if len(first) > 3 else None
+
+    def is_value(cell: str) -> bool:
+        return is_number(cell.replace(" ", ",")) or flag_of(cell, letters=False) is not None
+
+    strong, weak = set(), set()
+    for cell, column in zip(first, columns, strict=True):
+        below = [other for other in column if not is_missing(other)]
+        if is_missing(cell):
+            continue
+        if below and 4 * sum(map(is_value, below)) > 3 * len(below):
+            strong.add(not is_value(cell))
+        elif (names_tags(cell) or id_rank(cell) is not None) and cell not in below:
+            strong.add(True)
+        elif set(re.findall(r"\w+", cell)) & set(re.findall(r"\w\w+", " ".join(below))):
+            weak.add(False)
+        elif below and all(map(_looks_like_an_id, below)):
+            weak.add(not _looks_like_an_id(cell))
+    votes = strong or weak
+    return votes.pop() if len(votes) == 1 else None
+
+
+def _looks_like_an_id(cell: str) -> bool:
+    return re.search(r"\d|\.\w{3,4}$", cell) is not None
+
+
+def _matches(pattern: re.Pattern[str], heading: str) -> bool:
+    return pattern.fullmatch(_words(heading)) is not None
+
+
+def _words(heading: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)
+    return " ".join(re.findall(r"[^\W_]+", spaced)).lower()

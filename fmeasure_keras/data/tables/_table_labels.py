@@ -1,0 +1,162 @@
+"""A table's labels: one-hot columns, a column of tags, or one id and label a line."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fmeasure_keras._messages import listing, option, quoted
+from fmeasure_keras.data._labels import Features, Labels, Reading, empty_labels, multi_hot
+from fmeasure_keras.data.tables._categories import reporting_unseen
+from fmeasure_keras.data.tables._cells import flag_of
+from fmeasure_keras.data.tables._headings import id_rank
+from fmeasure_keras.data.tables._roles import ASK, Choices, Roles, assign_roles
+from fmeasure_keras.data.tables._table import Table
+from fmeasure_keras.data.tables._table_features import name_features, read_features
+from fmeasure_keras.data.tables._tags import split_tags
+
+
+def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> Labels:
+    """Read a table. `like` is how the training file was read, if this one holds test rows."""
+    roles = assign_roles(table, choices, like.other_columns if like else ())
+    ids = ids_of(table, roles.id)
+    ids_repeat = len(set(ids)) < len(ids)
+    if roles.tags is None:
+        if ids_repeat:
+            raise _repeated_ids(table, ids, roles, "")
+        labels = _from_flags(table, ids, roles.flags)
+    else:
+        if ids_repeat and roles.features and choices.id_column is None:
+            _check_lines_belong_together(table, ids, roles.id or 0, roles.tags)
+        separator = choices.tag_separator or (like.tag_separator if like else None)
+        labels = _from_tags(table, ids, roles, separator, named=choices.tag_column is not None)
+
+    # A column that is named after a tag repeats it, and several lines have no one set of features.
+    names = set(labels.names)
+    kinds = {i: k for i, k in roles.features.items() if table.headings[i] not in names}
+    kinds = {} if ids_repeat else kinds
+    used = {roles.id, roles.tags, *roles.flags, *kinds}
+    ignored = [
+        i
+        for i, cells in enumerate(table.columns)
+        if i not in used and (table.headings[i] or any(cells))
+    ]
+    notes = [
+        "Ids: row numbers" if roles.id is None else f"Ids: column {table.name_all([roles.id])}",
+        *labels._reading.notes,
+        *[f"Features: {table.name_all(list(kinds))}"] * bool(kinds),
+        f"Columns ignored: {table.name_all(ignored, 8) or 'none'}",
+        *table.notes,
+    ]
+
+    def features(wanted: Sequence[str] | None) -> Features:
+        chosen = name_features(table, kinds) if wanted is None else wanted
+        with reporting_unseen(table.path) as unseen:
+            return read_features(table, chosen, unseen)
+
+    others = {table.headings[i] for i in (*kinds, *ignored) if not table.headings[i].isdecimal()}
+    reading = replace(
+        labels._reading,
+        notes=notes,
+        other_columns=others,
+        features=None if ids_repeat else features,
+    )
+    return replace(labels, _reading=reading)
+
+
+def ids_of(table: Table, column: int | None, first: int = 1) -> list[str]:
+    if column is None:
+        return [str(first + row) for row in range(len(table.lines))]
+    if "" in table.columns[column]:
+        raise table.bad_cell(column, "", "is empty, and each row needs an id")
+    return list(table.columns[column])
+
+
+def _from_flags(table: Table, ids: list[str], columns: list[int]) -> Labels:
+    names = [unicodedata.normalize("NFC", table.headings[column]) for column in columns]
+    if "" in names:
+        raise ValueError(
+            f"{table.path}, column {columns[names.index('')] + 1}: a label needs a heading."
+        )
+    y = empty_labels(len(ids), names, table.path)
+    values = {cell: flag_of(cell) for column in columns for cell in set(table.columns[column])}
+    # A file marks absence in one way. Beside 0, a blank or -1 would mean "not known".
+    if 0 not in values.values():
+        absent = [cell for cell, value in values.items() if value == -1] or [""]
+        values |= dict.fromkeys(absent, 0)
+    for index, column in enumerate(columns):
+        flags = [values[cell] for cell in table.columns[column]]
+        if not set(flags) <= {0, 1}:
+            cell = next(cell for cell in table.columns[column] if values[cell] not in (0, 1))
+            advice = (
+                f"If this column is no label, name those that are with {option('label_columns')}"
+            )
+            raise table.bad_cell(column, cell, f"is not 0 or 1. {advice}")
+        y[:, index] = flags
+    return Labels(ids, names, y, _reading=Reading("one-hot columns"))
+
+
+def _from_tags(
+    table: Table, ids: list[str], roles: Roles, separator: str | None, named: bool
+) -> Labels:
+    assert roles.tags is not None
+    lines, heading = Counter(ids), quoted(table.headings[roles.tags])
+    tags, separator = split_tags(table, roles.tags, separator, len(lines) < len(ids))
+    sets = [tags[cell] for cell in table.columns[roles.tags]]
+    names = sorted({name for row in tags.values() for name in row})
+    if all(map(str.isdecimal, names)):
+        names.sort(key=int)
+    how = {
+        "list": "as lists",
+        "space": "separated by spaces",
+        "none": "one a row",
+        None: "one a row",
+    }
+    layout, notes = (
+        f"tags in column {heading}, {how.get(separator, f'separated by {separator!r}')}",
+        [],
+    )
+
+    if len(lines) < len(ids):
+        if any(len(row) > 1 for row in tags.values()):
+            advice = f" If each line has one label, set {option('tag_separator')} to 'none'."
+            raise _repeated_ids(table, ids, roles, advice)
+        if not named and (marks := [i for i, kind in roles.features.items() if kind == "flag"]):
+            raise ValueError(
+                f"{table.path} has one label a line, and {table.name_all(marks)} may "
+                f"mark absent ones. Remove such lines. {ASK}."
+            )
+        merged: dict[str, list[str]] = {id_: [] for id_ in lines}
+        for id_, row in zip(ids, sets, strict=True):
+            merged[id_] += row
+        repeated = [id_ for id_, count in lines.items() if count > 1]
+        ids, sets = list(merged), list(merged.values())
+        layout = f"one id and label a line, with labels in column {heading}"
+        notes = [f"Repeated ids, whose lines were merged: {listing(repeated, 3)}"]
+    if repeats := sum(len(row) - len(set(row)) for row in sets):
+        notes.append(f"Tags that a row repeats, counted once: {repeats:,}")
+    reading = Reading(layout, notes, names_every_label=False, tag_separator=separator)
+    return Labels(ids, names, multi_hot(sets, names, table.path), _reading=reading)
+
+
+def _check_lines_belong_together(table: Table, ids: list[str], column: int, tags: int) -> None:
+    """Beside features, a column that repeats may be one more feature, or the owner of each row."""
+    rank = id_rank(table.headings[column])
+    are_pairs_new = 2 * len(set(zip(ids, table.columns[tags], strict=True))) > len(ids)
+    if rank != 0 and not (rank == 1 and are_pairs_new):
+        raise ValueError(
+            f"{table.path} repeats values in column {table.name_all([column])}. To merge the lines "
+            f"that share one, give it as {option('id_column')}. To keep each line, give 'none'."
+        )
+
+
+def _repeated_ids(table: Table, ids: list[str], roles: Roles, advice: str) -> ValueError:
+    repeated = [id_ for id_, count in Counter(ids).items() if count > 1]
+    first, second = np.asarray(table.lines)[np.asarray(ids, object) == repeated[0]][:2]
+    return ValueError(
+        f"{table.path} repeats ids in column {table.name_all([roles.id or 0])}: "
+        f"{listing(repeated)} (first on {table.line_word}s {first} and {second}). Remove the "
+        f"repeats, or choose another {option('id_column')}.{advice}"
+    )

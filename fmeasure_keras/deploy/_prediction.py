@@ -1,0 +1,115 @@
+"""Tagging a folder of images or a table of features with a saved model."""
+
+import zipfile
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from fmeasure_keras._arguments import check_choice
+from fmeasure_keras._files import StrPath, whole_text
+from fmeasure_keras._messages import quoted, summary_of
+from fmeasure_keras._progress import stage
+from fmeasure_keras.deploy._writers import WRITERS
+from fmeasure_keras.inputs import Source, kind_taken_by
+from fmeasure_keras.models import Predictor, names_or_numbers
+
+
+def predict(
+    model: StrPath | keras.Model,
+    inputs: StrPath,
+    *,
+    out: StrPath | None = None,
+    format: str | None = None,
+    id_column: str | int | None = None,
+    skip_bad_images: bool = False,
+    overwrite: bool = False,
+    verbose: bool = True,
+) -> int:
+    """Tag a folder of images or a table, and write each row's id, label names and expected F.
+
+    Args:
+        model: A predictor from `with_decoder`, its `.keras` file, or the folder of a `compare` run.
+            For images it takes RGB in [0, 255], and for a table it has `feature_names`.
+        inputs: A folder of images or one image, or a table or ARFF file of features, which are
+            matched by name.
+        out: The file to write, whole or not at all. A link or a pipe is written through.
+            `None` means standard output.
+        format: `"csv"`, `"jsonl"`, or `"kaggle"` for `image_name,tags`. `None` means JSON Lines if
+            `out` ends in `.jsonl` or `.ndjson`, and otherwise CSV.
+        id_column: The table's column of ids, if it is not plain which that is.
+        skip_bad_images: Whether to leave out images that cannot be read, instead of raising.
+        overwrite: Whether `out` may be replaced.
+        verbose: Whether to show progress on standard error.
+
+    Returns:
+        The number of rows written.
+
+    Example:
+        >>> with open("new.csv", "w") as file:
+        ...     print("id,p,q", file=file)
+        ...     print("a,0.9,0.1", file=file)
+        >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
+        >>> names = {"label_names": ["cat", "dog"], "feature_names": ["p", "q"]}
+        >>> predictor = fk.with_decoder(model, fk.layers.ThresholdDecoder(), **names)
+        >>> rows = fk.predict(predictor, "new.csv", format="jsonl")
+        {"id": "a", "labels": ["cat"], "expected_f": null}
+    """
+    source = Source(Path(inputs), id_column, skip_bad_images, verbose)
+    target = None if out is None else Path(out)
+    is_jsonl = target is not None and target.suffix.lower() in (".jsonl", ".ndjson")
+    format = check_choice("format", format or ("jsonl" if is_jsonl else "csv"), WRITERS)
+    if not source.path.exists():
+        raise FileNotFoundError(f"{source.path} does not exist.")
+    if target is not None and target.exists():
+        _check_target(target, source.path, model)
+
+    count = 0
+    with whole_text(target, overwrite) as file:
+        predictor = _load(model)
+        kind = kind_taken_by(predictor)
+        writer = WRITERS[format](file, names_or_numbers(predictor), kind.ids_are_paths)
+        batches, total = kind.read(predictor, source)
+        with stage("Predicting", verbose) as reporter:
+            for ids, x in batches:
+                outputs = predictor.predict_on_batch(x)
+                if (is_invalid := np.isnan(outputs["labels"]).any(axis=1)).any():
+                    raise ValueError(
+                        f"The model gives no probabilities for {quoted(ids[is_invalid.argmax()])}. "
+                        "It may give logits, or the row may have a missing value."
+                    )
+                writer.write(ids, outputs["labels"], outputs.get("expected_f"))
+                count += len(ids)
+                reporter.show(count, total)
+            reporter.description = f"Predicted {count:,} rows"
+    return count
+
+
+def _check_target(target: Path, source: Path, model: StrPath | keras.Model) -> None:
+    if target.is_dir() or target.samefile(source):
+        raise FileExistsError(f"{target} is a folder or the input. Choose another --out.")
+    if not isinstance(model, keras.Model) and target.resolve() == _model_file(model).resolve():
+        raise FileExistsError(f"{target} is the model. Choose another --out.")
+
+
+def _model_file(model: StrPath) -> Path:
+    return Path(model, "model.keras") if Path(model).is_dir() else Path(model)
+
+
+def _load(model: StrPath | keras.Model) -> Predictor:
+    if not isinstance(model, keras.Model):
+        path = _model_file(model)
+        if not path.exists():
+            raise FileNotFoundError(
+                f"{path} does not exist. Give a .keras file, or a run's folder."
+            )
+        # Keras' older formats have no safe mode.
+        if path.suffix != ".keras" or not zipfile.is_zipfile(path):
+            raise ValueError(f"{path} is not a whole .keras file.")
+        try:
+            model = keras.saving.load_model(path, compile=False, safe_mode=True)
+        except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
+            raise ValueError(f"{path} could not be loaded: {summary_of(error)}") from error
+    if not isinstance(model, Predictor):
+        raise ValueError("The model has no decoder. Save the result of `with_decoder` instead.")
+    return model

@@ -1,0 +1,14 @@
+"""From probabilities to label sets: GFM, LFP and thresholds."""
+
+from fmeasure_keras.ops.decoding._gfm import (
+    are_marginals as are_marginals,
+    gfm as gfm,
+    joint_marginals as joint_marginals,
+    search_gfm as search_gfm,
+)
+from fmeasure_keras.ops.decoding._lfp import lfp as lfp, search_lfp as search_lfp
+from fmeasure_keras.ops.decoding._search import Decision as Decision, allowed_sizes as allowed_sizes
+from fmeasure_keras.ops.decoding._threshold import (
+    above_threshold as above_threshold,
+    calibration_features as calibration_features,
+)

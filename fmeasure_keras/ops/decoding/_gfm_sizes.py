@@ -1,0 +1,163 @@
+"""GFM's score for each size of set: the sum of the k largest entries of column k of Δ.
+
+Both functions take a shortlist's joint, `(c, b, S)`, and a bound on the marginals outside it,
+`(b,)`. A label with marginal q has Δ[i, k] at most q times the gain at s = 1.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from keras import ops
+
+from fmeasure_keras._backend import Tensor
+from fmeasure_keras.ops import _sums
+from fmeasure_keras.ops._counts import fbeta_ratio
+from fmeasure_keras.ops._values import as_float32
+from fmeasure_keras.ops.decoding import _sorting
+from fmeasure_keras.ops.decoding._search import TIE
+
+_ABOVE_ANY_SCORE = 1e30
+
+
+class Gains(NamedTuple):
+    """What a hit adds to F, for each true size that the joint has a column for."""
+
+    true_sizes: np.ndarray  # A size of 0 marks a column to ignore.
+    beta: Tensor
+
+    @property
+    def counted(self) -> np.ndarray:
+        return (self.true_sizes > 0).astype("float32")
+
+    def at(self, sizes: Tensor) -> Tensor:
+        """Map predicted sizes `(K,)` to gains `(K, S)`."""
+        hits, true_sizes = map(as_float32, (self.counted, self.true_sizes))
+        return fbeta_ratio(hits, ops.maximum(true_sizes, 1), as_float32(sizes)[:, None], self.beta)
+
+    def most(self, sizes: Tensor) -> Tensor:
+        return fbeta_ratio(1.0, 1.0, sizes, self.beta)
+
+
+class SizeScores(NamedTuple):
+    """What is known of the sizes 1..K."""
+
+    scores: Tensor  # (K, b), of the best shortlisted set, or 0 for a size that cannot win
+    bounds: Tensor  # (any, b), on allowed sets of these sizes that would score more
+    members: Callable[[Tensor], Tensor]  # From sizes (b,) to the best sets, multi-hot (c, b)
+
+
+def sort_every_column(
+    joint: Tensor, runner_up: Tensor, gains: Gains, first: int, last: int
+) -> SizeScores:
+    """Score the sizes 1..last, which is quickest for a narrow shortlist."""
+    width = joint.shape[0]
+    sizes = np.arange(1, last + 1, dtype="float32")
+    flat = ops.reshape(joint, (-1, joint.shape[2]))
+    delta = ops.reshape(ops.einsum("ks,ns->kn", gains.at(sizes), flat), (last, width, -1))
+    delta = ops.transpose(delta, (1, 0, 2))
+    ranked = ops.reshape(
+        _sorting.largest(ops.reshape(delta, (width, -1)), last), (-1, last, ops.shape(joint)[1])
+    )
+    included = (sizes[:, None] <= sizes).astype("float32")[:, :, None]
+    scores = ops.sum(ranked * included, axis=0)
+    weakest = ops.take(ops.reshape(ranked, (last * last, -1)), np.arange(last) * (last + 1), axis=0)
+
+    outsider = runner_up * gains.most(sizes)[:, None]
+    with_outsiders = ops.sum(ops.maximum(ranked, outsider) * included, axis=0)
+    bounds = ops.where(outsider > weakest, with_outsiders, 0.0)[first - 1 :]
+
+    def members(size: Tensor) -> Tensor:
+        is_chosen = ops.cast(ops.equal(size, sizes[:, None]), "float32")
+        column = ops.sum(delta * is_chosen, axis=1)
+        threshold = ops.where(size > 0, ops.sum(weakest * is_chosen, axis=0), math.inf)
+        return _sorting.mark_largest(column, size, threshold, axis=0)
+
+    return SizeScores(scores, bounds, members)
+
+
+class _Sorted(NamedTuple):
+    """What the columns sorted so far say of each size, `(K, b)`."""
+
+    bound: Tensor  # (b,), on sets of those sizes with a label from outside
+    scores: Tensor
+    pending: Tensor  # 1 for an allowed size that is not yet sorted
+    ceilings: Tensor  # On the pending sizes, else 0
+    low: Tensor  # The nearest sorted size below
+    at_low: Tensor  # That column's scaled sum of as many entries as this size
+    high: Tensor
+    at_high: Tensor
+
+
+def sort_few_columns(
+    joint: Tensor, runner_up: Tensor, gains: Gains, first: int, last: int
+) -> SizeScores:
+    """Score only the sizes in first..last that might be best, most promising first.
+
+    For any s₀, Δ[i, k] times (β² s₀ + k)² is convex in k, and so is the sum of its j largest
+    entries. So two sorted columns bound every size between them by a chord. With s₀ the row's mean
+    size, the chord is so tight that about ten columns settle a row, however many there are.
+    """
+    mass = ops.sum(joint, axis=0) * gains.counted
+    mean_size = ops.divide_no_nan(ops.sum(mass * gains.true_sizes, axis=1), ops.sum(mass, axis=1))
+    joint = ops.transpose(joint, (1, 0, 2))
+
+    def scale(size: Tensor) -> Tensor:
+        return ops.square(1 / fbeta_ratio(1.0, ops.maximum(mean_size, 1), size, gains.beta))
+
+    def sort_column(size: Tensor) -> tuple[Tensor, Tensor]:
+        column = ops.einsum("bcs,bs->bc", joint, gains.at(size))
+        return column, ops.transpose(ops.top_k(column, last)[0])
+
+    zeros = ops.zeros((last, ops.shape(runner_up)[0]), "float32")
+    sizes = ops.arange(1, last + 1, dtype="float32")[:, None] + zeros
+    scales = scale(sizes)
+    allowed = ops.cast(sizes >= first, "float32")
+    # Chords mean nothing until the first and the last size are sorted, so those go first.
+    is_end = ops.logical_or(ops.equal(sizes, first), ops.equal(sizes, last))
+    ends = ops.cast(is_end, "float32") * _ABOVE_ANY_SCORE
+
+    def is_open(state: _Sorted) -> Tensor:
+        best = ops.maximum(ops.max(state.scores, axis=0), state.bound)
+        return ops.any(ops.max(state.ceilings, axis=0) > best * (1 - TIE))
+
+    def sort_next(state: _Sorted) -> _Sorted:
+        # Masks are floats, because `where` is several times slower than a product.
+        is_highest = ops.cast(state.ceilings >= ops.max(state.ceilings, axis=0), "float32")
+        size = ops.max(is_highest * sizes, axis=0)
+        up_to, from_on = (ops.cast(x, "float32") for x in (sizes <= size, sizes >= size))
+        here = up_to * from_on
+
+        ranked = sort_column(size)[1]
+        outsider = runner_up * gains.most(size)
+        sums = _sums.prefix_sums(ops.maximum(ranked, outsider))
+        can_gain = ops.sum(ranked * here, axis=0) < outsider
+        bound = ops.maximum(state.bound, ops.where(can_gain, ops.sum(sums * here, axis=0), 0.0))
+        scores = ops.maximum(state.scores, here * _sums.total(ranked * up_to))
+
+        sums = sums * scale(size)
+        low = ops.maximum(state.low, from_on * size)
+        high = ops.minimum(state.high, (1 - up_to) * last + size)
+        rose = ops.minimum(low - state.low, 1)
+        fell = ops.minimum(state.high - high, 1)
+        at_low = rose * sums + (1 - rose) * state.at_low
+        at_high = fell * sums + (1 - fell) * state.at_high
+        chords = at_low * (high - sizes) + at_high * (sizes - low)
+        chords = chords / (ops.maximum(high - low, 1) * scales)
+        pending = state.pending * (1 - here)
+        ceilings = ops.maximum(chords, ends) * pending
+        return _Sorted(bound, scores, pending, ceilings, low, at_low, high, at_high)
+
+    bound, scores, *_ = ops.while_loop(
+        lambda *state: is_open(_Sorted(*state)),
+        lambda *state: tuple(sort_next(_Sorted(*state))),
+        (zeros[0], zeros, allowed, ends, zeros, zeros, zeros + (last + 1), zeros),
+    )
+
+    def members(size: Tensor) -> Tensor:
+        column, ranked = sort_column(ops.maximum(size, 1))
+        threshold = _sorting.entry_at(ranked, size)
+        return ops.transpose(_sorting.mark_largest(column, size, threshold, axis=1))
+
+    return SizeScores(scores, bound[None], members)
