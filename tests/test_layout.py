@@ -4,6 +4,8 @@ import ast
 import graphlib
 from pathlib import Path
 
+import keras
+
 import fmeasure_keras as fk
 
 ROOT = Path(fk.__file__).parent
@@ -20,6 +22,9 @@ MODULES = {
         ast.parse(path.read_text("utf-8"))
     )
     for path in ROOT.rglob("*.py")
+}
+FOLDERS = {
+    ".".join(path.parent.relative_to(ROOT.parent).parts) for path in ROOT.rglob("__init__.py")
 }
 
 
@@ -47,6 +52,40 @@ def test_imports_never_point_up_or_run_in_a_circle():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
 
 
+def folder_of(module):
+    return module if module in FOLDERS else module.rpartition(".")[0]
+
+
+def from_imports(tree):
+    """Yield the module and the alias of each name that is imported from within the package."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module in MODULES:
+            yield from ((node.module, alias) for alias in node.names)
+
+
+def test_a_folder_is_used_only_through_its_init():
+    def may_use(user, module):
+        is_own_or_a_parents = f"{folder_of(user)}.".startswith(f"{folder_of(module)}.")
+        return module in FOLDERS or is_own_or_a_parents
+
+    uses = [(user, module) for user, tree in MODULES.items() for module in imports(ast.walk(tree))]
+    assert not [(user, m) for user, m in uses if m in MODULES and not may_use(user, m)]
+
+
+def test_a_folder_offers_only_what_is_used():
+    used = {
+        (module, alias.name) for tree in MODULES.values() for module, alias in from_imports(tree)
+    }
+    offered = {
+        (folder, alias.name)
+        for folder in FOLDERS
+        for _, alias in from_imports(MODULES[folder])
+        if alias.asname
+    }
+    assert offered
+    assert offered <= used
+
+
 def test_heavy_libraries_load_only_when_used():
     heavy = {"pandas", "matplotlib", "sklearn", "scipy", "keras_hub", "jax", "tensorflow"}
     heavy |= {"PIL", "pyarrow", "tensorflow_datasets"}
@@ -62,3 +101,7 @@ def test_heavy_libraries_load_only_when_used():
 def test_keras_is_used_through_its_public_api():
     used = {name for tree in MODULES.values() for name in imports(ast.walk(tree))}
     assert not [name for name in used if name.startswith("keras.src")]
+    nodes = [node for tree in MODULES.values() for node in ast.walk(tree)]
+    attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    private = {name for name in dir(keras.Model) if name[0] == "_" and name[1] != "_"}
+    assert not attributes & private
