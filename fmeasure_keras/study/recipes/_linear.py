@@ -30,8 +30,6 @@ _INTERCEPT_SCALE = 10
 _MOST_LANDMARKS = 1500
 # With more entries than this that are not 0, solvers are quicker on a plain array.
 _SPARSE_SHARE = 0.25
-# A rare label can take a hundred slow steps, of which the first few do all that matters.
-_COORDINATE_DESCENT = {"solver": "newton-cd", "tol": 1e-3, "max_iter": 10}
 
 # From a mask of training rows and C to a kernel and a bias.
 _Solver = Callable[[np.ndarray, float], tuple[np.ndarray, np.ndarray]]
@@ -71,7 +69,7 @@ def _logistic_regression(penalty: str, strength: float) -> Any:
     l1_ratio = float(penalty == "l1")
     if "alpha" in defaults:
         # From 1.10, which deprecates C and liblinear.
-        solver = _COORDINATE_DESCENT if penalty == "l1" else {"solver": "lbfgs"}
+        solver = {"solver": "newton-cd", "tol": 1e-3} if penalty == "l1" else {"solver": "lbfgs"}
         return LogisticRegression(alpha=1 / strength, l1_ratio=l1_ratio, **solver)
     # Before 1.8, `l1_ratio` is ignored. From then on, `penalty` is deprecated.
     kind = {"penalty": penalty} if defaults["penalty"] == "l2" else {"l1_ratio": l1_ratio}
