@@ -6,8 +6,14 @@ import keras
 
 _Class = TypeVar("_Class", bound=type)
 
-# Newer versions of Keras write these even when they are unset, and Colab's refuses them.
-_NEWER_KEYS = ("input_axes", "output_axes")
+# Newer versions of Keras write these options even at their defaults, and Colab's refuses them.
+_NEWER_DEFAULTS = (
+    ("input_axes", None),
+    ("output_axes", None),
+    ("renorm", False),
+    ("renorm_clipping", None),
+    ("renorm_momentum", 0.99),
+)
 
 
 def register(cls: _Class) -> _Class:
@@ -21,8 +27,8 @@ def for_any_keras(config: Any) -> Any:
         return [for_any_keras(item) for item in config]
     if not isinstance(config, dict):
         return config
-    return {
-        key: for_any_keras(value)
-        for key, value in config.items()
-        if value is not None or key not in _NEWER_KEYS
-    }
+    config = {key: for_any_keras(value) for key, value in config.items()}
+    if config.get("module") in ("keras.layers", "keras.initializers"):
+        options = config["config"].items()
+        config["config"] = dict(option for option in options if option not in _NEWER_DEFAULTS)
+    return config

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import fmeasure_keras as fk
+from fmeasure_keras.models import Predictor
 
 from support import ON_TENSORFLOW, to_numpy
 
@@ -65,6 +66,15 @@ def test_the_predictor_leaves_the_training_set_up_behind(rng, tmp_path):
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     assert loaded.label_names is None
     np.testing.assert_allclose(loaded(x)["marginals"], model(x), atol=1e-6)
+
+
+@pytest.mark.core
+def test_a_newer_keras_defaults_do_not_stop_loading():
+    model = keras.Sequential([keras.Input((4,)), keras.layers.BatchNormalization(name="norm")])
+    config = fk.with_decoder(model, fk.layers.ThresholdDecoder()).get_config()
+    options = config["model"]["config"]["layers"][1]["config"]
+    options |= {"renorm": False, "renorm_clipping": None, "renorm_momentum": 0.99, "epsilon": 0.5}
+    assert Predictor.from_config(config).model.get_layer("norm").epsilon == 0.5
 
 
 class Subclassed(keras.Model):
