@@ -89,7 +89,9 @@ def test_threshold_curve(held_out):
 
 
 def test_reliability_diagram(held_out):
-    true, predicted = calibration_curve(*(x.ravel() for x in held_out), n_bins=10)
+    true, predicted = calibration_curve(
+        *(x.ravel() for x in held_out), n_bins=10, strategy="uniform"
+    )
     line = fk.plots.reliability_diagram(*held_out).axes[0].lines[0]
     np.testing.assert_allclose(line.get_data(), [predicted, true])
 

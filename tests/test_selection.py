@@ -153,8 +153,10 @@ def test_the_joint_solver_equals_scikit_learn(rng):
     x = rng.normal(1, 1, (200, 5)).astype("float32")
     y = (x[:, :2] + rng.normal(size=(200, 2)) > 1).astype("float32")
     kernel, bias = _ridge_logistic(x, y, 0.1)
+    # scikit-learn 1.10 renames its strength of penalty, so C = 0.1 is given as the rows' weight.
+    weights = np.full(len(x), 0.1)
     for label in range(2):
-        expected = LogisticRegression(C=0.1).fit(x, y[:, label])
+        expected = LogisticRegression().fit(x, y[:, label], sample_weight=weights)
         np.testing.assert_allclose(kernel[:, label], expected.coef_[0], atol=0.01)
         np.testing.assert_allclose(bias[label], expected.intercept_, atol=0.02)
 

@@ -25,8 +25,11 @@ def trainable_copy(model: keras.Model) -> keras.Model:
             "Fine-tuning copies the backbone, so each of its custom layers and models needs "
             "`get_config` and `from_config`. Add them, or leave the backbone frozen."
         ) from error
-    copy.trainable = True
-    for layer in all_layers(copy):
+    layers = all_layers(copy)
+    # Setting it on the copy alone does not reach every layer of a nested model.
+    for layer in layers:
+        layer.trainable = True
+    for layer in layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             # New batch statistics would change every feature under a head that is already trained.
             layer.trainable = False
