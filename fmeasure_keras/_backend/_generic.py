@@ -15,6 +15,8 @@ Shape: TypeAlias = Sequence[Any]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_SHORT_SUM = 256
+
 _plain_ops = ContextVar("plain_ops", default=False)
 
 
@@ -56,8 +58,14 @@ class Backend:
         return keras.ops.erfc(x)
 
     def long_sum(self, x: Tensor, axis: int) -> Tensor:
-        """Sum float32 along an axis of any length, without drift. XLA adds in a tree."""
-        return keras.ops.sum(x, axis)
+        """Sum float32 along an axis of any length, without drift."""
+        x = keras.ops.moveaxis(x, axis, 0)
+        # A compiler may add long runs one term at a time, so fold the axis in half until short.
+        while isinstance(x.shape[0], int) and x.shape[0] > _SHORT_SUM:
+            half = x.shape[0] // 2
+            folded = x[:half] + x[half : 2 * half]
+            x = keras.ops.concatenate([folded, x[2 * half :]])
+        return keras.ops.sum(x, axis=0)
 
     def sum_over_replicas(self, x: Tensor) -> Tensor:
         """Sum over the devices that share a batch, unless a tensor already spans them."""
