@@ -2,7 +2,8 @@
 
 import math
 import numbers
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -54,13 +55,13 @@ def check_size_limits(min_labels: Any, max_labels: Any) -> tuple[int, int | None
 
 
 def check_finite(name: str, value: Any, ranks: Collection[int]) -> np.ndarray:
-    """Return a number (rank 0) or one number for each label (rank 1) as a float32 array."""
+    """Return a number (rank 0), one for each label (rank 1) or a matrix as a float32 array."""
     try:
         array = np.asarray(value, "float32")
     except (TypeError, ValueError):
         array = np.array(np.nan)
     if array.ndim not in ranks or not array.size or not np.isfinite(array).all():
-        forms = ("a finite number", "a list with a finite number for each label")
+        forms = ("a finite number", "a list with a finite number for each label", "a finite matrix")
         expected = " or ".join(forms[rank] for rank in ranks)
         raise ValueError(f"`{name}` must be {expected}. Received: {name}={value!r}")
     return array
@@ -72,3 +73,12 @@ def check_label_count(name: str, count: int, source: str, expected: int) -> None
             f"`{name}` must have one entry for each label, but it has {count} and {source} has "
             f"{expected}. Give both the same labels, in the same order."
         )
+
+
+def check_names(argument: str, given: Iterable[str]) -> list[str]:
+    names = list(given)
+    if isinstance(given, str | set) or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"`{argument}` must be a list of strings. Received: {argument}={given!r}")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"`{argument}` must differ from each other. Repeated: {repeated}")
+    return [str(name) for name in names]

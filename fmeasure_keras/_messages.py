@@ -1,5 +1,6 @@
 """Quoting users' values, options and other libraries' errors in messages."""
 
+import re
 from collections.abc import Sequence
 
 _LONGEST_QUOTE = 160
@@ -19,6 +20,11 @@ def quoted(value: str) -> str:
     if len(text) > _LONGEST_QUOTE:
         text = f"{text[:_QUOTED_START]}…{text[-_QUOTED_END:]}"
     return repr(text)
+
+
+def printable(text: str) -> str:
+    """Escape the characters that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def option(name: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from fmeasure_keras._version import __version__
 from fmeasure_keras.deploy import predict
 from fmeasure_keras.report import print_report
-from fmeasure_keras.study import compare
+from fmeasure_keras.study import compare, select_from_files
 
 __all__ = ["main"]
 
@@ -48,8 +48,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, run, add_arguments, summary in (
+        ("select", _select, _select_arguments, "Find the best rule for any model's scores."),
         ("compare", _compare, _compare_arguments, "Train, score each method, and save the best."),
-        ("predict", predict, _predict_arguments, "Tag a folder of images or a table of features."),
+        ("predict", predict, _predict_arguments, "Tag images, or a table of features or scores."),
     ):
         # Options that are left out take the defaults of the function.
         command = commands.add_parser(
@@ -62,11 +63,8 @@ def _parser() -> argparse.ArgumentParser:
         command.set_defaults(run=run)
         add_arguments(command)
         add = command.add_argument
-        add(
-            "--skip-bad-images",
-            action="store_true",
-            help="go on without images that cannot be read",
-        )
+        if run is not _select:
+            add("--skip-bad-images", action="store_true", help="go on without unreadable images")
         add("--overwrite", action="store_true", help="replace earlier results in --out")
         add("--quiet", action="store_false", dest="verbose", help="show no progress")
     return parser
@@ -106,7 +104,41 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
         "--cache-dir", metavar="DIR", help="for images' features (default: ~/.cache/fmeasure_keras)"
     )
 
-    group = command.add_argument_group("reading DATA, where it is ambiguous")
+    _reading_arguments(command, "DATA")
+
+
+def _select_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("labels", metavar="LABELS", help="held-out rows' labels: any label file, or .npy")
+    add("scores", metavar="SCORES", help="a table with a column for each label, or .npy")
+    add("--from-logits", action="store_true", help="the scores are logits, not probabilities")
+    add("--beta", type=float, metavar="B", help="above 1 favours recall (default: 1)")
+    add(
+        "--average",
+        choices=("auto", "samples", "micro", "macro", "binary"),
+        help="which F (default: samples, or binary for one label)",
+    )
+    add("--zero-division", type=float, metavar="0|1", help="F where it is 0/0 (default: 1)")
+    add(
+        "--unknown-labels",
+        choices=("keep", "absent", "drop"),
+        help="count -1 and blanks nowhere, read them as 0, or drop their rows",
+    )
+    for name, meaning in (("weight", "each row's weight"), ("group", "which rows belong together")):
+        add(
+            f"--{name}-column",
+            dest=f"{_READ}{name}_column",
+            metavar="COLUMN",
+            help=f"the heading in LABELS that gives {meaning}",
+        )
+    add("--folds", type=int, metavar="N", help="for cross-validation (default: 5)")
+    add("--seed", type=int, metavar="N", help="seeds the folds and the bootstrap (default: 0)")
+    add("--out", metavar="DIR", help="the folder for the rule (default: a new fmeasure-run-N)")
+    _reading_arguments(command, "the files")
+
+
+def _reading_arguments(command: argparse.ArgumentParser, what: str) -> None:
+    group = command.add_argument_group(f"reading {what}, where that is ambiguous")
 
     def add_read(flag: str, **settings: Any) -> None:
         group.add_argument(f"--{flag}", dest=_READ + flag.replace("-", "_"), **settings)
@@ -125,14 +157,24 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
 
 def _predict_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("model", metavar="MODEL", help="a .keras file, or the folder of a compare run")
-    add("inputs", metavar="INPUT", help="a folder of images, or a table or ARFF file of features")
+    add("model", metavar="MODEL", help="a .keras file, or the folder of a select or compare run")
+    add("inputs", metavar="INPUT", help="a folder of images, or a table, ARFF or .npy file")
     add("--out", metavar="FILE", help="where to write (default: standard output)")
     add("--format", choices=("csv", "jsonl", "kaggle"), help="(default: by --out, or csv)")
     add("--id-column", metavar="COLUMN", help="the table's ids: a heading, or a number from 1")
 
 
+def _select(**options: Any) -> None:
+    report, folder = select_from_files(**_with_read_options(options))
+    print(report)
+    print(f"Wrote report.json, model.keras and saved_model/ to {folder}")
+
+
 def _compare(**options: Any) -> None:
+    print_report(compare(**_with_read_options(options)))
+
+
+def _with_read_options(options: dict[str, Any]) -> dict[str, Any]:
     keys = [key for key in options if key.startswith(_READ)]
     read_options = {key.removeprefix(_READ): options.pop(key) for key in keys}
-    print_report(compare(**options, read_options=read_options))
+    return {**options, "read_options": read_options}

@@ -8,15 +8,17 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._arguments import check_finite, check_label_count
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, sum_over_replicas
 from fmeasure_keras._serialization import register
 from fmeasure_keras.ops import (
     as_columns,
     as_float32,
     as_tensor,
+    check_ignore_label,
     check_labels,
     nan_unless,
     same_shape,
+    split_unknown,
 )
 from fmeasure_keras.ops.adaptive import (
     GaussianPrior,
@@ -30,6 +32,7 @@ from fmeasure_keras.ops.adaptive import (
     row_weights,
 )
 from fmeasure_keras.ops.heads import (
+    NO_UNKNOWN_ADVICE,
     OutputKind,
     cross_entropies,
     output_kind,
@@ -70,7 +73,7 @@ class _GFMLoss(_Float32Loss):
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         y_true = as_columns(as_float32(y_true))
         self._check_shapes(y_true, y_pred)
-        has_labels = check_labels(y_true, "y_true")
+        has_labels = check_labels(y_true, "y_true", NO_UNKNOWN_ADVICE)
         _, has_distributions = read_head(y_pred, "y_pred")
         valid = ops.logical_and(has_labels, has_distributions)
         terms = self._terms(y_true, y_pred)
@@ -110,8 +113,8 @@ class GFMMultinomialLoss(_GFMLoss):
     """The loss for a model that ends in `layers.GFMMultinomial`.
 
     It rewards the layer for knowing whether each label is present and, if so, the number of labels
-    in the row. Targets are ordinary vectors of 0 and 1, `(batch, m)`, of any dtype. In a graph, a
-    row with invalid values gives NaN.
+    in the row. Targets are ordinary vectors of 0 and 1, `(batch, m)`, of any dtype. Every label
+    must be known, since the head learns how many a row has. In a graph, other targets give NaN.
 
     Args:
         label_weights: A weight for each label's part of the loss. Use it instead of `fit`'s
@@ -140,8 +143,8 @@ class GFMOrdinalLoss(_GFMLoss):
     """The loss for a model that ends in `layers.GFMOrdinal`.
 
     It rewards the layer for knowing whether each label is present and, if so, the number of labels
-    in the row. Targets are ordinary vectors of 0 and 1, `(batch, m)`, of any dtype. In a graph, a
-    row with invalid values gives NaN.
+    in the row. Targets are ordinary vectors of 0 and 1, `(batch, m)`, of any dtype. Every label
+    must be known, since the head learns how many a row has. In a graph, other targets give NaN.
 
     Args:
         label_weights: A weight for each label's part of the loss. Use it instead of `fit`'s
@@ -170,6 +173,7 @@ class GFMOrdinalLoss(_GFMLoss):
 class _WeightedTargets(NamedTuple):
     y_true: Tensor
     weights: Tensor
+    shares: Tensor  # How much each row counts in the divisor of a mean
 
 
 @register
@@ -179,12 +183,15 @@ class AdaptiveBetaBCE(_Float32Loss):
     Use it in place of `BinaryCrossentropy`. A negative that the model calls positive costs more,
     and any other negative costs less. A model trained on it does not give calibrated probabilities.
 
-    Targets are 0 or 1, of any dtype: `(batch,)`, `(batch, 1)` or `(batch, ..., m)`. A row's value
-    is the mean over the last axis. In a graph, a row with invalid values gives NaN.
+    Targets have any dtype, and are `(batch,)`, `(batch, 1)` or `(batch, ..., m)`. A soft target y,
+    as from mixup, is y of a positive and 1 - y of a negative. A row's value is the mean over the
+    last axis. In a graph, a row with invalid values gives NaN.
 
     Args:
         prior: The assumed spread of β: `ops.UniformPrior()` or `ops.GaussianPrior(rate, variance)`.
         from_logits: Whether the model gives logits instead of probabilities.
+        ignore_label: The target, such as -1 or NaN, of entries that are unknown. They count
+            nowhere, so a reduction that averages gives the mean over the known entries.
         reduction: How the rows' losses become one number, such as `"sum_over_batch_size"` or
             `"sum"`. `None` keeps one for each row.
         name: The name of the loss.
@@ -204,12 +211,14 @@ class AdaptiveBetaBCE(_Float32Loss):
         prior: UniformPrior | GaussianPrior = UniformPrior(),
         from_logits: bool = False,
         *,
+        ignore_label: float | None = None,
         reduction: str | None = "sum_over_batch_size",
         name: str | None = None,
     ) -> None:
         super().__init__(reduction, name)
         self.prior = check_prior(prior)
         self.from_logits = bool(from_logits)
+        self.ignore_label = check_ignore_label(ignore_label)
 
     def __call__(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
@@ -217,24 +226,32 @@ class AdaptiveBetaBCE(_Float32Loss):
         y_pred = as_tensor(y_pred)
         # Keras does not show `call` the weights, so they travel with the targets.
         weights = row_weights(y_pred, sample_weight)
-        targets = _WeightedTargets(as_float32(y_true), weights)
+        divides_by_weights = self.reduction == "mean_with_sample_weight"
+        shares = weights if divides_by_weights else row_weights(y_pred, None)
+        targets = _WeightedTargets(as_float32(y_true), weights, shares)
         return super().__call__(targets, y_pred, sample_weight)
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        y_true, weights = y_true if isinstance(y_true, _WeightedTargets) else (y_true, ops.ones(()))
-        y_true = align_targets(y_true, y_pred)
-        # Before any reshaping, so that Keras can still find the logits behind a sigmoid.
-        entropies = ops.binary_crossentropy(y_true, y_pred, self.from_logits)
-        y_true, y_pred, entropies = map(as_columns, (y_true, y_pred, entropies))
-        valid = check_batch(y_true, y_pred, self.from_logits)
+        if not isinstance(y_true, _WeightedTargets):
+            ones = row_weights(y_pred, None)
+            y_true = _WeightedTargets(y_true, ones, ones)
+        y_true, weights, shares = y_true
+        targets = split_unknown(as_columns(align_targets(y_true, y_pred)), self.ignore_label)
+        valid = check_batch(targets, as_columns(y_pred), self.from_logits)
 
-        labels = labels_at_half(y_pred, self.from_logits)
-        counts = batch_counts(y_true, labels, weights)
+        labels = labels_at_half(as_columns(y_pred), self.from_logits)
+        counts = batch_counts(targets, labels, weights)
         beta_opt = balance_of(counts, self.prior).beta_opt
         penalty = 1 + beta_opt * beta_opt
         negative_factors = ops.where(labels > 0, penalty, 1 / penalty)
-        factors = ops.where(y_true > 0, 1.0, negative_factors)
-        return nan_unless(valid, ops.mean(factors * entropies, axis=-1))
+
+        # Weighting an entry's negative part is the same as one cross-entropy to a moved target.
+        factors = targets.values + (1 - targets.values) * negative_factors
+        moved = align_targets(targets.values / factors, y_pred)
+        # `y_pred` keeps its shape, so that Keras can still find the logits behind a sigmoid.
+        entropies = as_columns(ops.binary_crossentropy(moved, y_pred, self.from_logits))
+        costs = targets.where_known(factors * entropies)
+        return nan_unless(valid, self._row_means(costs, targets.known, shares))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), **keras.saving.serialize_keras_object(self._options())}
@@ -244,4 +261,18 @@ class AdaptiveBetaBCE(_Float32Loss):
         return cls(**keras.saving.deserialize_keras_object(config))
 
     def _options(self) -> dict[str, Any]:
-        return {"prior": self.prior, "from_logits": self.from_logits}
+        return {
+            "prior": self.prior,
+            "from_logits": self.from_logits,
+            "ignore_label": self.ignore_label,
+        }
+
+    def _row_means(self, costs: Tensor, known: Tensor | None, shares: Tensor) -> Tensor:
+        if known is None:
+            return ops.mean(costs, axis=-1)
+        sizes = ops.sum(known, axis=-1)
+        if self.reduction not in (None, "none", "sum"):
+            # With the batch's mean size as every row's, Keras' mean is that of the known entries.
+            totals = sum_over_replicas(ops.stack([ops.sum(sizes * shares), ops.sum(shares)]))
+            sizes = ops.divide_no_nan(totals[0], totals[1])
+        return ops.sum(costs, axis=-1) / ops.where(sizes > 0, sizes, 1.0)

@@ -6,7 +6,8 @@ import keras
 from keras import ops
 
 from fmeasure_keras._arguments import check_beta, check_choice, check_label_count
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._frames import column_names, with_columns_of, with_rows_of
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers import Decoder, check_decoder
 from fmeasure_keras.ops import (
@@ -16,9 +17,11 @@ from fmeasure_keras.ops import (
     as_columns,
     as_float32,
     as_tensor,
+    check_ignore_label,
     check_zero_division,
     fbeta_totals,
     nan_unless,
+    split_unknown,
 )
 from fmeasure_keras.ops.adaptive import (
     STATISTICS,
@@ -33,7 +36,7 @@ from fmeasure_keras.ops.adaptive import (
     row_weights,
 )
 from fmeasure_keras.ops.decoding import above_threshold
-from fmeasure_keras.ops.heads import OutputKind, count_labels, read_output
+from fmeasure_keras.ops.heads import Form, OutputKind
 
 __all__ = ["BatchStatistics", "FBeta"]
 
@@ -55,6 +58,10 @@ class FBeta(keras.metrics.Metric):
         decoder: The decoder layer that turns `y_pred` into labels. `None` cuts probabilities at
             0.5, and decodes a GFM head by GFM. On JAX, compile again after changing its weights.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        from_logits: Whether the model gives logits instead of probabilities. It is true
+            anyway if the decoder reads logits.
+        ignore_label: The target, such as -1 or NaN, of entries that are unknown. They count
+            nowhere, and a mean leaves out a row or label that has no other.
         name: The key in the logs, so callbacks monitor `"val_fbeta"` by default.
 
     Example:
@@ -73,6 +80,8 @@ class FBeta(keras.metrics.Metric):
         decoder: Decoder | None = None,
         *,
         zero_division: float = 1.0,
+        from_logits: bool = False,
+        ignore_label: float | None = None,
         name: str = "fbeta",
     ) -> None:
         super().__init__(name=name, dtype="float32")
@@ -80,6 +89,8 @@ class FBeta(keras.metrics.Metric):
         self.beta = check_beta(beta)
         self.zero_division = check_zero_division(zero_division)
         self.decoder = None if decoder is None else check_decoder(decoder)
+        self.from_logits = bool(from_logits or (decoder is not None and decoder.from_logits))
+        self.ignore_label = check_ignore_label(ignore_label)
         # Callbacks with mode="auto" read this to learn that higher is better.
         self._direction = "up"
         self._num_labels = 0
@@ -87,13 +98,18 @@ class FBeta(keras.metrics.Metric):
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> None:
-        y_true, y_pred = as_columns(as_float32(y_true)), as_columns(as_float32(y_pred))
-        num_labels = count_labels(y_pred.shape, "y_pred")
+        y_pred = with_columns_of(y_true, y_pred, "`y_pred`", "`y_true`")
+        y_pred = with_rows_of(y_true, y_pred, "`y_pred`")
+        sample_weight = with_rows_of(y_true, sample_weight, "`sample_weight`")
+        y_true = as_columns(as_float32(y_true))
+        labels = self._labels_of(y_pred, y_true.shape)
+        num_labels = labels.shape[1]
         if self._num_labels:
             check_label_count("y_pred", num_labels, "an earlier batch", self._num_labels)
         objective = self._objective(num_labels)
-        y_true, labels = aligned_labels(y_true, self._labels_of(y_pred), objective)
-        batch = fbeta_totals(y_true, labels, sample_weight, objective)
+        y_true, labels = aligned_labels(y_true, labels, objective)
+        targets = split_unknown(y_true, self.ignore_label)
+        batch = fbeta_totals(targets, labels, sample_weight, objective)
         if not self._num_labels:
             self.totals = self.add_variable(batch.shape, "zeros", name="totals")
             self.residuals = self.add_variable(batch.shape, "zeros", name="residuals")
@@ -113,6 +129,8 @@ class FBeta(keras.metrics.Metric):
             "average": self.average,
             "decoder": keras.saving.serialize_keras_object(self.decoder),
             "zero_division": self.zero_division,
+            "from_logits": self.from_logits,
+            "ignore_label": self.ignore_label,
         }
 
     @classmethod
@@ -124,13 +142,19 @@ class FBeta(keras.metrics.Metric):
     def _objective(self, num_labels: int) -> Objective:
         return Objective.for_labels(num_labels, self.beta, self.average, self.zero_division)
 
-    def _labels_of(self, y_pred: Tensor) -> Tensor:
-        if self.decoder is not None:
-            return self.decoder(y_pred)["labels"]
-        output = read_output(y_pred, "y_pred")
-        if output.kind is OutputKind.JOINT:
-            return output.best_by_gfm(self.beta, min_labels=0, max_labels=None).labels
-        return above_threshold(output.marginals, 0.5)
+    def _labels_of(self, y_pred: Tensor, true_shape: Shape) -> Tensor:
+        if self.decoder is None:
+            y_pred = as_float32(y_pred)
+            output = Form.shown_by(true_shape, y_pred.shape, self.from_logits).read(
+                y_pred, "y_pred"
+            )
+            if output.kind is OutputKind.JOINT:
+                return output.best_by_gfm(self.beta, self.zero_division, 0, None).labels
+            return above_threshold(output.marginals, 0.5)
+        if self.from_logits and not self.decoder.from_logits:
+            form = Form(from_logits=True, two_class=self.decoder.two_class)
+            y_pred = form.probabilities(y_pred, "y_pred")
+        return self.decoder(y_pred if column_names(y_pred) else as_float32(y_pred))["labels"]
 
 
 @register
@@ -146,6 +170,8 @@ class BatchStatistics(keras.metrics.Metric):
         beta: How many times more recall matters than precision in `batch_fbeta`.
         prior: The assumed spread of β: `ops.UniformPrior()` or `ops.GaussianPrior(rate, variance)`.
         from_logits: Whether the model gives logits instead of probabilities.
+        ignore_label: The target, such as -1 or NaN, of entries that are unknown. They count
+            nowhere.
         name: What stands for `batch` in the keys.
 
     Example:
@@ -160,12 +186,14 @@ class BatchStatistics(keras.metrics.Metric):
         *,
         prior: UniformPrior | GaussianPrior = UniformPrior(),
         from_logits: bool = False,
+        ignore_label: float | None = None,
         name: str = "batch",
     ) -> None:
         super().__init__(name=name, dtype="float32")
         self.beta = check_beta(beta)
         self.prior = check_prior(prior)
         self.from_logits = bool(from_logits)
+        self.ignore_label = check_ignore_label(ignore_label)
         shape = (len(STATISTICS),)
         # Every replica holds the global batch's values, so these must not add up.
         self.latest = self.add_variable(shape, "zeros", aggregation="mean", name="latest")
@@ -181,10 +209,11 @@ class BatchStatistics(keras.metrics.Metric):
         y_pred = as_float32(y_pred)
         y_true = as_columns(align_targets(as_float32(y_true), y_pred))
         y_pred = as_columns(y_pred)
-        valid = ops.all(check_batch(y_true, y_pred, self.from_logits))
+        targets = split_unknown(y_true, self.ignore_label)
+        valid = ops.all(check_batch(targets, y_pred, self.from_logits))
 
         labels = labels_at_half(y_pred, self.from_logits)
-        counts = batch_counts(y_true, labels, weights)
+        counts = batch_counts(targets, labels, weights)
         precision, recall, beta_opt = balance_of(counts, self.prior)
         fbeta = counts.fbeta(self.beta, zero_division=0.0)
         latest = nan_unless(valid, ops.stack([precision, recall, fbeta, beta_opt]))
@@ -206,6 +235,7 @@ class BatchStatistics(keras.metrics.Metric):
             "beta": self.beta,
             "prior": keras.saving.serialize_keras_object(self.prior),
             "from_logits": self.from_logits,
+            "ignore_label": self.ignore_label,
         }
 
     @classmethod

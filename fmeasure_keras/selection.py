@@ -1,6 +1,7 @@
 """The import path of `select_decoder` and its results."""
 
 from fmeasure_keras.rules import (
+    LabelScore as LabelScore,
     Report as Report,
     RuleScore as RuleScore,
     Selection as Selection,

@@ -4,24 +4,48 @@ Fit on rows that the model was not trained on: it is too sure of the others. `se
 all of these and keeps the best.
 """
 
-from fmeasure_keras._arguments import check_beta, check_non_negative
+from fmeasure_keras._arguments import check_beta, check_choice, check_non_negative
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras.layers import Calibration, StackedThresholdDecoder, ThresholdDecoder
-from fmeasure_keras.ops import Objective
+from fmeasure_keras.layers import (
+    Calibration,
+    ContextCalibration,
+    StackedThresholdDecoder,
+    ThresholdDecoder,
+)
+from fmeasure_keras.ops import Objective, check_zero_division
 from fmeasure_keras.rules import (
-    HeldOut,
+    SHRINKAGE,
     average_threshold,
-    calibration_of,
+    calibrate,
+    calibrate_in_context,
+    expected_f_thresholds,
     global_threshold,
     label_thresholds,
+    read_held_out,
+    read_unlabelled,
     stacked_threshold,
 )
 
-__all__ = ["fit_average", "fit_calibration", "fit_global", "fit_per_label", "fit_stacked"]
+__all__ = [
+    "fit_average",
+    "fit_calibration",
+    "fit_expected_f",
+    "fit_global",
+    "fit_per_label",
+    "fit_stacked",
+]
 
 
 def fit_global(
-    y_true: Tensor, y_prob: Tensor, *, beta: float = 1.0, average: str = "auto"
+    y_true: Tensor,
+    y_prob: Tensor,
+    *,
+    beta: float = 1.0,
+    average: str = "auto",
+    zero_division: float = 1.0,
+    from_logits: bool = False,
+    ignore_label: float | None = None,
+    sample_weight: Tensor | None = None,
 ) -> ThresholdDecoder:
     """Find the one threshold with the highest F, exactly, in place of 0.5.
 
@@ -34,6 +58,10 @@ def fit_global(
         average: Which F to raise: `"samples"` is the mean of each row's F, `"micro"` pools all
             entries, `"macro"` is the mean of each label's F, and `"binary"` is the F of a single
             label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        from_logits: Whether `y_prob` holds logits. The result then reads logits too.
+        ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown.
+        sample_weight: A weight for each row, `(n,)`.
 
     Returns:
         A `layers.ThresholdDecoder`.
@@ -45,11 +73,21 @@ def fit_global(
         >>> print(f"{float(decoder.threshold):.2f}")
         0.30
     """
-    held_out = HeldOut.of(y_true, y_prob)
-    return global_threshold(held_out, Objective.to_maximise(held_out.num_labels, beta, average))
+    held_out = read_held_out(y_true, y_prob, from_logits, ignore_label, sample_weight)
+    objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
+    return held_out.for_model(global_threshold(held_out, objective))
 
 
-def fit_average(y_true: Tensor, y_prob: Tensor, *, beta: float = 1.0) -> ThresholdDecoder:
+def fit_average(
+    y_true: Tensor,
+    y_prob: Tensor,
+    *,
+    beta: float = 1.0,
+    zero_division: float = 1.0,
+    from_logits: bool = False,
+    ignore_label: float | None = None,
+    sample_weight: Tensor | None = None,
+) -> ThresholdDecoder:
     """Find each row's own best threshold, and take their mean.
 
     It aims at the mean of each row's F. `fit_global` is usually better.
@@ -60,6 +98,10 @@ def fit_average(y_true: Tensor, y_prob: Tensor, *, beta: float = 1.0) -> Thresho
         y_prob: The model's output for those rows: each label's probability, in the same shape, or
             the output of a GFM head.
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        from_logits: Whether `y_prob` holds logits. The result then reads logits too.
+        ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown.
+        sample_weight: A weight for each row, `(n,)`.
 
     Returns:
         A `layers.ThresholdDecoder`.
@@ -71,12 +113,21 @@ def fit_average(y_true: Tensor, y_prob: Tensor, *, beta: float = 1.0) -> Thresho
         >>> print(f"{float(decoder.threshold):.2f}")
         0.29
     """
-    objective = Objective(check_beta(beta))
-    return average_threshold(HeldOut.of(y_true, y_prob), objective)
+    objective = Objective(check_beta(beta), "samples", check_zero_division(zero_division))
+    held_out = read_held_out(y_true, y_prob, from_logits, ignore_label, sample_weight)
+    return held_out.for_model(average_threshold(held_out, objective))
 
 
 def fit_per_label(
-    y_true: Tensor, y_prob: Tensor, *, beta: float = 1.0, shrinkage: float = 10.0
+    y_true: Tensor,
+    y_prob: Tensor,
+    *,
+    beta: float = 1.0,
+    shrinkage: float = SHRINKAGE,
+    zero_division: float = 1.0,
+    from_logits: bool = False,
+    ignore_label: float | None = None,
+    sample_weight: Tensor | None = None,
 ) -> ThresholdDecoder:
     """Find a threshold for each label, to raise macro F: the mean of each label's F.
 
@@ -88,7 +139,11 @@ def fit_per_label(
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
         shrinkage: A few positives fit noise, so a label with c of them gets c / (c + `shrinkage`)
             of its own best threshold, and the rest from the best one for all labels. With 0, macro
-            F on these rows is the highest that thresholds can give.
+            F on these rows is the highest that thresholds can give. It is never below that of 0.5.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        from_logits: Whether `y_prob` holds logits. The result then reads logits too.
+        ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown.
+        sample_weight: A weight for each row, `(n,)`.
 
     Returns:
         A `layers.ThresholdDecoder` with a threshold for each label.
@@ -99,12 +154,61 @@ def fit_per_label(
         >>> print(decoder.threshold.numpy().round(2))
         [0.8 0.2]
     """
-    objective = Objective(check_beta(beta), "macro")
+    objective = Objective(check_beta(beta), "macro", check_zero_division(zero_division))
     shrinkage = check_non_negative("shrinkage", shrinkage)
-    return label_thresholds(HeldOut.of(y_true, y_prob), objective, shrinkage)
+    held_out = read_held_out(y_true, y_prob, from_logits, ignore_label, sample_weight)
+    return held_out.for_model(label_thresholds(held_out, objective, shrinkage))
 
 
-def fit_stacked(y_true: Tensor, y_prob: Tensor, *, beta: float = 1.0) -> StackedThresholdDecoder:
+def fit_expected_f(
+    y_prob: Tensor,
+    *,
+    beta: float = 1.0,
+    average: str = "macro",
+    zero_division: float = 1.0,
+    from_logits: bool = False,
+    sample_weight: Tensor | None = None,
+) -> ThresholdDecoder:
+    """Set thresholds from probabilities alone, where the F that they expect is highest.
+
+    It reads no labels, so a rare label's few positives cannot mislead it. The probabilities must be
+    true ones, such as the output of the result of `fit_calibration`.
+
+    Args:
+        y_prob: Each label's probability, `(n, m)`, for rows like those that will be decided.
+        beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+        average: `"macro"` gives each label a threshold, and `"micro"` or `"binary"` gives all one.
+            For the mean of each row's F, use `layers.LFPDecoder`.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        from_logits: Whether `y_prob` holds logits. The result then reads logits too.
+        sample_weight: A weight for each row, `(n,)`.
+
+    Returns:
+        A `layers.ThresholdDecoder`.
+
+    Example:
+        >>> y_prob = np.tile([0.6, 0.1], (100, 1))
+        >>> print(fk.thresholds.fit_expected_f(y_prob).threshold.numpy().round(2))
+        [0.38 0.09]
+
+    The cut is F / (1 + β²), where F is the best that these rows can expect (Lipton et al., 2014).
+    """
+    check_choice("average", average, ("macro", "micro", "binary"))
+    held_out = read_unlabelled(y_prob, from_logits, sample_weight)
+    objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
+    return held_out.for_model(expected_f_thresholds(held_out, objective))
+
+
+def fit_stacked(
+    y_true: Tensor,
+    y_prob: Tensor,
+    *,
+    beta: float = 1.0,
+    zero_division: float = 1.0,
+    from_logits: bool = False,
+    ignore_label: float | None = None,
+    sample_weight: Tensor | None = None,
+) -> StackedThresholdDecoder:
     """Learn to predict each row's best threshold from that row's probabilities.
 
     It aims at the mean of each row's F. The model is a ridge regression on standardised
@@ -116,6 +220,10 @@ def fit_stacked(y_true: Tensor, y_prob: Tensor, *, beta: float = 1.0) -> Stacked
         y_prob: The model's output for those rows: each label's probability, in the same shape, or
             the output of a GFM head.
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        from_logits: Whether `y_prob` holds logits. The result then reads logits too.
+        ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown.
+        sample_weight: A weight for each row, `(n,)`.
 
     Returns:
         A `layers.StackedThresholdDecoder`.
@@ -127,11 +235,20 @@ def fit_stacked(y_true: Tensor, y_prob: Tensor, *, beta: float = 1.0) -> Stacked
         >>> print(np.array(decoder(np.array([[0.4, 0.1]]))["labels"]))
         [[1. 0.]]
     """
-    objective = Objective(check_beta(beta))
-    return stacked_threshold(HeldOut.of(y_true, y_prob), objective)
+    objective = Objective(check_beta(beta), "samples", check_zero_division(zero_division))
+    held_out = read_held_out(y_true, y_prob, from_logits, ignore_label, sample_weight)
+    return held_out.for_model(stacked_threshold(held_out, objective))
 
 
-def fit_calibration(y_true: Tensor, y_prob: Tensor) -> Calibration:
+def fit_calibration(
+    y_true: Tensor,
+    y_prob: Tensor,
+    *,
+    context: bool = False,
+    from_logits: bool = False,
+    ignore_label: float | None = None,
+    sample_weight: Tensor | None = None,
+) -> Calibration | ContextCalibration:
     """Learn how to correct a model's probabilities, as after focal loss or class weights.
 
     Each label's correction is drawn toward a shared one, so a rare label borrows from the others.
@@ -141,9 +258,14 @@ def fit_calibration(y_true: Tensor, y_prob: Tensor) -> Calibration:
             With one label, `(n,)` will do.
         y_prob: The model's output for those rows: each label's probability, in the same shape, or
             the output of a GFM head.
+        context: Whether each label's probability may also depend on the row's other labels.
+        from_logits: Whether `y_prob` holds logits. The result then reads logits too.
+        ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown.
+        sample_weight: A weight for each row, `(n,)`.
 
     Returns:
-        A `layers.Calibration`, for `layers.CalibratedDecoder`.
+        A `layers.Calibration`, or with `context` a `layers.ContextCalibration`. Either goes in a
+        `layers.CalibratedDecoder`.
 
     Example:
         >>> rng = np.random.default_rng(0)
@@ -153,4 +275,8 @@ def fit_calibration(y_true: Tensor, y_prob: Tensor) -> Calibration:
         >>> print(f"{np.mean(calibration(np.full((1, 3), 0.25))):.1f}")
         0.5
     """
-    return calibration_of(HeldOut.of(y_true, y_prob))
+    held_out = read_held_out(y_true, y_prob, from_logits, ignore_label, sample_weight)
+    if not held_out.labels.any() or not held_out.where_known(~held_out.labels).any():
+        raise ValueError("Calibration needs both 0 and 1 among the labels in `y_true`.")
+    fit = calibrate_in_context if context else calibrate
+    return held_out.for_model(fit(held_out).layer)

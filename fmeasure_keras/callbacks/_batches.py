@@ -56,7 +56,8 @@ class BatchPrecisionRecall(keras.callbacks.Callback):
     def _find_metric(self) -> BatchStatistics:
         loss = self.model.loss
         options = loss._options() if isinstance(loss, AdaptiveBetaBCE) else {}
-        arguments = ", ".join(f"{name}={value!r}" for name, value in options.items())
+        texts = (f"{name}={value!r}" for name, value in options.items() if value is not None)
+        arguments = ", ".join(texts).replace("=nan", "=np.nan")
         line = f"fk.metrics.BatchStatistics({arguments.replace('prior=', 'prior=fk.ops.')})"
         # Compiled metrics sit inside one container metric.
         metrics = [m for outer in self.model.metrics for m in getattr(outer, "metrics", [outer])]
@@ -66,7 +67,8 @@ class BatchPrecisionRecall(keras.callbacks.Callback):
                 "`BatchPrecisionRecall` reads a metric that this model lacks. Add it: "
                 f"model.compile(..., metrics=[{line}])"
             )
-        if any(getattr(found[0], name) != value for name, value in options.items()):
+        # By their text, since NaN differs from itself.
+        if any(repr(getattr(found[0], name)) != repr(value) for name, value in options.items()):
             warnings.warn(
                 f"The recorded β_opt is not the one that the loss uses. For that, use {line}.",
                 stacklevel=1,

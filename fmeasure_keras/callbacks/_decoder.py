@@ -1,17 +1,18 @@
 """The callback that chooses a decision rule as training ends."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
 
 from fmeasure_keras._arguments import check_integer
-from fmeasure_keras.layers import ThresholdDecoder
-from fmeasure_keras.models import with_decoder
-from fmeasure_keras.ops import Objective
-from fmeasure_keras.rules import HeldOut, Report, check_enough_rows, select_decoder
+from fmeasure_keras.layers import Decoder, ThresholdDecoder
+from fmeasure_keras.models import choose_output, graph_of, name_outputs, with_decoder
+from fmeasure_keras.ops import Objective, check_ignore_label
+from fmeasure_keras.rules import HeldOut, Report, check_enough_rows, read_held_out, select_rule
 
 
 class RefitDecoder(keras.callbacks.Callback):
@@ -22,11 +23,15 @@ class RefitDecoder(keras.callbacks.Callback):
     before it is handed out.
 
     Args:
-        validation_data: `(x, y)`, or a finite dataset of such batches.
+        validation_data: `(x, y)`, `(x, y, sample_weight)`, or a finite dataset of such batches.
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
         average: Which F to raise: `"samples"` is the mean of each row's F, `"micro"` pools all
             entries, `"macro"` is the mean of each label's F, and `"binary"` is the F of a single
             label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        from_logits: Whether the model gives logits instead of probabilities.
+        ignore_label: The value in `y`, such as -1 or NaN, of entries that are unknown.
+        output: Of several outputs, the name or place of the one to decode.
         folds: The number of folds that each rule is cross-validated on.
         seed: Seeds the folds and the bootstrap.
         label_names: The names of the labels, in the order of the model's output.
@@ -53,6 +58,10 @@ class RefitDecoder(keras.callbacks.Callback):
         *,
         beta: float = 1.0,
         average: str = "auto",
+        zero_division: float = 1.0,
+        from_logits: bool = False,
+        ignore_label: float | None = None,
+        output: str | int | None = None,
         folds: int = 5,
         seed: int = 0,
         label_names: Sequence[str] | None = None,
@@ -60,8 +69,13 @@ class RefitDecoder(keras.callbacks.Callback):
     ) -> None:
         super().__init__()
         # The number of labels is not known yet, and one suits every average.
-        self._beta = Objective.to_maximise(1, beta, average).beta
-        self._average = average
+        Objective.to_maximise(1, beta, average, zero_division)
+        self._objective = partial(
+            Objective.to_maximise, beta=beta, average=average, zero_division=zero_division
+        )
+        self._from_logits = bool(from_logits)
+        self._ignore_label = check_ignore_label(ignore_label)
+        self._output = output
         self._data = validation_data
         self._folds = check_integer("folds", folds, 2)
         self._seed = check_integer("seed", seed, 0)
@@ -80,10 +94,10 @@ class RefitDecoder(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         # Whatever would fail after the last epoch fails before the first.
-        held_out = HeldOut.of(*self._predict())
-        Objective.to_maximise(held_out.num_labels, self._beta, self._average)
+        held_out = self._held_out()
+        self._objective(held_out.num_labels)
         check_enough_rows(held_out, self._folds)
-        with_decoder(self.model, ThresholdDecoder(), **self._names)
+        self._with(held_out.for_model(ThresholdDecoder()))
 
     def on_train_end(self, logs: Any = None) -> None:
         self._refit()
@@ -96,31 +110,45 @@ class RefitDecoder(keras.callbacks.Callback):
             digest.update(weight.tobytes())
         if digest.digest() == self._fitted_for:
             return
-        decoder, self._report = select_decoder(
-            *self._predict(),
-            beta=self._beta,
-            average=self._average,
-            folds=self._folds,
-            seed=self._seed,
-        )
-        self._predictor = with_decoder(self.model, decoder, **self._names)
+        held_out = self._held_out()
+        objective = self._objective(held_out.num_labels)
+        decoder, self._report = select_rule(held_out, objective, self._folds, self._seed, "auto")
+        self._predictor = self._with(decoder)
         self._fitted_for = digest.digest()
 
-    def _predict(self) -> tuple[Any, np.ndarray]:
+    def _with(self, decoder: Decoder) -> keras.Model:
+        return with_decoder(self.model, decoder, output=self._output, **self._names)
+
+    def _held_out(self) -> HeldOut:
         if isinstance(self._data, tuple | list):
-            x, y = _pair(self._data)
-            return y, self.model.predict(x, verbose=0)
-        # One pass keeps the labels with their rows, even if the dataset shuffles.
-        batches = getattr(self._data, "as_numpy_iterator", lambda: self._data)()
-        pairs = [(y, self.model.predict_on_batch(x)) for x, y in map(_pair, batches)]
-        y_true, y_prob = map(np.concatenate, zip(*pairs, strict=True))
-        return y_true, y_prob
+            x, *targets = _checked(self._data)
+            structures = [self.model.predict(x, verbose=0), *targets]
+        else:
+            # One pass keeps the labels with their rows, even if the dataset shuffles.
+            batches = map(_checked, getattr(self._data, "as_numpy_iterator", lambda: self._data)())
+            results = [[self.model.predict_on_batch(x), *targets] for x, *targets in batches]
+            structures = keras.tree.map_structure(lambda *rows: np.concatenate(rows), *results)
+        y_prob, y_true, *weights = self._decoded_parts(structures)
+        return read_held_out(y_true, y_prob, self._from_logits, self._ignore_label, *weights)
+
+    def _decoded_parts(self, structures: list[Any]) -> list[Any]:
+        """Pick the decoded output's share of the predictions, the targets and any weights."""
+        _, names = graph_of(self.model)
+        name = choose_output(names, self._output)
+
+        def pick(structure: Any) -> Any:
+            is_list = isinstance(structure, list | tuple) and len(structure) == len(names) > 1
+            if is_list or isinstance(structure, Mapping):
+                return name_outputs(self.model, structure).get(name)
+            return structure
+
+        return [pick(structure) for structure in structures]
 
 
-def _pair(rows: Any) -> tuple[Any, Any]:
-    if not isinstance(rows, tuple | list) or len(rows) != 2:
+def _checked(rows: Any) -> Sequence[Any]:
+    if not isinstance(rows, tuple | list) or len(rows) not in (2, 3):
         raise ValueError(
-            "`validation_data` must be `(x, y)`, or a dataset of such batches. Rules are fitted "
-            "without sample weights."
+            "`validation_data` must be `(x, y)`, `(x, y, sample_weight)`, or a dataset of such "
+            "batches."
         )
-    return rows[0], rows[1]
+    return rows

@@ -30,6 +30,11 @@ class Reading:
     notes: Sequence[str] = ()
     # Whether the file names every label, so that one which it does not name is unknown, not absent.
     names_every_label: bool = True
+    # Whether ids and names are more than the numbers of rows and columns.
+    has_ids: bool = True
+    has_names: bool = True
+    # Whether the order of the labels is the file's or the user's, and not only alphabetical.
+    has_order: bool = True
     # What a matching test file must be read with.
     other_columns: Collection[str] = ()
     tag_separator: str | None = None
@@ -71,7 +76,7 @@ class Labels:
         return self._features.names
 
     def __repr__(self) -> str:
-        sizes = self.y.sum(axis=1)
+        sizes = np.sum(self.y > 0, axis=1)
         lines = [
             f"{len(self.ids):,} rows and {len(self.names):,} labels, from {self._reading.layout}",
             f"Labels: {listing(self.names, 8)}",
@@ -84,6 +89,10 @@ class Labels:
     def _features(self) -> Features:
         read = self._reading.features
         return read(None) if read else Features([], np.empty((len(self.ids), 0), "float32"))
+
+
+def row_numbers(count: int, first: int = 1) -> list[str]:
+    return [str(first + row) for row in range(count)]
 
 
 def empty_labels(num_rows: int, names: Sequence[str], source: Path | str) -> np.ndarray:

@@ -11,7 +11,8 @@ import numpy as np
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import listing, option
 from fmeasure_keras._progress import tell
-from fmeasure_keras.data._labels import Labels, Reading, empty_labels
+from fmeasure_keras.data._arrays import array_blocks, is_array_file
+from fmeasure_keras.data._labels import Labels, Reading, empty_labels, row_numbers
 from fmeasure_keras.data._text import open_text
 from fmeasure_keras.data.formats import (
     arff_features,
@@ -38,7 +39,7 @@ from fmeasure_keras.data.tables import (
     source_of,
 )
 
-_BLOCK_ROWS = 1024
+BLOCK_ROWS = 1024
 
 
 def read_labels(
@@ -111,7 +112,7 @@ def read_like(
     **column_options: Any,
 ) -> Labels:
     """Run `read_labels`, settling what it can as an earlier reading did."""
-    path = _existing(path)
+    path = existing(path)
     choices = Choices(**column_options)
     root = find_voc_root(path)
     if root is None and (split is not None or include_difficult):
@@ -127,10 +128,10 @@ def read_like(
     elif path.suffix.lower() == ".arff":
         labels = read_arff(path, choices)
     else:
-        (table,) = _read_table(path, header, None)
+        (table,) = read_table(path, header, None)
         labels = read_table_labels(table, choices, like)
     if label_names is not None:
-        labels = _renamed(labels, label_names, path)
+        labels = renamed(labels, label_names, path)
     tell(f"{path}: {labels}", verbose)
     return labels
 
@@ -138,7 +139,7 @@ def read_like(
 def feature_blocks(
     path: StrPath, names: Sequence[str], id_column: Column | None
 ) -> Iterator[tuple[list[str], np.ndarray]]:
-    """Yield the ids and the named features of a table or an ARFF file, a block at a time."""
+    """Yield the ids and the named features of a table, ARFF file or array, a block at a time."""
     with reporting_unseen(path) as unseen:
         yield from _feature_blocks(path, names, id_column, unseen)
 
@@ -146,14 +147,17 @@ def feature_blocks(
 def _feature_blocks(
     path: StrPath, names: Sequence[str], id_column: Column | None, unseen: UnseenValues
 ) -> Iterator[tuple[list[str], np.ndarray]]:
-    path = _existing(path)
+    path = existing(path)
     first = 1
+    if is_array_file(path):
+        yield from array_blocks(path, len(names), id_column, BLOCK_ROWS)
+        return
     if path.suffix.lower() == ".arff":
-        for block in read_blocks(path, _BLOCK_ROWS, id_column):
+        for block in read_blocks(path, BLOCK_ROWS, id_column):
             if first == 1:
                 taken = _columns_behind(names, [a.name for a in block.attributes])
                 column, _ = find_ids(block, id_column, taken)
-            numbers = [str(first + row) for row in range(len(block.lines))]
+            numbers = row_numbers(len(block.lines), first)
             yield (
                 numbers if column is None else block.texts[column],
                 arff_features(block, names, unseen).x,
@@ -163,7 +167,7 @@ def _feature_blocks(
     # A model that was trained without a header knows its features by their numbers.
     are_numbers = "0" not in names and all(name.partition("=")[0].isdecimal() for name in names)
     header = None if are_numbers else True
-    for table in _read_table(path, header, _BLOCK_ROWS):
+    for table in read_table(path, header, BLOCK_ROWS):
         if first == 1:
             taken = _columns_behind(names, table.headings)
             kinds = {i: kind_of(cells) for i, cells in enumerate(table.columns) if i not in taken}
@@ -177,21 +181,26 @@ def _columns_behind(names: Sequence[str], headings: Sequence[str]) -> set[int]:
     return {position[source[0]] for name in names if (source := source_of(name, position))}
 
 
-def _existing(path: StrPath) -> Path:
+def existing(path: StrPath) -> Path:
     if not Path(path).exists():
         raise FileNotFoundError(f"{os.fspath(path)} does not exist.")
     return Path(path)
 
 
-def _read_table(path: Path, header: bool | None, block_rows: int | None) -> Iterator[Table]:
+def is_table(path: Path) -> bool:
+    is_another_format = path.suffix.lower() in (".json", ".arff") or is_array_file(path)
+    return not (is_another_format or path.is_dir() or find_voc_root(path))
+
+
+def read_table(path: Path, header: bool | None, block_rows: int | None) -> Iterator[Table]:
     if path.suffix.lower() in (".parquet", ".pq"):
         return read_parquet(path, block_rows)
     return read_delimited(path, header, block_rows)
 
 
-def _renamed(labels: Labels, source: Sequence[str] | StrPath, path: Path) -> Labels:
+def renamed(labels: Labels, source: Sequence[str] | StrPath, path: Path) -> Labels:
     if isinstance(source, str | os.PathLike):
-        with open_text(_existing(source)) as file:
+        with open_text(existing(source)) as file:
             source = [line.strip() for line in file if line.strip()]
     names = [str(name) for name in source]
     y = empty_labels(len(labels.ids), names, option("label_names"))
@@ -204,4 +213,5 @@ def _renamed(labels: Labels, source: Sequence[str] | StrPath, path: Path) -> Lab
         )
     for name, column in zip(labels.names, labels.y.T, strict=True):
         y[:, position[name]] |= column
-    return replace(labels, names=names, y=y)
+    reading = replace(labels._reading, has_names=True, has_order=True)
+    return replace(labels, names=names, y=y, _reading=reading)

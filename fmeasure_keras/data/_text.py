@@ -1,6 +1,7 @@
 """Opening text files."""
 
 import codecs
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,6 +28,11 @@ def open_text(path: Path) -> TextIO:
         except UnicodeError:
             continue
     raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 text.")
+
+
+def composed(text: str) -> str:
+    """Spell accented letters in one way, since systems differ."""
+    return unicodedata.normalize("NFC", text)
 
 
 def check_distinct(values: Iterable[str], what: str, path: Path | str) -> None:

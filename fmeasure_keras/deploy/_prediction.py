@@ -29,10 +29,11 @@ def predict(
     """Tag a folder of images or a table, and write each row's id, label names and expected F.
 
     Args:
-        model: A predictor from `with_decoder`, its `.keras` file, or the folder of a `compare` run.
-            For images it takes RGB in [0, 255], and for a table it has `feature_names`.
-        inputs: A folder of images or one image, or a table or ARFF file of features, which are
-            matched by name.
+        model: A predictor from `with_decoder`, its `.keras` file, or the folder of a `compare` or
+            `select` run. For images it takes RGB in [0, 255], and for a table it has
+            `feature_names`.
+        inputs: A folder of images or one image, or a table or ARFF file of features or scores,
+            which are matched by name. A `.npy` file must have them in order.
         out: The file to write, whole or not at all. A link or a pipe is written through.
             `None` means standard output.
         format: `"csv"`, `"jsonl"`, or `"kaggle"` for `image_name,tags`. `None` means JSON Lines if
@@ -76,7 +77,7 @@ def predict(
                 if (is_invalid := np.isnan(outputs["labels"]).any(axis=1)).any():
                     raise ValueError(
                         f"The model gives no probabilities for {quoted(ids[is_invalid.argmax()])}. "
-                        "It may give logits, or the row may have a missing value."
+                        "The row may have a missing value, or the decoder may need from_logits."
                     )
                 writer.write(ids, outputs["labels"], outputs.get("expected_f"))
                 count += len(ids)

@@ -9,7 +9,7 @@ from typing import TextIO
 
 import numpy as np
 
-from fmeasure_keras._messages import listing, quoted
+from fmeasure_keras._messages import listing, printable, quoted
 from fmeasure_keras._progress import tell
 
 
@@ -77,5 +77,5 @@ WRITERS = {"csv": _CSVWriter, "jsonl": Writer, "kaggle": _KaggleWriter}
 
 def _as_text(cell: str) -> str:
     """Escape what a terminal would obey, and mark what a spreadsheet would run as a formula."""
-    cell = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", cell)
+    cell = printable(cell)
     return f"'{cell}" if re.match(r"\s*[=+@-]", cell) and not re.fullmatch(r"-\d+", cell) else cell

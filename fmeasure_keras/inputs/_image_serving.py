@@ -21,7 +21,7 @@ def image_endpoint(predictor: Predictor, serve: Any) -> Endpoint:
 
     def serve_images(image_bytes: Tensor) -> dict[str, Tensor]:
         if size is None:
-            kinds = dict.fromkeys(predictor.output, tf.float32)
+            kinds = {key: x.dtype for key, x in predictor.output.items()}
             outputs = tf.map_fn(run_alone, image_bytes, fn_output_signature=kinds)
         else:
             images = tf.map_fn(graph_decoder(size), image_bytes, fn_output_signature=tf.float32)

@@ -10,6 +10,7 @@ from fmeasure_keras.inputs._features import FEATURES
 from fmeasure_keras.inputs._images import IMAGES
 from fmeasure_keras.inputs._kind import InputKind, Rows
 from fmeasure_keras.ops import as_float32, check_labels
+from fmeasure_keras.ops.heads import NO_UNKNOWN_ADVICE
 
 
 def kind_taken_by(model: keras.Model) -> InputKind:
@@ -32,7 +33,7 @@ def rows_of(x: Any, y: Any) -> Rows:
             "`y` must be multi-hot, with a row for each row of `x`. "
             f"Received: x.shape={x.shape}, y.shape={y.shape}"
         )
-    check_labels(as_float32(y), "y")
+    check_labels(as_float32(y), "y", NO_UNKNOWN_ADVICE)
     labels = y.astype("int32")
     if are_pixels:
         return Rows(x, labels, IMAGES)

@@ -1,6 +1,6 @@
 """Heads, which estimate what GFM needs, and decoders, which turn probabilities into labels."""
 
-from fmeasure_keras.layers._calibration import CalibratedDecoder, Calibration
+from fmeasure_keras.layers._calibration import CalibratedDecoder, Calibration, ContextCalibration
 from fmeasure_keras.layers._decoders import (
     Decoder,
     GFMDecoder,
@@ -14,10 +14,12 @@ from fmeasure_keras.layers._heads import GFMMultinomial, GFMOrdinal
 # For the package's other folders. These are not public.
 from fmeasure_keras.layers._decoders import check_decoder as check_decoder
 from fmeasure_keras.layers._heads import IndependentJoint as IndependentJoint
+from fmeasure_keras.layers._scores import ScoreLayer as ScoreLayer
 
 __all__ = [
     "CalibratedDecoder",
     "Calibration",
+    "ContextCalibration",
     "Decoder",
     "GFMDecoder",
     "GFMMultinomial",

@@ -26,7 +26,7 @@ class FittedLayer(Float32Layer):
             return
         # Compiled graphs hold the variable, so it must stay. The constructor checks the value.
         variable = getattr(self, name)
-        new = getattr(type(self)(**{**self.get_config(), name: value}), name)
+        new = getattr(self.from_config({**self.get_config(), name: value}), name)
         if new.shape not in ((), variable.shape):
             raise ValueError(
                 f"`{name}` has the shape {tuple(variable.shape)}. "
@@ -41,7 +41,7 @@ class FittedLayer(Float32Layer):
 
     def _add_fitted(self, name: str, value: np.ndarray) -> keras.Variable:
         self._fitted_names += (name,)
-        initializer = keras.initializers.Constant(value.tolist())
+        initializer = keras.initializers.Constant(value)
         return self.add_weight(
             name=name, shape=value.shape, initializer=initializer, trainable=False
         )

@@ -8,15 +8,28 @@ from keras import ops
 from fmeasure_keras._arguments import check_finite, check_label_count
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import register
-from fmeasure_keras.layers._base import FittedLayer
 from fmeasure_keras.layers._decoders import Decoder, GFMDecoder, check_decoder
-from fmeasure_keras.ops import as_columns, as_float32
-from fmeasure_keras.ops.decoding import calibration_features
-from fmeasure_keras.ops.heads import count_labels, read_output
+from fmeasure_keras.layers._scores import ScoreLayer, reading_like
+from fmeasure_keras.ops.decoding import CONTEXT_TERMS, calibration_features, in_context
+from fmeasure_keras.ops.heads import Output
+
+
+class _Correction(ScoreLayer):
+    """A layer from a model's output to better marginals."""
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], self._count_labels(input_shape))
+
+    def _apply(self, output: Output) -> Tensor:
+        marginals = output.marginals
+        return ops.where(ops.isnan(marginals), marginals, self._correct(marginals))
+
+    def _correct(self, marginals: Tensor) -> Tensor:
+        raise NotImplementedError
 
 
 @register
-class Calibration(FittedLayer):
+class Calibration(_Correction):
     """Corrects each label's probability, for a model that is too sure or too doubtful.
 
     `thresholds.fit_calibration` returns a fitted one. Each argument has a number for each label,
@@ -26,6 +39,7 @@ class Calibration(FittedLayer):
         low_slopes: a. Above 1, it pushes small probabilities toward 0.
         high_slopes: b. Above 1, it pushes large probabilities toward 1.
         intercepts: c, which is added to the logit.
+        from_logits: Whether the model gives logits instead of probabilities.
 
     Input shape:
         Each label's probability, `(batch, m)`, or the output of a GFM head.
@@ -41,8 +55,16 @@ class Calibration(FittedLayer):
     This is beta calibration: σ(a log p - b log(1 - p) + c).
     """
 
-    def __init__(self, low_slopes: Any, high_slopes: Any, intercepts: Any, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(
+        self,
+        low_slopes: Any,
+        high_slopes: Any,
+        intercepts: Any,
+        *,
+        from_logits: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(from_logits=from_logits, **kwargs)
         low = check_finite("low_slopes", low_slopes, ranks=(1,))
         high = check_finite("high_slopes", high_slopes, ranks=(1,))
         offsets = check_finite("intercepts", intercepts, ranks=(1,))
@@ -52,18 +74,94 @@ class Calibration(FittedLayer):
         self.high_slopes = self._add_fitted("high_slopes", high)
         self.intercepts = self._add_fitted("intercepts", offsets)
 
-    def call(self, inputs: Tensor) -> Tensor:
-        inputs = as_columns(as_float32(inputs))
-        self.compute_output_shape(inputs.shape)
-        marginals = read_output(inputs, "inputs").marginals
-        low, high = calibration_features(marginals)
-        calibrated = ops.sigmoid(low * self.low_slopes + high * self.high_slopes + self.intercepts)
-        return ops.where(ops.isnan(marginals), marginals, calibrated)
-
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        num_labels = count_labels(input_shape, "inputs")
+    def _check_input(self, input_shape: Shape) -> int:
+        num_labels = super()._check_input(input_shape)
         check_label_count("intercepts", self.intercepts.shape[0], "the input", num_labels)
-        return (input_shape[0], num_labels)
+        return num_labels
+
+    def _correct(self, marginals: Tensor) -> Tensor:
+        low, high = calibration_features(marginals)
+        return ops.sigmoid(low * self.low_slopes + high * self.high_slopes + self.intercepts)
+
+
+@register
+class ContextCalibration(_Correction):
+    """Corrects each label's probability by those of the other labels in its row.
+
+    It learns what a model missed: that some labels come together, that others exclude each other,
+    and that a row rarely has none or very many. `thresholds.fit_calibration(..., context=True)`
+    returns a fitted one. Each array becomes a weight of its name.
+
+    Args:
+        calibration: The `Calibration` that comes first, and gives the probabilities q.
+        shared_slopes: Ten slopes for all labels. The first multiplies the logit of q. The others
+            multiply each of 1, √q and q by each of 1, log(0.05 + Σ √q) and log(0.05 + Σ q), with
+            sums over the row's other labels.
+        directions: `(m, k)`, which sums a row's √q up in k numbers.
+        loadings: `(k, m)`, which is what each of those adds to each label's logit.
+        shifts: What is added to each label's logit.
+        from_logits: Whether the model gives logits instead of probabilities.
+
+    Input shape:
+        Each label's probability, `(batch, m)`, or the output of a GFM head.
+
+    Output shape:
+        Float32 probabilities, `(batch, m)`. In a graph, a row with invalid input is NaN.
+
+    Example:
+        >>> unchanged = fk.layers.Calibration([1, 1], [1, 1], [0, 0])
+        >>> first_raises_second = {"directions": [[1], [0]], "loadings": [[0, 2]], "shifts": [0, 0]}
+        >>> layer = fk.layers.ContextCalibration(unchanged, [1] + [0] * 9, **first_raises_second)
+        >>> print(np.round(layer(np.array([[0.0, 0.5], [1.0, 0.5]]))[:, 1], 2))
+        [0.5  0.88]
+    """
+
+    def __init__(
+        self,
+        calibration: Calibration,
+        shared_slopes: Any,
+        directions: Any,
+        loadings: Any,
+        shifts: Any,
+        *,
+        from_logits: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        _check_calibration(calibration, Calibration)
+        super().__init__(**reading_like(calibration, from_logits=from_logits, **kwargs))
+        self.calibration = calibration
+        arrays = {
+            "shared_slopes": check_finite("shared_slopes", shared_slopes, ranks=(1,)),
+            "directions": check_finite("directions", directions, ranks=(2,)),
+            "loadings": check_finite("loadings", loadings, ranks=(2,)),
+            "shifts": check_finite("shifts", shifts, ranks=(1,)),
+        }
+        num_labels = calibration.intercepts.shape[0]
+        rank = len(arrays["loadings"])
+        shapes = [(CONTEXT_TERMS,), (num_labels, rank), (rank, num_labels), (num_labels,)]
+        for (name, array), shape in zip(arrays.items(), shapes, strict=True):
+            if array.shape != shape:
+                raise ValueError(f"`{name}` must have shape {shape}. Received: {array.shape}")
+            setattr(self, name, self._add_fitted(name, array))
+
+    def get_config(self) -> dict[str, Any]:
+        calibration = keras.saving.serialize_keras_object(self.calibration)
+        return {**super().get_config(), "calibration": calibration}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        calibration = keras.saving.deserialize_keras_object(config["calibration"])
+        options: dict[str, Any] = {**config, "calibration": calibration}
+        return cls(**options)
+
+    def _check_input(self, input_shape: Shape) -> int:
+        return self.calibration._check_input(input_shape)
+
+    def _correct(self, marginals: Tensor) -> Tensor:
+        weights = (self.shared_slopes, self.directions, self.loadings, self.shifts)
+        return in_context(
+            self.calibration._correct(marginals), *map(ops.convert_to_tensor, weights)
+        )
 
 
 @register
@@ -73,8 +171,10 @@ class CalibratedDecoder(Decoder):
     The corrected probabilities are also its `"marginals"`.
 
     Args:
-        calibration: A `Calibration` layer, such as the result of `thresholds.fit_calibration`.
+        calibration: The result of `thresholds.fit_calibration`, or another such layer.
         decoder: Any decoder but `GFMDecoder`. Its `beta` or `threshold` is this one's too.
+        from_logits: Whether the model gives logits instead of probabilities. It is true
+            anyway if the calibration reads logits.
 
     Example:
         >>> calibration = fk.layers.Calibration([1.0], [1.0], [np.log(3)])
@@ -84,17 +184,25 @@ class CalibratedDecoder(Decoder):
          [0.]]
     """
 
-    def __init__(self, calibration: Calibration, decoder: Decoder, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        if not isinstance(calibration, Calibration):
-            raise TypeError(
-                "`calibration` must be a `layers.Calibration`, such as the result of "
-                f"`thresholds.fit_calibration`. Received: {calibration=}"
+    def __init__(
+        self,
+        calibration: Calibration | ContextCalibration,
+        decoder: Decoder,
+        *,
+        from_logits: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        _check_calibration(calibration, _Correction)
+        super().__init__(**reading_like(calibration, from_logits=from_logits, **kwargs))
+        if check_decoder(decoder).from_logits:
+            raise ValueError(
+                "`decoder` gets the calibrated probabilities, so it must not read logits. Pass "
+                "from_logits=True to `CalibratedDecoder` instead."
             )
         if isinstance(decoder, GFMDecoder):
             raise ValueError("Calibration gives marginals, which GFM cannot use. Use `LFPDecoder`.")
         self.calibration = calibration
-        self.decoder = check_decoder(decoder)
+        self.decoder = decoder
 
     @property
     def beta(self) -> keras.Variable:
@@ -113,13 +221,10 @@ class CalibratedDecoder(Decoder):
         self.decoder.threshold = value
 
     def build(self, input_shape: Shape) -> None:
-        self.decoder.build(self.calibration.compute_output_shape(input_shape))
-
-    def call(self, inputs: Tensor) -> dict[str, Tensor]:
-        return self.decoder(self.calibration(inputs))
+        self.decoder.build((input_shape[0], self._count_labels(input_shape)))
 
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
-        return self.decoder.compute_output_shape(self.calibration.compute_output_shape(input_shape))
+        return self.decoder.compute_output_shape((input_shape[0], self._count_labels(input_shape)))
 
     def get_config(self) -> dict[str, Any]:
         parts = {"calibration": self.calibration, "decoder": self.decoder}
@@ -128,3 +233,17 @@ class CalibratedDecoder(Decoder):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**keras.saving.deserialize_keras_object(config))
+
+    def _check_input(self, input_shape: Shape) -> int:
+        return self.calibration._check_input(input_shape)
+
+    def _apply(self, output: Output) -> dict[str, Tensor]:
+        return self.decoder(self.calibration._apply(output))
+
+
+def _check_calibration(calibration: Any, kind: type) -> None:
+    if not isinstance(calibration, kind):
+        raise TypeError(
+            "`calibration` must be a `layers.Calibration`, such as the result of "
+            f"`thresholds.fit_calibration`. Received: {calibration=}"
+        )

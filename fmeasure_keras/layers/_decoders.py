@@ -9,17 +9,27 @@ from keras import ops
 from fmeasure_keras._arguments import check_beta, check_finite, check_label_count, check_size_limits
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import register
-from fmeasure_keras.layers._base import FittedLayer
-from fmeasure_keras.ops import SLACK, as_columns, as_float32
+from fmeasure_keras.layers._scores import ScoreLayer
+from fmeasure_keras.ops import SLACK, check_zero_division
 from fmeasure_keras.ops.decoding import above_threshold, allowed_sizes
-from fmeasure_keras.ops.heads import Output, OutputKind, count_labels, output_kind, read_output
+from fmeasure_keras.ops.heads import Output, OutputKind, output_kind
 
 
-class Decoder(FittedLayer):
+class Decoder(ScoreLayer):
     """The base of every layer that turns probabilities into labels. Use it for type checks only.
 
     β and fitted values are weights. Setting one, as in `decoder.beta = 2`, takes effect in
-    `predict` and in the next export.
+    `predict` and in the next export. Every decoder and calibration takes the arguments below, and
+    one that is fitted has them set from what it was fitted on.
+
+    Args:
+        from_logits: Whether the model gives logits instead of probabilities. They go through a
+            sigmoid, or a softmax where there is an axis of classes. Thresholds and `"marginals"`
+            are probabilities all the same.
+        two_class: Whether a last axis of length 2 holds a label's two classes, absent and present:
+            `(batch, 2)`, `(batch, m, 2)`, or the list that scikit-learn's `predict_proba` gives.
+        label_names: The labels' names, by which the columns of a DataFrame are matched. The result
+            has that DataFrame's order.
 
     Input shape:
         Marginal probabilities, `(batch, m)`, or the output of a GFM head, `(batch, m + 1, S + 1)`.
@@ -41,23 +51,12 @@ class Decoder(FittedLayer):
             raise AttributeError(f"This decoder's rule has no `{name}`. Fit or make a new decoder.")
         super().__setattr__(name, value)
 
-    def build(self, input_shape: Shape) -> None:
-        self._check_input(input_shape)
-
-    def call(self, inputs: Tensor) -> dict[str, Tensor]:
-        inputs = as_columns(as_float32(inputs))
-        # One decoder may serve several models, so `build` alone does not see every shape.
-        self._check_input(inputs.shape)
-        output = read_output(inputs, "inputs")
-        return {**self._decide(output), "marginals": output.marginals}
-
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
-        shape = (input_shape[0], self._check_input(input_shape))
+        shape = (input_shape[0], self._count_labels(input_shape))
         return {"labels": shape, "marginals": shape}
 
-    def _check_input(self, input_shape: Shape) -> int:
-        """Raise if the rule cannot take this shape, and return the number of labels."""
-        return count_labels(input_shape, "inputs")
+    def _apply(self, output: Output) -> dict[str, Tensor]:
+        return {**self._decide(output), "marginals": output.marginals}
 
     def _decide(self, output: Output) -> dict[str, Tensor]:
         raise NotImplementedError("`Decoder` is a base class. Use one of its subclasses.")
@@ -70,11 +69,14 @@ class _ExpectedFDecoder(Decoder):
         *,
         min_labels: int = 0,
         max_labels: int | None = None,
+        zero_division: float = 1.0,
+        from_logits: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(from_logits=from_logits, **kwargs)
         self.beta = self._add_fitted("beta", check_finite("beta", check_beta(beta), (0,)))
         self._limits = check_size_limits(min_labels, max_labels)
+        self._zero_division = check_zero_division(zero_division)
 
     # These shape the graph, so unlike β they cannot change.
     @property
@@ -85,12 +87,16 @@ class _ExpectedFDecoder(Decoder):
     def max_labels(self) -> int | None:
         return self._limits[1]
 
+    @property
+    def zero_division(self) -> float:
+        return self._zero_division
+
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
         return {**super().compute_output_shape(input_shape), "expected_f": (input_shape[0],)}
 
     def get_config(self) -> dict[str, Any]:
         limits = {"min_labels": self.min_labels, "max_labels": self.max_labels}
-        return {**super().get_config(), **limits}
+        return {**super().get_config(), **limits, "zero_division": self.zero_division}
 
     def _check_input(self, input_shape: Shape) -> int:
         num_labels = super()._check_input(input_shape)
@@ -109,6 +115,8 @@ class GFMDecoder(_ExpectedFDecoder):
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
         min_labels: The fewest labels to predict for a row.
         max_labels: The most labels to predict for a row. `None` means no limit.
+        zero_division: The F of predicting nothing where nothing is true, 0 or 1.
+        from_logits: Whether the model gives logits instead of probabilities.
 
     Example:
         >>> model = keras.Sequential([keras.Input((8,)), fk.layers.GFMOrdinal(3, 2)])
@@ -130,7 +138,7 @@ class GFMDecoder(_ExpectedFDecoder):
 
     def _decide(self, output: Output) -> dict[str, Tensor]:
         beta = ops.convert_to_tensor(self.beta)
-        return output.best_by_gfm(beta, self.min_labels, self.max_labels)._asdict()
+        return output.best_by_gfm(beta, self.zero_division, *self._limits)._asdict()
 
 
 @register
@@ -144,6 +152,8 @@ class LFPDecoder(_ExpectedFDecoder):
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
         min_labels: The fewest labels to predict for a row.
         max_labels: The most labels to predict for a row. `None` means no limit.
+        zero_division: The F of predicting nothing where nothing is true, 0 or 1.
+        from_logits: Whether the model gives logits instead of probabilities.
 
     Example:
         >>> outputs = fk.layers.LFPDecoder()(np.array([[0.45, 0.4, 0.05]]))
@@ -155,7 +165,7 @@ class LFPDecoder(_ExpectedFDecoder):
 
     def _decide(self, output: Output) -> dict[str, Tensor]:
         beta = ops.convert_to_tensor(self.beta)
-        return output.best_by_lfp(beta, self.min_labels, self.max_labels)._asdict()
+        return output.best_by_lfp(beta, self.zero_division, *self._limits)._asdict()
 
 
 @register
@@ -166,6 +176,8 @@ class ThresholdDecoder(Decoder):
 
     Args:
         threshold: A number in [0, 1], or one for each label. It becomes the weight `threshold`.
+        from_logits: Whether the model gives logits instead of probabilities. The threshold
+            is a probability all the same.
 
     Example:
         >>> outputs = fk.layers.ThresholdDecoder(0.3)(np.array([[0.45, 0.3, 0.05]]))
@@ -173,8 +185,8 @@ class ThresholdDecoder(Decoder):
         [[1. 0. 0.]]
     """
 
-    def __init__(self, threshold: Any = 0.5, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(self, threshold: Any = 0.5, *, from_logits: bool = False, **kwargs: Any) -> None:
+        super().__init__(from_logits=from_logits, **kwargs)
         value = check_finite("threshold", threshold, ranks=(0, 1))
         if value.min() < -SLACK or value.max() > 1:
             raise ValueError(
@@ -204,6 +216,7 @@ class StackedThresholdDecoder(Decoder):
         coefficients: How far each label's probability moves the threshold.
         intercept: The threshold of a row whose probabilities are `means`.
         means: A typical probability for each label. `None` means zeros.
+        from_logits: Whether the model gives logits instead of probabilities.
 
     Example:
         >>> decoder = fk.layers.StackedThresholdDecoder([0.4, 0.4], intercept=0.1)
@@ -213,9 +226,15 @@ class StackedThresholdDecoder(Decoder):
     """
 
     def __init__(
-        self, coefficients: Any, intercept: float = 0.5, means: Any = None, **kwargs: Any
+        self,
+        coefficients: Any,
+        intercept: float = 0.5,
+        means: Any = None,
+        *,
+        from_logits: bool = False,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(from_logits=from_logits, **kwargs)
         slopes = check_finite("coefficients", coefficients, ranks=(1,))
         centre = np.zeros_like(slopes) if means is None else check_finite("means", means, (1,))
         check_label_count("means", len(centre), "`coefficients`", len(slopes))

@@ -4,6 +4,11 @@ from fmeasure_keras.models._backbones import load_backbone
 
 # isort: split
 # For the package's other folders. These are not public.
+from fmeasure_keras.models._graphs import (
+    choose_output as choose_output,
+    graph_of as graph_of,
+    name_outputs as name_outputs,
+)
 from fmeasure_keras.models._image_inputs import (
     image_size_of as image_size_of,
     in_channels_of as in_channels_of,

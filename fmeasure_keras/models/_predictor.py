@@ -1,40 +1,45 @@
 """A model joined to its decision rule."""
 
-from collections import Counter
+import warnings
 from collections.abc import Iterable
 from typing import Any, Self
 
 import keras
+import numpy as np
 
+from fmeasure_keras._arguments import check_names
 from fmeasure_keras._backend import plain_ops, saved_model_options
+from fmeasure_keras._messages import listing
 from fmeasure_keras._serialization import for_any_keras, register
 from fmeasure_keras.layers import Decoder, check_decoder
-from fmeasure_keras.models._tools import all_layers
+from fmeasure_keras.models._graphs import choose_output, graph_of
+from fmeasure_keras.models._misreadings import loss_of, warn_of_misreadings
+from fmeasure_keras.models._preprocessing import with_preprocessor
 
-_ID_LAYERS = (
-    keras.layers.Embedding,
-    keras.layers.Hashing,
-    keras.layers.IntegerLookup,
-    keras.layers.StringLookup,
-)
+# The keys of a decoder's result, and the one that `serve_images` adds.
+_OWN_KEYS = ("labels", "marginals", "expected_f", "label_names")
 
 
 def with_decoder(
     model: keras.Model,
     decoder: Decoder,
     *,
+    output: str | int | None = None,
     label_names: Iterable[str] | None = None,
     feature_names: Iterable[str] | None = None,
 ) -> keras.Model:
     """Join a model and its decision rule into one model, which predicts labels.
 
     It shares its weights with `model`. The decoder, its fitted values and the names are saved and
-    exported with it, and so is any preprocessing among the layers of `model`.
+    exported with it, and so is any preprocessing among the layers of `model`, or the preprocessor
+    of a keras-hub classifier. It warns if the decoder would misread the model's output.
 
     Args:
-        model: A built model with one output: probabilities `(batch, m)`, or that of a GFM head.
-            Without a `keras.Input`, it is taken to read float32 in the shape that built it.
-        decoder: A decoder layer.
+        model: A built model that gives probabilities or logits, `(batch, m)`, or ends in a GFM
+            head. Without a `keras.Input`, it is taken to read float32 in the shape that built it.
+        decoder: A decoder layer. For logits, it must have `from_logits=True`.
+        output: Of several outputs, the name or place of the one to decode. The others pass through
+            under their names.
         label_names: The m names, in the order of the output.
         feature_names: For an input `(batch, d)`, the d names that `predict` matches columns by.
 
@@ -48,7 +53,32 @@ def with_decoder(
         >>> sorted(predictor.predict(np.ones((3, 4)), verbose=0))
         ['expected_f', 'labels', 'marginals']
     """
-    return Predictor(_graph_of(model), check_decoder(decoder), label_names, feature_names)
+    if not isinstance(model, keras.Model):
+        raise TypeError(f"`model` must be a `keras.Model`. Received: model={model!r}")
+    check_decoder(decoder)
+    graph, names = graph_of(model)
+    name = choose_output(names, output)
+    if taken := [other for other in names if other != name and other in _OWN_KEYS]:
+        raise ValueError(f"The decoder's result needs {listing(taken)}. Rename that output.")
+
+    has_several = len(names) > 1
+    branch = keras.Model(graph.input, graph.output[name]) if has_several else graph
+    warn_of_misreadings(branch, decoder, loss_of(model, names, name))
+    predictor = Predictor(
+        with_preprocessor(model, graph),
+        decoder,
+        label_names,
+        feature_names,
+        decoded=name if has_several else None,
+    )
+    given, fitted = predictor.label_names, decoder.label_names
+    if given and fitted and given != fitted and set(given) == set(fitted):
+        warnings.warn(
+            f"The decoder was fitted on labels in another order, {listing(fitted)}, so its values "
+            "may go to the wrong ones. Fit it on columns in the order of the model's output.",
+            stacklevel=2,
+        )
+    return predictor
 
 
 @register
@@ -62,12 +92,16 @@ class Predictor(keras.Model):
         label_names: Iterable[str] | None,
         feature_names: Iterable[str] | None,
         name: str = "predictor",
+        decoded: str | None = None,
     ) -> None:
-        outputs = decoder(model(model.input))
+        scores = model(model.input)
+        others = {} if decoded is None else dict(scores)
+        outputs = decoder(scores if decoded is None else others.pop(decoded)) | others
         super().__init__(model.input, outputs, name=name)
         # Keras files weights under these attribute names, so they are part of the saved format.
         self.model = model
         self.decoder = decoder
+        self._decoded = decoded
         self._label_names = _checked_names("label_names", label_names, outputs["labels"])
         self._feature_names = _checked_names("feature_names", feature_names, model.input)
 
@@ -78,6 +112,12 @@ class Predictor(keras.Model):
     @property
     def feature_names(self) -> list[str] | None:
         return None if self._feature_names is None else list(self._feature_names)
+
+    def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().predict(self._as_input(x), *args, **kwargs)
+
+    def predict_on_batch(self, x: Any) -> Any:
+        return super().predict_on_batch(self._as_input(x))
 
     def export(
         self, filepath: Any, format: str = "tf_saved_model", *args: Any, **kwargs: Any
@@ -96,62 +136,34 @@ class Predictor(keras.Model):
             "decoder": keras.saving.serialize_keras_object(self.decoder),
             "label_names": self.label_names,
             "feature_names": self.feature_names,
+            "decoded": self._decoded,
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         model = keras.saving.deserialize_keras_object(for_any_keras(config["model"]))
         decoder = keras.saving.deserialize_keras_object(config["decoder"])
-        return cls(model, decoder, config["label_names"], config["feature_names"], config["name"])
+        names = config["label_names"], config["feature_names"]
+        return cls(model, decoder, *names, config["name"], config.get("decoded"))
+
+    def _as_input(self, x: Any) -> Any:
+        """Keras takes strings only as objects, where a keras-hub task takes any list of them."""
+        takes_text = getattr(self.input, "dtype", None) == "string"
+        return np.array(x, object) if takes_text and isinstance(x, list | np.ndarray) else x
 
 
 def names_or_numbers(predictor: Predictor) -> list[str]:
     return predictor.label_names or [*map(str, range(predictor.output["labels"].shape[1]))]
 
 
-def _graph_of(model: keras.Model) -> keras.Model:
-    """Return the model's layers as a new model, without its optimizer, loss and metrics."""
-    if not isinstance(model, keras.Model):
-        raise TypeError(f"`model` must be a `keras.Model`. Received: model={model!r}")
-    if isinstance(model, keras.Sequential) and model.built and hasattr(model, "inputs"):
-        inputs = model.inputs[0]
-        outputs = model.outputs
-    elif hasattr(model, "inputs"):
-        inputs = model.input
-        outputs = model.outputs
-    else:
-        # A subclassed model has no graph, but it remembers the shape that built it.
-        shape = (model.get_build_config() or {}).get("input_shape")
-        # It does not remember the dtype, and float32 would change large ids.
-        takes_ids = any(isinstance(layer, _ID_LAYERS) for layer in all_layers(model))
-        if takes_ids or not isinstance(shape, tuple | list) or not isinstance(shape[-1], int):
-            raise ValueError(
-                "The inputs of `model` are not known. Start it with `keras.Input`, or wrap it: "
-                "`inputs = keras.Input(shape, dtype=dtype)`, then "
-                "`model = keras.Model(inputs, model(inputs))`."
-            )
-        inputs = keras.Input(shape[1:])
-        outputs = keras.tree.flatten(model(inputs))
-    if len(outputs) != 1:
-        raise ValueError(
-            "`model` must have one output, its probabilities. Select it with "
-            f"`keras.Model(model.input, output)`. Received: {len(outputs)} outputs"
-        )
-    return keras.Model(inputs, outputs[0], name=model.name)
-
-
 def _checked_names(argument: str, given: Iterable[str] | None, columns: Any) -> list[str] | None:
     if given is None:
         return None
-    names = list(given)
+    names = check_names(argument, given)
     shape: Any = getattr(columns, "shape", ())
-    if isinstance(given, str | set) or not all(isinstance(name, str) for name in names):
-        raise TypeError(f"`{argument}` must be a list of strings. Received: {argument}={given!r}")
     if tuple(shape[1:]) != (len(names),):
         raise ValueError(
             f"`{argument}` must have one name for each column, in order, but it has {len(names)} "
             f"and the model has {shape[1] if len(shape) == 2 else 'no input of columns'}."
         )
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"`{argument}` must differ from each other. Repeated: {repeated}")
-    return [str(name) for name in names]
+    return names

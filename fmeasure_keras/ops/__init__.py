@@ -6,12 +6,26 @@ from fmeasure_keras.ops.decoding import gfm, lfp
 
 # isort: split
 # For the package's other folders. These are not public.
-from fmeasure_keras.ops._counts import Counts as Counts, fbeta_ratio as fbeta_ratio
-from fmeasure_keras.ops._fbeta import aligned_labels as aligned_labels, fbeta_totals as fbeta_totals
+from fmeasure_keras.ops._counts import (
+    Counts as Counts,
+    fbeta_ratio as fbeta_ratio,
+    size_weights as size_weights,
+)
+from fmeasure_keras.ops._fbeta import (
+    aligned_labels as aligned_labels,
+    check_targets as check_targets,
+    checked_weights as checked_weights,
+    fbeta_totals as fbeta_totals,
+)
 from fmeasure_keras.ops._objective import (
     AVERAGES as AVERAGES,
     Objective as Objective,
     check_zero_division as check_zero_division,
+)
+from fmeasure_keras.ops._unknown import (
+    Targets as Targets,
+    check_ignore_label as check_ignore_label,
+    split_unknown as split_unknown,
 )
 from fmeasure_keras.ops._values import (
     SLACK as SLACK,

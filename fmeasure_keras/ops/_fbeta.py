@@ -6,7 +6,9 @@ from keras import ops
 
 from fmeasure_keras._arguments import check_beta, check_choice
 from fmeasure_keras._backend import Tensor, long_sum
+from fmeasure_keras._frames import with_columns_of, with_rows_of
 from fmeasure_keras.ops._objective import AVERAGES, Objective, check_zero_division
+from fmeasure_keras.ops._unknown import UNKNOWN_ADVICE, Targets, check_ignore_label, split_unknown
 from fmeasure_keras.ops._values import (
     as_columns,
     as_float32,
@@ -25,18 +27,21 @@ def fbeta_score(
     average: str | None = "samples",
     zero_division: float = 1.0,
     sample_weight: Tensor | None = None,
+    ignore_label: float | None = None,
 ) -> Tensor:
     """Return the F-measure of predicted labels, which balances their precision and recall.
 
     Args:
         y_true: Multi-hot labels of any dtype, `(n, m)`; also `(n,)` if `average="binary"`.
-        y_pred: Multi-hot predictions, of the same shape.
+        y_pred: Multi-hot predictions, of the same shape. Two DataFrames are matched by name.
         beta: How many times more recall matters than precision.
         average: `"samples"` is the mean of each row's F; `"micro"` pools all entries; `"macro"` is
             the mean of each label's F, and `"weighted"` weights that mean by each label's
             positives; `"binary"` is the F of the only label; `None` keeps each label's F.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1.
         sample_weight: A weight for each row, `(n,)`.
+        ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown. They
+            count nowhere, and a mean leaves out a row or label that has no other.
 
     Returns:
         A float32 scalar, or `(m,)` if `average=None`. In a graph, invalid values give NaN.
@@ -53,26 +58,35 @@ def fbeta_score(
         check_choice("average", average, AVERAGES),
         check_zero_division(zero_division),
     )
+    ignore_label = check_ignore_label(ignore_label)
+    y_pred = with_columns_of(y_true, y_pred, "`y_pred`", "`y_true`")
+    y_pred = with_rows_of(y_true, y_pred, "`y_pred`")
+    sample_weight = with_rows_of(y_true, sample_weight, "`sample_weight`")
     y_true, y_pred = aligned_labels(y_true, y_pred, objective)
     if objective.is_instance_wise and y_true.shape[1] == 1:
         warnings.warn(
             "With one label, instance-wise F is only accuracy. For F, pass average='binary'.",
             stacklevel=2,
         )
-    return objective.score(fbeta_totals(y_true, y_pred, sample_weight, objective))
+    targets = split_unknown(y_true, ignore_label)
+    return objective.score(fbeta_totals(targets, y_pred, sample_weight, objective))
 
 
 def fbeta_totals(
-    y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None, objective: Objective
+    targets: Targets, y_pred: Tensor, sample_weight: Tensor | None, objective: Objective
 ) -> Tensor:
-    """Return what `objective.score` takes, for labels `(n, m)`. It adds up over batches."""
-    y_true, y_pred = as_float32(y_true), as_float32(y_pred)
+    """Return what `objective.score` takes, for float32 `(n, m)`. It adds up over batches."""
     valid = ops.logical_and(
-        check_labels(y_true, "y_true"),
+        check_targets(targets),
         check_labels(y_pred, "y_pred", "Turn probabilities into labels with a decoder first."),
     )
-    weights = nan_unless(valid, _checked_weights(sample_weight, y_true))
-    return long_sum(objective.row_terms(y_true, y_pred) * weights[:, None], axis=1)
+    weights = nan_unless(valid, checked_weights(sample_weight, targets.values))
+    terms = objective.row_terms(targets.values, targets.where_known(y_pred), targets.known)
+    return long_sum(terms * weights[:, None], axis=1)
+
+
+def check_targets(targets: Targets) -> Tensor:
+    return check_labels(targets.values, "y_true", f"Encode labels as multi-hot. {UNKNOWN_ADVICE}")
 
 
 def aligned_labels(y_true: Tensor, y_pred: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
@@ -96,7 +110,7 @@ def aligned_labels(y_true: Tensor, y_pred: Tensor, objective: Objective) -> tupl
     return y_true, y_pred
 
 
-def _checked_weights(sample_weight: Tensor | None, y_true: Tensor) -> Tensor:
+def checked_weights(sample_weight: Tensor | None, y_true: Tensor) -> Tensor:
     ones = ops.ones_like(y_true[:, 0])
     if sample_weight is None:
         return ones

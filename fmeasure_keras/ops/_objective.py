@@ -35,7 +35,9 @@ class Objective:
         return cls(beta, average, zero_division)
 
     @classmethod
-    def to_maximise(cls, num_labels: int, beta: float, average: str = "auto") -> Self:
+    def to_maximise(
+        cls, num_labels: int, beta: float, average: str = "auto", zero_division: float = 1.0
+    ) -> Self:
         """Return the objective of a decision rule, from a user's arguments."""
         check_choice("average", average, _AVERAGES_WITH_RULES)
         if average == "binary" and num_labels > 1:
@@ -43,7 +45,9 @@ class Objective:
                 f"average='binary' is for one label, and there are {num_labels}. Use 'samples', "
                 "'micro' or 'macro'."
             )
-        return cls.for_labels(num_labels, check_beta(beta), average)
+        return cls.for_labels(
+            num_labels, check_beta(beta), average, check_zero_division(zero_division)
+        )
 
     @property
     def is_instance_wise(self) -> bool:
@@ -67,32 +71,44 @@ class Objective:
     def fbeta(self, counts: Counts) -> Tensor:
         return counts.fbeta(self.beta, self.zero_division)
 
-    def row_terms(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        """Map float labels `(n, m)` to `(terms, n, 1 or m)`: F and 1, or else the `Counts`."""
+    def row_terms(self, y_true: Tensor, y_pred: Tensor, known: Tensor | None = None) -> Tensor:
+        """Map float labels `(n, m)` to `(terms, n, 1 or m)`: F and 1, or else the `Counts`.
+
+        Both must be 0 where `known` is. A row or label with no known entry then has no F.
+        """
         library = library_of(y_true)
         counts = Counts.of_entries(y_true, y_pred)
-        if self.is_instance_wise:
-            scores = self.fbeta(counts.summed(axis=1))
+        if self.pools_labels:
+            return library.stack(list(counts.summed(axis=1)))
+        if not self.is_instance_wise:
+            return library.stack(list(counts) if known is None else [*counts, known])
+        scores = self.fbeta(counts.summed(axis=1))
+        if known is None:
             return library.stack([scores, library.ones_like(scores)])
-        return library.stack(list(counts.summed(axis=1) if self.pools_labels else counts))
+        is_scored = library.max(known, axis=1, keepdims=True)
+        return library.stack([scores * is_scored, is_scored])
 
     def score(self, totals: Tensor) -> Tensor:
         """Map sums of `row_terms`, `(terms, ..., 1 or m)`, to F: `(...)`, or each label's."""
         library = library_of(totals)
         if self.is_instance_wise:
-            scores = totals[0, ..., 0]
-            rows = totals[1, ..., 0]
-            return scores / library.where(library.equal(rows, 0.0), 1.0, rows)
+            return _mean(totals[0, ..., 0], totals[1, ..., 0])
         counts = Counts(totals[0], totals[1], totals[2])
         scores = self.fbeta(counts)
         if self.average is None:
             return scores
-        if self.average != "weighted":
-            return library.mean(scores, axis=-1)
-        # With no positives at all there is nothing to weight by, and labels count equally.
-        has_positives = library.sum(counts.true_size, axis=-1, keepdims=True) > 0
-        support = library.where(has_positives, counts.true_size, 1.0)
-        return library.sum(scores * support, axis=-1) / library.sum(support, axis=-1)
+        has_known = totals.shape[0] > len(counts)
+        weights = library.sign(totals[-1]) if has_known else library.ones_like(scores)
+        if self.average == "weighted":
+            # With no positives at all there is nothing to weight by, and labels count equally.
+            has_positives = library.sum(counts.true_size, axis=-1, keepdims=True) > 0
+            weights = library.where(has_positives, counts.true_size, weights)
+        return _mean(library.sum(scores * weights, axis=-1), library.sum(weights, axis=-1))
+
+
+def _mean(total: Tensor, count: Tensor) -> Tensor:
+    library = library_of(total)
+    return total / library.where(library.equal(count, 0.0), 1.0, count)
 
 
 def check_zero_division(zero_division: float) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Shape, Tensor, has_values, needs_plain_ops
+from fmeasure_keras._frames import values_of
 
 # How far rounding may have pushed one probability, or a sum of half-precision ones, out of range.
 SLACK = 1e-6
@@ -26,7 +27,8 @@ def as_tensor(x: Tensor) -> Tensor:
         raise TypeError(f"Expected an array. Pass one entry of this dict, of {list(x)}.")
     if isinstance(x, keras.KerasTensor):
         raise TypeError("To build a model, use a layer such as `layers.LFPDecoder`, not an op.")
-    return ops.convert_to_tensor(np.asarray(x.toarray() if hasattr(x, "toarray") else x, "float32"))
+    x = x.toarray() if hasattr(x, "toarray") else values_of(x)
+    return ops.convert_to_tensor(np.asarray(x, "float32"))
 
 
 def as_float32(x: Tensor) -> Tensor:
@@ -82,6 +84,12 @@ def check_labels(y: Tensor, name: str, advice: str = "Encode labels as multi-hot
     """Map `(..., m)` to whether each row holds only 0 and 1, `(...)`."""
     binary = ops.logical_or(ops.equal(y, 0.0), ops.equal(y, 1.0))
     return ops.all(require(binary, y, name, f"must hold only 0 and 1. {advice}"), axis=-1)
+
+
+def check_soft_labels(y: Tensor, name: str, advice: str) -> Tensor:
+    """Map `(..., m)` to whether each row lies in [0, 1], `(...)`."""
+    rule = f"must hold 0 and 1, or soft targets between them. {advice}"
+    return ops.all(require(_in_range(y), y, name, rule), axis=-1)
 
 
 def nan_unless(valid: Tensor, x: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from fmeasure_keras._backend import Tensor
 from fmeasure_keras.layers import StackedThresholdDecoder
 from fmeasure_keras.ops import Objective
 from fmeasure_keras.plots._figure import new_figure
-from fmeasure_keras.rules import HeldOut, row_thresholds, score_curve, shared_threshold
+from fmeasure_keras.rules import read_held_out, row_thresholds, score_curve, shared_threshold
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -61,6 +61,7 @@ def threshold_curve(
     beta: float = 1.0,
     average: str = "auto",
     threshold: float | None = None,
+    zero_division: float = 1.0,
 ) -> "Figure":
     """Plot F against a single threshold, to see what a cut at 0.5 loses.
 
@@ -75,22 +76,23 @@ def threshold_curve(
             label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
         threshold: A threshold to mark, which was fitted on other rows. `None` marks the best on
             these.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
 
     Example:
         >>> y_true = [[1, 0], [0, 1], [1, 1], [1, 0]]
         >>> y_prob = [[0.4, 0.1], [0.2, 0.4], [0.9, 0.4], [0.6, 0.2]]
         >>> fk.plots.threshold_curve(y_true, y_prob, beta=2).savefig("threshold.png")
     """
-    held_out = HeldOut.of(y_true, y_prob)
-    objective = Objective.to_maximise(held_out.num_labels, beta, average)
-    curve = score_curve(held_out.labels, held_out.marginals, objective)
+    held_out = read_held_out(y_true, y_prob)
+    objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
+    curve = score_curve(held_out, objective)
 
     def score(threshold: Any) -> Any:
         return 100 * curve.at(threshold)
 
     if threshold is None:
         kind = "Best on these rows"
-        marked = shared_threshold(held_out.labels, held_out.marginals, objective)
+        marked = shared_threshold(held_out, objective)
     else:
         kind = "Fitted on other rows"
         marked = float(check_finite("threshold", threshold, (0,)))
@@ -120,7 +122,7 @@ def reliability_diagram(y_true: Tensor, y_prob: Tensor) -> "Figure":
         >>> y_prob = [[0.4, 0.1], [0.2, 0.4], [0.9, 0.4], [0.6, 0.2]]
         >>> fk.plots.reliability_diagram(y_true, y_prob).savefig("reliability.png")
     """
-    held_out = HeldOut.of(y_true, y_prob)
+    held_out = read_held_out(y_true, y_prob)
     labels = held_out.labels.ravel()
     marginals = held_out.marginals.ravel()
     bins = np.minimum(marginals * _BINS, _BINS - 1).astype(int)
@@ -164,8 +166,8 @@ def stacked_thresholds(
 
     if not isinstance(decoder, StackedThresholdDecoder):
         raise TypeError(f"`decoder` must come from `thresholds.fit_stacked`. Received: {decoder=}")
-    held_out = HeldOut.of(y_true, y_prob)
-    decoder.compute_output_shape(held_out.marginals.shape)
+    held_out = read_held_out(y_true, y_prob, from_logits=decoder.from_logits)
+    decoder._check_input(held_out.marginals.shape)
     optimal = row_thresholds(held_out, Objective(check_beta(beta)))
     thresholds = decoder._thresholds(ops.convert_to_tensor(held_out.marginals))
     predicted = ops.convert_to_numpy(thresholds)[:, 0]

@@ -1,4 +1,4 @@
-"""What a comparison writes. A part that fails does not take the others with it."""
+"""What a run writes. A part that fails does not take the others with it."""
 
 import json
 from collections.abc import Callable
@@ -9,17 +9,20 @@ import keras
 
 from fmeasure_keras._files import scratch_in
 from fmeasure_keras._messages import summary_of
+from fmeasure_keras._version import __version__
 from fmeasure_keras.deploy import export_saved_model
 from fmeasure_keras.report import _run_folder
+
+_REPORT_FORMAT = 1
 
 
 def write_results(
     folder: _run_folder.RunFolder,
     predictor: keras.Model,
     report: dict[str, Any],
-    draw: Callable[[Path], None],
+    draw: Callable[[Path], None] | None = None,
 ) -> dict[str, Any]:
-    """Write the model, its figures and the report, and return the report with its list of files.
+    """Write the model, any figures and the report, and return the report as it was written.
 
     Raises:
         OSError: If a part cannot be written, or `folder` was taken meanwhile. The message says
@@ -28,12 +31,14 @@ def write_results(
     writers = {
         _run_folder.MODEL: predictor.save,
         _run_folder.SAVED_MODEL: lambda path: export_saved_model(predictor, path),
-        _run_folder.FIGURES: draw,
     }
+    if draw is not None:
+        writers[_run_folder.FIGURES] = draw
     with scratch_in(folder.path) as scratch:
         failures = _write_each(writers, scratch)
         files = _run_folder.digests_of(scratch)
-        report = {**report, "files": files}
+        versions = {"fmeasure_keras": __version__, "keras": keras.__version__}
+        report = {"format": _REPORT_FORMAT, **report, "versions": versions, "files": files}
         text = json.dumps(report, indent=2, ensure_ascii=False, allow_nan=False)
         (scratch / _run_folder.REPORT).write_text(f"{text}\n", "utf-8", errors="backslashreplace")
 

@@ -1,73 +1,69 @@
 """Labels and a model's outputs, for rows that the model was not trained on."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras.layers import Decoder
-from fmeasure_keras.ops import as_columns, as_float32, check_labels
-from fmeasure_keras.ops.heads import OutputKind, count_labels, read_output
+from fmeasure_keras.layers import Decoder, ScoreLayer
+from fmeasure_keras.ops.heads import Form, OutputKind
+from fmeasure_keras.rules._truth import Truth, row_blocks
+
+_Result = TypeVar("_Result")
+_Layer = TypeVar("_Layer", bound=ScoreLayer)
+
+# A call of a layer has a high fixed cost, so its blocks are large.
+_ENTRIES_A_CALL = 2**19
 
 
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """NumPy arrays with a row for each example. They are checked once, by `of`."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HeldOut(Truth):
+    """The truth, and what a model made of it. `read_held_out` checks a user's."""
 
-    labels: np.ndarray  # Boolean, (n, m)
-    outputs: np.ndarray  # As the model gave them
-    kind: OutputKind
     marginals: np.ndarray  # (n, m), exactly as a decoder will see them
-
-    @classmethod
-    def of(cls, y_true: Tensor, y_prob: Tensor) -> Self:
-        y_true = as_columns(as_float32(y_true))
-        y_prob = as_columns(as_float32(y_prob))
-        num_labels = count_labels(y_prob.shape, "y_prob")
-        if tuple(y_true.shape) != (y_prob.shape[0], num_labels) or not y_prob.shape[0]:
-            advice = " Of two class probabilities, pass the second." if num_labels == 2 else ""
-            raise ValueError(
-                f"`y_true` must be multi-hot, with the rows and labels of `y_prob`, and not empty."
-                f"{advice} Received: y_true.shape={tuple(y_true.shape)}, "
-                f"y_prob.shape={tuple(y_prob.shape)}"
-            )
-        check_labels(y_true, "y_true")
-        output = read_output(y_prob, "y_prob")
-        marginals = np.minimum(ops.convert_to_numpy(output.marginals), 1)
-        # Graphs read denormal numbers as 0.
-        marginals[marginals < np.finfo("float32").tiny] = 0
-        labels = ops.convert_to_numpy(y_true) > 0
-        return cls(labels, ops.convert_to_numpy(y_prob), output.kind, marginals)
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def __getitem__(self, rows: np.ndarray) -> Self:
-        arrays = {name: x for name, x in vars(self).items() if isinstance(x, np.ndarray)}
-        return replace(self, **{name: x[rows] for name, x in arrays.items()})
+    joint: np.ndarray | None = None  # The output of a GFM head
+    form: Form = field(default_factory=Form)  # Of the output that these were read from
+    label_names: list[str] | None = None
+    _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
-    def num_labels(self) -> int:
-        return self.labels.shape[1]
+    def kind(self) -> OutputKind:
+        return OutputKind.MARGINALS if self.joint is None else OutputKind.JOINT
 
     @property
-    def fewest_labels(self) -> int:
-        """1 if no row is empty, else 0. Independent labels cannot express that by themselves."""
-        return int(self.labels.any(axis=1).all())
+    def outputs(self) -> np.ndarray:
+        return self.marginals if self.joint is None else self.joint
+
+    def once(self, compute: Callable[..., _Result], *arguments: Hashable) -> _Result:
+        """Return `compute(self, *arguments)`, which rules that need it then share."""
+        key = (compute, *arguments)
+        if key not in self._results:
+            self._results[key] = compute(self, *arguments)
+        return self._results[key]
+
+    def corrected_by(self, calibration: ScoreLayer) -> Self:
+        marginals = np.empty_like(self.marginals)
+        for rows in row_blocks(self.outputs, _ENTRIES_A_CALL):
+            marginals[rows] = as_marginals(calibration(self.outputs[rows]))
+        return replace(self, marginals=marginals, joint=None)
+
+    def for_model(self, layer: _Layer) -> _Layer:
+        """Return a layer that was fitted on these probabilities, to read the model's own output."""
+        reading = {**vars(self.form), "label_names": self.label_names}
+        return layer.from_config(layer.get_config() | reading) if any(reading.values()) else layer
+
+
+def as_marginals(probabilities: Tensor) -> np.ndarray:
+    marginals = np.minimum(ops.convert_to_numpy(probabilities), 1, order="C")
+    # Graphs read denormal numbers as 0.
+    marginals[marginals < np.finfo("float32").tiny] = 0
+    return marginals
 
 
 def decide(decoder: Decoder, outputs: np.ndarray) -> np.ndarray:
     """Return the decoder's labels, as booleans."""
-    return ops.convert_to_numpy(decoder(outputs)["labels"]) > 0
-
-
-def deal_folds(y: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """Return each row's fold. Rows are dealt by their rarest label, so each fold gets its share."""
-    commonest_first = np.argsort(-y.sum(axis=0), kind="stable")
-    label_rarity = np.argsort(commonest_first) + 1
-    row_rarity = (y * label_rarity).max(axis=1)
-    shuffled = np.random.default_rng(seed).permutation(len(y))
-    order = shuffled[np.argsort(row_rarity[shuffled], kind="stable")]
-    return np.argsort(order) % folds
+    blocks = (decoder(outputs[rows])["labels"] for rows in row_blocks(outputs, _ENTRIES_A_CALL))
+    return np.concatenate([ops.convert_to_numpy(labels) > 0 for labels in blocks])

@@ -4,16 +4,52 @@ A group is a set of entries that share one F: a row for instance-wise F, a label
 all entries for micro F. Lowering a threshold past an entry changes the F of its group alone.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fmeasure_keras.ops import SLACK, Counts, Objective, fbeta_ratio
 from fmeasure_keras.rules._held_out import HeldOut
+from fmeasure_keras.rules._truth import row_blocks
 
-_BLOCK_ENTRIES = 2**18
 # Scores this close, relatively, differ by rounding alone.
 _TIE = 1e-12
+_INDEX_BITS = np.uint64(32)
+# A bin holds the float32 numbers that differ in these last bits alone: a 32nd of an octave.
+_BITS_IN_A_BIN = 18
+_BINS = (int(np.float32(1).view("int32")) >> _BITS_IN_A_BIN) + 2
+
+
+class Groups(NamedTuple):
+    """Arrays with a row for each group."""
+
+    labels: np.ndarray  # Booleans, or the probability of each being true
+    marginals: np.ndarray
+    weights: np.ndarray | None  # Of each entry in its group's counts
+
+    @classmethod
+    def of(cls, held_out: HeldOut, objective: Objective) -> Self:
+        weights = held_out.known
+        # A row's weight cancels in its own F.
+        if held_out.weights is not None and not objective.is_instance_wise:
+            weights = held_out.weighted(np.ones_like(held_out.marginals))
+        # At 0, an unknown entry does not even move a cut within the gap between two others.
+        marginals = held_out.where_known(held_out.marginals)
+        return cls(
+            objective.groups(held_out.labels),
+            objective.groups(marginals),
+            None if weights is None else objective.groups(weights),
+        )
+
+    def scan(self, objective: Objective) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Yield some groups, their marginals in falling order, and the F of each top k from 0."""
+        for block in row_blocks(self.marginals):
+            marginals = np.ascontiguousarray(self.marginals[block])
+            order = _falling_order(marginals)
+            labels = np.ravel(self.labels[block])[order]
+            weights = None if self.weights is None else np.ravel(self.weights[block])[order]
+            yield block, marginals.ravel()[order], _prefix_scores(labels, weights, objective)
 
 
 class ThresholdCurve(NamedTuple):
@@ -21,56 +57,117 @@ class ThresholdCurve(NamedTuple):
 
     ranked: np.ndarray  # All probabilities, in falling order
     sums: np.ndarray  # Of F over the groups, with none of them switched on, then one, and so on
-    num_groups: int
+    total_weight: float  # Of the groups
 
     def at(self, thresholds: np.ndarray | float) -> np.ndarray:
         switched_on = np.searchsorted(-self.ranked, -thresholds)
-        return self.sums[switched_on] / self.num_groups
+        return self.sums[switched_on] / self.total_weight
 
 
 def group_thresholds(held_out: HeldOut, objective: Objective) -> np.ndarray:
     """Return the best threshold for each group."""
-    labels = objective.groups(held_out.labels)
-    marginals = objective.groups(held_out.marginals)
-    return _best_cuts(*_prefix_scores(labels, marginals, objective))
+    blocks = Groups.of(held_out, objective).scan(objective)
+    return np.concatenate([_best_cuts(ranked, scores) for _, ranked, scores in blocks])
 
 
-def shared_threshold(labels: np.ndarray, marginals: np.ndarray, objective: Objective) -> float:
-    """Return the one threshold with the highest F, for arrays `(n, m)`."""
-    curve = score_curve(labels, marginals, objective)
+def shared_threshold(held_out: HeldOut, objective: Objective) -> float:
+    """Return the one threshold with the highest F."""
+    if objective.pools_labels:
+        return group_thresholds(held_out, objective)[0]
+    # Only the entries down to the best cut are kept and sorted together, which is worth a pass.
+    curve = score_curve(held_out, objective, _lowest_needed(held_out, objective))
     return _best_cuts(curve.ranked[None], curve.sums[None])[0]
 
 
-def score_curve(labels: np.ndarray, marginals: np.ndarray, objective: Objective) -> ThresholdCurve:
-    labels, marginals = objective.groups(labels), objective.groups(marginals)
-    ranked = np.empty(marginals.shape, "float32")
-    changes = np.empty(marginals.shape)
+def score_curve(held_out: HeldOut, objective: Objective, lowest: float = 0.0) -> ThresholdCurve:
+    """Return the curve over the marginals from `lowest` up."""
+    kept_marginals, kept_changes = [], []
     with_none_on = 0.0
-    # Blocks keep the temporaries in cache.
-    step = max(_BLOCK_ENTRIES // marginals.shape[1], 1)
-    for start in range(0, len(marginals), step):
-        block = slice(start, start + step)
-        ranked[block], scores = _prefix_scores(labels[block], marginals[block], objective)
-        changes[block] = np.diff(scores, axis=1)
-        with_none_on += scores[:, 0].sum()
-    order = np.argsort(ranked, axis=None)[::-1]
-    sums = np.concatenate([[with_none_on], changes.ravel()[order]])
-    return ThresholdCurve(ranked.ravel()[order], np.cumsum(sums, out=sums), len(labels))
+    for steps in _steps(held_out, objective):
+        is_kept = steps.marginals >= lowest
+        kept_marginals.append(steps.marginals[is_kept])
+        kept_changes.append(steps.changes[is_kept])
+        with_none_on += steps.with_none_on
+    marginals = np.concatenate(kept_marginals)
+    order = _falling_order(marginals[None])[0]
+    sums = np.concatenate([[with_none_on], np.concatenate(kept_changes)[order]])
+    total_weight = _group_weights(held_out, objective).sum()
+    return ThresholdCurve(marginals[order], np.cumsum(sums, out=sums), total_weight)
+
+
+class _Steps(NamedTuple):
+    """What switching each entry of some groups on adds to the sum of their F."""
+
+    marginals: np.ndarray
+    changes: np.ndarray
+    with_none_on: float
+
+
+def _steps(held_out: HeldOut, objective: Objective) -> Iterator[_Steps]:
+    group_weights = _group_weights(held_out, objective)
+    for block, ranked, scores in Groups.of(held_out, objective).scan(objective):
+        scores *= group_weights[block, None]
+        yield _Steps(ranked.ravel(), np.diff(scores, axis=1).ravel(), scores[:, 0].sum())
+
+
+def _lowest_needed(held_out: HeldOut, objective: Objective) -> float:
+    """Return a value no higher than the marginal below the best cut, from a histogram.
+
+    Within a bin, the sum of F can climb by no more than that bin's rises.
+    """
+    counts, totals, rises = np.zeros((3, _BINS))
+    for steps in _steps(held_out, objective):
+        bins = (steps.marginals.view("int32") >> _BITS_IN_A_BIN).astype("intp")
+        counts += np.bincount(bins, minlength=_BINS)
+        totals += np.bincount(bins, steps.changes, _BINS)
+        rises += np.bincount(bins, np.maximum(steps.changes, 0), _BINS)
+    # The last bin is above 1, so it stands for predicting nothing.
+    at_foot = np.cumsum(totals[::-1])[::-1]
+    ceilings = at_foot - totals + rises
+    rounding = _TIE * max(held_out.labels.shape)
+    lowest_contender = np.argmax(ceilings >= at_foot.max() - rounding)
+    next_below = np.flatnonzero(counts[:lowest_contender]).max(initial=0)
+    return float(np.int32(next_below << _BITS_IN_A_BIN).view("float32"))
+
+
+def _group_weights(held_out: HeldOut, objective: Objective) -> np.ndarray:
+    if objective.is_instance_wise:
+        return held_out.row_weights
+    return np.ones(1) if objective.pools_labels else held_out.known_labels
+
+
+def _falling_order(marginals: np.ndarray) -> np.ndarray:
+    """Return the flat indices that sort each row of contiguous float32, none of it negative.
+
+    Such floats order as their bits do, and sorting integers is several times faster than
+    `argsort`, so each index rides in the low half of a key.
+    """
+    keys = np.invert(marginals.view("uint32")).astype("uint64")
+    keys <<= _INDEX_BITS
+    keys |= np.arange(keys.size, dtype="uint32").reshape(keys.shape)
+    keys.sort(axis=1)
+    keys &= np.uint64(np.iinfo("uint32").max)
+    return keys.view("int64")
 
 
 def _prefix_scores(
-    labels: np.ndarray, marginals: np.ndarray, objective: Objective
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each group's marginals in falling order, and the F of its top k for k = 0..c."""
-    order = np.argsort(-marginals, axis=1)
-    hits = np.cumsum(np.take_along_axis(labels, order, axis=1), axis=1, dtype="float64")
+    labels: np.ndarray, weights: np.ndarray | None, objective: Objective
+) -> np.ndarray:
+    """Map ranked entries `(groups, c)` to the F of the top k, for k = 0..c."""
+    hits = np.cumsum(labels if weights is None else labels * weights, axis=1, dtype="float64")
     true_size = hits[:, -1:]
     nothing = np.zeros_like(true_size)
     of_none = objective.fbeta(Counts(nothing, true_size, nothing))
-    # Only k = 0 can give 0/0, so the rest take the bare ratio, which is several passes quicker.
-    predicted_size = np.arange(1, labels.shape[1] + 1)
-    of_some = fbeta_ratio(hits, np.maximum(true_size, 1), predicted_size, objective.beta)
-    return np.take_along_axis(marginals, order, axis=1), np.hstack([of_none, of_some])
+    if weights is None:
+        predicted_size = np.arange(1.0, labels.shape[1] + 1)
+    else:
+        predicted_size = np.cumsum(weights, axis=1, dtype="float64")
+    # Only an empty prediction can give 0/0, so the rest take the bare ratio, which is quicker.
+    divisor = np.where(true_size > 0, true_size, 1)
+    of_some = fbeta_ratio(hits, divisor, predicted_size, objective.beta)
+    if weights is not None:
+        of_some = np.where(predicted_size > 0, of_some, of_none)
+    return np.hstack([of_none, of_some])
 
 
 def _best_cuts(ranked: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -1,16 +1,24 @@
 """Choosing the best decision rule for a model that is already trained."""
 
-from typing import NamedTuple
+import warnings
+from typing import Any, NamedTuple
 
-from fmeasure_keras._arguments import check_beta, check_integer
+import numpy as np
+
+from fmeasure_keras._arguments import check_beta, check_choice, check_integer
 from fmeasure_keras._backend import Tensor
+from fmeasure_keras._progress import stage
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops import Objective
-from fmeasure_keras.rules._catalogue import BASELINE, RULES
-from fmeasure_keras.rules._evidence import Entrant, bootstrap, run_contest
+from fmeasure_keras.rules._catalogue import RULES
+from fmeasure_keras.rules._evidence import Entrant, run_contest
+from fmeasure_keras.rules._findings import accuracy_note, report_on
 from fmeasure_keras.rules._held_out import HeldOut
-from fmeasure_keras.rules._report import Report, RuleScore
+from fmeasure_keras.rules._reading import read_held_out
+from fmeasure_keras.rules._report import Report
 
+# From here on, the wait is long enough to want progress.
+_MANY_ENTRIES = 10**6
 _FEWEST_ROWS = 4
 
 
@@ -27,8 +35,14 @@ def select_decoder(
     *,
     beta: float = 1.0,
     average: str = "auto",
+    zero_division: float = 1.0,
+    from_logits: bool = False,
+    ignore_label: float | None = None,
+    sample_weight: Tensor | None = None,
+    groups: Any = None,
     folds: int = 5,
     seed: int = 0,
+    verbose: bool | str = "auto",
 ) -> Selection:
     """Find the decision rule that gives a trained model its highest F, with no retraining.
 
@@ -39,18 +53,28 @@ def select_decoder(
     Args:
         y_true: The true labels of rows that the model was not trained on, as 0 and 1, `(n, m)`.
             With one label, `(n,)` will do.
-        y_prob: The model's output for those rows: each label's probability, in the same shape, or
-            the output of a GFM head.
+        y_prob: The model's output for those rows: each label's probability, in the same shape;
+            what scikit-learn's `predict_proba` gives; or the output of a GFM head. Two DataFrames
+            are matched by name, and the decoder has the order of this one.
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
         average: Which F to raise: `"samples"` is the mean of each row's F, `"micro"` pools all
             entries, `"macro"` is the mean of each label's F, and `"binary"` is the F of a single
             label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        from_logits: Whether `y_prob` holds logits. The decoder then reads logits too.
+        ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown.
+        sample_weight: A weight for each row, `(n,)`.
+        groups: An id for each row, `(n,)`, where rows such as one patient's belong together. A
+            group stays in one fold, and the bootstrap draws it whole.
         folds: The number of folds that each rule is cross-validated on.
         seed: Seeds the folds and the bootstrap.
+        verbose: Whether to show progress on standard error. `"auto"` shows it from a million
+            scores on.
 
     Returns:
         A named tuple `(decoder, report)`. The report prints as a table, and has `selected`,
-        `has_gain`, and `rules`, with each rule's `fbeta`, `gain` over 0.5 and `gain_interval`.
+        `has_gain`, `notes`, `rules`, with each rule's F and its gains over 0.5 and over one
+        threshold, and `labels`, with each label's support, precision, recall and F.
 
     Example:
         >>> rng = np.random.default_rng(0)
@@ -60,36 +84,43 @@ def select_decoder(
         >>> report.has_gain
         True
     """
-    beta = check_beta(beta)
+    check_beta(beta)
+    check_choice("verbose", verbose, ("auto", True, False))
+    held_out = read_held_out(y_true, y_prob, from_logits, ignore_label, sample_weight, groups)
+    objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
+    selection = select_rule(held_out, objective, folds, seed, verbose)
+    if note := accuracy_note(held_out, objective):
+        warnings.warn(note, stacklevel=2)
+    return selection
+
+
+def select_rule(
+    held_out: HeldOut, objective: Objective, folds: int, seed: int, verbose: bool | str
+) -> Selection:
     folds = check_integer("folds", folds, 2)
     seed = check_integer("seed", seed, 0)
-    held_out = HeldOut.of(y_true, y_prob)
-    objective = Objective.to_maximise(held_out.num_labels, beta, average)
     check_enough_rows(held_out, folds)
-
+    is_shown = held_out.labels.size >= _MANY_ENTRIES if verbose == "auto" else bool(verbose)
     entrants = {
         key: Entrant(rule, held_out)
         for key, rule in RULES.items()
         if rule.suits(objective, held_out)
     }
-    contest = run_contest(entrants, objective, folds, seed)
-    intervals = bootstrap(held_out.labels, contest.decisions, BASELINE, objective, seed)
-    rule_scores = {
-        key: RuleScore(
-            RULES[key].description, score, score - contest.scores[BASELINE], intervals[key].gain
-        )
-        for key, score in contest.scores.items()
-    }
-    report = Report(contest.winner, rule_scores, beta, str(objective.average), len(held_out))
-    return Selection(entrants[contest.winner].fit(objective), report)
+    contest = run_contest(entrants, objective, folds, seed, is_shown)
+    with stage("Measuring the gains", is_shown):
+        report = report_on(contest, held_out, objective, seed)
+    winner = entrants[contest.winner]
+    with stage(f"Fitting the best: {winner.rule.description}", is_shown):
+        return Selection(held_out.for_model(winner.fit(objective)), report)
 
 
 def check_enough_rows(held_out: HeldOut, folds: int) -> None:
     needed = max(folds, _FEWEST_ROWS)
-    with_a_positive = held_out.labels.any(axis=1).sum()
-    with_a_negative = (~held_out.labels).any(axis=1).sum()
-    if min(with_a_positive, with_a_negative) < needed:
+    kinds_of_entry = (held_out.labels, held_out.where_known(~held_out.labels))
+    counts = [held_out.any_in_group(entries).any(axis=1).sum() for entries in kinds_of_entry]
+    if min(counts) < needed:
+        unit = "rows" if held_out.groups is None else "groups"
         raise ValueError(
-            f"To compare rules, `y_true` needs {needed} or more rows with a 1, and as many "
-            "with a 0. Hold out more rows."
+            f"To compare rules, `y_true` needs {needed} or more {unit} with a 1, and as many "
+            f"with a 0. Hold out more {unit}."
         )

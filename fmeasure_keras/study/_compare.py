@@ -12,7 +12,6 @@ from fmeasure_keras._arguments import check_beta, check_choice, check_integer
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import listing
 from fmeasure_keras._progress import stage, tell
-from fmeasure_keras._version import __version__
 from fmeasure_keras.data.synthetic import COMPOSED_SIDE
 from fmeasure_keras.models import choose_placement, with_decoder
 from fmeasure_keras.ops import Objective
@@ -22,7 +21,6 @@ from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import Splits, load_splits
 from fmeasure_keras.study.recipes import RECIPES, Trained, Trainer, small_cnn
 
-_REPORT_FORMAT = 1
 _MOST_LISTED = 10
 
 
@@ -161,7 +159,6 @@ def _report(
         "test": splits.test.y,
     }
     return {
-        "format": _REPORT_FORMAT,
         "beta": objective.beta,
         "average": objective.average,
         "selected": comparison.selected,
@@ -175,5 +172,4 @@ def _report(
         },
         "training": {head: tagger.history for head, tagger in trained.taggers.items()},
         "settings": settings.for_report(splits.train.kind, out),
-        "versions": {"fmeasure_keras": __version__, "keras": keras.__version__},
     }

@@ -14,10 +14,11 @@ from fmeasure_keras.rules import (
     Entrant,
     HeldOut,
     Rule,
+    Truth,
     bootstrap,
     decide,
+    interval_of,
     run_contest,
-    score_of,
 )
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study.recipes import Trained
@@ -58,7 +59,7 @@ _NAMED_METHODS = {
 # The rules that compete only as far as the names above say. Any other joins under its own key.
 _NAMED_RULES = (
     *("half", "average", "global", "global_cal", "per_label", "stacked"),
-    *("lfp", "lfp_cal", "gfm"),
+    *("lfp", "lfp_cal", "gfm", "expected_cal", "expected_context", "lfp_context"),
 )
 
 
@@ -81,7 +82,7 @@ def compare_methods(
         name: Entrant(rule, trained.held_out[head]) for name, (head, rule) in methods.items()
     }
     with stage("Validating the methods", settings.verbose):
-        contest = run_contest(entrants, objective, _FOLDS, settings.seed)
+        contest = run_contest(entrants, objective, _FOLDS, settings.seed, verbose=False)
         decoders = {name: entrant.fit(objective) for name, entrant in entrants.items()}
 
     # Everything is chosen by now.
@@ -90,16 +91,17 @@ def compare_methods(
         name: _widened(decide(decoders[name], outputs[method.head]), test.y.shape[1])
         for name, method in methods.items()
     }
-    intervals = bootstrap(test.y, decisions, _BASELINE_METHOD, objective, settings.seed)
+    truth = Truth(labels=test.y > 0)
+    resampled = bootstrap(truth, decisions, objective, settings.seed)
     results = {
         name: {
             "description": method.rule.description,
             "validation": contest.scores[name],
-            "test": score_of(test.y, decisions[name], objective),
+            "test": truth.score(decisions[name], objective),
             **describe_sets(decisions[name]),
             **_describe_decoder(decoders[name]),
-            "test_interval": list(intervals[name].fbeta),
-            "gain_interval": list(intervals[name].gain),
+            "test_interval": list(interval_of(resampled[name])),
+            "gain_interval": list(interval_of(resampled[name] - resampled[_BASELINE_METHOD])),
         }
         for name, method in methods.items()
     }

@@ -7,7 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from fmeasure_keras._messages import quoted
-from fmeasure_keras.data._labels import Features, Labels, Reading, check_entries, empty_labels
+from fmeasure_keras.data._labels import (
+    Features,
+    Labels,
+    Reading,
+    check_entries,
+    empty_labels,
+    row_numbers,
+)
 from fmeasure_keras.data._text import check_distinct
 from fmeasure_keras.data.formats._arff_labels import find_labels
 from fmeasure_keras.data.formats._arff_syntax import Block, read_blocks
@@ -63,7 +70,12 @@ def read_arff(path: Path, choices: Choices) -> Labels:
         *([f"Missing values: {missing:,}"] if missing else []),
         f"Columns ignored: {header.name_all(ignored, 8) or 'none'}",
     ]
-    reading = Reading(f"ARFF, with labels named by {source}", notes, features=features)
+    reading = Reading(
+        f"ARFF, with labels named by {source}",
+        notes,
+        has_ids=id_column is not None,
+        features=features,
+    )
     return Labels(ids, names, y, _reading=reading)
 
 
@@ -83,7 +95,7 @@ def find_ids(
         is_code = len(set(texts)) == len(texts) and not any(" " in text for text in texts)
         if column not in taken and (is_mostly_distinct if is_named else is_code):
             return column, texts
-    return None, [str(first + row) for row in range(len(block.lines))]
+    return None, row_numbers(len(block.lines), first)
 
 
 def arff_features(block: Block, names: Sequence[str], unseen: UnseenValues) -> Features:

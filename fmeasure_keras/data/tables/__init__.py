@@ -17,6 +17,7 @@ from fmeasure_keras.data.tables._roles import (
     Choices as Choices,
     Column as Column,
     find_id as find_id,
+    may_hold_data as may_hold_data,
 )
 from fmeasure_keras.data.tables._table import Table as Table
 from fmeasure_keras.data.tables._table_features import (

@@ -45,7 +45,7 @@ def read_delimited(path: Path, header: bool | None, block_rows: int | None) -> I
         while block := list(itertools.islice(body, block_rows)):
             fitted = (_fit(row, len(headings), delimiter, path) for row in block)
             columns, lines = list(zip(*fitted, strict=True)), [line for line, _ in block]
-            yield Table(path, headings, columns, lines, notes, decimal_comma)
+            yield Table(path, headings, columns, lines, notes, decimal_comma, has_header=start > 0)
 
 
 def _reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:

@@ -25,13 +25,14 @@ _MOST_CATEGORIES = 100
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user said of a table. The fields are those of `read_labels`."""
+    """What the user said of a table. All but the last are arguments of `read_labels`."""
 
     id_column: Column | None = None
     label_columns: Sequence[Column] | None = None
     tag_column: Column | None = None
     tag_separator: str | None = None
     ignore_columns: Sequence[Column] = ()
+    keeps_unknown: bool = False  # Whether -1, a blank or N/A beside 0 is read as -1, or refused
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
     kinds = {i: kind_of(column) for i, column in enumerate(table.columns) if i not in taken}
     id_column = find_id(table, kinds, choices.id_column)
     kinds = {
-        i: kind for i, kind in kinds.items() if i != id_column and _may_hold_data(table, i, kind)
+        i: kind for i, kind in kinds.items() if i != id_column and may_hold_data(table, i, kind)
     }
     if not flags and tags is None:
         candidates = {i: k for i, k in kinds.items() if table.headings[i] not in not_labels}
@@ -162,7 +163,7 @@ def _one_hot_columns(table: Table, kinds: dict[int, Kind], flags: list[int]) -> 
     return flags
 
 
-def _may_hold_data(table: Table, column: int, kind: Kind) -> bool:
+def may_hold_data(table: Table, column: int, kind: Kind) -> bool:
     heading = table.headings[column]
     is_another_id = (kind != "flag" and _headings.id_rank(heading) in (0, 1)) or (
         (kind != "flag" or column == 0) and _headings.is_unnamed(heading)

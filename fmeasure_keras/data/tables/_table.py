@@ -18,6 +18,7 @@ class Table:
     notes: Sequence[str] = ()
     decimal_comma: bool = False
     line_word: str = "line"
+    has_header: bool = True
 
     def find(self, column: str | int, name_of_option: str) -> int:
         """Return the index of a column, given its heading or its number from 1."""

@@ -1,6 +1,5 @@
 """A table's labels: one-hot columns, a column of tags, or one id and label a line."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,9 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from fmeasure_keras._messages import listing, option, quoted
-from fmeasure_keras.data._labels import Features, Labels, Reading, empty_labels, multi_hot
+from fmeasure_keras.data._labels import (
+    Features,
+    Labels,
+    Reading,
+    empty_labels,
+    multi_hot,
+    row_numbers,
+)
+from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._categories import reporting_unseen
-from fmeasure_keras.data.tables._cells import flag_of
+from fmeasure_keras.data.tables._cells import flag_of, is_missing
 from fmeasure_keras.data.tables._headings import id_rank
 from fmeasure_keras.data.tables._roles import ASK, Choices, Roles, assign_roles
 from fmeasure_keras.data.tables._table import Table
@@ -26,7 +33,7 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
     if roles.tags is None:
         if ids_repeat:
             raise _repeated_ids(table, ids, roles, "")
-        labels = _from_flags(table, ids, roles.flags)
+        labels = _from_flags(table, ids, roles.flags, choices.keeps_unknown)
     else:
         if ids_repeat and roles.features and choices.id_column is None:
             _check_lines_belong_together(table, ids, roles.id or 0, roles.tags)
@@ -60,6 +67,7 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
     reading = replace(
         labels._reading,
         notes=notes,
+        has_ids=roles.id is not None,
         other_columns=others,
         features=None if ids_repeat else features,
     )
@@ -68,14 +76,14 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
 
 def ids_of(table: Table, column: int | None, first: int = 1) -> list[str]:
     if column is None:
-        return [str(first + row) for row in range(len(table.lines))]
+        return row_numbers(len(table.lines), first)
     if "" in table.columns[column]:
         raise table.bad_cell(column, "", "is empty, and each row needs an id")
     return list(table.columns[column])
 
 
-def _from_flags(table: Table, ids: list[str], columns: list[int]) -> Labels:
-    names = [unicodedata.normalize("NFC", table.headings[column]) for column in columns]
+def _from_flags(table: Table, ids: list[str], columns: list[int], keeps_unknown: bool) -> Labels:
+    names = [composed(table.headings[column]) for column in columns]
     if "" in names:
         raise ValueError(
             f"{table.path}, column {columns[names.index('')] + 1}: a label needs a heading."
@@ -86,16 +94,20 @@ def _from_flags(table: Table, ids: list[str], columns: list[int]) -> Labels:
     if 0 not in values.values():
         absent = [cell for cell, value in values.items() if value == -1] or [""]
         values |= dict.fromkeys(absent, 0)
+    allowed = {0, 1}
+    if keeps_unknown:
+        values |= {cell: -1 for cell, value in values.items() if value is None and is_missing(cell)}
+        allowed.add(-1)
     for index, column in enumerate(columns):
         flags = [values[cell] for cell in table.columns[column]]
-        if not set(flags) <= {0, 1}:
-            cell = next(cell for cell in table.columns[column] if values[cell] not in (0, 1))
+        if not set(flags) <= allowed:
+            cell = next(cell for cell in table.columns[column] if values[cell] not in allowed)
             advice = (
                 f"If this column is no label, name those that are with {option('label_columns')}"
             )
             raise table.bad_cell(column, cell, f"is not 0 or 1. {advice}")
         y[:, index] = flags
-    return Labels(ids, names, y, _reading=Reading("one-hot columns"))
+    return Labels(ids, names, y, _reading=Reading("one-hot columns", has_names=table.has_header))
 
 
 def _from_tags(
@@ -137,7 +149,9 @@ def _from_tags(
         notes = [f"Repeated ids, whose lines were merged: {listing(repeated, 3)}"]
     if repeats := sum(len(row) - len(set(row)) for row in sets):
         notes.append(f"Tags that a row repeats, counted once: {repeats:,}")
-    reading = Reading(layout, notes, names_every_label=False, tag_separator=separator)
+    reading = Reading(
+        layout, notes, names_every_label=False, has_order=False, tag_separator=separator
+    )
     return Labels(ids, names, multi_hot(sets, names, table.path), _reading=reading)
 
 

@@ -8,6 +8,7 @@ from keras import ops
 from fmeasure_keras._backend import Tensor, fused, long_sum, sum_over_replicas
 from fmeasure_keras.ops import _values
 from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._unknown import UNKNOWN_ADVICE, Targets
 from fmeasure_keras.ops.adaptive._knee import knee_height
 from fmeasure_keras.ops.adaptive._priors import GaussianPrior, UniformPrior
 
@@ -39,23 +40,25 @@ def row_weights(y_pred: Tensor, sample_weight: Tensor | None) -> Tensor:
     return _Ones(name="weights", reduction=None, dtype="float32")(y_pred, y_pred, sample_weight)
 
 
-def check_batch(y_true: Tensor, y_pred: Tensor, from_logits: bool) -> Tensor:
+def check_batch(targets: Targets, y_pred: Tensor, from_logits: bool) -> Tensor:
     """Map `(..., m)` to whether each row is valid, `(...)`."""
     if from_logits:
         usable = _values.require(ops.equal(y_pred, y_pred), y_pred, "y_pred", "must not be NaN.")
         valid = ops.all(usable, axis=-1)
     else:
         valid = _values.check_probabilities(y_pred, "y_pred", "pass from_logits=True")
-    return ops.logical_and(_values.check_labels(y_true, "y_true"), valid)
+    has_targets = _values.check_soft_labels(targets.values, "y_true", UNKNOWN_ADVICE)
+    return ops.logical_and(has_targets, valid)
 
 
 def labels_at_half(y_pred: Tensor, from_logits: bool) -> Tensor:
     return ops.cast(y_pred > (0.0 if from_logits else 0.5), "float32")
 
 
-def batch_counts(y_true: Tensor, labels: Tensor, weights: Tensor) -> Counts:
+def batch_counts(targets: Targets, labels: Tensor, weights: Tensor) -> Counts:
     """Return the weighted counts of the whole batch, over all the devices that share it."""
-    entries = ops.stack(list(Counts.of_entries(y_true, labels))) * weights[..., None]
+    counts = Counts.of_entries(targets.values, targets.where_known(labels))
+    entries = ops.stack(list(counts)) * weights[..., None]
     totals = long_sum(ops.reshape(entries, (len(Counts._fields), -1)), axis=1)
     return Counts(*ops.unstack(ops.stop_gradient(sum_over_replicas(totals))))
 

@@ -1,5 +1,12 @@
-"""From probabilities to label sets: GFM, LFP and thresholds."""
+"""From probabilities to label sets: GFM, LFP, thresholds and calibration."""
 
+from fmeasure_keras.ops.decoding._calibration import (
+    CONTEXT_TERMS as CONTEXT_TERMS,
+    calibration_features as calibration_features,
+    context_features as context_features,
+    in_context as in_context,
+    shared_logits as shared_logits,
+)
 from fmeasure_keras.ops.decoding._gfm import (
     are_marginals as are_marginals,
     gfm as gfm,
@@ -10,5 +17,4 @@ from fmeasure_keras.ops.decoding._lfp import lfp as lfp, search_lfp as search_lf
 from fmeasure_keras.ops.decoding._search import Decision as Decision, allowed_sizes as allowed_sizes
 from fmeasure_keras.ops.decoding._threshold import (
     above_threshold as above_threshold,
-    calibration_features as calibration_features,
 )

@@ -8,6 +8,7 @@ from keras import ops
 from fmeasure_keras._arguments import check_beta
 from fmeasure_keras._backend import Tensor, has_values, kernel
 from fmeasure_keras.ops import _values
+from fmeasure_keras.ops._objective import check_zero_division
 from fmeasure_keras.ops.decoding import _search, _sorting
 from fmeasure_keras.ops.decoding._gfm_sizes import Gains, sort_every_column, sort_few_columns
 from fmeasure_keras.ops.decoding._shortlist import top_labels
@@ -23,6 +24,7 @@ def gfm(
     beta: float = 1.0,
     min_labels: int = 0,
     max_labels: int | None = None,
+    zero_division: float = 1.0,
 ) -> _search.Decision:
     """Find the label set with the highest expected F, however the labels depend on each other.
 
@@ -36,6 +38,7 @@ def gfm(
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
         min_labels: The fewest labels to predict for a row.
         max_labels: The most labels to predict for a row. `None` means no limit.
+        zero_division: The F of predicting nothing where nothing is true, 0 or 1.
 
     Returns:
         A named tuple of float32 tensors: multi-hot `labels`, `(..., m)`, and `expected_f`, `(...)`.
@@ -49,9 +52,10 @@ def gfm(
 
     This is the general F-measure maximiser (Dembczyński et al., 2011). With Δ[i, k] = (1 + β²) Σ_s
     joint[i, s] / (β² s + k), the best set of size k holds the k largest entries of column k, and
-    its expected F is their sum. The empty set scores `p_empty`.
+    its expected F is their sum. The empty set scores `p_empty` times `zero_division`.
     """
     beta = check_beta(beta)
+    zero_division = check_zero_division(zero_division)
     joint = _values.as_float32(joint)
     if len(joint.shape) < 2 or not all(joint.shape[-2:]):
         raise ValueError(
@@ -78,7 +82,8 @@ def gfm(
             ops.logical_and(not_negative, are_marginals(marginals)), joint, "joint", rule
         )
     valid = ops.logical_and(valid, are_marginals(marginals))
-    return search_gfm(joint, marginals, p_empty, valid, beta, sizes=sizes, first_size=1)
+    empty_score = p_empty * zero_division
+    return search_gfm(joint, marginals, empty_score, valid, beta, sizes=sizes, first_size=1)
 
 
 @kernel
@@ -98,7 +103,7 @@ def are_marginals(marginals: Tensor) -> Tensor:
 def search_gfm(
     joint: Tensor,
     marginals: Tensor,
-    p_empty: Tensor,
+    empty_score: Tensor,
     valid: Tensor,
     beta: Tensor,
     *,
@@ -110,11 +115,11 @@ def search_gfm(
     `joint` may have more labels than `marginals`, and a first column for size 0. Both are ignored,
     so that a head's output need not be sliced, which would copy it.
     """
-    joint, marginals, p_empty = map(ops.stop_gradient, (joint, marginals, p_empty))
+    joint, marginals, empty_score = map(ops.stop_gradient, (joint, marginals, empty_score))
     solver = _GFMSolver(
         ops.reshape(joint, (-1, joint.shape[-1])),
         joint.shape[-2],
-        ops.reshape(ops.broadcast_to(p_empty, ops.shape(valid)), (-1,)),
+        ops.reshape(ops.broadcast_to(empty_score, ops.shape(valid)), (-1,)),
         Gains(_true_sizes(joint, first_size), beta),
         beta,
         sizes,
@@ -132,7 +137,7 @@ class _GFMSolver:
 
     joint: Tensor  # (n·stride, S)
     stride: int
-    p_empty: Tensor  # (n,)
+    empty_score: Tensor  # (n,)
     gains: Gains
     beta: Tensor
     sizes: tuple[int, int]
@@ -155,9 +160,9 @@ class _GFMSolver:
         outside = ops.minimum(runner_up * high[:, None], remainder) * self.gains.most(low)[:, None]
         beyond = ops.einsum("ks,bs->kb", self.gains.at(low), mass) + outside
 
-        p_empty = ops.take(self.p_empty, rows, axis=0)
+        empty_score = ops.take(self.empty_score, rows, axis=0)
         bounds = ops.concatenate([found.bounds, beyond])
-        size, value, unproved = _search.choose_size(p_empty, found.scores, bounds, self.sizes)
+        size, value, unproved = _search.choose_size(empty_score, found.scores, bounds, self.sizes)
         not_negative = ops.min(ops.min(joint, axis=0), axis=1) >= -_values.SLACK
         chosen = _multi_hot(labels, found.members(size), marginals.shape[1])
         return _search.Attempt(
@@ -174,7 +179,7 @@ class _GFMSolver:
         )
         ranked = ops.top_k(delta, last)[0]
         scores = ops.transpose(ops.sum(ranked * np.tri(last, dtype="float32"), axis=2))
-        size, value, _ = _search.choose_size(self.p_empty, scores, scores, self.sizes)
+        size, value, _ = _search.choose_size(self.empty_score, scores, scores, self.sizes)
         is_chosen = ops.cast(ops.equal(size[:, None], sizes), "float32")[:, :, None]
         column, ranked = (ops.sum(x * is_chosen, axis=1) for x in (delta, ranked))
         weakest = _sorting.entry_at(ops.transpose(ranked), size)

@@ -20,6 +20,7 @@ from fmeasure_keras._arguments import check_beta
 from fmeasure_keras._backend import Tensor, kernel, needs_plain_ops
 from fmeasure_keras.ops import _sums, _values
 from fmeasure_keras.ops._counts import size_weights
+from fmeasure_keras.ops._objective import check_zero_division
 from fmeasure_keras.ops.decoding import _search, _sorting
 from fmeasure_keras.ops.decoding._quadrature import reciprocal_rule
 from fmeasure_keras.ops.decoding._shortlist import power_sums, top_marginals
@@ -33,7 +34,12 @@ _NODES_A_FLOAT = 4
 
 
 def lfp(
-    marginals: Tensor, *, beta: float = 1.0, min_labels: int = 0, max_labels: int | None = None
+    marginals: Tensor,
+    *,
+    beta: float = 1.0,
+    min_labels: int = 0,
+    max_labels: int | None = None,
+    zero_division: float = 1.0,
 ) -> _search.Decision:
     """Find the label set with the highest expected F, if the labels are independent.
 
@@ -45,6 +51,7 @@ def lfp(
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
         min_labels: The fewest labels to predict for a row.
         max_labels: The most labels to predict for a row. `None` means no limit.
+        zero_division: The F of predicting nothing where nothing is true, 0 or 1.
 
     Returns:
         A named tuple of float32 tensors: multi-hot `labels`, `(..., m)`, and `expected_f`, `(...)`.
@@ -58,6 +65,7 @@ def lfp(
     The best set holds the k likeliest labels for some k, which may be 0 (Lewis, 1995).
     """
     beta = check_beta(beta)
+    zero_division = check_zero_division(zero_division)
     marginals = _values.as_float32(marginals)
     if len(marginals.shape) < 1 or not marginals.shape[-1]:
         raise ValueError(
@@ -66,7 +74,7 @@ def lfp(
         )
     sizes = _search.allowed_sizes(marginals.shape[-1], min_labels, max_labels)
     valid = _values.check_probabilities(marginals, "marginals")
-    return search_lfp(marginals, valid, beta, sizes=sizes)
+    return search_lfp(marginals, valid, beta, sizes=sizes, zero_division=zero_division)
 
 
 class _Nodes(NamedTuple):
@@ -91,10 +99,10 @@ def _powers(x: Tensor) -> Tensor:
 
 @kernel
 def search_lfp(
-    marginals: Tensor, valid: Tensor, beta: Tensor, *, sizes: tuple[int, int]
+    marginals: Tensor, valid: Tensor, beta: Tensor, *, sizes: tuple[int, int], zero_division: float
 ) -> _search.Decision:
     """Run LFP on checked tensors."""
-    solver = _LFPSolver(_nodes(marginals.shape[-1], beta), beta, sizes)
+    solver = _LFPSolver(_nodes(marginals.shape[-1], beta), beta, sizes, zero_division)
     return _search.search(solver, ops.stop_gradient(marginals), valid)
 
 
@@ -105,6 +113,7 @@ class _LFPSolver:
     nodes: _Nodes
     beta: Tensor
     sizes: tuple[int, int]
+    zero_division: float
 
     def cost(self, width: int) -> int:
         return width * self.nodes.loss.shape[0] // _NODES_A_FLOAT
@@ -117,7 +126,7 @@ class _LFPSolver:
         loss = self.nodes.loss[:, None]
         if width < marginals.shape[1]:
             others, remainder, inexact = self._product_of_others(marginals, runner_up, width)
-        p_empty, scores, weights, sums = self._score(top, others)
+        empty_score, scores, weights, sums = self._score(top, others)
 
         # Discounts fall with k, so those at an interval's low end hold for all of it.
         low, high = _search.intervals(width + 1, self.sizes[1])
@@ -126,15 +135,15 @@ class _LFPSolver:
         rate = weights / (1 - ops.minimum(runner_up, 1.0) * loss)
         beyond = ops.matmul(discounts, sums[-1]) + outside * ops.matmul(discounts, rate)
 
-        size, value, unproved = _search.choose_size(p_empty, scores, beyond, self.sizes)
+        size, value, unproved = _search.choose_size(empty_score, scores, beyond, self.sizes)
         labels = _sorting.mark_largest(marginals, size, _sorting.entry_at(top, size), axis=1)
         unproved = ops.logical_or(unproved, inexact > _SERIES_ERROR)
         return _search.Attempt(labels, value, unproved, runner_up, remainder)
 
     def solve_unpruned(self, marginals: Tensor) -> _search.Decision:
         top = ops.transpose(ops.top_k(marginals, marginals.shape[1])[0])
-        p_empty, scores, _, _ = self._score(top, None)
-        size, value, _ = _search.choose_size(p_empty, scores, scores, self.sizes)
+        empty_score, scores, _, _ = self._score(top, None)
+        size, value, _ = _search.choose_size(empty_score, scores, scores, self.sizes)
         labels = _sorting.mark_largest(marginals, size, _sorting.entry_at(top, size), axis=1)
         return _search.Decision(labels, value)
 
@@ -157,7 +166,7 @@ class _LFPSolver:
         weights = product * self.nodes.weight[:, None]
         sums = _sums.prefix_sums((p[:, None] / factors)[:last]) * weights
         scores = ops.einsum("kt,ktb->kb", self._discounts(ops.arange(1, last + 1)), sums)
-        return p_empty, scores, weights, sums
+        return p_empty * self.zero_division, scores, weights, sums
 
     def _product_of_others(
         self, marginals: Tensor, runner_up: Tensor, width: int

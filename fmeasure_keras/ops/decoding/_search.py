@@ -130,18 +130,18 @@ def _widen(solver: Solver, marginals: Tensor, valid: Tensor) -> Decision:
 
 
 def choose_size(
-    p_empty: Tensor, scores: Tensor, bounds: Tensor, sizes: tuple[int, int]
+    empty_score: Tensor, scores: Tensor, bounds: Tensor, sizes: tuple[int, int]
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return each row's best size, its score, and whether `bounds` leave room for a better set.
 
     Args:
-        p_empty: The score of the empty set, `(b,)`.
+        empty_score: The score of the empty set, `(b,)`.
         scores: Those of the sizes 1..K, `(K, b)`.
         bounds: On every allowed set that was not scored, `(any, b)`.
         sizes: The smallest and largest set allowed.
     """
     smallest, limit = sizes
-    scores = ops.concatenate([p_empty[None], scores])[smallest : limit + 1]
+    scores = ops.concatenate([empty_score[None], scores])[smallest : limit + 1]
     candidates = np.arange(smallest, smallest + scores.shape[0], dtype="float32")[:, None]
     best = ops.max(scores, axis=0)
     cutoff = best * (1 - TIE)

@@ -5,8 +5,10 @@ from fmeasure_keras.ops.heads._distributions import (
     row_softmax as row_softmax,
     with_presence as with_presence,
 )
+from fmeasure_keras.ops.heads._forms import Form as Form
 from fmeasure_keras.ops.heads._independent import independent_joint as independent_joint
 from fmeasure_keras.ops.heads._likelihoods import (
+    NO_UNKNOWN_ADVICE as NO_UNKNOWN_ADVICE,
     cross_entropies as cross_entropies,
     true_classes as true_classes,
     truncated_cross_entropies as truncated_cross_entropies,

@@ -7,6 +7,12 @@ from keras import ops
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.ops.decoding import joint_marginals
 
+NO_UNKNOWN_ADVICE = (
+    "Encode labels as multi-hot. A GFM head learns how many labels a row has, so it cannot train "
+    "on unknown or soft ones: drop those rows, or train sigmoids with "
+    "`losses.AdaptiveBetaBCE(ignore_label=...)`."
+)
+
 # Gradients divide by a probability, so this leaves float32 room for weights and loss scaling.
 _SMALLEST_PROBABILITY = 1e-30
 # The ε of the truncated log-likelihood (Decubber et al., 2018, equation 13).

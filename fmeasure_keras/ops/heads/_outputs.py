@@ -21,6 +21,8 @@ from fmeasure_keras.ops.decoding import (
     search_lfp,
 )
 
+_FOR_LOGITS = "pass from_logits=True, or apply a sigmoid first"
+
 
 class OutputKind(enum.Enum):
     """What a model's output holds."""
@@ -36,18 +38,24 @@ class Output(NamedTuple):
     kind: OutputKind
     marginals: Tensor  # (n, m), with NaN in invalid rows
 
-    def best_by_gfm(self, beta: Tensor, min_labels: int, max_labels: int | None) -> Decision:
+    def best_by_gfm(
+        self, beta: Tensor, zero_division: float, min_labels: int, max_labels: int | None
+    ) -> Decision:
         """Return each row's best set. The output must be a joint."""
         sizes = allowed_sizes(self.marginals.shape[1], min_labels, max_labels)
-        p_empty = self.values[:, -1, 0]
+        empty_score = self.values[:, -1, 0] * zero_division
         return search_gfm(
-            self.values, self.marginals, p_empty, self._valid(), beta, sizes=sizes, first_size=0
+            self.values, self.marginals, empty_score, self._valid(), beta, sizes=sizes, first_size=0
         )
 
-    def best_by_lfp(self, beta: Tensor, min_labels: int, max_labels: int | None) -> Decision:
+    def best_by_lfp(
+        self, beta: Tensor, zero_division: float, min_labels: int, max_labels: int | None
+    ) -> Decision:
         """Return each row's best set if labels are independent."""
         sizes = allowed_sizes(self.marginals.shape[1], min_labels, max_labels)
-        return search_lfp(self.marginals, self._valid(), beta, sizes=sizes)
+        return search_lfp(
+            self.marginals, self._valid(), beta, sizes=sizes, zero_division=zero_division
+        )
 
     def _valid(self) -> Tensor:
         return ops.logical_not(ops.isnan(self.marginals[:, 0]))
@@ -82,7 +90,7 @@ def read_output(values: Tensor, name: str) -> Output:
     if output_kind(values.shape) is OutputKind.JOINT:
         marginals, valid = read_head(values, name)
         return Output(values, OutputKind.JOINT, _values.spoil_rows(valid, marginals))
-    valid = _values.check_probabilities(values, name)
+    valid = _values.check_probabilities(values, name, _FOR_LOGITS)
     return Output(values, OutputKind.MARGINALS, _values.spoil_rows(valid, values))
 
 

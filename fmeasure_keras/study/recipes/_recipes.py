@@ -12,7 +12,7 @@ from fmeasure_keras._progress import stage
 from fmeasure_keras.layers import IndependentJoint
 from fmeasure_keras.models import outputs_of
 from fmeasure_keras.ops.heads import true_classes
-from fmeasure_keras.rules import HeldOut, deal_folds
+from fmeasure_keras.rules import HeldOut, Truth, read_held_out
 from fmeasure_keras.study.recipes import _networks
 from fmeasure_keras.study.recipes._linear import fit_kernel, fit_linear
 from fmeasure_keras.study.recipes._members import Member, blend
@@ -40,7 +40,7 @@ def paper(trainer: Trainer) -> Trained:
     for head in _networks.HEADS:
         trained.taggers[head] = trainer.fit(head)
         outputs = trained.taggers[head].predict(trainer.validation)
-        trained.held_out[head] = HeldOut.of(trainer.validation.y, outputs)
+        trained.held_out[head] = read_held_out(trainer.validation.y, outputs)
     return trained
 
 
@@ -50,14 +50,14 @@ def tuned(trainer: Trainer) -> Trained:
     x = np.concatenate([part.x for part in parts])
     y = np.concatenate([part.y for part in parts])
     scaling = trainer.kind.scaling(x)
-    folds = deal_folds(y, _FOLDS, trainer.settings.seed)
+    folds = Truth(labels=y > 0).deal_folds(_FOLDS, trainer.settings.seed)
     members = _ensembles(outputs_of(scaling, x), y, folds, trainer.settings.verbose)
 
     trained = Trained({}, {}, y)
     for head, member in members.items():
         top = keras.Sequential([keras.Input(x.shape[1:]), scaling, member.model], name=head)
         trained.taggers[head] = trainer.on_frozen_backbone(top, member.details)
-        trained.held_out[head] = HeldOut.of(y, member.out_of_fold)
+        trained.held_out[head] = read_held_out(y, member.out_of_fold)
     return trained
 
 

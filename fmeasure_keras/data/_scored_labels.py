@@ -1,0 +1,117 @@
+"""What `fmeasure-keras select` reads: labels, scores, and any weights and groups."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fmeasure_keras._files import StrPath
+from fmeasure_keras._messages import listing, option, quoted
+from fmeasure_keras._progress import tell
+from fmeasure_keras.data._arrays import is_array_file, read_array_labels
+from fmeasure_keras.data._labels import Labels
+from fmeasure_keras.data._matching import matched
+from fmeasure_keras.data._readers import existing, is_table, read_like, read_table, renamed
+from fmeasure_keras.data._scores import read_scores
+from fmeasure_keras.data.tables import Table, UnseenValues, read_features
+
+
+class ScoredLabels(NamedTuple):
+    """Arrays with the same rows. Unknown labels are -1."""
+
+    labels: Labels
+    scores: np.ndarray
+    score_names: list[str]  # What a later table of scores must head its columns with
+    weights: np.ndarray | None
+    groups: list[str] | None
+
+
+def read_scored_labels(
+    labels_file: StrPath,
+    scores_file: StrPath,
+    *,
+    weight_column: str | None = None,
+    group_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+    header: bool | None = None,
+    id_column: str | None = None,
+    verbose: bool = True,
+    **label_options: Any,
+) -> ScoredLabels:
+    """Read both files. `ignore_columns` and `id_column` apply to whichever has those headings."""
+    paths = [existing(labels_file), existing(scores_file)]
+    if paths[0].samefile(paths[1]):
+        raise ValueError(f"{paths[0]} cannot be both the labels and the scores. Give two files.")
+    in_labels, in_scores = (_headings(path, header) for path in paths)
+    set_aside = [*ignore_columns, *filter(None, (weight_column, group_column))]
+    if absent := [name for name in set_aside if name not in (*in_labels, *in_scores)]:
+        raise ValueError(f"Neither {paths[0]} nor {paths[1]} has a column {listing(absent)}.")
+
+    def id_column_among(own: list[str], others: list[str]) -> str | None:
+        return None if id_column in others and id_column not in own else id_column
+
+    if is_array_file(paths[0]):
+        labels = read_array_labels(paths[0])
+        if "label_names" in label_options:
+            labels = renamed(labels, label_options["label_names"], paths[0])
+        tell(f"{paths[0]}: {labels}", verbose)
+    else:
+        labels = read_like(
+            None,
+            paths[0],
+            header=header,
+            id_column=id_column_among(in_labels, in_scores),
+            ignore_columns=[name for name in set_aside if name in in_labels],
+            keeps_unknown=True,
+            verbose=verbose,
+            **label_options,
+        )
+    scores = read_scores(
+        paths[1],
+        labels.names,
+        header=header,
+        id_column=id_column_among(in_scores, in_labels),
+        ignore_columns=set_aside,
+    )
+    tell(f"{paths[1]}: {scores.summary}", verbose)
+    labels, values = matched(labels, paths[0], scores)
+
+    takes_label_names = is_array_file(paths[1]) and len(labels.names) == len(scores.headings)
+    score_names = labels.names if takes_label_names else scores.headings
+    if weight_column is None and group_column is None:
+        return ScoredLabels(labels, values, score_names, None, None)
+    table = _table_with_a_line_a_row(paths[0], header, labels)
+    weights = None if weight_column is None else _weights(table, weight_column)
+    groups = None if group_column is None else _groups(table, group_column)
+    return ScoredLabels(labels, values, score_names, weights, groups)
+
+
+def _headings(path: Path, header: bool | None) -> list[str]:
+    return next(read_table(path, header, 1)).headings if is_table(path) else []
+
+
+def _table_with_a_line_a_row(path: Path, header: bool | None, labels: Labels) -> Table:
+    table = next(read_table(path, header, None)) if is_table(path) else None
+    if table is None or len(table.lines) != len(labels.ids):
+        raise ValueError(
+            f"For {option('weight_column')} and {option('group_column')}, {path} must be a table "
+            "with one line for each row."
+        )
+    return table
+
+
+def _weights(table: Table, heading: str) -> np.ndarray:
+    column = table.find(heading, "weight_column")
+    weights = read_features(table, [table.headings[column]], UnseenValues()).x[:, 0]
+    if not (is_usable := weights >= 0).all():
+        cell = table.columns[column][int(is_usable.argmin())]
+        raise table.bad_cell(column, cell, "is not a weight of 0 or more")
+    return weights
+
+
+def _groups(table: Table, heading: str) -> list[str]:
+    column = table.find(heading, "group_column")
+    if "" in table.columns[column]:
+        raise table.bad_cell(column, "", f"is empty, and each row needs its {quoted(heading)}")
+    return list(table.columns[column])

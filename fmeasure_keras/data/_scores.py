@@ -1,0 +1,96 @@
+"""A file of a model's scores: a table with a column for each label, or an array."""
+
+import itertools
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fmeasure_keras._messages import listing
+from fmeasure_keras.data._arrays import is_array_file, open_array
+from fmeasure_keras.data._readers import BLOCK_ROWS, read_table
+from fmeasure_keras.data._text import check_distinct, composed
+from fmeasure_keras.data.tables import (
+    Column,
+    Table,
+    UnseenValues,
+    find_id,
+    ids_of,
+    kind_of,
+    may_hold_data,
+    read_features,
+)
+
+
+class Scores(NamedTuple):
+    """Float32 `(n, k)`, with NaN for a blank cell."""
+
+    path: Path
+    values: np.ndarray
+    ids: list[str] | None
+    headings: list[str]  # An array's are its columns' numbers, from 0.
+    has_names: bool  # Whether the headings are more than the columns' numbers
+    summary: str
+
+
+def read_scores(
+    path: Path,
+    label_names: Collection[str],
+    *,
+    header: bool | None,
+    id_column: Column | None,
+    ignore_columns: Collection[str],
+) -> Scores:
+    """Read every column that is named after a label, and every other column of numbers."""
+    if is_array_file(path):
+        values = np.array(open_array(path), "float32")
+        numbers = [str(column) for column in range(values.shape[1])]
+        return Scores(path, values, None, numbers, False, _summary(values, []))
+
+    blocks = read_table(path, header, BLOCK_ROWS)
+    first = next(blocks)
+    has_names = first.has_header and not _are_numbers(first.headings)
+    wanted = set(label_names) if has_names else set()
+    column_of_ids, columns = _roles(first, wanted, id_column, ignore_columns)
+    headings = [first.headings[column] for column in columns]
+    ids: list[str] = []
+    parts = []
+    for table in itertools.chain([first], blocks):
+        ids += ids_of(table, column_of_ids, len(ids) + 1)
+        parts.append(read_features(table, headings, UnseenValues()).x)
+    check_distinct(ids, "ids", path)
+
+    values = np.concatenate(parts)
+    ignored = set(first.headings) - {"", *headings}
+    notes = ["Ids: none"]
+    if column_of_ids is not None:
+        ignored.discard(first.headings[column_of_ids])
+        notes = [f"Ids: column {first.name_all([column_of_ids])}"]
+    notes += [f"Columns ignored: {listing(sorted(ignored), 8) or 'none'}", *first.notes]
+    has_names = first.has_header and not _are_numbers(headings)
+    given_ids = None if column_of_ids is None else ids
+    return Scores(path, values, given_ids, headings, has_names, _summary(values, notes))
+
+
+def _roles(
+    table: Table, label_names: set[str], id_column: Column | None, ignored: Collection[str]
+) -> tuple[int | None, list[int]]:
+    """Return the column of ids, and those of scores."""
+    columns = [i for i, heading in enumerate(table.headings) if heading not in ignored]
+    named = {i for i in columns if composed(table.headings[i]) in label_names}
+    kinds = {i: kind_of(table.columns[i]) for i in columns if i not in named}
+    column_of_ids = find_id(table, kinds, id_column)
+    numeric = {i for i, kind in kinds.items() if kind != "text" and may_hold_data(table, i, kind)}
+    if not (scores := sorted((named | numeric) - {column_of_ids})):
+        raise ValueError(f"{table.path} has no column of scores.")
+    return column_of_ids, scores
+
+
+def _are_numbers(headings: list[str]) -> bool:
+    """Whether this is how pandas heads the columns of an array."""
+    return headings == [str(column) for column in range(len(headings))]
+
+
+def _summary(values: np.ndarray, notes: list[str]) -> str:
+    return "\n  ".join([f"{len(values):,} rows and {values.shape[1]:,} columns of scores", *notes])

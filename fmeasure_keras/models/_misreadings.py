@@ -1,0 +1,116 @@
+"""Warnings for a decoder that would take a model's output for what it is not."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import keras
+import numpy as np
+from keras import layers
+
+from fmeasure_keras.layers import Decoder, GFMMultinomial, GFMOrdinal, IndependentJoint
+from fmeasure_keras.losses import GFMMultinomialLoss, GFMOrdinalLoss
+from fmeasure_keras.models._tools import all_layers
+from fmeasure_keras.ops import SLACK
+
+_Scale = Literal["logits", "probabilities"] | None
+
+_HEADS = (GFMMultinomial, GFMOrdinal, IndependentJoint)
+_SQUASHES = ("sigmoid", "softmax")
+# After these, logits are still logits and probabilities still probabilities.
+_NEUTRAL = (
+    layers.Dropout,
+    layers.Flatten,
+    layers.Identity,
+    layers.Permute,
+    layers.Reshape,
+    layers.GlobalAveragePooling1D,
+    layers.GlobalAveragePooling2D,
+    layers.GlobalMaxPooling1D,
+    layers.GlobalMaxPooling2D,
+)
+_NEUTRAL_OPS = ("Cast", "GetItem", "Reshape", "Squeeze")
+_PROBE_ROWS = 8
+
+
+def warn_of_misreadings(graph: keras.Model, decoder: Decoder, loss: Any) -> None:
+    """Check a graph with one output, given the loss that it was compiled with."""
+    for problem in (_wrong_axes(graph, decoder, loss), _wrong_scale(graph, decoder, loss)):
+        if problem:
+            warnings.warn(problem, stacklevel=3)
+
+
+def loss_of(model: keras.Model, names: list[str], name: str) -> Any:
+    loss = getattr(model, "loss", None)
+    if isinstance(loss, list | tuple):
+        loss = dict(zip(names, loss, strict=False))
+    return loss.get(name) if isinstance(loss, Mapping) else loss
+
+
+def _wrong_axes(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
+    shape = graph.output.shape
+    if len(shape) != 3 or (decoder.two_class and shape[2] == 2):
+        return None
+    has_head = any(isinstance(layer, _HEADS) for layer in all_layers(graph))
+    if has_head or isinstance(loss, GFMMultinomialLoss | GFMOrdinalLoss):
+        return None
+    advice = "To decide for each token or step, reshape the output to (batch, labels)."
+    if shape[2] == 2:
+        advice = "If it holds two classes for each label, give the decoder two_class=True."
+    return (
+        f"The model's output has shape {shape}, which a decoder reads as that of a GFM head, but "
+        f"the model has no such head, so the labels would be wrong. {advice}"
+    )
+
+
+def _wrong_scale(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
+    # A keras-hub task is compiled for logits whatever its activation, so the layers come first.
+    scale = _scale_of(graph)
+    if scale is None and isinstance(loss, keras.losses.Loss):
+        scale = "logits" if getattr(loss, "from_logits", False) else None
+    if scale == "logits" and not decoder.from_logits:
+        return (
+            "The model seems to give logits, and the decoder reads probabilities, so it would give "
+            "NaN or wrong labels. Pass from_logits=True to the decoder, or to what fitted it."
+        )
+    if scale == "probabilities" and decoder.from_logits:
+        return (
+            "The model gives probabilities, and the decoder reads logits, so it would give wrong "
+            "labels. Make or fit the decoder without from_logits."
+        )
+    return None
+
+
+def _scale_of(model: keras.Model) -> _Scale:
+    """Judge by the last step that changes the scale, where that is plain to see."""
+    is_sequential = isinstance(model, keras.Sequential)
+    steps = model.layers if is_sequential else getattr(model, "operations", [])
+    if not steps:
+        return _probed_scale(model)
+    if len(getattr(model, "outputs", [None])) > 1:
+        return None
+    for step in reversed(steps):
+        kind = type(step).__name__
+        activation = getattr(getattr(step, "activation", None), "__name__", None)
+        is_cast = isinstance(step, layers.Activation) and activation == "linear"
+        if isinstance(step, _NEUTRAL) or kind in _NEUTRAL_OPS or is_cast:
+            continue
+        if isinstance(step, keras.Model):
+            return _scale_of(step)
+        if isinstance(step, _HEADS) or kind.lower() in _SQUASHES or activation in _SQUASHES:
+            return "probabilities"
+        is_builtin = type(step).__module__.startswith("keras.")
+        return "logits" if is_builtin and activation == "linear" else None
+    return None
+
+
+def _probed_scale(model: keras.Model) -> _Scale:
+    """Run a subclassed model, whose steps are hidden, on a few random rows."""
+    try:
+        shape = (_PROBE_ROWS, *model.get_build_config()["input_shape"][1:])
+        rows = np.random.default_rng(0).random(shape).astype("float32")
+        outputs = keras.ops.convert_to_numpy(model(rows))
+        return "logits" if outputs.min() < -SLACK or outputs.max() > 1 + SLACK else None
+    # It may take other inputs, or give several outputs. Then nothing can be seen.
+    except Exception:
+        return None

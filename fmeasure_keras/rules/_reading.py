@@ -1,0 +1,153 @@
+"""Checking a user's labels, scores, weights and groups, and lining them up."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from fmeasure_keras import _frames
+from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras.ops import (
+    as_columns,
+    as_float32,
+    check_ignore_label,
+    check_targets,
+    checked_weights,
+    split_unknown,
+)
+from fmeasure_keras.ops.heads import Form, OutputKind, count_labels
+from fmeasure_keras.rules._held_out import HeldOut, as_marginals
+from fmeasure_keras.rules._truth import Truth
+
+# Fewer logits than this could all lie in [0, 1] by chance.
+_FEWEST_TELLING_LOGITS = 20
+
+
+def read_held_out(
+    y_true: Tensor,
+    y_prob: Tensor,
+    from_logits: bool = False,
+    ignore_label: float | None = None,
+    sample_weight: Tensor | None = None,
+    groups: Any = None,
+    label_names: list[str] | None = None,
+) -> HeldOut:
+    """Return the rows that count, in the order of `y_true`, with labels in that of `y_prob`."""
+    label_names = label_names or _frames.column_names(y_prob) or _frames.column_names(y_true)
+    y_prob = _frames.with_rows_of(y_true, y_prob, "`y_prob`")
+    sample_weight = _frames.with_rows_of(y_true, sample_weight, "`sample_weight`")
+    groups = _frames.with_rows_of(y_true, groups, "`groups`")
+    y_true = as_columns(as_float32(_frames.with_columns_of(y_prob, y_true, "`y_true`", "`y_prob`")))
+    if _frames.is_list_of_outputs(y_prob) and (len(y_prob[0]), len(y_prob)) == y_true.shape:
+        y_prob = _frames.stacked_outputs(y_prob)
+    y_prob = as_float32(y_prob)
+
+    form = Form.shown_by(y_true.shape, y_prob.shape, from_logits)
+    _check_shapes(tuple(y_true.shape), tuple(y_prob.shape), form)
+    truth = _read_truth(y_true, ignore_label, sample_weight, groups)
+    output = form.read(y_prob, "y_prob")
+    if from_logits:
+        _warn_of_probabilities(ops.convert_to_numpy(y_prob))
+    held_out = HeldOut(
+        **vars(truth),
+        marginals=as_marginals(output.marginals),
+        joint=ops.convert_to_numpy(output.values) if output.kind is OutputKind.JOINT else None,
+        form=form,
+        label_names=label_names if len(label_names or ()) == truth.num_labels else None,
+    )
+    return _rows_that_count(held_out)
+
+
+def read_unlabelled(y_prob: Tensor, from_logits: bool, sample_weight: Tensor | None) -> HeldOut:
+    """Read scores alone, as rows that have no label."""
+    shape = np.shape(y_prob)
+    num_labels = count_labels(shape, "y_prob")
+    blank = np.zeros((shape[0], num_labels), bool)
+    return read_held_out(blank, y_prob, from_logits, sample_weight=sample_weight)
+
+
+def _check_shapes(true_shape: Shape, shape: Shape, form: Form) -> None:
+    num_labels = count_labels(form.shape_of(shape), "y_prob")
+    if true_shape == (shape[0], num_labels) and shape[0]:
+        return
+    advice = ""
+    if len(shape) == 3:
+        advice = (
+            " Three axes must be two classes for each label, (rows, labels, 2), or the output of "
+            "a GFM head. Reshape scores for tokens or pixels so that each is a row."
+        )
+    elif true_shape == (shape[0], 1):
+        advice = " Turn class numbers into one-hot rows, as `keras.utils.to_categorical` does."
+    raise ValueError(
+        f"`y_true` must be multi-hot, with the rows and labels of `y_prob`, and not empty.{advice} "
+        f"Received: y_true.shape={true_shape}, y_prob.shape={shape}"
+    )
+
+
+def _read_truth(
+    y_true: Tensor, ignore_label: float | None, sample_weight: Tensor | None, groups: Any
+) -> Truth:
+    targets = split_unknown(y_true, check_ignore_label(ignore_label))
+    check_targets(targets)
+    known = None if targets.known is None else _as_booleans(targets.known)
+    weights = None
+    if sample_weight is not None:
+        weights = ops.convert_to_numpy(checked_weights(sample_weight, y_true)).astype("float64")
+    return Truth(
+        labels=_as_booleans(targets.values),
+        known=None if known is None or known.all() else known,
+        weights=weights,
+        groups=None if groups is None else _numbered(groups, y_true.shape[0]),
+    )
+
+
+def _as_booleans(flags: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(ops.convert_to_numpy(flags > 0))
+
+
+def _numbered(groups: Any, num_rows: int) -> np.ndarray:
+    """Number groups as they first appear, so that nothing depends on how their ids are spelled."""
+    ids = np.asarray(groups, object)
+    if ids.shape not in ((num_rows,), (num_rows, 1)):
+        raise ValueError(
+            f"`groups` must have one id for each of the {num_rows:,} rows. "
+            f"Received: groups.shape={ids.shape}"
+        )
+    numbers: dict[Any, int] = {}
+    numbered = np.array([numbers.setdefault(id_, len(numbers)) for id_ in ids.ravel()])
+    # NaN, and pandas' own blanks, are the values that do not equal themselves.
+    blanks = (number for id_, number in numbers.items() if id_ is None or not _equals_itself(id_))
+    if (blank := next(blanks, None)) is not None:
+        row = np.argmax(numbered == blank)
+        raise ValueError(f"`groups` must name a group for each row, but row {row} has none.")
+    return numbered
+
+
+def _equals_itself(value: Any) -> bool:
+    is_equal = value == value
+    return isinstance(is_equal, bool | np.bool_) and bool(is_equal)
+
+
+def _warn_of_probabilities(logits: np.ndarray) -> None:
+    if logits.size >= _FEWEST_TELLING_LOGITS and logits.min() >= 0 and logits.max() <= 1:
+        warnings.warn(
+            "from_logits is set, but every score lies in [0, 1]. If they are probabilities, leave "
+            "it out.",
+            stacklevel=4,
+        )
+
+
+def _rows_that_count(held_out: HeldOut) -> HeldOut:
+    counts = held_out.row_weights > 0
+    if held_out.known is not None:
+        counts &= held_out.known.any(axis=1)
+    if not counts.any():
+        raise ValueError("No row has both a known label and a weight above 0.")
+    if not counts.all():
+        held_out = held_out[counts]
+    if held_out.weights is None:
+        return held_out
+    # Priors weigh against the number of rows, which the weights' scale must not change.
+    return replace(held_out, weights=held_out.weights / held_out.weights.mean())

@@ -1,0 +1,100 @@
+"""`select_decoder` on files, with a rule that `predict` applies to new scores."""
+
+from dataclasses import asdict
+from typing import Any
+
+import keras
+import numpy as np
+
+from fmeasure_keras._files import StrPath
+from fmeasure_keras._messages import option, quoted
+from fmeasure_keras._progress import stage
+from fmeasure_keras.data import ScoredLabels, read_scored_labels
+from fmeasure_keras.models import with_decoder
+from fmeasure_keras.ops import SLACK, Objective
+from fmeasure_keras.report import run_folder, write_results
+from fmeasure_keras.rules import Report, read_held_out, select_rule
+
+_UNKNOWN = -1
+
+
+def select_from_files(
+    labels: StrPath,
+    scores: StrPath,
+    *,
+    read_options: dict[str, Any],
+    beta: float = 1.0,
+    average: str = "auto",
+    zero_division: float = 1.0,
+    from_logits: bool = False,
+    unknown_labels: str | None = None,
+    folds: int = 5,
+    seed: int = 0,
+    out: StrPath | None = None,
+    overwrite: bool = False,
+    verbose: bool = True,
+) -> tuple[Report, str]:
+    """Write the best rule as a run's folder, and return its report and that folder."""
+    with run_folder(out, overwrite) as folder:
+        data = read_scored_labels(labels, scores, **read_options, verbose=verbose)
+        _check_scores(data, from_logits, scores)
+        y_true, weights = _settle_unknown(data, unknown_labels, labels)
+        names = data.labels.names
+        held_out = read_held_out(
+            y_true, data.scores, from_logits, _UNKNOWN, weights, data.groups, names
+        )
+        objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
+        decoder, report = select_rule(held_out, objective, folds, seed, verbose)
+
+        inputs = keras.Input(data.scores.shape[1:], name="scores")
+        model = keras.Model(inputs, keras.layers.Identity(dtype="float32")(inputs))
+        predictor = with_decoder(model, decoder, label_names=names, feature_names=data.score_names)
+        settings = {
+            "labels": str(labels),
+            "scores": str(scores),
+            "from_logits": from_logits,
+            "unknown_labels": unknown_labels,
+            "folds": folds,
+            "seed": seed,
+            **read_options,
+            "out": str(folder.path),
+        }
+        with stage("Saving the rule", verbose):
+            write_results(
+                folder, predictor, {"command": "select", **asdict(report), "settings": settings}
+            )
+    return report, str(folder.path)
+
+
+def _check_scores(data: ScoredLabels, from_logits: bool, path: StrPath) -> None:
+    is_wrong = np.isnan(data.scores)
+    problem = "Every label needs a score in every row."
+    if not from_logits and not is_wrong.any():
+        is_wrong = (data.scores < -SLACK) | (data.scores > 1 + SLACK)
+        problem = f"A probability is in [0, 1]. For logits, pass {option('from_logits')}."
+    if is_wrong.any():
+        row, column = np.argwhere(is_wrong)[0]
+        raise ValueError(
+            f"{path} has {data.scores[row, column]:g} for row {quoted(data.labels.ids[row])}, in "
+            f"column {quoted(data.score_names[column])}. {problem}"
+        )
+
+
+def _settle_unknown(
+    data: ScoredLabels, choice: str | None, path: StrPath
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the labels and the rows' weights."""
+    y = data.labels.y
+    is_unknown = y == _UNKNOWN
+    if choice == "keep" or not is_unknown.any():
+        return y, data.weights
+    if choice == "absent":
+        return np.maximum(y, 0), data.weights
+    if choice == "drop":
+        return y, ~is_unknown.any(axis=1) * (1 if data.weights is None else data.weights)
+    row, column = np.argwhere(is_unknown)[0]
+    raise ValueError(
+        f"{path} has neither 0 nor 1 for row {quoted(data.labels.ids[row])}, in column "
+        f"{quoted(data.labels.names[column])}. Set {option('unknown_labels')} to 'keep' to count "
+        "such entries nowhere, 'absent' to read them as 0, or 'drop' to leave their rows out."
+    )
