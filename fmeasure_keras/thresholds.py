@@ -192,6 +192,7 @@ def fit_expected_f(
         [0.38 0.09]
 
     The cut is F / (1 + β²), where F is the best that these rows can expect (Lipton et al., 2014).
+    If `zero_division` times the chance that no row has the label is higher, it is above them all.
     """
     check_choice("average", average, ("macro", "micro", "binary"))
     held_out = read_unlabelled(y_prob, from_logits, sample_weight)

@@ -15,7 +15,14 @@ HEADS = {
     "GFMOrdinal-free": lambda m, s: fk.layers.GFMOrdinal(m, s, cut_points="free"),
 }
 CALIBRATIONS = {
-    "Calibration": lambda m, s: fk.layers.Calibration(*np.linspace(0.5, 1.5, 3 * m).reshape(3, m))
+    "Calibration": lambda m, s: fk.layers.Calibration(*np.linspace(0.5, 1.5, 3 * m).reshape(3, m)),
+    "ContextCalibration": lambda m, s: fk.layers.ContextCalibration(
+        CALIBRATIONS["Calibration"](m, s),
+        np.linspace(0.5, -0.3, 10),
+        np.linspace(-1, 1, 2 * m).reshape(m, 2),
+        np.linspace(0.5, -0.2, 2 * m).reshape(2, m),
+        np.linspace(-1, 0, m),
+    ),
 }
 DECODERS = {
     "CalibratedDecoder": lambda m, s: fk.layers.CalibratedDecoder(

@@ -18,6 +18,7 @@ from matplotlib import pyplot
 import fmeasure_keras as fk
 from fmeasure_keras import cli
 from fmeasure_keras.layers._heads import IndependentJoint
+from fmeasure_keras.models._preprocessing import Preprocessing
 
 from instances import BATCH_WISE, load_and_run, run, save_models
 from support import assert_close, parameters_of, public_callables
@@ -57,6 +58,7 @@ def test_public_signatures_only_grow():
         "export.export_saved_model",
         "prediction.predict",
         "selection.select_decoder",
+        "selection.LabelScore",
         "selection.Report",
         "selection.RuleScore",
         "selection.Selection",
@@ -104,6 +106,19 @@ def test_a_stored_report_can_be_plotted():
     pyplot.close(figure)
 
 
+def newer_predictors():
+    """Return models with what `instances` lacks: a preprocessor, several outputs, and logits."""
+    inputs = keras.Input((6,))
+    scaled = Preprocessing(
+        keras.layers.Rescaling(2), {"": {"shape": (None, 6), "dtype": "float32"}}
+    )(inputs)
+    pairs = keras.layers.Reshape((3, 2))(keras.layers.Dense(6)(scaled))
+    model = keras.Model(inputs, {"pairs": pairs, "scaled": scaled})
+    options = {"from_logits": True, "two_class": True, "label_names": list("abc")}
+    decoder = fk.layers.LFPDecoder(zero_division=0, **options)
+    return {"Preprocessing": fk.with_decoder(model, decoder, output="pairs")}
+
+
 def store():
     with tempfile.TemporaryDirectory() as scratch:
         results = save_models(Path(scratch))
@@ -111,6 +126,9 @@ def store():
         predictor = fk.with_decoder(keras.Sequential(stack), fk.layers.GFMDecoder())
         predictor.save(Path(scratch, "IndependentJoint.keras"))
         results["IndependentJoint"] = run(predictor)
+        for name, predictor in newer_predictors().items():
+            predictor.save(Path(scratch, f"{name}.keras"))
+            results[name] = run(predictor)
         for path in Path(scratch).iterdir():
             if not (STORED / path.name).exists():
                 shutil.copy(path, STORED)

@@ -94,7 +94,7 @@ def test_the_callback_fits_the_weights_that_early_stopping_restores(as_dataset, 
     [
         ((), {"label_names": ["a", "b"]}, "one name for each"),
         ((), {"folds": 30}, "Hold out more rows"),
-        ((np.ones(40),), {}, "without sample weights"),
+        ((np.ones(39),), {}, "one weight for each row"),
     ],
 )
 def test_refitting_fails_before_training(extra, options, message, rng):

@@ -39,7 +39,7 @@ from fmeasure_keras.data.tables import (
     source_of,
 )
 
-BLOCK_ROWS = 1024
+_BLOCK_ROWS = 1024
 
 
 def read_labels(
@@ -150,10 +150,10 @@ def _feature_blocks(
     path = existing(path)
     first = 1
     if is_array_file(path):
-        yield from array_blocks(path, len(names), id_column, BLOCK_ROWS)
+        yield from array_blocks(path, len(names), id_column, _BLOCK_ROWS)
         return
     if path.suffix.lower() == ".arff":
-        for block in read_blocks(path, BLOCK_ROWS, id_column):
+        for block in read_blocks(path, _BLOCK_ROWS, id_column):
             if first == 1:
                 taken = _columns_behind(names, [a.name for a in block.attributes])
                 column, _ = find_ids(block, id_column, taken)
@@ -167,7 +167,7 @@ def _feature_blocks(
     # A model that was trained without a header knows its features by their numbers.
     are_numbers = "0" not in names and all(name.partition("=")[0].isdecimal() for name in names)
     header = None if are_numbers else True
-    for table in read_table(path, header, BLOCK_ROWS):
+    for table in read_table(path, header, _BLOCK_ROWS):
         if first == 1:
             taken = _columns_behind(names, table.headings)
             kinds = {i: kind_of(cells) for i, cells in enumerate(table.columns) if i not in taken}

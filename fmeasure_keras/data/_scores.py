@@ -9,7 +9,7 @@ import numpy as np
 
 from fmeasure_keras._messages import listing
 from fmeasure_keras.data._arrays import is_array_file, open_array
-from fmeasure_keras.data._readers import BLOCK_ROWS, read_table
+from fmeasure_keras.data._readers import read_table
 from fmeasure_keras.data._text import check_distinct, composed
 from fmeasure_keras.data.tables import (
     Column,
@@ -21,6 +21,9 @@ from fmeasure_keras.data.tables import (
     may_hold_data,
     read_features,
 )
+
+# Only this many rows are held as text at a time.
+_BLOCK_ROWS = 1024
 
 
 class Scores(NamedTuple):
@@ -48,7 +51,7 @@ def read_scores(
         numbers = [str(column) for column in range(values.shape[1])]
         return Scores(path, values, None, numbers, False, _summary(values, []))
 
-    blocks = read_table(path, header, BLOCK_ROWS)
+    blocks = read_table(path, header, _BLOCK_ROWS)
     first = next(blocks)
     has_names = first.has_header and not _are_numbers(first.headings)
     wanted = set(label_names) if has_names else set()

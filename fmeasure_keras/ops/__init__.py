@@ -23,7 +23,6 @@ from fmeasure_keras.ops._objective import (
     check_zero_division as check_zero_division,
 )
 from fmeasure_keras.ops._unknown import (
-    Targets as Targets,
     check_ignore_label as check_ignore_label,
     split_unknown as split_unknown,
 )

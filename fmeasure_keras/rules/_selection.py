@@ -3,8 +3,6 @@
 import warnings
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fmeasure_keras._arguments import check_beta, check_choice, check_integer
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._progress import stage

@@ -51,21 +51,20 @@ def label_thresholds(
 
 
 def expected_f_thresholds(held_out: HeldOut, objective: Objective) -> ThresholdDecoder:
-    """Cut each group at its best expected F over 1 + β², which reads no label.
-
-    That is the best cut for true probabilities (Lipton et al., 2014).
-    """
+    """Cut each group at its best expected F over 1 + β² (Lipton et al., 2014)."""
     probabilities = objective.groups(held_out.marginals)
     weights = None
     if held_out.weights is not None:
         weights = objective.groups(
             np.broadcast_to(held_out.weights[:, None], held_out.labels.shape)
         )
+    # A label that may never occur can score more by never being predicted. One that has occurred
+    # will again, given enough rows.
+    is_unseen = ~objective.groups(held_out.labels).any(axis=1)
     thresholds = np.empty(len(probabilities))
     for block, ranked, scores in Groups(probabilities, probabilities, weights).scan(objective):
         best = scores[:, 1:].max(axis=1)
-        # A group that is likely to have no positive may score more by predicting nothing.
-        of_nothing = objective.zero_division * np.prod(1 - ranked, axis=1)
+        of_nothing = objective.zero_division * is_unseen[block] * np.prod(1 - ranked, axis=1)
         cuts = best * size_weights(objective.beta)[1]
         thresholds[block] = np.where(best > of_nothing, cuts, np.maximum(ranked[:, 0], _HALF))
     return ThresholdDecoder(thresholds[0] if objective.pools_labels else thresholds)
