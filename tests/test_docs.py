@@ -52,6 +52,11 @@ def example_files(rng, tmp_path, monkeypatch):
     keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Conv2D(2, 1)]).save("backbone.keras")
     stack = [keras.Input((4, 4, 3)), keras.layers.Flatten(), keras.layers.Dense(3, "sigmoid")]
     fk.with_decoder(keras.Sequential(stack), fk.layers.ThresholdDecoder()).save("tagger.keras")
+    rows = [
+        f"{row:03},{r:.2f},{g:.2f},{b:.2f}" for row, (r, g, b) in enumerate(rng.random((40, 3)))
+    ]
+    for name in ("scores.csv", "new-scores.csv"):
+        Path(name).write_text("\n".join(["id,red,green,blue", *rows]))
     for part in ("train", "test"):
         write_arff(tmp_path / f"scene-{part}.arff", rng.random((30, 3)), rng.random((30, 2)) < 0.5)
 
@@ -70,6 +75,8 @@ def test_python_examples(page, example_files):
 
 @pytest.mark.parametrize("line", COMMANDS)
 def test_command_examples(line, example_files):
+    if line.startswith("fmeasure-keras predict rule"):
+        assert cli.main(shlex.split(COMMANDS[COMMANDS.index(line) - 1])[1:]) == 0
     assert cli.main(shlex.split(line)[1:]) == 0
 
 
@@ -108,7 +115,8 @@ def test_the_manuals_new_rule_competes_everywhere(example_files, rng, monkeypatc
     monkeypatch.setitem(_catalogue.RULES, key, rule)
 
     p = rng.random((100, 3))
-    decoder, report = fk.select_decoder(p == p.max(axis=1, keepdims=True), p)
+    with pytest.warns(UserWarning, match="only accuracy"):
+        decoder, report = fk.select_decoder(p == p.max(axis=1, keepdims=True), p)
     assert (report.selected, report.rules[key].fbeta, decoder.max_labels) == (key, 1, 1)
     assert key not in fk.select_decoder(p > 0.5, p, average="macro").report.rules
     methods = fk.compare("scene-train.arff", test="scene-test.arff")["methods"]

@@ -69,6 +69,18 @@ def test_the_predictor_leaves_the_training_set_up_behind(rng, tmp_path):
 
 
 @pytest.mark.core
+def test_a_direct_call_does_not_train_behind_a_resizing_layer(rng):
+    stack = [keras.layers.BatchNormalization(), keras.layers.GlobalAveragePooling2D()]
+    network = keras.Sequential([keras.Input((None, None, 3)), *stack])
+    model = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Resizing(4, 4), network])
+    x = rng.random((2, 4, 4, 3), "float32")
+    predictor = fk.with_decoder(model, fk.layers.ThresholdDecoder())
+    for marginals in (predictor(x)["marginals"], fk.models.load_backbone(network, image_size=4)(x)):
+        np.testing.assert_allclose(marginals, x.mean(axis=(1, 2)), atol=1e-3)
+    assert not stack[0].moving_mean.numpy().any()
+
+
+@pytest.mark.core
 def test_a_newer_keras_defaults_do_not_stop_loading():
     model = keras.Sequential([keras.Input((4,)), keras.layers.BatchNormalization(name="norm")])
     config = fk.with_decoder(model, fk.layers.ThresholdDecoder()).get_config()

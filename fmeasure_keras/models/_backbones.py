@@ -48,9 +48,11 @@ def load_backbone(
 
     images = keras.Input((None, None, 3), name="images")
     try:
-        features = network(layers.Resizing(*size, name="resizing", dtype="float32")(images))
+        resizing = layers.Resizing(*size, name="resizing", dtype="float32")
+        # Its default, training=True, would reach the network whenever the model is called directly.
+        features = network(resizing(images, training=False))
         # Older versions of Keras notice an empty feature map only when it is computed.
-        network(keras.ops.zeros((1, *size, 3), "float32"))
+        network(keras.ops.zeros((1, *size, 3), "float32"), training=False)
     # Each backend has its own exceptions.
     except Exception as error:
         raise ValueError(

@@ -109,7 +109,7 @@ def _probed_scale(model: keras.Model) -> _Scale:
     try:
         shape = (_PROBE_ROWS, *model.get_build_config()["input_shape"][1:])
         rows = np.random.default_rng(0).random(shape).astype("float32")
-        outputs = keras.ops.convert_to_numpy(model(rows))
+        outputs = keras.ops.convert_to_numpy(model(rows, training=False))
         return "logits" if outputs.min() < -SLACK or outputs.max() > 1 + SLACK else None
     # It may take other inputs, or give several outputs. Then nothing can be seen.
     except Exception:

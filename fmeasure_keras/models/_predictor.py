@@ -113,6 +113,10 @@ class Predictor(keras.Model):
     def feature_names(self) -> list[str] | None:
         return None if self._feature_names is None else list(self._feature_names)
 
+    # `Resizing` defaults to training=True, and Keras would hand that on to every later layer.
+    def call(self, inputs: Any, training: bool = False, mask: Any = None) -> Any:
+        return super().call(inputs, training=training, mask=mask)
+
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         return super().predict(self._as_input(x), *args, **kwargs)
 

@@ -42,8 +42,7 @@ class Preprocessing(keras.layers.Layer):
     def build(self, input_shape: Shape) -> None:
         pass
 
-    # `Resizing` defaults to training=True, and Keras would hand that on to every later layer.
-    def call(self, inputs: Tensor, training: bool = False) -> Any:
+    def call(self, inputs: Tensor) -> Any:
         is_symbolic = not all(isinstance(side, int | None) for side in inputs.shape[1:])
         if is_symbolic and self._keeps_aspect_ratio():
             raise ValueError(
@@ -52,7 +51,7 @@ class Preprocessing(keras.layers.Layer):
             )
         return self.preprocessor(inputs)
 
-    def compute_output_spec(self, inputs: keras.KerasTensor, training: bool = False) -> Any:
+    def compute_output_spec(self, inputs: keras.KerasTensor) -> Any:
         results = {name: keras.KerasTensor(*spec) for name, spec in self._specs.items()}
         return results.get("", results)
 
