@@ -22,6 +22,7 @@ from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.study._methods import compare_methods
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
+from fmeasure_keras.study.recipes._networks import HEADS
 from fmeasure_keras.study.recipes._recipes import RECIPES
 from fmeasure_keras.study.recipes._training import Trainer
 
@@ -48,7 +49,7 @@ def run(name: str, recipe: str, seed: int) -> dict[str, Any]:
     keras.utils.set_random_seed(seed)
     start = time.monotonic()
     splits = load_splits(settings)
-    trained = RECIPES[recipe](Trainer(splits.train, splits.validation, settings))
+    trained = RECIPES[recipe](Trainer(splits.train, splits.validation, settings), HEADS)
     result = {}
     for beta in BETAS:
         comparison = compare_methods(trained, splits.test, Objective(float(beta)), settings)

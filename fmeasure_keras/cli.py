@@ -80,7 +80,7 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
     )
     add("--images", metavar="DIR", help="the folder that holds the images")
     add("--test", metavar="DATA", help="the test rows (default: a fifth of DATA)")
-    add("--beta", type=float, metavar="B", help="above 1 favours recall (default: 1)")
+    _objective_arguments(command)
     add("--recipe", choices=("paper", "tuned"), help="tuned is slower and better (default: paper)")
     add("--seed", type=int, metavar="N", help="seeds the split and the training (default: 0)")
     add("--out", metavar="DIR", help="the folder for results (default: a new fmeasure-run-N)")
@@ -112,6 +112,21 @@ def _select_arguments(command: argparse.ArgumentParser) -> None:
     add("labels", metavar="LABELS", help="held-out rows' labels: any label file, or .npy")
     add("scores", metavar="SCORES", help="a table with a column for each label, or .npy")
     add("--from-logits", action="store_true", help="the scores are logits, not probabilities")
+    _objective_arguments(command)
+    add(
+        "--unknown-labels",
+        choices=("keep", "absent", "drop"),
+        help="count -1 and blanks nowhere, read them as 0, or drop their rows",
+    )
+    add("--weight-column", dest=f"{_READ}weight_column", metavar="COLUMN", help="in LABELS")
+    add("--folds", type=int, metavar="N", help="for cross-validation (default: 5)")
+    add("--seed", type=int, metavar="N", help="seeds the folds and the bootstrap (default: 0)")
+    add("--out", metavar="DIR", help="the folder for the rule (default: a new fmeasure-run-N)")
+    _reading_arguments(command, "the files")
+
+
+def _objective_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
     add("--beta", type=float, metavar="B", help="above 1 favours recall (default: 1)")
     add(
         "--average",
@@ -119,22 +134,6 @@ def _select_arguments(command: argparse.ArgumentParser) -> None:
         help="which F (default: samples, or binary for one label)",
     )
     add("--zero-division", type=float, metavar="0|1", help="F where it is 0/0 (default: 1)")
-    add(
-        "--unknown-labels",
-        choices=("keep", "absent", "drop"),
-        help="count -1 and blanks nowhere, read them as 0, or drop their rows",
-    )
-    for name, meaning in (("weight", "each row's weight"), ("group", "which rows belong together")):
-        add(
-            f"--{name}-column",
-            dest=f"{_READ}{name}_column",
-            metavar="COLUMN",
-            help=f"the heading in LABELS that gives {meaning}",
-        )
-    add("--folds", type=int, metavar="N", help="for cross-validation (default: 5)")
-    add("--seed", type=int, metavar="N", help="seeds the folds and the bootstrap (default: 0)")
-    add("--out", metavar="DIR", help="the folder for the rule (default: a new fmeasure-run-N)")
-    _reading_arguments(command, "the files")
 
 
 def _reading_arguments(command: argparse.ArgumentParser, what: str) -> None:
@@ -150,6 +149,8 @@ def _reading_arguments(command: argparse.ArgumentParser, what: str) -> None:
     add_read("tag-column", metavar="COLUMN", help="the column that lists labels")
     add_read("tag-separator", metavar="TEXT", help="what is between them, or space, list or none")
     add_read("ignore-columns", **columns, help="columns that are neither labels nor features")
+    add_read("positive-label", metavar="CLASS", help="in a column of classes, the one that matters")
+    add_read("group-column", metavar="COLUMN", help="says which rows belong together")
     add_read("label-names", metavar="FILE", help="one a line, for labels that are numbered from 0")
     add_read("split", metavar="NAME", help="VOC's split to train on (default: trainval)")
     add_read("include-difficult", action="store_true", help="count VOC's difficult objects")
@@ -167,7 +168,7 @@ def _predict_arguments(command: argparse.ArgumentParser) -> None:
 def _select(**options: Any) -> None:
     report, folder = select_from_files(**_with_read_options(options))
     print(report)
-    print(f"Wrote report.json, model.keras and saved_model/ to {folder}")
+    print(f"Wrote the rule, report.html and report.json to {folder}")
 
 
 def _compare(**options: Any) -> None:

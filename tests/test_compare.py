@@ -22,7 +22,8 @@ from fmeasure_keras.study._splits import load_splits
 import oracles
 from support import serve_without_the_package, write_arff, write_images, write_voc
 
-NAMES = ["br", "br_avg", "br_glob", "br_stack", "lfp", "gfm_mr", "gfm_or"]
+NAMES = ["br", "br_avg", "br_glob", "br_stack", "global_cal", "lfp", "lfp_cal", "lfp_context"]
+NAMES += ["gfm_mr", "gfm_or"]
 RESNET = "hf://timm/resnet18.a1_in1k"
 
 
@@ -39,7 +40,14 @@ def test_the_command_with_no_arguments(few_epochs, tmp_path, monkeypatch, capsys
     result = capsys.readouterr()
     folder = tmp_path / "fmeasure-run-1"
     written = {path.name for path in folder.iterdir()}
-    assert written == {"report.json", "model.keras", "saved_model", "figures"}
+    assert written == {
+        "report.json",
+        "report.html",
+        "model.keras",
+        "saved_model",
+        "figures",
+        "test_predictions.csv",
+    }
     assert len(list(folder.glob("figures/*.png"))) == 4
     report = json.loads((folder / "report.json").read_text())
     methods = report["methods"]
@@ -51,6 +59,7 @@ def test_the_command_with_no_arguments(few_epochs, tmp_path, monkeypatch, capsys
     for name in NAMES:
         (line,) = [line for line in result.out.splitlines() if line.split()[:1] == [name]]
         assert f"{100 * methods[name]['test']:.2f}" in line
+    assert (folder / "report.html").read_text("utf-8").count("data:image/jpeg;base64,/9j/") == 12
     assert "Training gfm_or" in result.err
     assert "Training" not in result.out
 
@@ -93,7 +102,7 @@ def test_test_rows_choose_nothing_and_are_matched_by_name(recipe, few_epochs, rn
     )
     assert (tmp_path / "out/notes.txt").read_text() == "mine"
     assert again["selected"] == report["selected"]
-    assert list(again["methods"]) == NAMES + ["lfp_cal", "gfm_mix"] * (recipe == "tuned")
+    assert list(again["methods"]) == NAMES + ["gfm_mix"] * (recipe == "tuned")
     for name in again["methods"]:
         assert again["methods"][name]["validation"] == report["methods"][name]["validation"]
         assert again["methods"][name]["test"] < report["methods"][name]["test"]
@@ -119,6 +128,8 @@ def test_one_label_means_binary_f(few_epochs, rng, tmp_path, monkeypatch, capsys
     selected = report["methods"][report["selected"]]
     outputs = keras.saving.load_model("run/model.keras").predict(test[["dose"]].values, verbose=0)
     assert report["average"] == "binary"
+    assert list(report["methods"]) == ["br", "br_glob", "adaptive_uniform", "adaptive_gaussian"]
+    assert legends["batch_history.png"] == ["Batch", "Epoch mean"]
     assert selected["test"] == pytest.approx(f1_score(test.target, outputs["labels"]))
     assert selected["test_interval"][0] < selected["test"] < selected["test_interval"][1] < 0.7
     # Accuracy would be above 0.9, and would favour a threshold near 0.5.

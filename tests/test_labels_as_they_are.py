@@ -231,3 +231,10 @@ def test_training_on_mixed_up_and_unknown_targets(rng, tmp_path):
     assert np.mean((to_numpy(model(x)) > 0.5) == (x > 0.5)) > 0.85
     model.save(tmp_path / "model.keras")
     assert np.isnan(keras.saving.load_model(tmp_path / "model.keras").loss.ignore_label)
+
+
+def test_macro_intervals_hold_their_gain_when_most_labels_are_rare(rng):
+    p = rng.random((200, 150)) ** 100
+    _, report = fk.select_decoder(rng.random(p.shape) < p / 2, p, average="macro")
+    for rule in list(report.rules.values())[1:]:
+        assert rule.gain_interval[0] < rule.gain < rule.gain_interval[1]

@@ -191,7 +191,14 @@ def test_a_part_that_fails_leaves_the_model(owner, name, lost, compare, monkeypa
         "The rest of this run is kept in fmeasure-run-1.\n"
     )
     written = {path.name for path in Path("fmeasure-run-1").iterdir()}
-    assert written == {"model.keras", "saved_model", "figures", "report.json"} - {lost}
+    assert written == {
+        "model.keras",
+        "saved_model",
+        "figures",
+        "report.json",
+        "report.html",
+        "test_predictions.csv",
+    } - {lost}
     assert keras.saving.load_model("fmeasure-run-1/model.keras").label_names == ["a", "b"]
 
 

@@ -112,7 +112,8 @@ class RefitDecoder(keras.callbacks.Callback):
             return
         held_out = self._held_out()
         objective = self._objective(held_out.num_labels)
-        decoder, self._report = select_rule(held_out, objective, self._folds, self._seed, "auto")
+        outcome = select_rule(held_out, objective, self._folds, self._seed, "auto")
+        decoder, self._report = outcome.selection
         self._predictor = self._with(decoder)
         self._fitted_for = digest.digest()
 

@@ -8,7 +8,15 @@ from fmeasure_keras.data.synthetic import simulate_pressure_vessels, simulate_ta
 
 # isort: split
 # For the package's other folders. These are not public.
-from fmeasure_keras.data._readers import feature_blocks as feature_blocks, read_like as read_like
+from fmeasure_keras.data._labels import (
+    check_hand_made as check_hand_made,
+    row_numbers as row_numbers,
+)
+from fmeasure_keras.data._readers import (
+    feature_blocks as feature_blocks,
+    name_of as name_of,
+    read_like as read_like,
+)
 from fmeasure_keras.data._scored_labels import (
     ScoredLabels as ScoredLabels,
     read_scored_labels as read_scored_labels,

@@ -38,6 +38,9 @@ class Reading:
     # What a matching test file must be read with.
     other_columns: Collection[str] = ()
     tag_separator: str | None = None
+    classes: Sequence[str] = ()
+    # Each row's group, if a column of them was asked for.
+    groups: Sequence[str] | None = None
     # From the names wanted, or None for all, to the features. Only a run without images needs them.
     features: Callable[[Sequence[str] | None], Features] | None = None
 
@@ -89,6 +92,17 @@ class Labels:
     def _features(self) -> Features:
         read = self._reading.features
         return read(None) if read else Features([], np.empty((len(self.ids), 0), "float32"))
+
+
+def check_hand_made(labels: Labels) -> None:
+    shape = (len(labels.ids), len(labels.names))
+    if np.shape(labels.y) != shape or not np.isin(labels.y, (0, 1)).all():
+        raise ValueError(
+            f"`Labels.y` must hold 0 and 1, with a row for each id and a column for each name: "
+            f"{shape}. Received: y.shape={np.shape(labels.y)}"
+        )
+    check_distinct(labels.ids, "ids", "`Labels`")
+    check_distinct(labels.names, "label names", "`Labels`")
 
 
 def row_numbers(count: int, first: int = 1) -> list[str]:

@@ -31,6 +31,7 @@ from fmeasure_keras.data.tables import (
     find_id,
     ids_of,
     kind_of,
+    read_dataframe,
     read_delimited,
     read_features,
     read_parquet,
@@ -43,7 +44,7 @@ _BLOCK_ROWS = 1024
 
 
 def read_labels(
-    path: StrPath,
+    path: StrPath | Any,
     *,
     header: bool | None = None,
     id_column: Column | None = None,
@@ -51,6 +52,7 @@ def read_labels(
     tag_column: Column | None = None,
     tag_separator: str | None = None,
     ignore_columns: Sequence[Column] = (),
+    positive_label: str | int | None = None,
     label_names: Sequence[str] | StrPath | None = None,
     split: str | None = None,
     include_difficult: bool = False,
@@ -62,7 +64,7 @@ def read_labels(
     column is given by its heading, or by its number from 1.
 
     Args:
-        path: The file or folder.
+        path: The file or folder, or a pandas DataFrame.
         header: Whether a table has a row of headings.
         id_column: The column of ids, or `"none"` to number a table's rows.
         label_columns: The one-hot columns. `"first..last"` is a range.
@@ -70,6 +72,8 @@ def read_labels(
         tag_separator: What is between those labels: any text, `"space"`, `"list"` for Python or
             JSON lists, or `"none"`.
         ignore_columns: Columns that are neither labels nor features.
+        positive_label: For a column of classes, such as `sick` and `well`, the one that matters.
+            The result has that one label.
         label_names: All the labels in the order wanted, or a file with one a line. Where the data
             numbers its labels from 0, these are their names.
         split: VOC's split. `None` means `"trainval"`, or else `"train"`.
@@ -93,6 +97,7 @@ def read_labels(
         tag_column=tag_column,
         tag_separator=tag_separator,
         ignore_columns=ignore_columns,
+        positive_label=positive_label,
         label_names=label_names,
         split=split,
         include_difficult=include_difficult,
@@ -102,7 +107,7 @@ def read_labels(
 
 def read_like(
     like: Reading | None,
-    path: StrPath,
+    source: StrPath | Any,
     *,
     header: bool | None = None,
     label_names: Sequence[str] | StrPath | None = None,
@@ -112,14 +117,20 @@ def read_like(
     **column_options: Any,
 ) -> Labels:
     """Run `read_labels`, settling what it can as an earlier reading did."""
-    path = existing(path)
+    is_frame = is_dataframe(source)
+    path = name_of(source) if is_frame else existing(source)
     choices = Choices(**column_options)
-    root = find_voc_root(path)
+    root = None if is_frame else find_voc_root(path)
+    needs_a_table = choices.positive_label is not None or choices.group_column is not None
+    if needs_a_table and not (is_frame or is_table(path)):
+        raise ValueError(f"{option('positive_label')} and {option('group_column')} are for tables.")
     if root is None and (split is not None or include_difficult):
         raise ValueError(
             f"{option('split')} and {option('include_difficult')} are for VOC folders."
         )
-    if root is not None:
+    if is_frame:
+        labels = read_table_labels(read_dataframe(source, path), choices, like)
+    elif root is not None:
         labels = read_voc(path, root, split, include_difficult)
     elif path.is_dir():
         raise IsADirectoryError(f"{path} is a folder, but not PASCAL VOC's. Give a label file.")
@@ -179,6 +190,17 @@ def _feature_blocks(
 def _columns_behind(names: Sequence[str], headings: Sequence[str]) -> set[int]:
     position = {heading: index for index, heading in enumerate(headings)}
     return {position[source[0]] for name in names if (source := source_of(name, position))}
+
+
+def is_dataframe(source: Any) -> bool:
+    return hasattr(source, "iloc") and hasattr(source, "columns")
+
+
+def name_of(source: StrPath | Labels | Any) -> Path:
+    """Return a file's path, or what messages call data in memory."""
+    if isinstance(source, Labels) or is_dataframe(source):
+        return Path(f"<{type(source).__name__}>")
+    return Path(source)
 
 
 def existing(path: StrPath) -> Path:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fmeasure_keras._files import StrPath
-from fmeasure_keras._messages import listing, option, quoted
+from fmeasure_keras._messages import listing, option
 from fmeasure_keras._progress import tell
 from fmeasure_keras.data._arrays import is_array_file, read_array_labels
 from fmeasure_keras.data._labels import Labels
@@ -24,7 +24,7 @@ class ScoredLabels(NamedTuple):
     scores: np.ndarray
     score_names: list[str]  # What a later table of scores must head its columns with
     weights: np.ndarray | None
-    groups: list[str] | None
+    groups: Sequence[str] | None
 
 
 def read_scored_labels(
@@ -52,6 +52,8 @@ def read_scored_labels(
         return None if id_column in others and id_column not in own else id_column
 
     if is_array_file(paths[0]):
+        if group_column is not None:
+            raise ValueError(f"For {option('group_column')}, the labels must be a table.")
         labels = read_array_labels(paths[0])
         if "label_names" in label_options:
             labels = renamed(labels, label_options["label_names"], paths[0])
@@ -63,6 +65,7 @@ def read_scored_labels(
             header=header,
             id_column=id_column_among(in_labels, in_scores),
             ignore_columns=[name for name in set_aside if name in in_labels],
+            group_column=group_column,
             keeps_unknown=True,
             verbose=verbose,
             **label_options,
@@ -75,15 +78,14 @@ def read_scored_labels(
         ignore_columns=set_aside,
     )
     tell(f"{paths[1]}: {scores.summary}", verbose)
+    groups = labels._reading.groups
     labels, values = matched(labels, paths[0], scores)
 
     takes_label_names = is_array_file(paths[1]) and len(labels.names) == len(scores.headings)
     score_names = labels.names if takes_label_names else scores.headings
-    if weight_column is None and group_column is None:
-        return ScoredLabels(labels, values, score_names, None, None)
-    table = _table_with_a_line_a_row(paths[0], header, labels)
-    weights = None if weight_column is None else _weights(table, weight_column)
-    groups = None if group_column is None else _groups(table, group_column)
+    weights = None
+    if weight_column is not None:
+        weights = _weights(_table_with_a_line_a_row(paths[0], header, labels), weight_column)
     return ScoredLabels(labels, values, score_names, weights, groups)
 
 
@@ -95,8 +97,7 @@ def _table_with_a_line_a_row(path: Path, header: bool | None, labels: Labels) ->
     table = next(read_table(path, header, None)) if is_table(path) else None
     if table is None or len(table.lines) != len(labels.ids):
         raise ValueError(
-            f"For {option('weight_column')} and {option('group_column')}, {path} must be a table "
-            "with one line for each row."
+            f"For {option('weight_column')}, {path} must be a table with one line for each row."
         )
     return table
 
@@ -108,10 +109,3 @@ def _weights(table: Table, heading: str) -> np.ndarray:
         cell = table.columns[column][int(is_usable.argmin())]
         raise table.bad_cell(column, cell, "is not a weight of 0 or more")
     return weights
-
-
-def _groups(table: Table, heading: str) -> list[str]:
-    column = table.find(heading, "group_column")
-    if "" in table.columns[column]:
-        raise table.bad_cell(column, "", f"is empty, and each row needs its {quoted(heading)}")
-    return list(table.columns[column])

@@ -2,3 +2,4 @@
 
 from fmeasure_keras.deploy._export import export_saved_model as export_saved_model
 from fmeasure_keras.deploy._prediction import predict as predict
+from fmeasure_keras.deploy._writers import WRITERS as WRITERS

@@ -3,6 +3,7 @@
 from fmeasure_keras.inputs._features import FEATURES as FEATURES
 from fmeasure_keras.inputs._images import IMAGES as IMAGES
 from fmeasure_keras.inputs._kind import (
+    BATCH_SIZE as BATCH_SIZE,
     Backbone as Backbone,
     Endpoint as Endpoint,
     InputKind as InputKind,

@@ -1,6 +1,6 @@
 """Images: paths, pixels, or a dataset of encoded files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -8,7 +8,7 @@ import numpy as np
 
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._progress import stage
-from fmeasure_keras.data.images import image_batches
+from fmeasure_keras.data.images import image_batches, thumbnails
 from fmeasure_keras.inputs._extraction import ImageExtractor
 from fmeasure_keras.inputs._image_folder import read_image_folder
 from fmeasure_keras.inputs._image_serving import image_endpoint
@@ -69,6 +69,9 @@ class _Images(InputKind):
 
     def read(self, predictor: Predictor, source: Source) -> Stream:
         return read_image_folder(predictor, source)
+
+    def thumbnails(self, x: Any, rows: Sequence[int]) -> Sequence[bytes | None]:
+        return thumbnails(x, rows)
 
     def endpoints(self, predictor: Predictor, serve: Any) -> dict[str, Endpoint]:
         return {"serve_images": image_endpoint(predictor, serve)}

@@ -1,7 +1,7 @@
 """What the package must know of a kind of input, from training to serving."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -25,6 +25,7 @@ class Rows:
     x: Any
     y: np.ndarray
     kind: "InputKind"
+    groups: np.ndarray | None = None  # A number for each row
 
 
 class Source(NamedTuple):
@@ -86,6 +87,10 @@ class InputKind(ABC):
     @abstractmethod
     def read(self, predictor: Predictor, source: Source) -> Stream:
         """Read new inputs for `predict`, in constant memory."""
+
+    def thumbnails(self, x: Any, rows: Sequence[int]) -> Sequence[bytes | None]:
+        """Return a JPEG file that shows each of these rows, where there is anything to show."""
+        return [None] * len(rows)
 
     def endpoints(self, predictor: Predictor, serve: Any) -> dict[str, Endpoint]:
         """Return a SavedModel's signatures for raw inputs, given its own `serve`."""

@@ -1,34 +1,114 @@
 """The figures of a comparison."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fmeasure_keras import plots
 from fmeasure_keras.layers import StackedThresholdDecoder
+from fmeasure_keras.report._mistakes import Predictions
+from fmeasure_keras.report._page import Picture
+from fmeasure_keras.report._plain_names import PLAIN_NAMES
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# The others are for readers of the papers, and stay off the page.
+_CAPTIONS = {
+    "methods": (
+        "A dot is a method's score, and its line is the 95% interval. A gain is clear where its "
+        "line stays to the right of 0. The chosen method is orange."
+    ),
+    "threshold": (
+        "The curve is the F of cutting the plain model's probabilities at each threshold. Where "
+        "the dashed line lies above it, no single threshold would match the chosen method."
+    ),
+    "reliability": (
+        "On the diagonal, a label that is given 30% is true 30% of the time. Below it, the chosen "
+        "method is too sure, and above it, too doubtful."
+    ),
+    "batch_history": (
+        "The adaptive loss measures each training batch's precision and recall, and turns them "
+        "into β_opt, which sets how much a false alarm costs."
+    ),
+}
+
+
+class Material(NamedTuple):
+    """What the figures need beyond the selected method's predictions."""
+
+    plain_marginals: np.ndarray  # Of the sigmoids under cross-entropy, on the test rows
+    stacked: StackedThresholdDecoder | None
+    batches: Mapping[str, Mapping[str, list[float]]]  # For each method with the adaptive loss
 
 
 def draw_figures(
-    report: dict[str, Any],
-    y_test: np.ndarray,
-    marginals: np.ndarray,
-    stacked: StackedThresholdDecoder,
-    folder: Path,
-) -> None:
+    report: Mapping[str, Any], predictions: Predictions, material: Material, folder: Path
+) -> list[Picture]:
+    """Write the figures, and return those that the page shows."""
     from matplotlib import pyplot
 
-    beta = report["beta"]
-    fitted = report["methods"]["br_glob"]["threshold"]
-    figures = {
-        "methods": plots.method_scores(report),
-        "threshold": plots.threshold_curve(y_test, marginals, beta=beta, threshold=fitted),
-        "reliability": plots.reliability_diagram(y_test, marginals),
-        "stacked_thresholds": plots.stacked_thresholds(y_test, marginals, stacked, beta=beta),
-    }
+    figures = _figures_of(report, predictions, material)
     # They are for files, so pyplot must neither show nor keep them.
     for figure in figures.values():
         pyplot.close(figure)
     folder.mkdir()
     for name, figure in figures.items():
         figure.savefig(folder / f"{name}.png", dpi=120)
+    shown = (name for name in figures if name in _CAPTIONS)
+    return [Picture((folder / f"{name}.png").read_bytes(), _CAPTIONS[name]) for name in shown]
+
+
+def _figures_of(
+    report: Mapping[str, Any], predictions: Predictions, material: Material
+) -> dict[str, "Figure"]:
+    # The model has no probabilities for the labels that only test rows have.
+    trained_on = np.s_[:, : material.plain_marginals.shape[1]]
+    y = predictions.truth.labels[trained_on]
+    reliability = plots.reliability_diagram(y, predictions.marginals[trained_on])
+    reliability.suptitle("Can the chosen method's probabilities be believed?")
+    figures = {
+        "methods": _methods(report),
+        "threshold": _thresholds(report, predictions, material.plain_marginals),
+        "reliability": reliability,
+    }
+    if material.stacked is not None:
+        figures["stacked_thresholds"] = plots.stacked_thresholds(
+            y, material.plain_marginals, material.stacked, beta=report["beta"]
+        )
+    if material.batches:
+        key = max(material.batches, key=lambda key: report["methods"][key]["validation"])
+        figures["batch_history"] = plots.batch_history(material.batches[key])
+        figures["batch_history"].axes[0].set_title(f"{PLAIN_NAMES[key]}, batch by batch")
+    return figures
+
+
+def _methods(report: Mapping[str, Any]) -> "Figure":
+    figure = plots.method_scores(report)
+    figure.set_figwidth(10)
+    figure.suptitle("How each method scores on the test rows")
+    scores, gains = figure.axes
+    names = [PLAIN_NAMES.get(key, x["description"]) for key, x in report["methods"].items()]
+    scores.set_yticks(range(len(names)), names)
+    gains.set_xlabel("Gain over a cut at 0.5 (points)")
+    return figure
+
+
+def _thresholds(
+    report: Mapping[str, Any], predictions: Predictions, marginals: np.ndarray
+) -> "Figure":
+    y = predictions.truth.labels
+    figure = plots.threshold_curve(
+        y,
+        np.pad(marginals, ((0, 0), (0, y.shape[1] - marginals.shape[1]))),
+        threshold=report["methods"]["br_glob"]["threshold"],
+        **{option: report[option] for option in ("beta", "average", "zero_division")},
+    )
+    figure.suptitle("The chosen method against every single threshold")
+    score = 100 * report["methods"][report["selected"]]["test"]
+    (axes,) = figure.axes
+    axes.axhline(score, color="C2", linestyle="--", label=f"The chosen method: {score:.1f}")
+    axes.legend(loc="best")
+    return figure

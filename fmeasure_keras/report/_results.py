@@ -2,16 +2,20 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import keras
 
-from fmeasure_keras._files import scratch_in
+from fmeasure_keras._files import scratch_in, whole_text
 from fmeasure_keras._messages import summary_of
 from fmeasure_keras._version import __version__
-from fmeasure_keras.deploy import export_saved_model
+from fmeasure_keras.deploy import WRITERS, export_saved_model
 from fmeasure_keras.report import _run_folder
+from fmeasure_keras.report._figures import Material, draw_figures
+from fmeasure_keras.report._mistakes import Predictions
+from fmeasure_keras.report._page import DisplayedReport, Picture, write_page
 
 _REPORT_FORMAT = 1
 
@@ -20,20 +24,27 @@ def write_results(
     folder: _run_folder.RunFolder,
     predictor: keras.Model,
     report: dict[str, Any],
-    draw: Callable[[Path], None] | None = None,
+    predictions: Predictions,
+    material: Material | None = None,
 ) -> dict[str, Any]:
-    """Write the model, any figures and the report, and return the report as it was written.
+    """Write the model and its report, and return the report as it was written.
+
+    A comparison has `material` for figures, and its predictions are written too.
 
     Raises:
         OSError: If a part cannot be written, or `folder` was taken meanwhile. The message says
             where the rest is.
     """
+    pictures: list[Picture] = []
     writers = {
         _run_folder.MODEL: predictor.save,
         _run_folder.SAVED_MODEL: lambda path: export_saved_model(predictor, path),
     }
-    if draw is not None:
-        writers[_run_folder.FIGURES] = draw
+    if material is not None:
+        draw = partial(draw_figures, report, predictions, material)
+        writers[_run_folder.FIGURES] = lambda path: pictures.extend(draw(path))
+        writers[_run_folder.PREDICTIONS] = partial(_write_predictions, predictions)
+    writers[_run_folder.PAGE] = partial(write_page, report, predictions, pictures)
     with scratch_in(folder.path) as scratch:
         failures = _write_each(writers, scratch)
         files = _run_folder.digests_of(scratch)
@@ -54,7 +65,15 @@ def write_results(
             raise OSError(f"{cause} This run is kept in {spare.path}.") from error
     if failures:
         raise OSError(f"{' '.join(failures)} The rest of this run is kept in {folder.path}.")
-    return report
+    displayed = DisplayedReport(report)
+    displayed.page = (folder.path / _run_folder.PAGE).read_text("utf-8")
+    return displayed
+
+
+def _write_predictions(predictions: Predictions, path: Path) -> None:
+    with whole_text(path, overwrite=False) as file:
+        writer = WRITERS["csv"](file, predictions.label_names, False)
+        writer.write(predictions.ids, predictions.labels, predictions.expected_f)
 
 
 def _write_each(writers: dict[str, Callable[[Path], None]], folder: Path) -> list[str]:

@@ -18,9 +18,11 @@ MODEL = "model.keras"
 SAVED_MODEL = "saved_model"
 FIGURES = "figures"
 REPORT = "report.json"
+PAGE = "report.html"
+PREDICTIONS = "test_predictions.csv"
 
-# What a run is about to write, and what a run wrote if its report lists no files.
-_USUAL_FILES = (
+# What a run wrote if its report lists no files.
+_UNLISTED_FILES = (
     MODEL,
     f"{SAVED_MODEL}/saved_model.pb",
     f"{SAVED_MODEL}/fingerprint.pb",
@@ -32,6 +34,8 @@ _USUAL_FILES = (
     f"{FIGURES}/stacked_thresholds.png",
     REPORT,
 )
+# What a run may be about to write.
+_USUAL_FILES = (*_UNLISTED_FILES, PAGE, PREDICTIONS, f"{FIGURES}/batch_history.png")
 # A run writes its report last, but in a copy of the folder other files may be a little newer.
 _COPYING_SECONDS = 60
 
@@ -121,8 +125,10 @@ def _files_of_earlier_run(folder: Path) -> list[str]:
         return name == REPORT or digests.get(name) == _digest(path)
 
     # Names come from the folder, since a report that was edited could list any path.
-    listed = [] if digests is None else _files_in(folder / SAVED_MODEL, folder)
-    names = dict.fromkeys([REPORT, *_USUAL_FILES, *listed])
+    saved = _files_in(folder / SAVED_MODEL, folder)
+    names = dict.fromkeys(
+        [REPORT, *(_UNLISTED_FILES if digests is None else [*_USUAL_FILES, *saved])]
+    )
     return [name for name in names if is_unchanged(name)]
 
 

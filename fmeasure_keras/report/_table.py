@@ -9,6 +9,7 @@ from rich.table import Table
 from fmeasure_keras.ops import Objective
 
 _NUMBER_HEADINGS = ("validation", "test", "gain, 95%", "labels", "empty")
+_LOG_WIDTH = 100
 
 
 def print_report(report: dict[str, Any]) -> None:
@@ -16,6 +17,7 @@ def print_report(report: dict[str, Any]) -> None:
     table = Table(
         "method", "rule", title=title, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
     )
+    table.columns[0].no_wrap = True
     for heading in _NUMBER_HEADINGS:
         table.add_column(heading, justify="right")
     for name, result in report["methods"].items():
@@ -28,9 +30,13 @@ def print_report(report: dict[str, Any]) -> None:
     table.add_row("", "true test labels", "", "", "", *true_sizes, style="dim")
 
     console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = _LOG_WIDTH
     console.print(table)
     console.print(f"Selected on validation data: {report['selected']}")
-    written = "report.json, model.keras, saved_model/ and figures/"
+    for note in report["notes"]:
+        console.print(f"Note: {note}")
+    written = "the model, report.html and the other results"
     console.print(f"Wrote {written} to {report['settings']['out']}", soft_wrap=True)
 
 

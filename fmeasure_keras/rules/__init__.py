@@ -9,7 +9,8 @@ from fmeasure_keras.rules._evidence import (
     interval_of as interval_of,
     run_contest as run_contest,
 )
-from fmeasure_keras.rules._held_out import HeldOut as HeldOut, decide as decide
+from fmeasure_keras.rules._findings import label_scores as label_scores, notes_on as notes_on
+from fmeasure_keras.rules._held_out import HeldOut as HeldOut, decide as decide, decode as decode
 from fmeasure_keras.rules._reading import (
     read_held_out as read_held_out,
     read_unlabelled as read_unlabelled,

@@ -91,13 +91,23 @@ def bootstrap(
     rng = np.random.default_rng(seed)
     count = int(truth.group_numbers.max()) + 1
     num_blocks = min(max(count, truth.num_labels) * _RESAMPLES // _BLOCK_FLOATS + 1, _RESAMPLES)
+    # A resample that lost a rare label's positives would score that label 0/0. Random weights, as
+    # in the Bayesian bootstrap, lose none.
+    is_macro = objective.average == "macro"
     for block in np.array_split(range(_RESAMPLES), num_blocks):
-        draws = (rng.integers(count, size=count) for _ in block)
-        times_drawn = np.column_stack([np.bincount(drawn, minlength=count) for drawn in draws])
-        times_drawn = times_drawn.astype("float64")
+        if is_macro:
+            weights = rng.exponential(size=(count, len(block)))
+        else:
+            draws = (rng.integers(count, size=count) for _ in block)
+            weights = np.stack([np.bincount(x, minlength=count) for x in draws], 1, dtype="float64")
         for name, matrices in terms.items():
-            totals = np.stack([(matrix.T @ times_drawn).T for matrix in matrices])
+            totals = np.stack([(matrix.T @ weights).T for matrix in matrices])
             scores[name][block] = objective.score(totals)
+    if is_macro:
+        # Each label's ratio is biased a little, which a mean over labels does not average out.
+        for name, matrices in terms.items():
+            observed = objective.score(np.stack([matrix.sum(axis=0) for matrix in matrices]))
+            scores[name] += observed - scores[name].mean()
     return scores
 
 

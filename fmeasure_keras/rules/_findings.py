@@ -1,5 +1,6 @@
 """From a contest to its report: gains with intervals, each label's scores, and caveats."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from fmeasure_keras.rules._catalogue import BASELINE, ONE_THRESHOLD, RULES
 from fmeasure_keras.rules._evidence import Contest, bootstrap, interval_of
 from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._report import LabelScore, Report, RuleScore
-from fmeasure_keras.rules._truth import Decisions
+from fmeasure_keras.rules._truth import Decisions, Truth
 
 
 def report_on(contest: Contest, held_out: HeldOut, objective: Objective, seed: int) -> Report:
@@ -24,8 +25,8 @@ def report_on(contest: Contest, held_out: HeldOut, objective: Objective, seed: i
         key: RuleScore(RULES[key].description, f, *gain(key, BASELINE), *gain(key, ONE_THRESHOLD))
         for key, f in contest.scores.items()
     }
-    labels = _label_scores(held_out, contest.decisions[contest.winner], objective)
-    notes = (accuracy_note(held_out, objective), _absence_note(labels, objective))
+    names = held_out.label_names or [str(column) for column in range(held_out.num_labels)]
+    labels = label_scores(held_out, names, contest.decisions[contest.winner], objective)
     return Report(
         selected=contest.winner,
         rules=rules,
@@ -34,18 +35,22 @@ def report_on(contest: Contest, held_out: HeldOut, objective: Objective, seed: i
         rows=len(held_out),
         zero_division=objective.zero_division,
         labels=labels,
-        notes=tuple(filter(None, notes)),
+        notes=notes_on(held_out, labels, objective),
     )
 
 
-def accuracy_note(held_out: HeldOut, objective: Objective) -> str | None:
+def notes_on(truth: Truth, labels: dict[str, LabelScore], objective: Objective) -> tuple[str, ...]:
+    return tuple(filter(None, [accuracy_note(truth, objective), _absence_note(labels, objective)]))
+
+
+def accuracy_note(truth: Truth, objective: Objective) -> str | None:
     if not objective.is_instance_wise:
         return None
-    if held_out.num_labels == 1:
+    if truth.num_labels == 1:
         return (
             "With one label, instance-wise F is only accuracy. For F, choose the average 'binary'."
         )
-    if np.all(held_out.labels.sum(axis=1) == 1):
+    if np.all(truth.labels.sum(axis=1) == 1):
         return (
             "Every row has exactly one label, so for one predicted label instance-wise F is only "
             "accuracy. For the F of each class, choose the average 'macro'."
@@ -53,25 +58,24 @@ def accuracy_note(held_out: HeldOut, objective: Objective) -> str | None:
     return None
 
 
-def _label_scores(
-    held_out: HeldOut, decisions: Decisions, objective: Objective
+def label_scores(
+    truth: Truth, names: Sequence[str], decisions: Decisions, objective: Objective
 ) -> dict[str, LabelScore]:
     """Score each label that is known in any row."""
-    counts = Counts(*held_out.totals(decisions, replace(objective, average=None)))
+    counts = Counts(*truth.totals(decisions, replace(objective, average=None)))
 
     def share_of_hits(sizes: np.ndarray) -> np.ndarray:
         undefined = np.full_like(sizes, objective.zero_division)
         return np.divide(counts.hits, sizes, out=undefined, where=sizes > 0)
 
     columns = zip(
-        held_out.labels.sum(axis=0).tolist(),
+        truth.labels.sum(axis=0).tolist(),
         share_of_hits(counts.predicted_size).tolist(),
         share_of_hits(counts.true_size).tolist(),
         objective.fbeta(counts).tolist(),
         strict=True,
     )
-    names = held_out.label_names or map(str, range(held_out.num_labels))
-    entries = zip(names, columns, held_out.known_labels, strict=True)
+    entries = zip(names, columns, truth.known_labels, strict=True)
     return {name: LabelScore(*scores) for name, scores, is_known in entries if is_known}
 
 

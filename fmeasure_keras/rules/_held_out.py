@@ -24,6 +24,7 @@ class HeldOut(Truth):
     """The truth, and what a model made of it. `read_held_out` checks a user's."""
 
     marginals: np.ndarray  # (n, m), exactly as a decoder will see them
+    places: np.ndarray  # (n,), of these rows among those that the user gave
     joint: np.ndarray | None = None  # The output of a GFM head
     form: Form = field(default_factory=Form)  # Of the output that these were read from
     label_names: list[str] | None = None
@@ -67,3 +68,11 @@ def decide(decoder: Decoder, outputs: np.ndarray) -> np.ndarray:
     """Return the decoder's labels, as booleans."""
     blocks = (decoder(outputs[rows])["labels"] for rows in row_blocks(outputs, _ENTRIES_A_CALL))
     return np.concatenate([ops.convert_to_numpy(labels) > 0 for labels in blocks])
+
+
+def decode(decoder: Decoder, outputs: np.ndarray) -> dict[str, np.ndarray]:
+    """Return all that the decoder gives."""
+    blocks = [decoder(outputs[rows]) for rows in row_blocks(outputs, _ENTRIES_A_CALL)]
+    return {
+        key: np.concatenate([ops.convert_to_numpy(x[key]) for x in blocks]) for key in blocks[0]
+    }

@@ -54,6 +54,7 @@ def read_held_out(
         **vars(truth),
         marginals=as_marginals(output.marginals),
         joint=ops.convert_to_numpy(output.values) if output.kind is OutputKind.JOINT else None,
+        places=np.arange(len(truth)),
         form=form,
         label_names=label_names if len(label_names or ()) == truth.num_labels else None,
     )

@@ -14,6 +14,7 @@ from fmeasure_keras.rules._findings import accuracy_note, report_on
 from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._reading import read_held_out
 from fmeasure_keras.rules._report import Report
+from fmeasure_keras.rules._truth import PackedLabels
 
 # From here on, the wait is long enough to want progress.
 _MANY_ENTRIES = 10**6
@@ -25,6 +26,13 @@ class Selection(NamedTuple):
 
     decoder: Decoder
     report: Report
+
+
+class Outcome(NamedTuple):
+    """A selection, and its rule's labels out of fold."""
+
+    selection: Selection
+    decisions: PackedLabels
 
 
 def select_decoder(
@@ -86,7 +94,7 @@ def select_decoder(
     check_choice("verbose", verbose, ("auto", True, False))
     held_out = read_held_out(y_true, y_prob, from_logits, ignore_label, sample_weight, groups)
     objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
-    selection = select_rule(held_out, objective, folds, seed, verbose)
+    selection = select_rule(held_out, objective, folds, seed, verbose).selection
     if note := accuracy_note(held_out, objective):
         warnings.warn(note, stacklevel=2)
     return selection
@@ -94,7 +102,7 @@ def select_decoder(
 
 def select_rule(
     held_out: HeldOut, objective: Objective, folds: int, seed: int, verbose: bool | str
-) -> Selection:
+) -> Outcome:
     folds = check_integer("folds", folds, 2)
     seed = check_integer("seed", seed, 0)
     check_enough_rows(held_out, folds)
@@ -109,7 +117,8 @@ def select_rule(
         report = report_on(contest, held_out, objective, seed)
     winner = entrants[contest.winner]
     with stage(f"Fitting the best: {winner.rule.description}", is_shown):
-        return Selection(held_out.for_model(winner.fit(objective)), report)
+        decoder = held_out.for_model(winner.fit(objective))
+    return Outcome(Selection(decoder, report), contest.decisions[contest.winner])
 
 
 def check_enough_rows(held_out: HeldOut, folds: int) -> None:

@@ -60,7 +60,7 @@ def expected_f_thresholds(held_out: HeldOut, objective: Objective) -> ThresholdD
         )
     # A label that may never occur can score more by never being predicted. One that has occurred
     # will again, given enough rows.
-    is_unseen = ~objective.groups(held_out.labels).any(axis=1)
+    is_unseen = objective.groups(held_out.labels).sum(axis=1) == 0
     thresholds = np.empty(len(probabilities))
     for block, ranked, scores in Groups(probabilities, probabilities, weights).scan(objective):
         best = scores[:, 1:].max(axis=1)

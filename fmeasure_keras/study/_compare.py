@@ -1,40 +1,45 @@
 """The main job: train, compare, select and save."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import keras
 
-from fmeasure_keras._arguments import check_beta, check_choice, check_integer
+from fmeasure_keras._arguments import check_choice, check_integer
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import listing
 from fmeasure_keras._progress import stage, tell
+from fmeasure_keras.data import Labels
 from fmeasure_keras.data.synthetic import COMPOSED_SIDE
 from fmeasure_keras.models import choose_placement, with_decoder
 from fmeasure_keras.ops import Objective
-from fmeasure_keras.report import RunFolder, draw_figures, run_folder, write_results
-from fmeasure_keras.study._methods import Comparison, compare_methods, describe_sets
+from fmeasure_keras.report import RunFolder, run_folder, write_results
+from fmeasure_keras.study._methods import compare_methods, heads_for
+from fmeasure_keras.study._reporting import material_of, predictions_of, report_of
 from fmeasure_keras.study._settings import Settings
-from fmeasure_keras.study._splits import Splits, load_splits
-from fmeasure_keras.study.recipes import RECIPES, Trained, Trainer, small_cnn
+from fmeasure_keras.study._splits import load_splits
+from fmeasure_keras.study.recipes import RECIPES, Trainer, small_cnn
 
 _MOST_LISTED = 10
 
 
 def compare(
-    data: StrPath | None = None,
+    data: StrPath | Labels | Any = None,
     *,
     images: StrPath | None = None,
-    test: StrPath | None = None,
+    test: StrPath | Labels | Any = None,
+    positive_label: str | int | None = None,
+    group_column: str | int | None = None,
     read_options: Mapping[str, Any] | None = None,
     skip_bad_images: bool = False,
     backbone: StrPath | keras.Model | None = None,
     image_size: int | None = None,
     fine_tune_epochs: int = 0,
     beta: float = 1.0,
+    average: str = "auto",
+    zero_division: float = 1.0,
     recipe: str = "paper",
     seed: int = 0,
     device: str = "auto",
@@ -46,16 +51,20 @@ def compare(
 ) -> dict[str, Any]:
     """Train taggers on your data, compare the ways to decide by their F, and save the best.
 
-    The measure is the mean of each row's F, or binary F if there is one label. The best is chosen
-    on validation rows, and test rows choose nothing. This calls `keras.utils.set_random_seed`.
+    The best is chosen on validation rows, and test rows choose nothing. This calls
+    `keras.utils.set_random_seed`.
 
     Args:
-        data: Anything that `data.read_labels` reads, or a name such as `"tfds:voc/2007"`. `None`
-            composes images of handwritten digits, and trains a small CNN as their backbone.
+        data: Anything that `data.read_labels` reads, a DataFrame among them; its result; or a name
+            such as `"tfds:voc/2007"`. `None` composes images of handwritten digits, and trains a
+            small CNN as their backbone.
         images: The folder that holds the images, at any depth. Without it, the inputs are the
             features in `data`, or a VOC folder's `JPEGImages`.
-        test: A file like `data` with the test rows. `None` takes VOC's or tfds's test split, or
+        test: The test rows, in a form like `data`. `None` takes VOC's or tfds's test split, or
             else holds out a fifth of `data`.
+        positive_label: For a column of classes, such as `sick` and `well`, the one that matters.
+        group_column: The column that says which rows belong together, such as one patient's. A
+            group stays on one side of every split, and is resampled whole.
         read_options: Keyword arguments of `data.read_labels`, for both files.
         skip_bad_images: Whether to leave out missing and unreadable images, instead of raising.
         backbone: The network that turns images into features, which is never changed: `"vgg16"`, an
@@ -65,6 +74,10 @@ def compare(
         fine_tune_epochs: The most epochs for which the backbone is trained too, under the paper's
             recipe. 0 leaves it frozen.
         beta: How many times more recall matters than precision.
+        average: Which F to raise: `"samples"` is the mean of each row's F, `"micro"` pools all
+            entries, `"macro"` is the mean of each label's F, and `"binary"` is the F of a single
+            label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
         recipe: `"paper"` follows Decubber et al., and validates on a fifth of the training rows.
             `"tuned"` averages several kinds of head over five folds, and validates out of fold.
         seed: Seeds the split and the training.
@@ -74,21 +87,23 @@ def compare(
             backbone that is a Keras model or file keeps its own precision.
         cache_dir: Where the features of image files are kept between runs. `None` means
             `fmeasure_keras` in `XDG_CACHE_HOME` or `~/.cache`.
-        out: The folder for `report.json`, `model.keras`, `saved_model/` and `figures/`. `None`
-            takes the first free one of `fmeasure-run-1`, `fmeasure-run-2` and so on.
+        out: The folder for the model, `report.html` and the other results. `None` takes the first
+            free one of `fmeasure-run-1`, `fmeasure-run-2` and so on.
         overwrite: Whether an earlier run's files in `out` may be replaced. No other file ever is.
         verbose: Whether to show progress on standard error.
 
     Returns:
-        The report, as written to `report.json`.
+        The report, as written to `report.json`. A notebook shows it as `report.html`.
 
     Example:
         >>> report = fk.compare("scene-train.arff", test="scene-test.arff", beta=2, out="run")
-        >>> list(report["methods"])
-        ['br', 'br_avg', 'br_glob', 'br_stack', 'lfp', 'gfm_mr', 'gfm_or']
+        >>> report["selected"] in report["methods"]
+        True
         >>> predictor = keras.saving.load_model("run/model.keras")
     """
-    beta = check_beta(beta)
+    # The number of labels is not known yet, and one suits every average.
+    Objective.to_maximise(1, beta, average, zero_division)
+    columns = {"positive_label": positive_label, "group_column": group_column}
     if check_choice("recipe", recipe, RECIPES) == "tuned" and fine_tune_epochs:
         raise ValueError(
             "The tuned recipe keeps the backbone frozen. Fine-tune with --recipe paper."
@@ -97,7 +112,10 @@ def compare(
         data=data,
         images=images,
         test=test,
-        read_options=read_options or {},
+        read_options={
+            **(read_options or {}),
+            **{k: x for k, x in columns.items() if x is not None},
+        },
         skip_bad_images=skip_bad_images,
         backbone=backbone,
         image_size=image_size,
@@ -109,17 +127,25 @@ def compare(
         verbose=verbose,
     )
     with run_folder(out, overwrite) as folder:
-        return _run(settings, beta, folder)
+        return _run(settings, partial(_objective, beta, average, zero_division), folder)
 
 
-def _run(settings: Settings, beta: float, folder: RunFolder) -> dict[str, Any]:
+def _objective(beta: float, average: str, zero_division: float, num_labels: int) -> Objective:
+    is_binary = num_labels == 1 and average != "samples"
+    return Objective.to_maximise(
+        num_labels, beta, "binary" if is_binary else average, zero_division
+    )
+
+
+def _run(
+    settings: Settings, objective_for: Callable[[int], Objective], folder: RunFolder
+) -> dict[str, Any]:
     keras.utils.set_random_seed(settings.seed)
     splits = load_splits(settings)
     if splits.unseen_labels:
         listed = listing(splits.unseen_labels, _MOST_LISTED)
         tell(f"Test labels that training never saw, which count as misses: {listed}")
-    num_labels = len(splits.label_names)
-    objective = Objective.to_maximise(num_labels, beta)
+    objective = objective_for(len(splits.label_names))
 
     with settings.placement.active():
         is_from_scratch = settings.data is None and settings.backbone is None
@@ -128,7 +154,7 @@ def _run(settings: Settings, beta: float, folder: RunFolder) -> dict[str, Any]:
         trainer = Trainer(splits.train, splits.validation, settings)
         if is_from_scratch:
             trainer.fit_backbone()
-        trained = RECIPES[settings.recipe](trainer)
+        trained = RECIPES[settings.recipe](trainer, heads_for(objective))
         comparison = compare_methods(trained, splits.test, objective, settings)
         predictor = with_decoder(
             trained.taggers[comparison.selected_head].model,
@@ -137,39 +163,10 @@ def _run(settings: Settings, beta: float, folder: RunFolder) -> dict[str, Any]:
             feature_names=splits.feature_names,
         )
 
-    report = _report(objective, comparison, splits, trained, settings, folder.path)
-    y_test = splits.test.y[:, :num_labels]
-    marginals = comparison.test_outputs["br"]
-    draw = partial(draw_figures, report, y_test, marginals, comparison.decoders["br_stack"])
+    predictions = predictions_of(comparison, splits)
+    report = report_of(objective, comparison, predictions, splits, trained)
+    report["settings"] = settings.for_report(splits.train.kind, folder.path)
     with stage("Saving the selected model", settings.verbose):
-        return write_results(folder, predictor, report, draw)
-
-
-def _report(
-    objective: Objective,
-    comparison: Comparison,
-    splits: Splits,
-    trained: Trained,
-    settings: Settings,
-    out: Path,
-) -> dict[str, Any]:
-    parts = {
-        "train": trained.y_train,
-        "validation": trained.held_out["br"].labels,
-        "test": splits.test.y,
-    }
-    return {
-        "beta": objective.beta,
-        "average": objective.average,
-        "selected": comparison.selected,
-        "methods": comparison.results,
-        "data": {
-            **{name: {"rows": len(y), **describe_sets(y)} for name, y in parts.items()},
-            "label_names": splits.label_names,
-            "feature_names": splits.feature_names,
-            "unseen_labels": splits.unseen_labels,
-            "skipped_ids": splits.skipped_ids,
-        },
-        "training": {head: tagger.history for head, tagger in trained.taggers.items()},
-        "settings": settings.for_report(splits.train.kind, out),
-    }
+        return write_results(
+            folder, predictor, report, predictions, material_of(comparison, trained)
+        )

@@ -21,10 +21,11 @@ from fmeasure_keras.rules import (
     run_contest,
 )
 from fmeasure_keras.study._settings import Settings
-from fmeasure_keras.study.recipes import Trained
+from fmeasure_keras.study.recipes import ADAPTIVE_HEADS, HEADS, Trained
 
 _FOLDS = 5
 _BASELINE_METHOD = "br"
+_ONE_THRESHOLD = "br_glob"
 
 
 class _Method(NamedTuple):
@@ -34,33 +35,27 @@ class _Method(NamedTuple):
 
 def _gfm_with_fewest_labels(held_out: HeldOut, objective: Objective) -> Decoder:
     # The mixture includes independent labels, which give the empty set a chance it may not have.
-    return GFMDecoder(objective.beta, min_labels=held_out.fewest_labels)
+    return GFMDecoder(
+        objective.beta, min_labels=held_out.fewest_labels, zero_division=objective.zero_division
+    )
 
 
-# These names are in users' reports, so each is always there.
-_PAPER = {
-    _BASELINE_METHOD: _Method("br", RULES["half"]),
-    "br_avg": _Method("br", RULES["average"]),
-    "br_glob": _Method("br", RULES["global"]),
-    "br_stack": _Method("br", RULES["stacked"]),
-    "lfp": _Method("br", RULES["lfp"]),
-    "gfm_mr": _Method("gfm_mr", replace(RULES["gfm"], description="GFM, softmax head")),
-    "gfm_or": _Method("gfm_or", replace(RULES["gfm"], description="GFM, ordinal head")),
+_GFM = RULES["gfm"]
+_HALF = RULES["half"]
+# These names are in users' reports, so they never change.
+_NAMES_OF_RULES = {
+    "half": _BASELINE_METHOD,
+    "average": "br_avg",
+    "global": _ONE_THRESHOLD,
+    "stacked": "br_stack",
 }
-_MIXTURE = replace(RULES["gfm"], description="GFM, all heads", fit=_gfm_with_fewest_labels)
-_NAMED_METHODS = {
-    "paper": _PAPER,
-    "tuned": {
-        **_PAPER,
-        "lfp_cal": _Method("br", RULES["lfp_cal"]),
-        "gfm_mix": _Method("gfm_mix", _MIXTURE),
-    },
+_RULES_OF_HEADS = {
+    "gfm_mr": replace(_GFM, description="GFM, softmax head"),
+    "gfm_or": replace(_GFM, description="GFM, ordinal head"),
+    "gfm_mix": replace(_GFM, description="GFM, all heads", fit=_gfm_with_fewest_labels),
+    "adaptive_uniform": replace(_HALF, description="adaptive, uniform"),
+    "adaptive_gaussian": replace(_HALF, description="adaptive, Gaussian"),
 }
-# The rules that compete only as far as the names above say. Any other joins under its own key.
-_NAMED_RULES = (
-    *("half", "average", "global", "global_cal", "per_label", "stacked"),
-    *("lfp", "lfp_cal", "gfm", "expected_cal", "expected_context", "lfp_context"),
-)
 
 
 @dataclass(frozen=True)
@@ -74,10 +69,17 @@ class Comparison:
     test_outputs: dict[str, np.ndarray]  # For each head
 
 
+def heads_for(objective: Objective) -> tuple[str, ...]:
+    """The first paper's heads serve instance-wise F, and the second paper's loss binary F."""
+    if objective.is_instance_wise:
+        return HEADS
+    return ("br", *ADAPTIVE_HEADS) if objective.average == "binary" else ("br",)
+
+
 def compare_methods(
     trained: Trained, test: Rows, objective: Objective, settings: Settings
 ) -> Comparison:
-    methods = _methods_for(settings.recipe, trained, objective)
+    methods = _methods_for(trained, objective)
     entrants = {
         name: Entrant(rule, trained.held_out[head]) for name, (head, rule) in methods.items()
     }
@@ -88,10 +90,10 @@ def compare_methods(
     # Everything is chosen by now.
     outputs = {head: tagger.predict(test) for head, tagger in trained.taggers.items()}
     decisions = {
-        name: _widened(decide(decoders[name], outputs[method.head]), test.y.shape[1])
+        name: widened(decide(decoders[name], outputs[method.head]), test.y.shape[1])
         for name, method in methods.items()
     }
-    truth = Truth(labels=test.y > 0)
+    truth = Truth(labels=test.y > 0, groups=test.groups)
     resampled = bootstrap(truth, decisions, objective, settings.seed)
     results = {
         name: {
@@ -102,6 +104,9 @@ def compare_methods(
             **_describe_decoder(decoders[name]),
             "test_interval": list(interval_of(resampled[name])),
             "gain_interval": list(interval_of(resampled[name] - resampled[_BASELINE_METHOD])),
+            "gain_over_threshold_interval": list(
+                interval_of(resampled[name] - resampled[_ONE_THRESHOLD])
+            ),
         }
         for name, method in methods.items()
     }
@@ -113,19 +118,19 @@ def describe_sets(labels: np.ndarray) -> dict[str, float]:
     return {"mean_labels": float(sizes.mean()), "empty_share": float(np.mean(sizes == 0))}
 
 
-def _methods_for(recipe: str, trained: Trained, objective: Objective) -> dict[str, _Method]:
-    """Return the recipe's named methods, and each further rule on the first head that it suits."""
-    methods = dict(_NAMED_METHODS[recipe])
-    for key, rule in RULES.items():
-        heads = [head for head, rows in trained.held_out.items() if rule.suits(objective, rows)]
-        if heads and key not in _NAMED_RULES:
-            methods[key] = _Method(heads[0], rule)
-    return methods
+def _methods_for(trained: Trained, objective: Objective) -> dict[str, _Method]:
+    """Return each rule that suits the plain sigmoids, and then each other head under its own."""
+    sigmoids = trained.held_out["br"]
+    keys = dict.fromkeys([*_NAMES_OF_RULES, *RULES])
+    suitable = (key for key in keys if RULES[key].suits(objective, sigmoids))
+    methods = {_NAMES_OF_RULES.get(key, key): _Method("br", RULES[key]) for key in suitable}
+    others = (head for head in trained.held_out if head != "br")
+    return methods | {head: _Method(head, _RULES_OF_HEADS[head]) for head in others}
 
 
-def _widened(decisions: np.ndarray, num_labels: int) -> np.ndarray:
+def widened(x: np.ndarray, num_labels: int) -> np.ndarray:
     """Add the labels that only test rows have, which the model never predicts."""
-    return np.pad(decisions, ((0, 0), (0, num_labels - decisions.shape[1])))
+    return np.pad(x, ((0, 0), (0, num_labels - x.shape[1])))
 
 
 def _describe_decoder(decoder: Decoder) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from fmeasure_keras._progress import stage
 from fmeasure_keras.data import ScoredLabels, read_scored_labels
 from fmeasure_keras.models import with_decoder
 from fmeasure_keras.ops import SLACK, Objective
-from fmeasure_keras.report import run_folder, write_results
+from fmeasure_keras.report import Predictions, run_folder, write_results
 from fmeasure_keras.rules import Report, read_held_out, select_rule
 
 _UNKNOWN = -1
@@ -44,7 +44,9 @@ def select_from_files(
             y_true, data.scores, from_logits, _UNKNOWN, weights, data.groups, names
         )
         objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
-        decoder, report = select_rule(held_out, objective, folds, seed, verbose)
+        (decoder, report), decisions = select_rule(held_out, objective, folds, seed, verbose)
+        ids = [data.labels.ids[place] for place in held_out.places]
+        predictions = Predictions(ids, names, held_out, decisions[:], held_out.marginals)
 
         inputs = keras.Input(data.scores.shape[1:], name="scores")
         model = keras.Model(inputs, keras.layers.Identity(dtype="float32")(inputs))
@@ -60,9 +62,8 @@ def select_from_files(
             "out": str(folder.path),
         }
         with stage("Saving the rule", verbose):
-            write_results(
-                folder, predictor, {"command": "select", **asdict(report), "settings": settings}
-            )
+            fields = {"command": "select", **asdict(report), "settings": settings}
+            write_results(folder, predictor, fields, predictions)
     return report, str(folder.path)
 
 

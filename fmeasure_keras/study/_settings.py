@@ -9,6 +9,7 @@ from typing import Any
 import keras
 
 from fmeasure_keras._files import StrPath
+from fmeasure_keras.data import name_of
 from fmeasure_keras.inputs import Backbone, InputKind
 from fmeasure_keras.models import Placement
 
@@ -19,9 +20,9 @@ _ONE_CPU = Placement(("cpu:0",), "float32")
 class Settings:
     """The arguments of `compare`, once they are checked."""
 
-    data: StrPath | None = None
+    data: Any = None  # A path, a DataFrame or `Labels`
     images: StrPath | None = None
-    test: StrPath | None = None
+    test: Any = None
     read_options: Mapping[str, Any] = field(default_factory=dict)
     skip_bad_images: bool = False
     backbone: Backbone = None
@@ -49,7 +50,9 @@ class Settings:
         }
 
 
-def _name(source: Backbone) -> str | None:
+def _name(source: Any) -> str | None:
     if source is None:
         return None
-    return source.name if isinstance(source, keras.Model) else os.fspath(source)
+    if isinstance(source, keras.Model):
+        return source.name
+    return os.fspath(source if isinstance(source, str) else name_of(source))

@@ -1,21 +1,22 @@
 """Training, validation and test rows, from files, tensorflow-datasets or composed digits."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import listing
-from fmeasure_keras.data import Labels, read_labels, read_like
+from fmeasure_keras.data import Labels, check_hand_made, name_of, read_like
 from fmeasure_keras.data.formats import find_voc_root, labelled_test_list, read_tfds
 from fmeasure_keras.data.images import find_images
 from fmeasure_keras.data.synthetic import DIGIT_NAMES, compose_digits
 from fmeasure_keras.inputs import FEATURES, IMAGES, Rows
+from fmeasure_keras.study._holding_out import check_positives, hold_out
 from fmeasure_keras.study._settings import Settings
 
-_HELD_OUT = 0.2
 _FEWEST_ROWS = 20
 _DIGIT_COUNTS = (4000, 1500, 1500)
 _TFDS = "tfds:"
@@ -32,6 +33,7 @@ class Splits:
     feature_names: list[str] | None = None
     extra_labels: list[str] = field(default_factory=list)
     skipped_ids: list[str] = field(default_factory=list)
+    test_ids: list[str] | None = None  # None where the source has no ids
 
     @property
     def unseen_labels(self) -> list[str]:
@@ -44,9 +46,9 @@ class Splits:
 def load_splits(settings: Settings) -> Splits:
     if settings.data is None:
         return _digit_splits(settings)
-    if os.fspath(settings.data).startswith(_TFDS):
+    if str(name_of(settings.data)).startswith(_TFDS):
         return _tfds_splits(os.fspath(settings.data), settings)
-    return _file_splits(Path(settings.data), settings)
+    return _table_splits(settings)
 
 
 def _digit_splits(settings: Settings) -> Splits:
@@ -69,14 +71,17 @@ def _tfds_splits(data: str, settings: Settings) -> Splits:
     return Splits(train, validation, test, label_names)
 
 
-def _file_splits(data: Path, settings: Settings) -> Splits:
+def _table_splits(settings: Settings) -> Splits:
     options = dict(settings.read_options)
-    labels = read_labels(data, **options, verbose=settings.verbose)
-    images, test = _images_and_test_file(data, settings)
+    data = name_of(settings.data)
+    labels = _read(settings.data, None, options, settings.verbose)
+    images, test_source = _images_and_test_file(data, settings)
+    test = None
     test_labels = None
-    if test is not None:
+    if test_source is not None:
         options.pop("split", None)
-        test_labels = read_like(labels._reading, test, **options, verbose=settings.verbose)
+        test = name_of(test_source)
+        test_labels = _read(test_source, labels, options, settings.verbose)
     if not labels.y.any():
         raise ValueError(f"No row of {data} has a label, so there is nothing to learn.")
 
@@ -89,7 +94,7 @@ def _file_splits(data: Path, settings: Settings) -> Splits:
         feature_names = labels.feature_names
         x = _stack_features(labels, test_labels, data, test)
         usable = np.ones(len(ids), bool)
-        is_leak = test is not None and data.samefile(test)
+        is_leak = test is not None and _are_same(settings.data, test_source)
     else:
         kind = IMAGES
         feature_names = None
@@ -103,21 +108,47 @@ def _file_splits(data: Path, settings: Settings) -> Splits:
         raise ValueError(f"{data} has {len(kept)} rows. A comparison needs {_FEWEST_ROWS} or more.")
     rng = np.random.default_rng(settings.seed)
     known = y[:, : len(labels.names)]
+    groups = _numbered_groups(labels, test_labels)
     if test is None:
-        kept, held = _hold_out(kept, known, rng)
+        kept, held = hold_out(kept, known, groups, rng)
     else:
         held = np.flatnonzero(usable & is_test)
     if not len(held):
         raise ValueError(f"No row of {test} has an image that can be read.")
-    train, validation = (Rows(x[rows], known[rows], kind) for rows in _hold_out(kept, known, rng))
+
+    def part(rows: np.ndarray, y: np.ndarray) -> Rows:
+        return Rows(x[rows], y[rows], kind, None if groups is None else groups[rows])
+
+    train, validation = (part(rows, known) for rows in hold_out(kept, known, groups, rng))
     if len(labels.names) == 1:
-        _check_positives({"training": train.y, "validation": validation.y, "test": known[held]})
-    skipped = np.array(ids, object)[~usable].tolist()
-    test_rows = Rows(x[held], y[held], kind)
-    return Splits(train, validation, test_rows, labels.names, feature_names, extra_labels, skipped)
+        check_positives({"training": train.y, "validation": validation.y, "test": known[held]})
+    return Splits(
+        train,
+        validation,
+        part(held, y),
+        list(labels.names),
+        feature_names,
+        extra_labels,
+        skipped_ids=np.array(ids, object)[~usable].tolist(),
+        test_ids=[ids[row] for row in held],
+    )
 
 
-def _images_and_test_file(data: Path, settings: Settings) -> tuple[StrPath | None, StrPath | None]:
+def _read(source: Any, like: Labels | None, options: dict[str, Any], verbose: bool) -> Labels:
+    if not isinstance(source, Labels):
+        return read_like(like._reading if like else None, source, **options, verbose=verbose)
+    if options:
+        raise ValueError(f"`Labels` are read already, so leave out {listing(list(options))}.")
+    check_hand_made(source)
+    return replace(source, ids=list(map(str, source.ids)), y=np.asarray(source.y, "int32"))
+
+
+def _are_same(data: Any, test: Any) -> bool:
+    are_files = all(isinstance(source, str | os.PathLike) for source in (data, test))
+    return Path(data).samefile(test) if are_files else data is test
+
+
+def _images_and_test_file(data: Path, settings: Settings) -> tuple[StrPath | None, Any]:
     """Return what the user gave, or else what a VOC folder brings."""
     images = settings.images
     test = settings.test
@@ -158,26 +189,12 @@ def _stack_features(
     return np.vstack([labels.x, test_labels._reading.features(labels.feature_names).x])
 
 
-def _hold_out(
-    rows: np.ndarray, y: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows to keep and those to hold out, both shuffled."""
-    shuffled = rng.permutation(rows)
-    if y.shape[1] > 1:
-        held, kept = np.split(shuffled, [round(_HELD_OUT * len(rows))])
-        return kept, held
-    # Binary F rests on the positives, so each part gets its share of them.
-    is_held = np.zeros(len(rows), bool)
-    for value in (0, 1):
-        places = np.flatnonzero(y[shuffled, 0] == value)
-        is_held[places[: round(_HELD_OUT * len(places))]] = True
-    return shuffled[~is_held], shuffled[is_held]
-
-
-def _check_positives(parts: dict[str, np.ndarray]) -> None:
-    for name, y in parts.items():
-        if not y.any():
-            raise ValueError(
-                f"None of the {len(y):,} {name} rows has the label, so binary F would say nothing. "
-                "Add rows that have it."
-            )
+def _numbered_groups(labels: Labels, test_labels: Labels | None) -> np.ndarray | None:
+    if (groups := labels._reading.groups) is None:
+        return None
+    test_groups = (test_labels._reading.groups if test_labels else None) or []
+    if shared := sorted(set(groups) & set(test_groups)):
+        raise ValueError(
+            f"The training and test rows share groups: {listing(shared)}. Keep each on one side."
+        )
+    return np.unique([*groups, *test_groups], return_inverse=True)[1]

@@ -10,7 +10,7 @@ from fmeasure_keras._files import StrPath
 from fmeasure_keras.inputs import are_alike, rows_of
 from fmeasure_keras.models import choose_placement
 from fmeasure_keras.study._settings import Settings
-from fmeasure_keras.study.recipes import HEADS, Trainer
+from fmeasure_keras.study.recipes import ADAPTIVE_HEADS, HEADS, Trainer
 
 
 def train_taggers(
@@ -44,8 +44,9 @@ def train_taggers(
             `.h5` file of VGG16 weights, a keras-hub preset, or a `keras.Model` or `.keras` file
             that takes pixels in [0, 255]. `None` means VGG16. A table needs none.
         image_size: The side that images are resized to. `None` means the backbone's own, or 224.
-        heads: Any of `"br"` (sigmoids), `"gfm_mr"` (`layers.GFMMultinomial`) and `"gfm_or"`
-            (`layers.GFMOrdinal`).
+        heads: Any of `"br"` (sigmoids), `"gfm_mr"` (`layers.GFMMultinomial`), `"gfm_or"`
+            (`layers.GFMOrdinal`), and `"adaptive_uniform"` and `"adaptive_gaussian"`, which are
+            sigmoids under `losses.AdaptiveBetaBCE` with that prior.
         fine_tune_epochs: The most epochs of fine-tuning. 0 leaves the backbone frozen.
         device: `"auto"` for the first GPU if there is one, `"cpu"`, `"gpu"`, `"gpu:N"`, or `"all"`
             to split each batch of images among all GPUs.
@@ -68,7 +69,7 @@ def train_taggers(
     """
     heads = [heads] if isinstance(heads, str) else heads
     for head in heads:
-        check_choice("heads", head, HEADS)
+        check_choice("heads", head, (*HEADS, *ADAPTIVE_HEADS))
     settings = Settings(
         backbone=backbone,
         image_size=image_size,

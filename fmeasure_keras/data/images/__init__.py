@@ -17,3 +17,4 @@ from fmeasure_keras.data.images._pipelines import (
     image_batches as image_batches,
     image_dataset as image_dataset,
 )
+from fmeasure_keras.data.images._thumbnails import thumbnails as thumbnails

@@ -10,6 +10,7 @@ from fmeasure_keras.data.tables._cells import (
     flag_of as flag_of,
     kind_of as kind_of,
 )
+from fmeasure_keras.data.tables._dataframe import read_dataframe as read_dataframe
 from fmeasure_keras.data.tables._delimited import read_delimited as read_delimited
 from fmeasure_keras.data.tables._headings import id_rank as id_rank
 from fmeasure_keras.data.tables._parquet import read_parquet as read_parquet

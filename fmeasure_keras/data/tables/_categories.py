@@ -50,25 +50,25 @@ def one_hot(
     """Return a column for each category, with NaN in the rows whose cell is None.
 
     A value matches its own spelling, or else the one category that it differs from only as
-    `_plain_spelling` allows.
+    `plain_spelling` allows.
     """
     alike = defaultdict(list)
     for category in categories:
-        alike[_plain_spelling(category)].append(category)
+        alike[plain_spelling(category)].append(category)
 
     rows: dict[str | None, list[float]] = {}
     for cell, count in Counter(cells).items():
         if cell is None:
             rows[cell] = [np.nan] * len(categories)
             continue
-        matches = [cell] if cell in categories else alike[_plain_spelling(cell)]
+        matches = [cell] if cell in categories else alike[plain_spelling(cell)]
         if len(matches) != 1:
             unseen.add(heading, cell, count)
         rows[cell] = [[category] == matches for category in categories]
     return np.array([rows[cell] for cell in cells], "float32")
 
 
-def _plain_spelling(value: str) -> str:
+def plain_spelling(value: str) -> str:
     """Drop case, typography, what joins two words, and the .0 of a whole number."""
     text = unicodedata.normalize("NFKC", value).casefold().strip().translate(_TYPEWRITER)
     # A hyphen after a space alone is a minus sign.

@@ -15,6 +15,7 @@ from fmeasure_keras.data.tables._cells import (
     is_prose,
     kind_of,
 )
+from fmeasure_keras.data.tables._classes import find_classes, two_class_hint
 from fmeasure_keras.data.tables._table import Table
 
 Column = str | int
@@ -25,13 +26,15 @@ _MOST_CATEGORIES = 100
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user said of a table. All but the last are arguments of `read_labels`."""
+    """What the user said of a table. All but the last two are arguments of `read_labels`."""
 
     id_column: Column | None = None
     label_columns: Sequence[Column] | None = None
     tag_column: Column | None = None
     tag_separator: str | None = None
     ignore_columns: Sequence[Column] = ()
+    positive_label: str | int | None = None
+    group_column: Column | None = None
     keeps_unknown: bool = False  # Whether -1, a blank or N/A beside 0 is read as -1, or refused
 
 
@@ -43,6 +46,7 @@ class Roles:
     flags: list[int]
     tags: int | None
     features: dict[int, Kind]
+    group: int | None
 
 
 def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) -> Roles:
@@ -50,7 +54,17 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
         raise ValueError(f"Give {option('label_columns')} or {option('tag_column')}, not both.")
     flags = table.find_all(choices.label_columns or (), "label_columns")
     tags = None if choices.tag_column is None else table.find(choices.tag_column, "tag_column")
-    taken = {*flags, tags, *table.find_all(choices.ignore_columns, "ignore_columns")}
+    ignored = table.find_all(choices.ignore_columns, "ignore_columns")
+    if choices.positive_label is not None:
+        if len(flags) > 1:
+            raise ValueError(f"{option('positive_label')} is for one column of classes.")
+        tags = flags.pop() if flags else tags
+        if tags is None:
+            tags = find_classes(table, str(choices.positive_label), ignored)
+    group = None
+    if choices.group_column is not None:
+        group = table.find(choices.group_column, "group_column")
+    taken = {*flags, tags, group, *ignored}
     kinds = {i: kind_of(column) for i, column in enumerate(table.columns) if i not in taken}
     id_column = find_id(table, kinds, choices.id_column)
     kinds = {
@@ -64,7 +78,7 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
         is_text = kinds[i] == "text" or (kinds[i] == "flag" and _has_third_word(table.columns[i]))
         if not is_text or _is_category(table.columns[i], fewest=2):
             features[i] = "text" if is_text else kinds[i]
-    return Roles(id_column, flags, tags, features)
+    return Roles(id_column, flags, tags, features, group)
 
 
 def find_id(table: Table, kinds: dict[int, Kind], choice: Column | None) -> int | None:
@@ -141,6 +155,7 @@ def _find_labels(table: Table, kinds: dict[int, Kind]) -> tuple[list[int], int |
     if candidates:
         raise ValueError(
             f"{table.path} may have its labels in any of {table.name_all(candidates)}. {ASK}."
+            f"{two_class_hint(table, candidates)}"
         )
     raise ValueError(f"{table.path} has no column of tags, and none of 0 and 1. {ASK}.")
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fmeasure_keras._messages import listing, option, quoted
+from fmeasure_keras._progress import tell
 from fmeasure_keras.data._labels import (
     Features,
     Labels,
@@ -18,6 +19,7 @@ from fmeasure_keras.data._labels import (
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._categories import reporting_unseen
 from fmeasure_keras.data.tables._cells import flag_of, is_missing
+from fmeasure_keras.data.tables._classes import from_classes, two_class_hint
 from fmeasure_keras.data.tables._headings import id_rank
 from fmeasure_keras.data.tables._roles import ASK, Choices, Roles, assign_roles
 from fmeasure_keras.data.tables._table import Table
@@ -30,21 +32,26 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
     roles = assign_roles(table, choices, like.other_columns if like else ())
     ids = ids_of(table, roles.id)
     ids_repeat = len(set(ids)) < len(ids)
+    if ids_repeat and (roles.tags is None or choices.positive_label is not None):
+        raise _repeated_ids(table, ids, roles, "")
     if roles.tags is None:
-        if ids_repeat:
-            raise _repeated_ids(table, ids, roles, "")
         labels = _from_flags(table, ids, roles.flags, choices.keeps_unknown)
+    elif choices.positive_label is not None:
+        labels = from_classes(table, ids, roles.tags, str(choices.positive_label), like)
     else:
         if ids_repeat and roles.features and choices.id_column is None:
             _check_lines_belong_together(table, ids, roles.id or 0, roles.tags)
         separator = choices.tag_separator or (like.tag_separator if like else None)
         labels = _from_tags(table, ids, roles, separator, named=choices.tag_column is not None)
+        if like is None and len(labels.names) == 2 and (labels.y.sum(axis=1) == 1).all():
+            hint = two_class_hint(table, [roles.tags])
+            tell(f"Warning: {table.path} is read as two labels.{hint}")
 
     # A column that is named after a tag repeats it, and several lines have no one set of features.
-    names = set(labels.names)
+    names = set(labels.names) if table.has_header and choices.positive_label is None else set()
     kinds = {i: k for i, k in roles.features.items() if table.headings[i] not in names}
     kinds = {} if ids_repeat else kinds
-    used = {roles.id, roles.tags, *roles.flags, *kinds}
+    used = {roles.id, roles.tags, roles.group, *roles.flags, *kinds}
     ignored = [
         i
         for i, cells in enumerate(table.columns)
@@ -53,6 +60,7 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
     notes = [
         "Ids: row numbers" if roles.id is None else f"Ids: column {table.name_all([roles.id])}",
         *labels._reading.notes,
+        *([] if roles.group is None else [f"Groups: column {table.name_all([roles.group])}"]),
         *[f"Features: {table.name_all(list(kinds))}"] * bool(kinds),
         f"Columns ignored: {table.name_all(ignored, 8) or 'none'}",
         *table.notes,
@@ -68,6 +76,7 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
         labels._reading,
         notes=notes,
         has_ids=roles.id is not None,
+        groups=None if roles.group is None else _groups_of(table, roles.group, ids),
         other_columns=others,
         features=None if ids_repeat else features,
     )
@@ -80,6 +89,17 @@ def ids_of(table: Table, column: int | None, first: int = 1) -> list[str]:
     if "" in table.columns[column]:
         raise table.bad_cell(column, "", "is empty, and each row needs an id")
     return list(table.columns[column])
+
+
+def _groups_of(table: Table, column: int, ids: list[str]) -> list[str]:
+    """Return a group for each distinct id."""
+    groups: dict[str, str] = {}
+    for id_, cell in zip(ids, table.columns[column], strict=True):
+        if is_missing(cell):
+            raise table.bad_cell(column, cell, "is not a group, and each row needs one")
+        if groups.setdefault(id_, cell) != cell:
+            raise ValueError(f"{table.path} puts the id {quoted(id_)} in more than one group.")
+    return list(groups.values())
 
 
 def _from_flags(table: Table, ids: list[str], columns: list[int], keeps_unknown: bool) -> Labels:

@@ -20,6 +20,7 @@ class Member:
     model: keras.Model
     out_of_fold: np.ndarray
     details: dict[str, Any]
+    batches: dict[str, list[float]] | None = None  # Their statistics, under the adaptive loss
 
     @classmethod
     def of(

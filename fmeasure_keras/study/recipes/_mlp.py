@@ -1,5 +1,6 @@
 """A wide network with dropout, trained for each fold and stopped early on that fold."""
 
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -8,7 +9,7 @@ import numpy as np
 from fmeasure_keras.models import outputs_of
 from fmeasure_keras.ops.heads import read_output
 from fmeasure_keras.study.recipes._members import Member, brier_score
-from fmeasure_keras.study.recipes._networks import wide_classifier
+from fmeasure_keras.study.recipes._networks import compile_recording, wide_classifier
 
 _BATCH_SIZE = 64
 _LEARNING_RATE = 1e-3
@@ -26,7 +27,7 @@ def fit_mlp(
     # All folds train in one compiled model, because tracing a step takes as long as many epochs.
     trainee, loss = wide_classifier(head, x.shape[1], y)
     optimizer = keras.optimizers.Adam(_LEARNING_RATE)
-    trainee.compile(optimizer, loss, steps_per_execution=_STEPS_AN_EXECUTION)
+    recorder = compile_recording(trainee, optimizer, loss, _STEPS_AN_EXECUTION)
     optimizer.build(trainee.trainable_variables)
     untrained_optimizer = [variable.numpy() for variable in optimizer.variables]
 
@@ -44,7 +45,12 @@ def fit_mlp(
             batches.shuffle(len(batches)).repeat().batch(_BATCH_SIZE).prefetch(_STEPS_AN_EXECUTION),
             epochs=_MAX_EPOCHS,
             steps_per_epoch=executions * _STEPS_AN_EXECUTION,
-            callbacks=[_Validation(x[held], y[held]), stopping, reporter],
+            callbacks=[
+                _Validation(x[held], y[held]),
+                stopping,
+                reporter,
+                *filter(None, [recorder]),
+            ],
             shuffle=False,
             verbose=0,
         )
@@ -52,7 +58,8 @@ def fit_mlp(
         models.append(model)
         outputs.append(outputs_of(trainee, x[held]))
         epochs.append(stopping.best_epoch + 1)
-    return Member.of(models, outputs, folds, {"epochs": epochs})
+    member = Member.of(models, outputs, folds, {"epochs": epochs})
+    return replace(member, batches=recorder.history) if recorder else member
 
 
 class _Validation(keras.callbacks.Callback):

@@ -6,10 +6,18 @@ import keras
 import numpy as np
 from keras import layers
 
+from fmeasure_keras.callbacks import BatchPrecisionRecall
 from fmeasure_keras.layers import GFMMultinomial, GFMOrdinal
-from fmeasure_keras.losses import GFMMultinomialLoss, GFMOrdinalLoss
+from fmeasure_keras.losses import AdaptiveBetaBCE, GFMMultinomialLoss, GFMOrdinalLoss
+from fmeasure_keras.metrics import BatchStatistics
+from fmeasure_keras.ops import GaussianPrior, UniformPrior
 
 HEADS = ("br", "gfm_mr", "gfm_or")
+# Sigmoids again, under the adaptive loss.
+ADAPTIVE_HEADS: dict[str, UniformPrior | GaussianPrior] = {
+    "adaptive_uniform": UniformPrior(),
+    "adaptive_gaussian": GaussianPrior(rate=0.5, variance=0.5),
+}
 
 _INPUT_DROPOUT = 0.2
 _PAPER_UNITS = 128
@@ -33,6 +41,16 @@ def wide_classifier(head: str, num_features: int, y: np.ndarray) -> tuple[keras.
         layers.Dropout(_WIDE_DROPOUT),
     ]
     return _with_head(head, num_features, y, hidden, None)
+
+
+def compile_recording(
+    model: keras.Model, optimizer: keras.Optimizer, loss: keras.Loss, steps_per_execution: int
+) -> BatchPrecisionRecall | None:
+    """Compile the model, and for the adaptive loss return the callback that records its batches."""
+    is_adaptive = isinstance(loss, AdaptiveBetaBCE)
+    metrics = [BatchStatistics(prior=loss.prior)] if is_adaptive else None
+    model.compile(optimizer, loss, metrics=metrics, steps_per_execution=steps_per_execution)
+    return BatchPrecisionRecall() if is_adaptive else None
 
 
 def linear(kernel: np.ndarray, bias: np.ndarray) -> keras.Model:
@@ -67,9 +85,10 @@ def max_cardinality(y: np.ndarray) -> int:
 def _with_head(
     head: str, num_features: int, y: np.ndarray, hidden: list[keras.Layer], name: str | None
 ) -> tuple[keras.Model, keras.Loss]:
-    if head == "br":
+    if head == "br" or head in ADAPTIVE_HEADS:
         output = layers.Dense(y.shape[1], "sigmoid", dtype="float32")
-        loss = keras.losses.BinaryCrossentropy()
+        prior = ADAPTIVE_HEADS.get(head)
+        loss = keras.losses.BinaryCrossentropy() if prior is None else AdaptiveBetaBCE(prior)
     elif head == "gfm_mr":
         output = GFMMultinomial(y.shape[1], max_cardinality(y))
         loss = GFMMultinomialLoss()

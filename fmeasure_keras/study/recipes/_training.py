@@ -1,5 +1,6 @@
 """The two stages of Decubber et al.: heads on frozen features, then fine-tuning."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +10,7 @@ import keras
 import numpy as np
 
 from fmeasure_keras._progress import stage, tell
-from fmeasure_keras.inputs import FEATURES, Rows
+from fmeasure_keras.inputs import BATCH_SIZE, FEATURES, Rows
 from fmeasure_keras.models import outputs_of, trainable_copy
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study.recipes import _networks
@@ -22,6 +23,7 @@ _FROM_SCRATCH_RATE = 3e-3
 _FROM_SCRATCH_EPOCHS = 8
 # A head's step is so short that calling each from Python would cost more than running it.
 _STEPS_AN_EXECUTION = 32
+_RECORDS_AN_EPOCH = 25
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Tagger:
     model: keras.Model
     predict: Callable[[Rows], np.ndarray]
     history: dict[str, Any]
+    batches: dict[str, list[float]] | None = None  # Their statistics, under the adaptive loss
 
 
 class Trainer:
@@ -65,16 +68,18 @@ class Trainer:
                 raise ValueError(
                     "The features hold NaN or infinity. Check the inputs and backbone."
                 )
-            self._features[rows] = Rows(features, rows.y, FEATURES)
+            self._features[rows] = replace(rows, x=features, kind=FEATURES)
         return self._features[rows]
 
-    def on_frozen_backbone(self, top: keras.Model, history: dict[str, Any]) -> Tagger:
+    def on_frozen_backbone(
+        self, top: keras.Model, history: dict[str, Any], batches: dict[str, list[float]] | None
+    ) -> Tagger:
         """Return the tagger whose `top` reads the backbone's features."""
 
         def predict(rows: Rows) -> np.ndarray:
             return outputs_of(top, self.features(rows).x)
 
-        return Tagger(_networks.chain(self.backbone, top), predict, history)
+        return Tagger(_networks.chain(self.backbone, top), predict, history, batches)
 
     def fit(self, head: str) -> Tagger:
         train = self.features(self.train)
@@ -86,9 +91,13 @@ class Trainer:
         scaling = None if self.kind.is_standardised else self.kind.scaling(train.x)
         top, loss = _networks.classifier(head, train.x.shape[1], train.y, scaling)
         optimizer = keras.optimizers.Adam(_LEARNING_RATE)
-        top.compile(optimizer, loss, steps_per_execution=_STEPS_AN_EXECUTION)
-        history = self._fit(top, train, validation, _MAX_EPOCHS, f"Training {head}")
-        frozen = self.on_frozen_backbone(top, history)
+        steps = _STEPS_AN_EXECUTION
+        if head in _networks.ADAPTIVE_HEADS:
+            # A callback sees only the last batch of an execution.
+            steps = min(math.ceil(len(train.y) / BATCH_SIZE / _RECORDS_AN_EPOCH), steps)
+        recorder = _networks.compile_recording(top, optimizer, loss, steps)
+        history = self._fit(top, train, validation, _MAX_EPOCHS, f"Training {head}", recorder)
+        frozen = self.on_frozen_backbone(top, history, recorder.history if recorder else None)
         return self._fine_tune(frozen, loss) if self.settings.fine_tune_epochs else frozen
 
     def fit_backbone(self) -> None:
@@ -112,15 +121,22 @@ class Trainer:
         # This copy is on one device, and has no optimizer.
         model = trainable_copy(trainee)
         predict = partial(self.kind.outputs, model, verbose=self.settings.verbose)
-        return Tagger(model, predict, history)
+        return Tagger(model, predict, history, frozen.batches)
 
     def _fit(
-        self, model: keras.Model, train: Rows, validation: Rows, epochs: int, title: str
+        self,
+        model: keras.Model,
+        train: Rows,
+        validation: Rows,
+        epochs: int,
+        title: str,
+        recorder: keras.callbacks.Callback | None = None,
     ) -> dict[str, Any]:
         data = train.kind.fit_arguments(train, validation, model, self.settings.placement)
         stopping = keras.callbacks.EarlyStopping(patience=_PATIENCE, restore_best_weights=True)
         with stage(title, self.settings.verbose) as reporter:
-            history = model.fit(**data, epochs=epochs, callbacks=[stopping, reporter], verbose=0)
+            callbacks = [stopping, reporter, *([recorder] if recorder else [])]
+            history = model.fit(**data, epochs=epochs, callbacks=callbacks, verbose=0)
         losses = history.history["val_loss"]
         if not np.isfinite(losses[stopping.best_epoch]):
             raise ValueError(f"{title} gave a loss of NaN. Check the scale of the inputs.")

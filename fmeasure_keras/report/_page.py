@@ -1,0 +1,113 @@
+"""`report.html`: one page, with nothing outside it, for someone who has not read the papers."""
+
+import base64
+import html
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fmeasure_keras.ops import Objective
+from fmeasure_keras.report._mistakes import Predictions, worst_mistakes
+from fmeasure_keras.report._plain_names import PLAIN_NAMES
+
+_MEANINGS = {
+    "samples": "It is computed for each row, and then averaged over the rows.",
+    "micro": "It is computed once, over every label of every row.",
+    "macro": "It is computed for each label, and then averaged, so rare labels count fully.",
+    "binary": "It is computed for the one label.",
+}
+
+
+class Picture(NamedTuple):
+    """A PNG file, and what to see in it."""
+
+    png: bytes
+    caption: str
+
+
+class _Gain(NamedTuple):
+    points: float
+    interval: Sequence[float]
+
+
+class _Method(NamedTuple):
+    key: str
+    name: str
+    fbeta: float
+    over_half: _Gain | None
+    over_threshold: _Gain | None
+    validation: float | None = None
+
+
+class DisplayedReport(dict[str, Any]):
+    """A report, which a notebook shows as its page."""
+
+    page = ""
+
+    def _repr_html_(self) -> str | None:
+        # A frame keeps the page's style and the notebook's apart.
+        frame = '<iframe sandbox srcdoc="{}" style="width: 100%; height: 45em; border: 0"></iframe>'
+        return frame.format(html.escape(self.page)) if self.page else None
+
+
+def write_page(
+    report: Mapping[str, Any], predictions: Predictions, pictures: Sequence[Picture], path: Path
+) -> None:
+    """Write the page of a report from `compare` or from `select`."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "base64": lambda data: base64.b64encode(data).decode(),
+        "percent": lambda share: f"{100 * share:.1f}",
+        "points": lambda share: f"{100 * share:+.1f}".replace("-", "−"),
+        "thousands": "{:,}".format,
+    }
+    is_comparison = "methods" in report
+    methods = _compared_methods(report) if is_comparison else _selected_rules(report)
+    mistakes = worst_mistakes(predictions)
+    page = environment.get_template("page.html").render(
+        report=report,
+        is_comparison=is_comparison,
+        measure=Objective(report["beta"], report["average"]).title,
+        meaning=_MEANINGS[report["average"]],
+        rows=len(predictions.ids),
+        methods=methods.values(),
+        best=methods[report["selected"]],
+        labels=sorted(report["labels"].items(), key=lambda item: -item[1]["support"]),
+        mistakes=mistakes,
+        takes_images=is_comparison and report["data"]["feature_names"] is None,
+        pictures=pictures,
+    )
+    path.write_text(page, "utf-8", errors="backslashreplace")
+
+
+def _compared_methods(report: Mapping[str, Any]) -> dict[str, _Method]:
+    scores = {key: result["test"] for key, result in report["methods"].items()}
+    return {
+        key: _method(key, result, scores, "br", "br_glob")._replace(validation=result["validation"])
+        for key, result in report["methods"].items()
+    }
+
+
+def _selected_rules(report: Mapping[str, Any]) -> dict[str, _Method]:
+    scores = {key: rule["fbeta"] for key, rule in report["rules"].items()}
+    return {key: _method(key, x, scores, "half", "global") for key, x in report["rules"].items()}
+
+
+def _method(
+    key: str, result: Mapping[str, Any], scores: Mapping[str, float], half: str, threshold: str
+) -> _Method:
+    def gain(rival: str, interval: str) -> _Gain | None:
+        return (
+            None if key in (half, rival) else _Gain(scores[key] - scores[rival], result[interval])
+        )
+
+    gains = gain(half, "gain_interval"), gain(threshold, "gain_over_threshold_interval")
+    return _Method(key, PLAIN_NAMES.get(key, result["description"]), scores[key], *gains)
