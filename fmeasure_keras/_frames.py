@@ -9,17 +9,40 @@ import numpy as np
 from fmeasure_keras._messages import listing
 
 
+def numbers_as_names(count: int, first: int = 0) -> list[str]:
+    return [str(first + place) for place in range(count)]
+
+
+def only_count(names: Sequence[Any], starts: Sequence[int] = (0,)) -> bool:
+    """Whether these headings or ids may be no more than the numbers of their places."""
+    texts = [str(name) for name in names]
+    return any(texts == numbers_as_names(len(texts), first) for first in starts)
+
+
+def headings_of(table: Any) -> list[str] | None:
+    """Return a DataFrame's headings, unless they repeat."""
+    names = [str(heading) for heading in getattr(table, "columns", ())]
+    return names if 0 < len(names) == len(set(names)) else None
+
+
 def column_names(table: Any) -> list[str] | None:
-    """Return a DataFrame's headings, unless they are only its columns' numbers or they repeat."""
-    headings = list(getattr(table, "columns", ()))
-    names = [str(heading) for heading in headings]
-    are_numbers = headings == list(range(len(headings)))
-    return None if are_numbers or len(set(names)) < len(names) else names
+    """Return a DataFrame's headings, if they are more than its columns' numbers."""
+    names = headings_of(table)
+    return None if names is None or only_count(names) else names
 
 
 def values_of(table: Any) -> Any:
     """Return a DataFrame or Series as float32, with NaN for a blank, and all else as it is."""
-    return table.to_numpy("float32", na_value=np.nan) if hasattr(table, "iloc") else table
+    if not hasattr(table, "iloc"):
+        return table
+    try:
+        return table.to_numpy("float32", na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        others = table.select_dtypes(exclude=["number", "bool"]) if table.ndim == 2 else table
+        raise ValueError(
+            f"Expected numbers, but {listing(headings_of(others) or ['this column'])} holds others "
+            f"({error}). Move a column of ids out with `set_index`."
+        ) from error
 
 
 def column_order(
@@ -28,64 +51,72 @@ def column_order(
     """Return where each wanted name is among `names`, or None if columns match by position."""
     if names is None or wanted is None or list(names) == list(wanted):
         return None
+    may_only_count = only_count(names) or only_count(wanted)
+    if set(names) != set(wanted):
+        if not may_only_count:
+            _check_places(names, wanted, "columns", subject, other)
+        return None
+    if may_only_count:
+        warnings.warn(
+            f"{subject} has the numbered columns of {other} in another order, and they are matched "
+            "by those numbers. To match them by position, pass arrays.",
+            stacklevel=2,
+        )
     position = {name: index for index, name in enumerate(names)}
-    missing = [name for name in wanted if name not in position]
-    extra = sorted(position.keys() - set(wanted), key=position.__getitem__)
-    if not missing and not extra:
-        return np.array([position[name] for name in wanted])
-
-    problem = describe_mismatch("columns", missing, extra, subject, other)
-    has_moved = any(position.get(name, index) != index for index, name in enumerate(wanted))
-    if has_moved or len(names) != len(wanted):
-        raise ValueError(f"{problem} Give both the same columns.")
-    warnings.warn(f"{problem} They are matched by position.", stacklevel=2)
-    return None
+    return np.array([position[name] for name in wanted])
 
 
-def describe_mismatch(
-    what: str, missing: Sequence[str], extra: Sequence[str], subject: object, other: object
-) -> str:
-    sentences = []
-    if missing:
-        sentences.append(f"{subject} lacks {what} that {other} has: {listing(missing)}.")
-    if extra:
-        sentences.append(f"{subject} has {what} that {other} lacks: {listing(extra)}.")
-    return " ".join(sentences)
-
-
-def with_columns_of(reference: Any, table: Any, subject: str, other: str) -> Any:
-    """Return `table` with its columns in the order of those of `reference`."""
-    order = column_order(column_names(table), column_names(reference), subject, other)
+def with_columns(table: Any, wanted: Sequence[str] | None, subject: str, other: str) -> Any:
+    """Return a DataFrame with its columns in the wanted order, and all else as it is."""
+    order = column_order(headings_of(table), wanted, subject, other)
     return table if order is None else table[[table.columns[index] for index in order]]
 
 
 def with_rows_of(y_true: Any, table: Any, subject: str) -> Any:
-    """Return `table` in the order of `y_true`, if pandas has the same ids for both."""
-    if not hasattr(y_true, "iloc") or not hasattr(table, "iloc"):
+    """Return `table` in the order of `y_true`, if pandas has ids for both."""
+    if not (hasattr(y_true, "iloc") and hasattr(table, "iloc")) or table.index.equals(y_true.index):
         return table
-    wanted, index = y_true.index, table.index
-    is_reordered = len(index) == len(wanted) and not index.equals(wanted)
-    if not (is_reordered and wanted.is_unique and wanted.isin(index).all()):
+    wanted, ids = list(y_true.index), list(table.index)
+    has_same_ids = len(wanted) == len(ids) and set(wanted) == set(ids)
+    # A new DataFrame counts its rows, whichever they are.
+    if only_count(ids, (0, 1)) or only_count(wanted, (0, 1)):
+        if has_same_ids:
+            warnings.warn(
+                f"{subject} has the index of `y_true` in another order, but it may only number the "
+                "rows, so they are matched by position. If it holds ids, `sort_index` both.",
+                stacklevel=2,
+            )
         return table
-    # A new DataFrame counts its rows from 0, whichever they are.
-    if list(range(len(index))) in (list(index), list(wanted)):
-        warnings.warn(
-            f"{subject} has the index of `y_true` in another order, but it may only number the "
-            "rows, so they are matched by position. If it holds ids, call `sort_index` on both.",
-            stacklevel=2,
-        )
+    if not has_same_ids:
+        _check_places(ids, wanted, "ids", subject, "`y_true`")
         return table
-    return table.loc[wanted]
+    if not table.index.is_unique:
+        repeated = listing(list(table.index[table.index.duplicated()].unique()))
+        raise ValueError(f"{subject} and `y_true` differ in order, and repeat ids: {repeated}.")
+    return table.loc[y_true.index]
+
+
+def describe_mismatch(
+    what: str, found: Sequence[Any], wanted: Sequence[Any], subject: object, other: object
+) -> str:
+    """Name what only one side has, or return an empty string."""
+    in_found, in_wanted = set(found), set(wanted)
+    sentences = []
+    if missing := [name for name in wanted if name not in in_found]:
+        sentences.append(f"{subject} lacks {what} that {other} has: {listing(missing)}.")
+    if extra := [name for name in found if name not in in_wanted]:
+        sentences.append(f"{subject} has {what} that {other} lacks: {listing(extra)}.")
+    return " ".join(sentences)
 
 
 def is_list_of_outputs(outputs: Any) -> bool:
     """Recognise what `predict_proba` gives for several labels: an `(n, 2)` array for each."""
-    if not isinstance(outputs, list) or not outputs:
+    if not isinstance(outputs, list | tuple) or not outputs:
         return False
     return all(getattr(output, "shape", ())[1:] in ((1,), (2,)) for output in outputs)
 
 
-def stacked_outputs(outputs: list[Any]) -> np.ndarray:
+def stacked_outputs(outputs: Sequence[Any]) -> np.ndarray:
     """Return such a list as `(n, m, 2)`."""
     if constant := [index for index, output in enumerate(outputs) if output.shape[1] == 1]:
         warnings.warn(
@@ -95,3 +126,15 @@ def stacked_outputs(outputs: list[Any]) -> np.ndarray:
         )
     padded = [np.pad(output, ((0, 0), (0, 2 - output.shape[1]))) for output in outputs]
     return np.stack(padded, axis=1)
+
+
+def _check_places(
+    found: Sequence[Any], wanted: Sequence[Any], what: str, subject: str, other: str
+) -> None:
+    """Allow a match by position, with a warning, if no name that both sides have has moved."""
+    problem = describe_mismatch(what, found, wanted, subject, other)
+    shared = set(found) & set(wanted)
+    pairs = zip(found, wanted, strict=False)
+    if len(found) != len(wanted) or any(a != b and {a, b} & shared for a, b in pairs):
+        raise ValueError(f"{problem} Give both the same {what}.")
+    warnings.warn(f"{problem} They are matched by position.", stacklevel=2)

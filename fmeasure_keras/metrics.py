@@ -7,7 +7,7 @@ from keras import ops
 
 from fmeasure_keras._arguments import check_beta, check_choice, check_label_count
 from fmeasure_keras._backend import Shape, Tensor
-from fmeasure_keras._frames import column_names, with_columns_of, with_rows_of
+from fmeasure_keras._frames import headings_of, with_columns, with_rows_of
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers import Decoder, check_decoder
 from fmeasure_keras.ops import (
@@ -98,7 +98,7 @@ class FBeta(keras.metrics.Metric):
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> None:
-        y_pred = with_columns_of(y_true, y_pred, "`y_pred`", "`y_true`")
+        y_pred = with_columns(y_pred, headings_of(y_true), "`y_pred`", "`y_true`")
         y_pred = with_rows_of(y_true, y_pred, "`y_pred`")
         sample_weight = with_rows_of(y_true, sample_weight, "`sample_weight`")
         y_true = as_columns(as_float32(y_true))
@@ -151,10 +151,10 @@ class FBeta(keras.metrics.Metric):
             if output.kind is OutputKind.JOINT:
                 return output.best_by_gfm(self.beta, self.zero_division, 0, None).labels
             return above_threshold(output.marginals, 0.5)
+        scores = y_pred if headings_of(y_pred) else as_float32(y_pred)
         if self.from_logits and not self.decoder.from_logits:
-            form = Form(from_logits=True, two_class=self.decoder.two_class)
-            y_pred = form.probabilities(y_pred, "y_pred")
-        return self.decoder(y_pred if column_names(y_pred) else as_float32(y_pred))["labels"]
+            return self.decoder._of_logits(scores)["labels"]
+        return self.decoder(scores)["labels"]
 
 
 @register

@@ -161,7 +161,7 @@ def test_doubtful_classes_are_named(text, positive, message):
 
 def test_real_files_of_two_classes_get_a_hint_and_then_read(real_data, capsys):
     train, test = (real_data / f"binary/adult/adult-{part}.csv" for part in ("train", "test"))
-    with pytest.raises(ValueError, match="'<=50K', '>50K'.*--positive-label"):
+    with pytest.raises(ValueError, match=r"'<=50K', '>50K'.*--positive-label"):
         fk.data.read_labels(train)
     fk.data.read_labels(real_data / "binary/mammography/mammography.csv", verbose=False)
     assert "--positive-label" in capsys.readouterr().err

@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
@@ -70,7 +71,7 @@ def test_a_text_classifier_takes_strings(tmp_path):
     predictor = reloaded(fk.with_decoder(task, fk.layers.ThresholdDecoder()), tmp_path)
     for outputs in (
         predictor.predict(TEXTS, verbose=0),
-        predictor.predict_on_batch(np.array(TEXTS)),
+        predictor.predict_on_batch(pd.Series(TEXTS)),
     ):
         np.testing.assert_allclose(outputs["marginals"], expected, atol=1e-5)
     fk.export_saved_model(predictor, tmp_path / "saved")

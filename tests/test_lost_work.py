@@ -100,6 +100,8 @@ def test_a_users_figures_are_no_earlier_run(compare):
 def test_only_an_earlier_runs_files_are_replaced(is_first_release, earlier_run, compare):
     if is_first_release:
         shutil.copy(STORED_REPORT, earlier_run)
+        for newer in ("report.html", "test_predictions.csv"):
+            (earlier_run / newer).unlink()
     mine = ["notes.txt", "figures/mine.png", "saved_model/assets.extra/warmup"]
     for name in mine:
         write(earlier_run / name, "mine")

@@ -129,6 +129,7 @@ def through_an_op():
         (lambda: stack(layers.Dense(3)), True),
         (lambda: stack(stack(layers.Dense(3)), layers.Dropout(0.1), layers.Activation(None)), True),
         (compiled_for_logits, True),
+        (lambda: stack(layers.Dense(3), layers.BatchNormalization(), layers.Rescaling(2)), True),
         (lambda: built(Hidden(lambda x: x)), True),
         (lambda: stack(layers.Dense(3, "sigmoid"), layers.Flatten()), False),
         (lambda: stack(layers.Dense(3), layers.Softmax()), False),
@@ -233,6 +234,61 @@ def test_dataframes_are_matched_by_name(frames):
         assert_close(score(y, labels[rotated][::-1]), fk.ops.fbeta_score(y.values, labels.values))
     with pytest.warns(UserWarning, match="another order"):
         fk.with_decoder(stack(layers.Identity()), decoder, label_names=rotated)
+
+
+def test_numbered_columns_are_matched_by_their_numbers(frames):
+    y, p = (frame.set_axis(range(4), axis=1) for frame in frames)
+    decoder = fk.thresholds.fit_per_label(y, p)
+    with pytest.warns(UserWarning, match="by those numbers"):
+        assert_close(fk.ops.fbeta_score(y, y.iloc[:, ::-1]), 1)
+    with pytest.warns(UserWarning, match="by those numbers"):
+        assert_close(decoder(p.iloc[:, ::-1])["labels"][:, ::-1], decoder(p)["labels"])
+
+
+def test_names_hold_in_the_metric_the_predictor_and_the_callback(frames):
+    y, p = frames
+    decoder, backward = fk.thresholds.fit_per_label(y, p), NAMES[::-1]
+    expected = decoder(p)["labels"]
+    metric = fk.metrics.FBeta(decoder=decoder, from_logits=True)
+    assert_close(metric(y[backward], special.logit(p)[backward]), fk.ops.fbeta_score(y, expected))
+    model = stack(layers.Identity())
+    predictor = fk.with_decoder(model, decoder, feature_names=NAMES)
+    assert_close(predictor.predict(p[backward], verbose=0)["labels"], expected)
+    refit = fk.callbacks.RefitDecoder(
+        (p.to_numpy(), y[backward]), average="micro", label_names=NAMES
+    )
+    refit.set_model(model)
+    assert refit.report.rules["half"].fbeta == pytest.approx(
+        float(fk.metrics.FBeta(1, "micro")(y, p))
+    )
+
+
+def test_rows_that_cannot_be_matched_are_named(frames):
+    y, p = frames
+    with pytest.raises(ValueError, match=r"lacks ids .* 'row7'.* has ids .* 'other'"):
+        fk.select_decoder(y, p.rename(index={"row7": "other"})[::-1])
+    with pytest.raises(ValueError, match="repeat ids: 'row8'"):
+        fk.select_decoder(*(x.rename(index={"row7": "row8"}) for x in (y, p[::-1])))
+    with pytest.raises(ValueError, match=r"'index' holds others.*set_index"):
+        fk.select_decoder(y.reset_index(), p.reset_index())
+
+
+def test_two_labels_are_not_taken_for_two_classes(scored):
+    y, p = scored[0][:, :2], special.expit(scored[1][:, :2])
+    proba = [np.c_[1 - column, column] for column in p.T]
+    assert_close(fk.thresholds.fit_global(y, proba)(p), fk.thresholds.fit_global(y, p)(p))
+    assert_close(fk.thresholds.fit_expected_f(proba)(proba), fk.thresholds.fit_expected_f(p)(p))
+    with pytest.raises(ValueError, match=r"shape \(rows, labels\)"):
+        fk.thresholds.fit_expected_f(np.stack(proba, axis=1))
+
+
+def test_logits_that_a_sigmoid_does_not_suit_get_a_warning(scored):
+    with pytest.warns(UserWarning, match="above 17"):
+        fk.thresholds.fit_global(scored[0], scored[1] + 30, from_logits=True)
+    model = stack(layers.Dense(3))
+    model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    with pytest.warns(UserWarning, match="trained for a softmax"):
+        fk.with_decoder(model, fk.layers.LFPDecoder(from_logits=True))
 
 
 def test_dataframes_that_do_not_match_are_named(frames):

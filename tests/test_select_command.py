@@ -154,6 +154,7 @@ def test_a_label_that_no_row_is_tagged_with_keeps_its_column(capsys):
         (LABELS, np.array([{}, {}, {}]), ["not a whole .npy file of numbers"]),
         ("id,tags\na,cat\nb,dog\nc,dog cat", P, ["--label-names"]),
         ([0, 1, 2], P, ["one-hot"]),
+        (",cat\n2,1\n0,0\n1,1", ",cat\n0,.9\n1,.2\n2,.7", ["may only number", "--id-column"]),
     ],
 )
 def test_what_does_not_match_is_named(labels, scores, messages, tmp_path, capsys):

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 
 from fmeasure_keras._arguments import check_integer
+from fmeasure_keras._frames import headings_of, with_columns
 from fmeasure_keras.layers import Decoder, ThresholdDecoder
 from fmeasure_keras.models import choose_output, graph_of, name_outputs, with_decoder
 from fmeasure_keras.ops import Objective, check_ignore_label
@@ -130,6 +131,9 @@ class RefitDecoder(keras.callbacks.Callback):
             results = [[self.model.predict_on_batch(x), *targets] for x, *targets in batches]
             structures = keras.tree.map_structure(lambda *rows: np.concatenate(rows), *results)
         y_prob, y_true, *weights = self._decoded_parts(structures)
+        names = self._names["label_names"]
+        if set(headings_of(y_true) or ()) == set(names or ()):
+            y_true = with_columns(y_true, names, "`y`", "`label_names`")
         return read_held_out(y_true, y_prob, self._from_logits, self._ignore_label, *weights)
 
     def _decoded_parts(self, structures: list[Any]) -> list[Any]:
@@ -139,6 +143,8 @@ class RefitDecoder(keras.callbacks.Callback):
 
         def pick(structure: Any) -> Any:
             is_list = isinstance(structure, list | tuple) and len(structure) == len(names) > 1
+            if is_list:
+                structure = keras.tree.pack_sequence_as(structures[0], list(structure))
             if is_list or isinstance(structure, Mapping):
                 return name_outputs(self.model, structure).get(name)
             return structure

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fmeasure_keras._frames import numbers_as_names
 from fmeasure_keras._messages import option, summary_of
 from fmeasure_keras.data._labels import Labels, Reading, empty_labels, row_numbers
 
@@ -24,7 +25,8 @@ def open_array(path: Path) -> np.ndarray:
     if array.dtype.kind not in "biuf" or array.ndim not in (1, 2) or not array.size:
         raise ValueError(
             f"{path} must hold numbers in the shape (rows, labels), or (rows,) for one label. It "
-            f"holds {array.dtype} in the shape {array.shape}."
+            f"holds {array.dtype} in the shape {array.shape}. Of two classes for each label, save "
+            "only the second."
         )
     return array.reshape(len(array), -1)
 
@@ -32,7 +34,7 @@ def open_array(path: Path) -> np.ndarray:
 def read_array_labels(path: Path) -> Labels:
     """Read 0 and 1, with -1 for each entry that is -1 or NaN."""
     values = open_array(path)
-    names = [str(column) for column in range(values.shape[1])]
+    names = numbers_as_names(values.shape[1])
     y = empty_labels(len(values), names, path)
     is_unknown = np.isnan(values) | (values == -1)
     if (is_wrong := ~is_unknown & (values != 0) & (values != 1)).any():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fmeasure_keras._frames import numbers_as_names
 from fmeasure_keras._messages import listing
 from fmeasure_keras.data._text import check_distinct
 
@@ -33,6 +34,8 @@ class Reading:
     # Whether ids and names are more than the numbers of rows and columns.
     has_ids: bool = True
     has_names: bool = True
+    # Whether the ids were guessed to be in a column that may only count the rows.
+    counts_rows: bool = False
     # Whether the order of the labels is the file's or the user's, and not only alphabetical.
     has_order: bool = True
     # What a matching test file must be read with.
@@ -106,7 +109,7 @@ def check_hand_made(labels: Labels) -> None:
 
 
 def row_numbers(count: int, first: int = 1) -> list[str]:
-    return [str(first + row) for row in range(count)]
+    return numbers_as_names(count, first)
 
 
 def empty_labels(num_rows: int, names: Sequence[str], source: Path | str) -> np.ndarray:

@@ -30,61 +30,73 @@ def matched(labels: Labels, path: Path, scores: Scores) -> tuple[Labels, np.ndar
 
 
 def _match_rows(labels: Labels, path: Path, scores: Scores) -> np.ndarray:
-    if scores.ids is None or not labels._reading.has_ids:
+    reading = labels._reading
+    if scores.ids is None or not reading.has_ids:
         if len(scores.values) != len(labels.y):
             raise ValueError(
                 f"{path} has {len(labels.y):,} rows and {scores.path} has {len(scores.values):,}. "
-                "Without ids in both, they must have the same rows in the same order."
+                "Without ids in both, they must have the same rows in the same order. If a header "
+                f"was read as a row, pass {option('header')}."
             )
-        if scores.ids is not None or labels._reading.has_ids:
+        if scores.ids is not None or reading.has_ids:
             tell("Warning: only one of the files has ids, so rows are matched by position.")
         return np.arange(len(labels.y))
-    position = {composed(id_): row for row, id_ in enumerate(scores.ids)}
-    wanted = dict.fromkeys(map(composed, labels.ids))
-    missing = [id_ for id_ in wanted if id_ not in position]
-    extra = [id_ for id_ in position if id_ not in wanted]
-    if missing or extra:
-        raise ValueError(describe_mismatch("ids", missing, extra, scores.path, path))
-    return np.array([position[composed(id_)] for id_ in labels.ids])
+
+    found, wanted = ([*map(composed, ids)] for ids in (scores.ids, labels.ids))
+    if found != wanted and (scores.counts_rows or reading.counts_rows):
+        raise ValueError(
+            f"The column without a heading in {scores.path if scores.counts_rows else path} may "
+            f"only number its rows, and the other file's ids differ. Set {option('id_column')} to "
+            "'none' to match the rows by position, or to that column's number to match them by it."
+        )
+    if problem := describe_mismatch("ids", found, wanted, scores.path, path):
+        raise ValueError(problem)
+    position = {id_: row for row, id_ in enumerate(found)}
+    return np.array([position[id_] for id_ in wanted])
 
 
 def _match_columns(labels: Labels, path: Path, scores: Scores) -> Labels:
+    reading = labels._reading
     headings = [composed(heading) for heading in scores.headings]
-    are_both_single = len(labels.names) == len(headings) == 1
-    # Labels that are numbered from 0 name the columns of an array, or of a table that was one.
-    is_named_alike = (
-        set(labels.names) <= set(headings) and labels._reading.has_names and "0" in headings
-    )
-    if are_both_single and labels._reading.has_names:
+    if not reading.has_names:
+        return _by_position(labels, path, scores, headings if scores.has_names else labels.names)
+    if len(labels.names) == len(headings) == 1:
         return labels
-    if (scores.has_names and labels._reading.has_names) or is_named_alike:
+    # Labels that are numbered from 0 name the columns of an array, or of a table that was one.
+    are_numbered_alike = headings[0] == "0" and set(labels.names) <= set(headings)
+    if scores.has_names or are_numbered_alike:
         return _by_name(labels, path, scores, headings)
+    return _by_position(labels, path, scores, labels.names)
+
+
+def _by_position(labels: Labels, path: Path, scores: Scores, names: list[str]) -> Labels:
     if not labels._reading.has_order:
         raise ValueError(
             f"{scores.path} does not name its columns, and {path} does not give the labels an "
             f"order. List them in the order of the scores, in a file for {option('label_names')}."
         )
-    is_two_classes = len(labels.names) == 1 and len(headings) == 2 and not scores.has_names
-    if len(labels.names) != len(headings) and not is_two_classes:
+    counts = len(labels.names), len(scores.headings)
+    is_two_classes = counts == (1, 2) and not scores.has_names
+    if counts[0] != counts[1] and not is_two_classes:
         raise ValueError(
-            f"{path} has {len(labels.names):,} labels and {scores.path} has {len(headings):,} "
-            "columns. Without names in both, they must have the same labels in the same order."
+            f"{path} has {counts[0]:,} labels and {scores.path} has {counts[1]:,} columns. "
+            "Without names in both, they must have the same labels in the same order."
         )
-    names = headings if scores.has_names else labels.names
     return Labels(labels.ids, names, labels.y)
 
 
 def _by_name(labels: Labels, path: Path, scores: Scores, headings: list[str]) -> Labels:
-    position = {name: column for column, name in enumerate(headings)}
-    missing = [name for name in labels.names if name not in position]
-    extra = sorted(position.keys() - set(labels.names), key=position.__getitem__)
-    # A column of tags does not show a label that no row has.
-    if missing or (extra and labels._reading.names_every_label):
-        problem = describe_mismatch("columns", missing, extra, scores.path, path)
-        raise ValueError(f"{problem} Leave a column out with {option('ignore_columns')}.")
-    if extra:
-        problem = describe_mismatch("columns", [], extra, scores.path, path)
+    if problem := describe_mismatch("columns", headings, labels.names, scores.path, path):
+        # A column of tags does not show a label that no row has.
+        if labels._reading.names_every_label or not set(labels.names) <= set(headings):
+            alone = (
+                " One label needs only its own class's column." if len(labels.names) == 1 else ""
+            )
+            raise ValueError(
+                f"{problem}{alone} Leave a column out with {option('ignore_columns')}."
+            )
         tell(f"Warning: {problem} They count as labels that no row has.")
+    position = {name: column for column, name in enumerate(headings)}
     y = np.zeros((len(labels.y), len(headings)), labels.y.dtype)
     y[:, [position[name] for name in labels.names]] = labels.y
     return Labels(labels.ids, headings, y)

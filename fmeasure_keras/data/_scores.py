@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fmeasure_keras._frames import numbers_as_names, only_count
 from fmeasure_keras._messages import listing
 from fmeasure_keras.data._arrays import is_array_file, open_array
 from fmeasure_keras.data._readers import read_table
@@ -15,6 +16,7 @@ from fmeasure_keras.data.tables import (
     Column,
     Table,
     UnseenValues,
+    counts_rows,
     find_id,
     ids_of,
     kind_of,
@@ -35,6 +37,7 @@ class Scores(NamedTuple):
     headings: list[str]  # An array's are its columns' numbers, from 0.
     has_names: bool  # Whether the headings are more than the columns' numbers
     summary: str
+    counts_rows: bool = False  # Whether the ids may only count the rows
 
 
 def read_scores(
@@ -48,12 +51,12 @@ def read_scores(
     """Read every column that is named after a label, and every other column of numbers."""
     if is_array_file(path):
         values = np.array(open_array(path), "float32")
-        numbers = [str(column) for column in range(values.shape[1])]
+        numbers = numbers_as_names(values.shape[1])
         return Scores(path, values, None, numbers, False, _summary(values, []))
 
     blocks = read_table(path, header, _BLOCK_ROWS)
     first = next(blocks)
-    has_names = first.has_header and not _are_numbers(first.headings)
+    has_names = first.has_header and not only_count(first.headings)
     wanted = set(label_names) if has_names else set()
     column_of_ids, columns = _roles(first, wanted, id_column, ignore_columns)
     headings = [first.headings[column] for column in columns]
@@ -71,9 +74,10 @@ def read_scores(
         ignored.discard(first.headings[column_of_ids])
         notes = [f"Ids: column {first.name_all([column_of_ids])}"]
     notes += [f"Columns ignored: {listing(sorted(ignored), 8) or 'none'}", *first.notes]
-    has_names = first.has_header and not _are_numbers(headings)
+    has_names = first.has_header and not only_count(headings)
     given_ids = None if column_of_ids is None else ids
-    return Scores(path, values, given_ids, headings, has_names, _summary(values, notes))
+    is_counter = counts_rows(first, column_of_ids, id_column)
+    return Scores(path, values, given_ids, headings, has_names, _summary(values, notes), is_counter)
 
 
 def _roles(
@@ -88,11 +92,6 @@ def _roles(
     if not (scores := sorted((named | numeric) - {column_of_ids})):
         raise ValueError(f"{table.path} has no column of scores.")
     return column_of_ids, scores
-
-
-def _are_numbers(headings: list[str]) -> bool:
-    """Whether this is how pandas heads the columns of an array."""
-    return headings == [str(column) for column in range(len(headings))]
 
 
 def _summary(values: np.ndarray, notes: list[str]) -> str:

@@ -1,6 +1,7 @@
 """The base of the layers that read a model's output: decoders and calibrations."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -10,8 +11,8 @@ from keras import ops
 from fmeasure_keras._arguments import check_label_count, check_names
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._frames import (
-    column_names,
     column_order,
+    headings_of,
     is_list_of_outputs,
     stacked_outputs,
     values_of,
@@ -33,8 +34,9 @@ class ScoreLayer(FittedLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._form = Form(bool(from_logits), bool(two_class))
         self._label_names = None if label_names is None else check_names("label_names", label_names)
+        is_one_label = len(self._label_names or ()) <= 1
+        self._form = Form(bool(from_logits), bool(two_class), is_one_label)
 
     # These shape the graph, so they cannot change.
     @property
@@ -50,18 +52,8 @@ class ScoreLayer(FittedLayer):
         return None if self._label_names is None else list(self._label_names)
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        if self.two_class and is_list_of_outputs(inputs):
-            inputs = stacked_outputs(inputs)
-        names = column_names(inputs)
-        order = column_order(names, self.label_names, "The DataFrame", f"`{self.name}`")
-        if order is None:
-            return super().__call__(values_of(inputs), *args, **kwargs)
-
-        def in_given_order(x: Tensor) -> Tensor:
-            return ops.take(x, np.argsort(order), axis=1) if len(x.shape) == 2 else x
-
-        outputs = super().__call__(np.asarray(values_of(inputs))[:, order], *args, **kwargs)
-        return keras.tree.map_structure(in_given_order, outputs)
+        call = super().__call__
+        return self._in_own_order(lambda x: call(x, *args, **kwargs), inputs)
 
     def build(self, input_shape: Shape) -> None:
         self._count_labels(input_shape)
@@ -74,6 +66,27 @@ class ScoreLayer(FittedLayer):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), **_reading_of(self)}
+
+    def _of_logits(self, logits: Any) -> Any:
+        """Call a layer that reads probabilities on logits."""
+        form = replace(self._form, from_logits=True)
+        return self._in_own_order(lambda x: self(form.probabilities(x, "y_pred")), logits)
+
+    def _in_own_order(self, compute: Callable[[Tensor], Any], inputs: Any) -> Any:
+        """Give `compute` an array with this layer's columns, and answer in those of `inputs`."""
+        if self.two_class and is_list_of_outputs(inputs):
+            inputs = stacked_outputs(inputs)
+        # One label needs no matching, and two columns of scores are then its classes.
+        names = None if self._form.is_one_label else headings_of(inputs)
+        order = column_order(names, self.label_names, "The DataFrame", f"`{self.name}`")
+        if order is None:
+            return compute(values_of(inputs))
+
+        def in_given_order(x: Tensor) -> Tensor:
+            return ops.take(x, np.argsort(order), axis=1) if len(x.shape) == 2 else x
+
+        outputs = compute(np.asarray(values_of(inputs))[:, order])
+        return keras.tree.map_structure(in_given_order, outputs)
 
     def _count_labels(self, input_shape: Shape) -> int:
         num_labels = self._check_input(self._form.shape_of(input_shape))

@@ -10,8 +10,9 @@ from keras import layers
 
 from fmeasure_keras.layers import Decoder, GFMMultinomial, GFMOrdinal, IndependentJoint
 from fmeasure_keras.losses import GFMMultinomialLoss, GFMOrdinalLoss
+from fmeasure_keras.models._preprocessing import is_task
 from fmeasure_keras.models._tools import all_layers
-from fmeasure_keras.ops import SLACK
+from fmeasure_keras.ops import SUM_SLACK, as_float32
 
 _Scale = Literal["logits", "probabilities"] | None
 
@@ -30,7 +31,10 @@ _NEUTRAL = (
     layers.GlobalMaxPooling2D,
 )
 _NEUTRAL_OPS = ("Cast", "GetItem", "Reshape", "Squeeze")
-_PROBE_ROWS = 8
+_SOFTMAX_LOSSES = (keras.losses.CategoricalCrossentropy, keras.losses.SparseCategoricalCrossentropy)
+_PROBE_ROWS = 4
+# For an axis of any length.
+_PROBE_LENGTH = 64
 
 
 def warn_of_misreadings(graph: keras.Model, decoder: Decoder, loss: Any) -> None:
@@ -41,7 +45,8 @@ def warn_of_misreadings(graph: keras.Model, decoder: Decoder, loss: Any) -> None
 
 
 def loss_of(model: keras.Model, names: list[str], name: str) -> Any:
-    loss = getattr(model, "loss", None)
+    # A keras-hub task is compiled for softmax logits whatever it is for.
+    loss = None if is_task(model) else getattr(model, "loss", None)
     if isinstance(loss, list | tuple):
         loss = dict(zip(names, loss, strict=False))
     return loss.get(name) if isinstance(loss, Mapping) else loss
@@ -64,10 +69,10 @@ def _wrong_axes(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
 
 
 def _wrong_scale(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
-    # A keras-hub task is compiled for logits whatever its activation, so the layers come first.
     scale = _scale_of(graph)
     if scale is None and isinstance(loss, keras.losses.Loss):
-        scale = "logits" if getattr(loss, "from_logits", False) else None
+        scale = "logits" if loss.get_config().get("from_logits") else None
+    scale = scale or _probed_scale(graph)
     if scale == "logits" and not decoder.from_logits:
         return (
             "The model seems to give logits, and the decoder reads probabilities, so it would give "
@@ -78,6 +83,11 @@ def _wrong_scale(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
             "The model gives probabilities, and the decoder reads logits, so it would give wrong "
             "labels. Make or fit the decoder without from_logits."
         )
+    if decoder.from_logits and isinstance(loss, _SOFTMAX_LOSSES) and not decoder.two_class:
+        return (
+            "The model is trained for a softmax, and the decoder puts logits through a sigmoid. "
+            "End the model with `keras.layers.Softmax`, and make or fit the decoder on that."
+        )
     return None
 
 
@@ -85,8 +95,6 @@ def _scale_of(model: keras.Model) -> _Scale:
     """Judge by the last step that changes the scale, where that is plain to see."""
     is_sequential = isinstance(model, keras.Sequential)
     steps = model.layers if is_sequential else getattr(model, "operations", [])
-    if not steps:
-        return _probed_scale(model)
     if len(getattr(model, "outputs", [None])) > 1:
         return None
     for step in reversed(steps):
@@ -104,13 +112,18 @@ def _scale_of(model: keras.Model) -> _Scale:
     return None
 
 
-def _probed_scale(model: keras.Model) -> _Scale:
-    """Run a subclassed model, whose steps are hidden, on a few random rows."""
+def _probed_scale(graph: keras.Model) -> _Scale:
+    """Run a model whose layers do not tell on a few random rows."""
+    rng = np.random.default_rng(0)
+
+    def rows_like(x: keras.KerasTensor) -> np.ndarray:
+        shape = (_PROBE_ROWS, *(length or _PROBE_LENGTH for length in x.shape[1:]))
+        return rng.random(shape).astype(x.dtype)
+
     try:
-        shape = (_PROBE_ROWS, *model.get_build_config()["input_shape"][1:])
-        rows = np.random.default_rng(0).random(shape).astype("float32")
-        outputs = keras.ops.convert_to_numpy(model(rows, training=False))
-        return "logits" if outputs.min() < -SLACK or outputs.max() > 1 + SLACK else None
-    # It may take other inputs, or give several outputs. Then nothing can be seen.
+        outputs = graph(keras.tree.map_structure(rows_like, graph.input), training=False)
+    # It may take strings, or refuse these rows in any way. Then nothing can be seen.
     except Exception:
         return None
+    values = keras.ops.convert_to_numpy(as_float32(outputs))
+    return "logits" if values.min() < -SUM_SLACK or values.max() > 1 + SUM_SLACK else None

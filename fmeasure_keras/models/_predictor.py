@@ -9,6 +9,7 @@ import numpy as np
 
 from fmeasure_keras._arguments import check_names
 from fmeasure_keras._backend import plain_ops, saved_model_options
+from fmeasure_keras._frames import with_columns
 from fmeasure_keras._messages import listing
 from fmeasure_keras._serialization import for_any_keras, register
 from fmeasure_keras.layers import Decoder, check_decoder
@@ -41,7 +42,8 @@ def with_decoder(
         output: Of several outputs, the name or place of the one to decode. The others pass through
             under their names.
         label_names: The m names, in the order of the output.
-        feature_names: For an input `(batch, d)`, the d names that `predict` matches columns by.
+        feature_names: For an input `(batch, d)`, the d names that a table's or a DataFrame's
+            columns are matched by in predicting.
 
     Returns:
         A `keras.Model` with the attributes `decoder`, `label_names` and `feature_names`. Its output
@@ -151,9 +153,11 @@ class Predictor(keras.Model):
         return cls(model, decoder, *names, config["name"], config.get("decoded"))
 
     def _as_input(self, x: Any) -> Any:
-        """Keras takes strings only as objects, where a keras-hub task takes any list of them."""
-        takes_text = getattr(self.input, "dtype", None) == "string"
-        return np.array(x, object) if takes_text and isinstance(x, list | np.ndarray) else x
+        if getattr(self.input, "dtype", None) != "string":
+            return with_columns(x, self.feature_names, "The DataFrame", "`feature_names`")
+        # Keras takes strings only as objects, where a keras-hub task takes any list of them.
+        is_listed = isinstance(x, list | np.ndarray) or hasattr(x, "iloc")
+        return np.array(x, object) if is_listed else x
 
 
 def names_or_numbers(predictor: Predictor) -> list[str]:

@@ -12,10 +12,15 @@ _TOKEN_INPUTS = {"token_ids", "segment_ids", "padding_mask"}
 _WITHOUT_IT = "set `model.preprocessor = None` and give the predictor preprocessed inputs"
 
 
+def is_task(model: keras.Model) -> bool:
+    """Recognise one of keras-hub's, without importing it."""
+    return hasattr(model, "preprocess_samples")
+
+
 def with_preprocessor(task: keras.Model, graph: keras.Model) -> keras.Model:
     """Return the task's graph behind its preprocessor, if it has one."""
     # Any other model with an attribute of that name calls it itself.
-    preprocessor = task.preprocessor if hasattr(task, "preprocess_samples") else None
+    preprocessor = task.preprocessor if is_task(task) else None
     if preprocessor is None:
         return graph
     raw = _raw_input(preprocessor, graph.input)

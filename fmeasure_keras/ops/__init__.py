@@ -28,6 +28,7 @@ from fmeasure_keras.ops._unknown import (
 )
 from fmeasure_keras.ops._values import (
     SLACK as SLACK,
+    SUM_SLACK as SUM_SLACK,
     as_columns as as_columns,
     as_float32 as as_float32,
     as_tensor as as_tensor,

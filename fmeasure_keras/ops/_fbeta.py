@@ -6,7 +6,7 @@ from keras import ops
 
 from fmeasure_keras._arguments import check_beta, check_choice
 from fmeasure_keras._backend import Tensor, long_sum
-from fmeasure_keras._frames import with_columns_of, with_rows_of
+from fmeasure_keras._frames import headings_of, with_columns, with_rows_of
 from fmeasure_keras.ops._objective import AVERAGES, Objective, check_zero_division
 from fmeasure_keras.ops._unknown import UNKNOWN_ADVICE, Targets, check_ignore_label, split_unknown
 from fmeasure_keras.ops._values import (
@@ -59,7 +59,7 @@ def fbeta_score(
         check_zero_division(zero_division),
     )
     ignore_label = check_ignore_label(ignore_label)
-    y_pred = with_columns_of(y_true, y_pred, "`y_pred`", "`y_true`")
+    y_pred = with_columns(y_pred, headings_of(y_true), "`y_pred`", "`y_true`")
     y_pred = with_rows_of(y_true, y_pred, "`y_pred`")
     sample_weight = with_rows_of(y_true, sample_weight, "`sample_weight`")
     y_true, y_pred = aligned_labels(y_true, y_pred, objective)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fmeasure_keras._frames import numbers_as_names
 from fmeasure_keras._messages import listing
 from fmeasure_keras.ops import Counts, Objective
 from fmeasure_keras.rules._catalogue import BASELINE, ONE_THRESHOLD, RULES
@@ -25,7 +26,7 @@ def report_on(contest: Contest, held_out: HeldOut, objective: Objective, seed: i
         key: RuleScore(RULES[key].description, f, *gain(key, BASELINE), *gain(key, ONE_THRESHOLD))
         for key, f in contest.scores.items()
     }
-    names = held_out.label_names or [str(column) for column in range(held_out.num_labels)]
+    names = held_out.label_names or numbers_as_names(held_out.num_labels)
     labels = label_scores(held_out, names, contest.decisions[contest.winner], objective)
     return Report(
         selected=contest.winner,

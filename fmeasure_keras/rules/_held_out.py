@@ -53,7 +53,11 @@ class HeldOut(Truth):
 
     def for_model(self, layer: _Layer) -> _Layer:
         """Return a layer that was fitted on these probabilities, to read the model's own output."""
-        reading = {**vars(self.form), "label_names": self.label_names}
+        reading = {
+            "from_logits": self.form.from_logits,
+            "two_class": self.form.two_class,
+            "label_names": self.label_names,
+        }
         return layer.from_config(layer.get_config() | reading) if any(reading.values()) else layer
 
 

@@ -23,6 +23,7 @@ from fmeasure_keras.rules._truth import Truth
 
 # Fewer logits than this could all lie in [0, 1] by chance.
 _FEWEST_TELLING_LOGITS = 20
+_MOST_SATURATED = 0.05
 
 
 def read_held_out(
@@ -35,11 +36,11 @@ def read_held_out(
     label_names: list[str] | None = None,
 ) -> HeldOut:
     """Return the rows that count, in the order of `y_true`, with labels in that of `y_prob`."""
-    label_names = label_names or _frames.column_names(y_prob) or _frames.column_names(y_true)
     y_prob = _frames.with_rows_of(y_true, y_prob, "`y_prob`")
     sample_weight = _frames.with_rows_of(y_true, sample_weight, "`sample_weight`")
     groups = _frames.with_rows_of(y_true, groups, "`groups`")
-    y_true = as_columns(as_float32(_frames.with_columns_of(y_prob, y_true, "`y_true`", "`y_prob`")))
+    y_true, names = _with_matching_columns(y_true, y_prob)
+    y_true = as_columns(as_float32(y_true))
     if _frames.is_list_of_outputs(y_prob) and (len(y_prob[0]), len(y_prob)) == y_true.shape:
         y_prob = _frames.stacked_outputs(y_prob)
     y_prob = as_float32(y_prob)
@@ -48,25 +49,42 @@ def read_held_out(
     _check_shapes(tuple(y_true.shape), tuple(y_prob.shape), form)
     truth = _read_truth(y_true, ignore_label, sample_weight, groups)
     output = form.read(y_prob, "y_prob")
-    if from_logits:
-        _warn_of_probabilities(ops.convert_to_numpy(y_prob))
+    # The names also tell a decoder of pairs that `(n, 2)` is two labels.
+    numbers = _frames.numbers_as_names(truth.num_labels) if form.two_class else None
     held_out = HeldOut(
         **vars(truth),
         marginals=as_marginals(output.marginals),
         joint=ops.convert_to_numpy(output.values) if output.kind is OutputKind.JOINT else None,
         places=np.arange(len(truth)),
         form=form,
-        label_names=label_names if len(label_names or ()) == truth.num_labels else None,
+        label_names=label_names or (names if len(names or ()) == truth.num_labels else numbers),
     )
+    if from_logits:
+        _check_logits(ops.convert_to_numpy(y_prob), held_out)
     return _rows_that_count(held_out)
 
 
 def read_unlabelled(y_prob: Tensor, from_logits: bool, sample_weight: Tensor | None) -> HeldOut:
     """Read scores alone, as rows that have no label."""
-    shape = np.shape(y_prob)
-    num_labels = count_labels(shape, "y_prob")
-    blank = np.zeros((shape[0], num_labels), bool)
-    return read_held_out(blank, y_prob, from_logits, sample_weight=sample_weight)
+    if _frames.is_list_of_outputs(y_prob):
+        shape = (len(y_prob[0]), len(y_prob))
+    elif len(shape := np.shape(y_prob)) not in (1, 2):
+        raise ValueError(f"`y_prob` must have shape (rows, labels). Received: y_prob.shape={shape}")
+    return read_held_out(np.zeros(shape, bool), y_prob, from_logits, sample_weight=sample_weight)
+
+
+def _with_matching_columns(y_true: Tensor, y_prob: Tensor) -> tuple[Tensor, list[str] | None]:
+    """Return the labels in the order of the scores' columns, and the best names that either has."""
+    is_series = hasattr(y_true, "iloc") and y_true.ndim == 1
+    if is_series and y_true.name is not None:
+        y_true = y_true.to_frame()
+    true_names = _frames.headings_of(y_true)
+    # One label needs no matching, and two columns of scores are then its classes.
+    if true_names is not None and len(true_names) == 1:
+        return y_true, true_names
+    y_true = _frames.with_columns(y_true, _frames.headings_of(y_prob), "`y_true`", "`y_prob`")
+    names = _frames.column_names(y_prob) or _frames.headings_of(y_true)
+    return y_true, names or _frames.headings_of(y_prob)
 
 
 def _check_shapes(true_shape: Shape, shape: Shape, form: Form) -> None:
@@ -74,7 +92,9 @@ def _check_shapes(true_shape: Shape, shape: Shape, form: Form) -> None:
     if true_shape == (shape[0], num_labels) and shape[0]:
         return
     advice = ""
-    if len(shape) == 3:
+    if tuple(shape) == (*true_shape[::-1], 2):
+        advice = " Pass the list that `predict_proba` gives as it is, and not as one array."
+    elif len(shape) == 3:
         advice = (
             " Three axes must be two classes for each label, (rows, labels, 2), or the output of "
             "a GFM head. Reshape scores for tokens or pixels so that each is a row."
@@ -131,11 +151,18 @@ def _equals_itself(value: Any) -> bool:
     return isinstance(is_equal, bool | np.bool_) and bool(is_equal)
 
 
-def _warn_of_probabilities(logits: np.ndarray) -> None:
+def _check_logits(logits: np.ndarray, held_out: HeldOut) -> None:
     if logits.size >= _FEWEST_TELLING_LOGITS and logits.min() >= 0 and logits.max() <= 1:
         warnings.warn(
             "from_logits is set, but every score lies in [0, 1]. If they are probabilities, leave "
             "it out.",
+            stacklevel=4,
+        )
+    is_negative = held_out.where_known(~held_out.labels)
+    if np.sum(held_out.marginals == 1, where=is_negative) > _MOST_SATURATED * is_negative.sum():
+        warnings.warn(
+            "Many absent labels have logits above 17, whose sigmoids are all 1, so no rule can "
+            "tell them apart. Scale or shift the logits first.",
             stacklevel=4,
         )
 

@@ -27,6 +27,7 @@ from fmeasure_keras.data.tables._table_features import (
     source_of as source_of,
 )
 from fmeasure_keras.data.tables._table_labels import (
+    counts_rows as counts_rows,
     ids_of as ids_of,
     read_table_labels as read_table_labels,
 )

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fmeasure_keras._frames import only_count
 from fmeasure_keras._messages import listing, option, quoted
 from fmeasure_keras._progress import tell
 from fmeasure_keras.data._labels import (
@@ -20,8 +21,8 @@ from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._categories import reporting_unseen
 from fmeasure_keras.data.tables._cells import flag_of, is_missing
 from fmeasure_keras.data.tables._classes import from_classes, two_class_hint
-from fmeasure_keras.data.tables._headings import id_rank
-from fmeasure_keras.data.tables._roles import ASK, Choices, Roles, assign_roles
+from fmeasure_keras.data.tables._headings import id_rank, is_unnamed
+from fmeasure_keras.data.tables._roles import ASK, Choices, Column, Roles, assign_roles
 from fmeasure_keras.data.tables._table import Table
 from fmeasure_keras.data.tables._table_features import name_features, read_features
 from fmeasure_keras.data.tables._tags import split_tags
@@ -76,6 +77,7 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
         labels._reading,
         notes=notes,
         has_ids=roles.id is not None,
+        counts_rows=counts_rows(table, roles.id, choices.id_column),
         groups=None if roles.group is None else _groups_of(table, roles.group, ids),
         other_columns=others,
         features=None if ids_repeat else features,
@@ -89,6 +91,13 @@ def ids_of(table: Table, column: int | None, first: int = 1) -> list[str]:
     if "" in table.columns[column]:
         raise table.bad_cell(column, "", "is empty, and each row needs an id")
     return list(table.columns[column])
+
+
+def counts_rows(table: Table, column: int | None, choice: Column | None) -> bool:
+    """Whether ids that were only guessed are the row counter that pandas or R writes."""
+    if column is None or choice is not None or not is_unnamed(table.headings[column]):
+        return False
+    return only_count(table.columns[column], starts=(0, 1))
 
 
 def _groups_of(table: Table, column: int, ids: list[str]) -> list[str]:

@@ -16,6 +16,7 @@ class Form:
 
     from_logits: bool = False
     two_class: bool = False  # A last axis of 2 is "absent" and "present".
+    is_one_label: bool = True  # As far as is known. If not, `(n, 2)` is two labels.
 
     @classmethod
     def shown_by(cls, true_shape: Shape, shape: Shape, from_logits: bool) -> Self:
@@ -47,4 +48,5 @@ class Form:
         return read_output(self.probabilities(values, name), name)
 
     def _has_pairs(self, shape: Shape) -> bool:
-        return self.two_class and len(shape) > 1 and shape[-1] == 2
+        may_have_classes = len(shape) > 2 or (len(shape) == 2 and self.is_one_label)
+        return self.two_class and may_have_classes and shape[-1] == 2
