@@ -140,7 +140,7 @@ def test_labels_and_dataframes_read_as_their_files_do(rng):
 )
 def test_a_column_of_classes_is_one_label(text, positive, name, features):
     Path("table.csv").write_text(text)
-    labels = fk.data.read_labels("table.csv", positive_label=positive, id_column="none")
+    labels = fk.data.read_labels("table.csv", positive_label=positive)
     assert (labels.names, labels.y.ravel().tolist()) == ([name], [1, 0, 1])
     assert labels.feature_names == features
 
@@ -157,6 +157,13 @@ def test_doubtful_classes_are_named(text, positive, message):
     Path("table.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         fk.data.read_labels("table.csv", positive_label=positive, header=True)
+
+
+def test_a_third_class_gets_a_warning(capsys):
+    Path("table.csv").write_text("dose,state\n1.5,sick\n2.5,well\n3.5,sikc")
+    labels = fk.data.read_labels("table.csv", positive_label="sick", verbose=False)
+    assert labels.y.ravel().tolist() == [1, 0, 0]
+    assert "negative: 'well', 'sikc'" in capsys.readouterr().err
 
 
 def test_real_files_of_two_classes_get_a_hint_and_then_read(real_data, capsys):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from fmeasure_keras._messages import listing, option, quoted
+from fmeasure_keras._progress import tell
 from fmeasure_keras.data._labels import Labels, Reading
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._categories import plain_spelling
@@ -56,6 +57,10 @@ def from_classes(
     is_telling = flag_of(wanted) is None or not table.has_header
     name = composed(positive if is_telling else table.headings[column])
     others = [cell for cell, spelling in spellings.items() if spelling != wanted]
+    if len(set(spellings.values())) > 2:
+        tell(
+            f"Warning: {table.path} has more than two classes. All these count as negative: {listing(others)}."
+        )
     reading = Reading(
         f"classes in column {table.name_all([column])}",
         [f"Positive: {quoted(positive)}, in {y.sum():,} rows. Negative: {listing(others)}"],

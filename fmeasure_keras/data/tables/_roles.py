@@ -66,7 +66,7 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
         group = table.find(choices.group_column, "group_column")
     taken = {*flags, tags, group, *ignored}
     kinds = {i: kind_of(column) for i, column in enumerate(table.columns) if i not in taken}
-    id_column = find_id(table, kinds, choices.id_column)
+    id_column = find_id(table, kinds, choices.id_column, choices.positive_label is not None)
     kinds = {
         i: kind for i, kind in kinds.items() if i != id_column and may_hold_data(table, i, kind)
     }
@@ -81,7 +81,9 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
     return Roles(id_column, flags, tags, features, group)
 
 
-def find_id(table: Table, kinds: dict[int, Kind], choice: Column | None) -> int | None:
+def find_id(
+    table: Table, kinds: dict[int, Kind], choice: Column | None, among_features: bool = False
+) -> int | None:
     """Return the id column among `kinds`, or None if rows are to be numbered."""
     if choice == "none" and choice not in table.headings:
         return None
@@ -106,6 +108,8 @@ def find_id(table: Table, kinds: dict[int, Kind], choice: Column | None) -> int 
     if others and others[0] == named[0] and len(headings) > 1 + len(unnamed):
         first, cells = others[0], columns[others[0]]
         has_numbers = any(kinds[i] == "number" for i in others[1:]) and len(named) > 2
+        # Beside a column of classes the rest are features, even if one happens not to repeat.
+        has_numbers |= among_features
         if kinds[first] == "text":
             is_id = not is_prose(cells) and not (has_numbers and _is_category(cells))
         elif all(map(str.isdecimal, cells)):
