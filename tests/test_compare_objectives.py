@@ -159,6 +159,14 @@ def test_doubtful_classes_are_named(text, positive, message):
         fk.data.read_labels("table.csv", positive_label=positive, header=True)
 
 
+def test_predict_does_not_take_classes_for_ids(capsys):
+    Path("table.csv").write_text("dose,state\n0.1,sick\n0.9,well\n0.2,sick\n0.8,well")
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Identity()])
+    predictor = fk.with_decoder(model, fk.layers.ThresholdDecoder(), feature_names=["dose"])
+    fk.predict(predictor, "table.csv", format="jsonl")
+    assert [json.loads(row)["id"] for row in capsys.readouterr().out.splitlines()] == [*"1234"]
+
+
 def test_a_third_class_gets_a_warning(capsys):
     Path("table.csv").write_text("dose,state\n1.5,sick\n2.5,well\n3.5,sikc")
     labels = fk.data.read_labels("table.csv", positive_label="sick", verbose=False)

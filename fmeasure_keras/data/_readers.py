@@ -31,6 +31,7 @@ from fmeasure_keras.data.tables import (
     find_id,
     ids_of,
     kind_of,
+    may_be_classes,
     read_dataframe,
     read_delimited,
     read_features,
@@ -181,6 +182,7 @@ def _feature_blocks(
     for table in read_table(path, header, _BLOCK_ROWS):
         if first == 1:
             taken = _columns_behind(names, table.headings)
+            taken |= {i for i in range(len(table.headings)) if may_be_classes(table, i)}
             kinds = {i: kind_of(cells) for i, cells in enumerate(table.columns) if i not in taken}
             column = find_id(table, kinds, id_column)
         yield ids_of(table, column, first), read_features(table, names, unseen).x

@@ -18,6 +18,7 @@ from fmeasure_keras.data.tables._roles import (
     Choices as Choices,
     Column as Column,
     find_id as find_id,
+    may_be_classes as may_be_classes,
     may_hold_data as may_hold_data,
 )
 from fmeasure_keras.data.tables._table import Table as Table

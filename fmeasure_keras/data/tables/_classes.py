@@ -59,7 +59,8 @@ def from_classes(
     others = [cell for cell, spelling in spellings.items() if spelling != wanted]
     if len(set(spellings.values())) > 2:
         tell(
-            f"Warning: {table.path} has more than two classes. All these count as negative: {listing(others)}."
+            f"Warning: {table.path} has more than two classes. All these count as negative: "
+            f"{listing(others)}."
         )
     reading = Reading(
         f"classes in column {table.name_all([column])}",

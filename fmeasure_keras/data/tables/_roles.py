@@ -132,6 +132,11 @@ def find_id(
     return next(iter(codes[::-1] if len(named) > 2 and not unnamed else unnamed), None)
 
 
+def may_be_classes(table: Table, column: int) -> bool:
+    """Whether a column has a few values, as the labels of new rows may, and no id's heading."""
+    return _headings.id_rank(table.headings[column]) is None and _is_category(table.columns[column])
+
+
 def _find_labels(table: Table, kinds: dict[int, Kind]) -> tuple[list[int], int | None]:
     headings = table.headings
     flags = [i for i, kind in kinds.items() if kind == "flag"]
