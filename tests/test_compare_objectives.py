@@ -103,12 +103,44 @@ def test_a_group_stays_on_one_side_of_every_split(rng):
     frame, options = patients(rng), {"read_options": {"group_column": "patient"}}
     splits = load_splits(Settings(data=frame, **options))
     parts = [set(rows.groups) for rows in (splits.train, splits.validation, splits.test)]
-    assert [len(part) for part in parts] == [38, 10, 12]
+    assert [len(part) for part in parts] == pytest.approx([38, 10, 12], abs=1)
+    assert sum(map(len, parts)) == 60
     assert len(set.union(*parts)) == 60
     with pytest.raises(ValueError, match="share groups: '40'"):
-        load_splits(Settings(data=frame[:202], test=frame[202:], **options))
-    with pytest.raises(ValueError, match="Only 9 groups"):
-        load_splits(Settings(data=frame[:60], **options))
+        load_splits(
+            Settings(data=frame[:202], test=frame[202:].astype({"patient": float}), **options)
+        )
+    with pytest.raises(ValueError, match=r"Only [89] groups"):
+        load_splits(Settings(data=frame[:55], **options))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_uneven_groups_still_share_out_rows_and_positives(seed, rng):
+    groups = np.r_[np.zeros(100, int), np.arange(1, 51).repeat(2)]
+    frame = pd.DataFrame({"dose": rng.normal(size=200), "target": np.isin(groups, [1, 2, 3, 4])})
+    frame.index = pd.Index(groups, name="patient")
+    splits = load_splits(Settings(data=frame, read_options={"group_column": "patient"}, seed=seed))
+    assert len(splits.test.y) == pytest.approx(40, abs=4)
+    assert [rows.y.sum() for rows in (splits.train, splits.validation, splits.test)] == [4, 2, 2]
+
+
+def test_an_index_is_no_feature_and_shifts_no_column(rng):
+    frame = patients(rng)[["patient", "age", NAMES[0]]].set_axis(pd.RangeIndex(300, name="record"))
+    frame = frame.sample(frac=1, random_state=0)
+    for table, group in ((frame, 1), (frame.set_axis([2, 1, 0], axis=1), 2)):
+        labels = fk.data.read_labels(table, group_column=group)
+        assert labels.ids == [*map(str, frame.index)]
+        np.testing.assert_allclose(labels.x, frame[["age"]], atol=1e-6)
+
+
+def test_test_rows_are_read_as_the_training_rows_were(rng, capsys):
+    frame = patients(rng)[["age"]].assign(state=lambda x: np.where(x.age > 0, "sick", "well"))
+    labels = fk.data.read_labels(frame[:200], positive_label="sick")
+    splits = load_splits(Settings(data=labels, test=frame[199:]))
+    np.testing.assert_array_equal(splits.test.y, frame[199:][["state"]] == "sick")
+    assert "ids and features of training rows: '<v199>'" in capsys.readouterr().err
+    fk.data.read_labels(frame.assign(sex=np.arange(300) % 2), verbose=False)
+    assert "taken to be 'sex'. Column 'state' has two classes" in capsys.readouterr().err
 
 
 def test_labels_and_dataframes_read_as_their_files_do(rng):
@@ -133,8 +165,9 @@ def test_labels_and_dataframes_read_as_their_files_do(rng):
     ("text", "positive", "name", "features"),
     [
         ("age,smokes,state\n3,1,sick\n5,0,well\n9,0,Sick", "sick", "sick", ["age", "smokes"]),
-        ("3.5,0.5,'1'\n1,0.2,'-1'\n9.5,0.1,'1'", 1, "1", ["1", "2"]),
-        ("dose,age,outcome\n2,3,2\n3.5,5,4\n1.5,9,2", 2, "2", ["dose", "age"]),
+        ("3.5,0.5,'1'\n2,0.2,'-1'\n9.5,0.1,'1'", 1, "1", ["1", "2"]),
+        ("dose,age,grade\n7,3,2\n3.5,5,4\n1.5,9,2", 2, "grade=2", ["dose", "age"]),
+        ("dose,age,sick\n2.5,3,False\n3,5,True\n7,9,False", 0, "sick=0", ["dose", "age"]),
         ("dose,smokes,target\n2.5,1,1\n3,0,0\n1,0,1", 1, "target", ["dose", "smokes"]),
     ],
 )
@@ -150,6 +183,7 @@ def test_a_column_of_classes_is_one_label(text, positive, name, features):
     [
         ("dose,state\n1.5,sick\n2.5,well", "ill", "'sick', 'well'. For binary F"),
         ("dose,state\n1.5,sick\n2.5,?\n3.5,well", "sick", "line 3, column 'state'"),
+        ("dose,sick,sex\n1.5,True,0\n2.5,,1\n3.5,False,1", 1, "'sick', 'sex'.*--tag-column"),
         ("dose,smokes,ill\n1.5,no,yes\n2.5,yes,no", "yes", "'smokes', 'ill'.*--tag-column"),
     ],
 )

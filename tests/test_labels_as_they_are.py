@@ -238,3 +238,10 @@ def test_macro_intervals_hold_their_gain_when_most_labels_are_rare(rng):
     _, report = fk.select_decoder(rng.random(p.shape) < p / 2, p, average="macro")
     for rule in list(report.rules.values())[1:]:
         assert rule.gain_interval[0] < rule.gain < rule.gain_interval[1]
+
+
+def test_the_other_classs_scores_get_a_note(rng):
+    p = rng.random(100)
+    y = rng.random(100) < p
+    assert not fk.select_decoder(y, p).report.notes
+    assert "the other class's" in fk.select_decoder(y, 1 - p).report.notes[0]

@@ -1,9 +1,10 @@
 """What the readers return, and the limits on its size."""
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,7 @@ class Reading:
     other_columns: Collection[str] = ()
     tag_separator: str | None = None
     classes: Sequence[str] = ()
+    choices: Mapping[str, Any] = field(default_factory=dict)
     # Each row's group, if a column of them was asked for.
     groups: Sequence[str] | None = None
     # From the names wanted, or None for all, to the features. Only a run without images needs them.

@@ -54,6 +54,7 @@ def read_labels(
     tag_separator: str | None = None,
     ignore_columns: Sequence[Column] = (),
     positive_label: str | int | None = None,
+    group_column: Column | None = None,
     label_names: Sequence[str] | StrPath | None = None,
     split: str | None = None,
     include_difficult: bool = False,
@@ -75,6 +76,7 @@ def read_labels(
         ignore_columns: Columns that are neither labels nor features.
         positive_label: For a column of classes, such as `sick` and `well`, the one that matters.
             The result has that one label.
+        group_column: The column that says which rows belong together, for `compare`.
         label_names: All the labels in the order wanted, or a file with one a line. Where the data
             numbers its labels from 0, these are their names.
         split: VOC's split. `None` means `"trainval"`, or else `"train"`.
@@ -99,6 +101,7 @@ def read_labels(
         tag_separator=tag_separator,
         ignore_columns=ignore_columns,
         positive_label=positive_label,
+        group_column=group_column,
         label_names=label_names,
         split=split,
         include_difficult=include_difficult,
@@ -202,6 +205,8 @@ def name_of(source: StrPath | Labels | Any) -> Path:
     """Return a file's path, or what messages call data in memory."""
     if isinstance(source, Labels) or is_dataframe(source):
         return Path(f"<{type(source).__name__}>")
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"Data must be a path, a DataFrame or `Labels`. Received: {type(source)}")
     return Path(source)
 
 

@@ -22,8 +22,8 @@ _CAPTIONS = {
         "line stays to the right of 0. The chosen method is orange."
     ),
     "threshold": (
-        "The curve is the F of cutting the plain model's probabilities at each threshold. Where "
-        "the dashed line lies above it, no single threshold would match the chosen method."
+        "The curve is the F of cutting the plain model's probabilities at each threshold. If the "
+        "dashed line clears its peak, no single threshold would have matched the chosen method."
     ),
     "reliability": (
         "On the diagonal, a label that is given 30% is true 30% of the time. Below it, the chosen "

@@ -36,7 +36,9 @@ def worst_mistakes(predictions: Predictions) -> list[Mistake]:
     """Rank rows by how far their wrong labels' probabilities are from the truth, in all."""
     y, marginals = predictions.truth.labels, predictions.marginals
     is_wrong = predictions.truth.where_known(predictions.labels != y)
-    distances = np.sum(np.abs(y - marginals), axis=1, where=is_wrong)
+    # A label that the model lacks is missed in every row, and would fill the list.
+    is_modelled = marginals.any(axis=0)
+    distances = np.sum(np.abs(y - marginals), axis=1, where=is_wrong & is_modelled)
     ranked = np.argsort(-distances, kind="stable")[:_MOST_MISTAKES]
     rows = [row for row in ranked.tolist() if is_wrong[row].any()]
 

@@ -105,9 +105,7 @@ def _method(
     key: str, result: Mapping[str, Any], scores: Mapping[str, float], half: str, threshold: str
 ) -> _Method:
     def gain(rival: str, interval: str) -> _Gain | None:
-        return (
-            None if key in (half, rival) else _Gain(scores[key] - scores[rival], result[interval])
-        )
+        return None if key == rival else _Gain(scores[key] - scores[rival], result[interval])
 
     gains = gain(half, "gain_interval"), gain(threshold, "gain_over_threshold_interval")
     return _Method(key, PLAIN_NAMES.get(key, result["description"]), scores[key], *gains)

@@ -36,12 +36,25 @@ def report_on(contest: Contest, held_out: HeldOut, objective: Objective, seed: i
         rows=len(held_out),
         zero_division=objective.zero_division,
         labels=labels,
-        notes=notes_on(held_out, labels, objective),
+        notes=(*notes_on(held_out, labels, objective), *_order_note(held_out)),
     )
 
 
 def notes_on(truth: Truth, labels: dict[str, LabelScore], objective: Objective) -> tuple[str, ...]:
-    return tuple(filter(None, [accuracy_note(truth, objective), _absence_note(labels, objective)]))
+    notes = accuracy_note(truth, objective), _absence_note(labels, objective)
+    return tuple(filter(None, notes))
+
+
+def _order_note(held_out: HeldOut) -> list[str]:
+    y = held_out.labels
+    is_absent = held_out.where_known(~y)
+    present, absent = (held_out.marginals.mean(where=x, dtype="float64") for x in (y, is_absent))
+    if present >= absent:
+        return []
+    return [
+        "Present labels have lower scores than absent ones, on average. The scores may be the "
+        "other class's, or those of other rows or columns."
+    ]
 
 
 def accuracy_note(truth: Truth, objective: Objective) -> str | None:

@@ -1,9 +1,11 @@
 """A comparison's results, in the forms that its report is made of."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+from fmeasure_keras._messages import listing
 from fmeasure_keras.data import row_numbers
 from fmeasure_keras.ops import Objective
 from fmeasure_keras.report import Material, Predictions
@@ -53,7 +55,7 @@ def report_of(
         "selected": comparison.selected,
         "methods": comparison.results,
         "labels": {name: asdict(scores) for name, scores in labels.items()},
-        "notes": list(notes_on(predictions.truth, labels, objective)),
+        "notes": [*notes_on(predictions.truth, labels, objective), *_notes_on_data(splits)],
         "data": {
             **{name: {"rows": len(y), **describe_sets(y)} for name, y in parts.items()},
             "label_names": splits.label_names,
@@ -63,3 +65,10 @@ def report_of(
         },
         "training": {head: tagger.history for head, tagger in trained.taggers.items()},
     }
+
+
+def _notes_on_data(splits: Splits) -> Iterator[str]:
+    if splits.unseen_labels:
+        yield f"Labels that training never saw count as misses: {listing(splits.unseen_labels)}."
+    if splits.skipped_ids:
+        yield f"Rows without a readable image were left out: {listing(splits.skipped_ids)}."

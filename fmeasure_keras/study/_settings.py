@@ -1,5 +1,6 @@
 """Everything that a user chose for a run."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -39,6 +40,7 @@ class Settings:
             "data": _name(self.data),
             "images": _name(self.images),
             "test": _name(self.test),
+            "read_options": json.loads(json.dumps(dict(self.read_options), default=str)),
             "backbone": _name(self.backbone) or kind.default_backbone,
             "image_size": None if self.image_size is None else int(self.image_size),
             "fine_tune_epochs": self.fine_tune_epochs,

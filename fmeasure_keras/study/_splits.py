@@ -9,6 +9,7 @@ import numpy as np
 
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import listing
+from fmeasure_keras._progress import tell
 from fmeasure_keras.data import Labels, check_hand_made, name_of, read_like
 from fmeasure_keras.data.formats import find_voc_root, labelled_test_list, read_tfds
 from fmeasure_keras.data.images import find_images
@@ -89,6 +90,8 @@ def _table_splits(settings: Settings) -> Splits:
     ids = labels.ids + (test_labels.ids if test_labels else [])
     is_test = np.arange(len(ids)) >= len(labels.ids)
     y, extra_labels = _stack_labels(labels, test_labels, test)
+    if extra_labels and len(labels.names) == 1:
+        raise ValueError(f"{data} has one label, and {test} has more: {listing(extra_labels)}.")
     if images is None:
         kind = FEATURES
         feature_names = labels.feature_names
@@ -102,6 +105,9 @@ def _table_splits(settings: Settings) -> Splits:
         is_leak = bool(set(x[usable & is_test]) & set(x[usable & ~is_test]))
     if is_leak:
         raise ValueError(f"{test} shares rows with {data}. Test rows must not be trained on.")
+
+    if test_labels is not None and images is None and labels._reading.has_ids:
+        _warn_of_copies(ids, x, is_test)
 
     kept = np.flatnonzero(usable & ~is_test)
     if len(kept) < _FEWEST_ROWS:
@@ -137,10 +143,20 @@ def _table_splits(settings: Settings) -> Splits:
 def _read(source: Any, like: Labels | None, options: dict[str, Any], verbose: bool) -> Labels:
     if not isinstance(source, Labels):
         return read_like(like._reading if like else None, source, **options, verbose=verbose)
-    if options:
-        raise ValueError(f"`Labels` are read already, so leave out {listing(list(options))}.")
+    if options and like is None:
+        raise ValueError(
+            f"`Labels` are read already. Give {listing(list(options))} to `read_labels`."
+        )
     check_hand_made(source)
     return replace(source, ids=list(map(str, source.ids)), y=np.asarray(source.y, "int32"))
+
+
+def _warn_of_copies(ids: list[str], x: np.ndarray, is_test: np.ndarray) -> None:
+    trained_on = {ids[row]: row for row in np.flatnonzero(~is_test)}
+    pairs = ((row, trained_on.get(ids[row])) for row in np.flatnonzero(is_test))
+    copies = [ids[a] for a, b in pairs if b is not None and x[a].tobytes() == x[b].tobytes()]
+    if copies:
+        tell(f"Warning: test rows have the ids and features of training rows: {listing(copies)}.")
 
 
 def _are_same(data: Any, test: Any) -> bool:
@@ -192,7 +208,9 @@ def _stack_features(
 def _numbered_groups(labels: Labels, test_labels: Labels | None) -> np.ndarray | None:
     if (groups := labels._reading.groups) is None:
         return None
-    test_groups = (test_labels._reading.groups if test_labels else None) or []
+    test_groups = test_labels._reading.groups if test_labels else []
+    if test_groups is None:
+        raise ValueError("The training rows have groups, so read the test rows with theirs too.")
     if shared := sorted(set(groups) & set(test_groups)):
         raise ValueError(
             f"The training and test rows share groups: {listing(shared)}. Keep each on one side."

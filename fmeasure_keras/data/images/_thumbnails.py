@@ -24,9 +24,10 @@ def thumbnails(images: Images, rows: Sequence[int]) -> list[bytes]:
 
 
 def _jpeg(pixels: np.ndarray) -> bytes:
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     image = Image.fromarray(np.clip(pixels, 0, 255).astype("uint8"))
     file = io.BytesIO()
-    ImageOps.contain(image, (_SIDE, _SIDE)).save(file, "JPEG", quality=85)
+    size = [max(round(side * _SIDE / max(image.size)), 1) for side in image.size]
+    image.resize((size[0], size[1])).save(file, "JPEG", quality=85)
     return file.getvalue()

@@ -9,72 +9,90 @@ from fmeasure_keras._progress import tell
 from fmeasure_keras.data._labels import Labels, Reading
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._categories import plain_spelling
-from fmeasure_keras.data.tables._cells import flag_of
-from fmeasure_keras.data.tables._headings import names_tags
+from fmeasure_keras.data.tables._cells import flag_of, is_number
+from fmeasure_keras.data.tables._headings import is_unnamed, names_a_target
 from fmeasure_keras.data.tables._table import Table
 
 _UNKNOWN = {"", "?", "n/a", "#n/a", "na", "nan", "null"}
-# A column of classes shows its first few within this many rows, and a feature shows more.
+# A column with more values than this is a feature, even if one of them is the class.
+_MOST_CLASSES = 20
 _SAMPLE = 200
 
 
-def find_classes(table: Table, positive: str, ignored: Collection[int]) -> int:
-    """Return the column that has this class: the only one, or the only one of two classes."""
+def find_classes(table: Table, positive: str, ignored: Collection[int | None]) -> int:
+    """Return the only column of a few values that has this class, or the one headed as a target."""
     wanted = _class_of(positive)
-    classes = {i: _classes_in(cells) for i, cells in enumerate(table.columns) if i not in ignored}
-    holders = [i for i in classes if wanted in classes[i]]
-    of_two = [i for i in holders if len(classes[i]) == 2]
-    named = [i for i in holders if names_tags(table.headings[i])]
-    if len(candidates := named or of_two or holders) == 1:
+    columns = [
+        i for i, name in enumerate(table.headings) if i not in ignored and not is_unnamed(name)
+    ]
+    classes = {i: _classes_in(table.columns[i]) for i in columns if _has_few(table.columns[i])}
+    holders = [i for i in classes if wanted in classes[i] and len(classes[i]) <= _MOST_CLASSES]
+    named = [i for i in holders if names_a_target(table.headings[i])]
+    if len(candidates := named or holders) == 1:
         return candidates[0]
+    advice = f"Say which holds the classes with {option('tag_column')}."
     if candidates:
         raise ValueError(
-            f"{table.path} has {quoted(positive)} in the columns {table.name_all(candidates)}. Say "
-            f"which holds the classes with {option('tag_column')}."
+            f"{table.path} has {quoted(positive)} in the columns {table.name_all(candidates)}. "
+            f"{advice}"
         )
-    hint = two_class_hint(table, list(classes))
+    hint = two_class_hint(table, columns) or f" {advice}"
     raise ValueError(f"No column of {table.path} has the class {quoted(positive)}.{hint}")
 
 
 def from_classes(
-    table: Table, ids: list[str], column: int, positive: str, like: Reading | None
+    table: Table,
+    ids: list[str],
+    column: int,
+    positive: str,
+    like: Reading | None,
+    keeps_unknown: bool,
 ) -> Labels:
     spellings = {cell: _class_of(cell) for cell in dict.fromkeys(table.columns[column])}
-    trained_on = like.classes if like else ()
+    known = {cell: name for cell, name in spellings.items() if name not in _UNKNOWN}
+    classes = like.classes if like and like.classes else sorted(set(known.values()))
     for cell, name in spellings.items():
-        if name in _UNKNOWN:
+        if cell not in known and not keeps_unknown:
             raise table.bad_cell(column, cell, "is not a class, and each row needs one")
-        if trained_on and name not in trained_on:
-            raise table.bad_cell(column, cell, f"is none of the classes {listing(trained_on)}")
+        if cell in known and name not in classes:
+            raise table.bad_cell(column, cell, "is a class that the training rows lack")
     wanted = _class_of(positive)
-    if wanted not in (trained_on or spellings.values()):
+    if wanted not in classes:
         raise ValueError(
             f"{table.path} has no {quoted(positive)} in column {table.name_all([column])}, whose "
-            f"classes are {listing(list(spellings))}."
+            f"classes are {listing(list(known))}."
         )
-    y = np.array([[spellings[cell] == wanted] for cell in table.columns[column]], "int32")
-    # A label that is called "1" or "yes" would say nothing.
-    is_telling = flag_of(wanted) is None or not table.has_header
-    name = composed(positive if is_telling else table.headings[column])
-    others = [cell for cell, spelling in spellings.items() if spelling != wanted]
-    if len(set(spellings.values())) > 2:
-        tell(
-            f"Warning: {table.path} has more than two classes. All these count as negative: "
-            f"{listing(others)}."
-        )
+    values = dict.fromkeys(spellings, -1) | {cell: known[cell] == wanted for cell in known}
+    y = np.array([[values[cell]] for cell in table.columns[column]], "int32")
+    others = listing([cell for cell, name in known.items() if name != wanted])
+    if len(set(known.values())) > 2:
+        tell(f"Warning: {table.path} has more than two classes. These count as negative: {others}.")
     reading = Reading(
         f"classes in column {table.name_all([column])}",
-        [f"Positive: {quoted(positive)}, in {y.sum():,} rows. Negative: {listing(others)}"],
-        classes=sorted(set(spellings.values())),
+        [f"Positive: {quoted(positive)}, in {np.sum(y > 0):,} rows. Negative: {others}"],
+        classes=classes,
     )
-    return Labels(ids, [name], y, _reading=reading)
+    return Labels(ids, [_label_name(table, column, positive)], y, _reading=reading)
+
+
+def _label_name(table: Table, column: int, positive: str) -> str:
+    """A label that is called "1", "yes" or "2" would say nothing without its heading."""
+    heading = table.headings[column]
+    if not table.has_header or not is_number(_class_of(positive)):
+        return composed(positive)
+    return composed(heading if _class_of(positive) == "1" else f"{heading}={positive}")
+
+
+def _has_few(cells: Sequence[str]) -> bool:
+    """Rule most features out by their first rows, which is quick."""
+    return len(_classes_in(cells[:_SAMPLE])) <= _MOST_CLASSES
 
 
 def two_class_hint(table: Table, columns: Sequence[int]) -> str:
     """Return a sentence, after a space, about the last of these columns that has two classes."""
     for column in reversed(columns):
         cells = table.columns[column]
-        if len(_classes_in(cells[:_SAMPLE])) <= 2 and len(_classes_in(cells) - _UNKNOWN) == 2:
+        if _has_few(cells) and len(_classes_in(cells)) == 2:
             return (
                 f" Column {table.name_all([column])} has two classes, "
                 f"{listing(sorted(set(cells)))}. For binary F, give the one that matters as "
@@ -84,9 +102,11 @@ def two_class_hint(table: Table, columns: Sequence[int]) -> str:
 
 
 def _classes_in(cells: Sequence[str]) -> set[str]:
-    return set(map(_class_of, set(cells)))
+    return set(map(_class_of, set(cells))) - _UNKNOWN
 
 
 def _class_of(cell: str) -> str:
-    """Drop the quotes and the full stop that some exports put around a class."""
-    return plain_spelling(cell.strip("'\"").removesuffix("."))
+    """Drop the quotes and full stop that some exports add, and spell yes and True as 1."""
+    text = plain_spelling(cell.strip("'\"").removesuffix("."))
+    flag = flag_of(text, letters=False)
+    return text if flag is None else str(flag)

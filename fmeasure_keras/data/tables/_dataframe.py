@@ -16,11 +16,12 @@ def read_dataframe(frame: Any, name: Path) -> Table:
     check_entries(len(frame), len(frame.columns), "columns", name)
     headings = [str(heading).strip() for heading in frame.columns]
     columns = [_cells(column) for _, column in frame.items()]
-    if frame.index.nlevels == 1 and frame.index.is_unique:
-        # Where pandas would write it.
-        headings.insert(0, str(frame.index.name or ""))
-        columns.insert(0, _cells(frame.index.to_series()))
-    return Table(name, headings, columns, range(1, len(frame) + 1), line_word="row")
+    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    index = range(len(columns), len(columns) + len(levels))
+    # `set_index(..., drop=False)` leaves a column of the same name.
+    headings += ["" if x.name is None or str(x.name) in headings else str(x.name) for x in levels]
+    columns += [_cells(level.to_series()) for level in levels]
+    return Table(name, headings, columns, range(1, len(frame) + 1), line_word="row", index=index)
 
 
 def _cells(column: Any) -> list[str]:

@@ -14,7 +14,7 @@ _SEVERAL_TAGS = re.compile(
 )
 _ONE_TAG = re.compile(r"(tag|label|class|category|genre|topic|target)( (id|name))?")
 _TARGET = re.compile(r"(tag|label|class|target)s?( ?(id|name)s?)?")
-_ROW_NUMBERS = re.compile(r"unnamed \d+|index level \d+")
+_ROW_NUMBERS = re.compile(r"unnamed \d+|(index )?level \d+")
 _SPLIT = re.compile(r"is (valid|val|train|test)|split|k?fold")
 
 

@@ -26,7 +26,7 @@ _MOST_CATEGORIES = 100
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user said of a table. All but the last two are arguments of `read_labels`."""
+    """What the user said of a table. All but the last are arguments of `read_labels`."""
 
     id_column: Column | None = None
     label_columns: Sequence[Column] | None = None
@@ -54,19 +54,23 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
         raise ValueError(f"Give {option('label_columns')} or {option('tag_column')}, not both.")
     flags = table.find_all(choices.label_columns or (), "label_columns")
     tags = None if choices.tag_column is None else table.find(choices.tag_column, "tag_column")
-    ignored = table.find_all(choices.ignore_columns, "ignore_columns")
-    if choices.positive_label is not None:
+    ignored = {*table.find_all(choices.ignore_columns, "ignore_columns"), *(table.index or ())}
+    group = None
+    if choices.group_column is not None:
+        group = table.find(choices.group_column, "group_column")
+    has_classes = choices.positive_label is not None
+    if has_classes:
         if len(flags) > 1:
             raise ValueError(f"{option('positive_label')} is for one column of classes.")
         tags = flags.pop() if flags else tags
         if tags is None:
-            tags = find_classes(table, str(choices.positive_label), ignored)
-    group = None
-    if choices.group_column is not None:
-        group = table.find(choices.group_column, "group_column")
+            ids = [i for i, name in enumerate(table.headings) if _headings.id_rank(name) in (0, 1)]
+            tags = find_classes(table, str(choices.positive_label), {*ignored, *ids, group})
     taken = {*flags, tags, group, *ignored}
     kinds = {i: kind_of(column) for i, column in enumerate(table.columns) if i not in taken}
-    id_column = find_id(table, kinds, choices.id_column, choices.positive_label is not None)
+    id_column = find_id(table, kinds, choices.id_column, among_features=has_classes)
+    if choices.id_column is None:
+        id_column = _index_or(id_column, table)
     kinds = {
         i: kind for i, kind in kinds.items() if i != id_column and may_hold_data(table, i, kind)
     }
@@ -130,6 +134,21 @@ def find_id(
         if kinds[i] == "text" and is_distinct(i) and " " not in "".join(columns[i])
     ]
     return next(iter(codes[::-1] if len(named) > 2 and not unnamed else unnamed), None)
+
+
+def _index_or(guess: int | None, table: Table) -> int | None:
+    """Return a DataFrame's index as its ids, unless a column is a better guess."""
+    if table.index is None or len(table.index) > 1:
+        return guess
+    (index,) = table.index
+    cells = table.columns[index]
+    if len(set(cells)) < len(cells) or "" in cells:
+        return guess
+    if guess is None or may_be_classes(table, guess):
+        return index
+    is_users_own = bool(table.headings[index]) or not all(map(str.isdecimal, cells))
+    is_headed_as_id = _headings.id_rank(table.headings[guess]) in (0, 1)
+    return index if is_users_own and not is_headed_as_id else guess
 
 
 def may_be_classes(table: Table, column: int) -> bool:

@@ -19,12 +19,15 @@ class Table:
     decimal_comma: bool = False
     line_word: str = "line"
     has_header: bool = True
+    # The last columns of a DataFrame's table, which hold its index. None for a file.
+    index: Sequence[int] | None = None
 
     def find(self, column: str | int, name_of_option: str) -> int:
         """Return the index of a column, given its heading or its number from 1."""
         if self.headings.count(str(column)) > 1:
             raise ValueError(f"{self.path} repeats the heading {quoted(str(column))}.")
-        if column in self.headings:
+        # A DataFrame's headings may be integers themselves.
+        if (column if self.index is None else str(column)) in self.headings:
             return self.headings.index(str(column))
         if str(column).isdecimal() and 1 <= int(column) <= len(self.headings):
             return int(column) - 1

@@ -1,8 +1,10 @@
 """A table's labels: one-hot columns, a column of tags, or one id and label a line."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +23,7 @@ from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._categories import reporting_unseen
 from fmeasure_keras.data.tables._cells import flag_of, is_missing
 from fmeasure_keras.data.tables._classes import from_classes, two_class_hint
-from fmeasure_keras.data.tables._headings import id_rank, is_unnamed
+from fmeasure_keras.data.tables._headings import id_rank, is_unnamed, names_a_target
 from fmeasure_keras.data.tables._roles import ASK, Choices, Column, Roles, assign_roles
 from fmeasure_keras.data.tables._table import Table
 from fmeasure_keras.data.tables._table_features import name_features, read_features
@@ -30,6 +32,7 @@ from fmeasure_keras.data.tables._tags import split_tags
 
 def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> Labels:
     """Read a table. `like` is how the training file was read, if this one holds test rows."""
+    choices = replace(choices, **like.choices) if like else choices
     roles = assign_roles(table, choices, like.other_columns if like else ())
     ids = ids_of(table, roles.id)
     ids_repeat = len(set(ids)) < len(ids)
@@ -37,8 +40,12 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
         raise _repeated_ids(table, ids, roles, "")
     if roles.tags is None:
         labels = _from_flags(table, ids, roles.flags, choices.keeps_unknown)
+        if like is None and choices.label_columns is None:
+            _hint_at_classes(table, roles)
     elif choices.positive_label is not None:
-        labels = from_classes(table, ids, roles.tags, str(choices.positive_label), like)
+        labels = from_classes(
+            table, ids, roles.tags, str(choices.positive_label), like, choices.keeps_unknown
+        )
     else:
         if ids_repeat and roles.features and choices.id_column is None:
             _check_lines_belong_together(table, ids, roles.id or 0, roles.tags)
@@ -56,10 +63,10 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
     ignored = [
         i
         for i, cells in enumerate(table.columns)
-        if i not in used and (table.headings[i] or any(cells))
+        if i not in used and i not in (table.index or ()) and (table.headings[i] or any(cells))
     ]
     notes = [
-        "Ids: row numbers" if roles.id is None else f"Ids: column {table.name_all([roles.id])}",
+        f"Ids: {_describe_ids(table, roles.id)}",
         *labels._reading.notes,
         *([] if roles.group is None else [f"Groups: column {table.name_all([roles.group])}"]),
         *[f"Features: {table.name_all(list(kinds))}"] * bool(kinds),
@@ -76,6 +83,7 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
     reading = replace(
         labels._reading,
         notes=notes,
+        choices=_settled(table, roles, choices),
         has_ids=roles.id is not None,
         counts_rows=counts_rows(table, roles.id, choices.id_column),
         groups=None if roles.group is None else _groups_of(table, roles.group, ids),
@@ -93,6 +101,31 @@ def ids_of(table: Table, column: int | None, first: int = 1) -> list[str]:
     return list(table.columns[column])
 
 
+def _describe_ids(table: Table, column: int | None) -> str:
+    if column is None:
+        return "row numbers"
+    return "the index" if column in (table.index or ()) else f"column {table.name_all([column])}"
+
+
+def _hint_at_classes(table: Table, roles: Roles) -> None:
+    """One column of 0 and 1 may be a feature, beside a column of classes."""
+    if len(roles.flags) > 1 or names_a_target(table.headings[roles.flags[0]]):
+        return
+    if hint := two_class_hint(table, [i for i, kind in roles.features.items() if kind == "text"]):
+        tell(f"Warning: {table.path}'s label is taken to be {table.name_all(roles.flags)}.{hint}")
+
+
+def _settled(table: Table, roles: Roles, choices: Choices) -> dict[str, Any]:
+    """Return the choices that find the same classes and groups among test rows."""
+    settled: dict[str, Any] = {}
+    if choices.positive_label is not None and roles.tags is not None:
+        settled |= {"positive_label": choices.positive_label, "label_columns": None}
+        settled["tag_column"] = table.headings[roles.tags]
+    if roles.group is not None:
+        settled["group_column"] = table.headings[roles.group]
+    return settled
+
+
 def counts_rows(table: Table, column: int | None, choice: Column | None) -> bool:
     """Whether ids that were only guessed are the row counter that pandas or R writes."""
     if column is None or choice is not None or not is_unnamed(table.headings[column]):
@@ -106,7 +139,9 @@ def _groups_of(table: Table, column: int, ids: list[str]) -> list[str]:
     for id_, cell in zip(ids, table.columns[column], strict=True):
         if is_missing(cell):
             raise table.bad_cell(column, cell, "is not a group, and each row needs one")
-        if groups.setdefault(id_, cell) != cell:
+        # One table may have whole numbers as floats, and another not.
+        group = re.sub(r"^(-?\d+)\.0+$", r"\1", cell)
+        if groups.setdefault(id_, group) != group:
             raise ValueError(f"{table.path} puts the id {quoted(id_)} in more than one group.")
     return list(groups.values())
 
