@@ -13,6 +13,8 @@ from fmeasure_keras import _backend
 os.environ["XLA_FLAGS"] = (
     "--xla_force_host_platform_device_count=2 --xla_backend_optimization_level=0"
 )
+# Workers inherit this. BLAS threads spin while they wait, on the core of another worker.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )

@@ -26,7 +26,8 @@ class FittedLayer(Float32Layer):
             return
         # Compiled graphs hold the variable, so it must stay. The constructor checks the value.
         variable = getattr(self, name)
-        new = getattr(self.from_config({**self.get_config(), name: value}), name)
+        arguments = keras.saving.deserialize_keras_object(self.get_config())
+        new = getattr(type(self)(**{**arguments, name: value}), name)
         if new.shape not in ((), variable.shape):
             raise ValueError(
                 f"`{name}` has the shape {tuple(variable.shape)}. "
