@@ -96,6 +96,13 @@ def with_rows_of(y_true: Any, table: Any, subject: str) -> Any:
     return table.loc[y_true.index]
 
 
+def matched_to(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Any, Any]:
+    """Return the predictions and weights in the order of `y_true`, where pandas names them."""
+    y_pred = with_columns(y_pred, headings_of(y_true), "`y_pred`", "`y_true`")
+    y_pred = with_rows_of(y_true, y_pred, "`y_pred`")
+    return y_pred, with_rows_of(y_true, sample_weight, "`sample_weight`")
+
+
 def describe_mismatch(
     what: str, found: Sequence[Any], wanted: Sequence[Any], subject: object, other: object
 ) -> str:

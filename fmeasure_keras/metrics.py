@@ -7,7 +7,7 @@ from keras import ops
 
 from fmeasure_keras._arguments import check_beta, check_choice, check_label_count
 from fmeasure_keras._backend import Shape, Tensor
-from fmeasure_keras._frames import headings_of, with_columns, with_rows_of
+from fmeasure_keras._frames import headings_of, matched_to
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers import Decoder, check_decoder
 from fmeasure_keras.ops import (
@@ -98,9 +98,7 @@ class FBeta(keras.metrics.Metric):
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> None:
-        y_pred = with_columns(y_pred, headings_of(y_true), "`y_pred`", "`y_true`")
-        y_pred = with_rows_of(y_true, y_pred, "`y_pred`")
-        sample_weight = with_rows_of(y_true, sample_weight, "`sample_weight`")
+        y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
         y_true = as_columns(as_float32(y_true))
         labels = self._labels_of(y_pred, y_true.shape)
         num_labels = labels.shape[1]
@@ -135,9 +133,7 @@ class FBeta(keras.metrics.Metric):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        decoder = keras.saving.deserialize_keras_object(config["decoder"])
-        options: dict[str, Any] = {**config, "decoder": decoder}
-        return cls(**options)
+        return cls(**keras.saving.deserialize_keras_object(config))
 
     def _objective(self, num_labels: int) -> Objective:
         return Objective.for_labels(num_labels, self.beta, self.average, self.zero_division)

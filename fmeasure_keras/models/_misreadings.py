@@ -72,7 +72,9 @@ def _wrong_scale(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
     scale = _scale_of(graph)
     if scale is None and isinstance(loss, keras.losses.Loss):
         scale = "logits" if loss.get_config().get("from_logits") else None
-    scale = scale or _probed_scale(graph)
+    # A probe can show only logits, which a decoder that reads them need not be told.
+    if scale is None and not decoder.from_logits:
+        scale = _probed_scale(graph)
     if scale == "logits" and not decoder.from_logits:
         return (
             "The model seems to give logits, and the decoder reads probabilities, so it would give "

@@ -6,7 +6,7 @@ from keras import ops
 
 from fmeasure_keras._arguments import check_beta, check_choice
 from fmeasure_keras._backend import Tensor, long_sum
-from fmeasure_keras._frames import headings_of, with_columns, with_rows_of
+from fmeasure_keras._frames import matched_to
 from fmeasure_keras.ops._objective import AVERAGES, Objective, check_zero_division
 from fmeasure_keras.ops._unknown import UNKNOWN_ADVICE, Targets, check_ignore_label, split_unknown
 from fmeasure_keras.ops._values import (
@@ -59,9 +59,7 @@ def fbeta_score(
         check_zero_division(zero_division),
     )
     ignore_label = check_ignore_label(ignore_label)
-    y_pred = with_columns(y_pred, headings_of(y_true), "`y_pred`", "`y_true`")
-    y_pred = with_rows_of(y_true, y_pred, "`y_pred`")
-    sample_weight = with_rows_of(y_true, sample_weight, "`sample_weight`")
+    y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
     y_true, y_pred = aligned_labels(y_true, y_pred, objective)
     if objective.is_instance_wise and y_true.shape[1] == 1:
         warnings.warn(

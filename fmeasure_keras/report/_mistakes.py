@@ -43,8 +43,9 @@ def worst_mistakes(predictions: Predictions) -> list[Mistake]:
     rows = [row for row in ranked.tolist() if is_wrong[row].any()]
 
     def mistake(row: int, thumbnail: bytes | None) -> Mistake:
+        worst_first = np.argsort(-np.abs(y[row] - marginals[row]), kind="stable")
+
         def chances(chosen: np.ndarray) -> dict[str, float]:
-            worst_first = np.argsort(-np.abs(y[row] - marginals[row]), kind="stable")
             columns = worst_first[chosen[worst_first]].tolist()
             return {predictions.label_names[column]: marginals[row, column] for column in columns}
 

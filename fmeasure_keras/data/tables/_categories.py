@@ -73,4 +73,9 @@ def plain_spelling(value: str) -> str:
     text = unicodedata.normalize("NFKC", value).casefold().strip().translate(_TYPEWRITER)
     # A hyphen after a space alone is a minus sign.
     text = re.sub(r"(?<=[^\W_])(?:[\s_]+|-|\s-\s)(?=[^\W_])", " ", text)
+    return without_point_zero(text)
+
+
+def without_point_zero(text: str) -> str:
+    """One table may have whole numbers as floats, and another not."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text)

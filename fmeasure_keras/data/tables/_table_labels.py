@@ -1,6 +1,5 @@
 """A table's labels: one-hot columns, a column of tags, or one id and label a line."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +19,7 @@ from fmeasure_keras.data._labels import (
     row_numbers,
 )
 from fmeasure_keras.data._text import composed
-from fmeasure_keras.data.tables._categories import reporting_unseen
+from fmeasure_keras.data.tables._categories import reporting_unseen, without_point_zero
 from fmeasure_keras.data.tables._cells import flag_of, is_missing
 from fmeasure_keras.data.tables._classes import from_classes, two_class_hint
 from fmeasure_keras.data.tables._headings import id_rank, is_unnamed, names_a_target
@@ -139,8 +138,7 @@ def _groups_of(table: Table, column: int, ids: list[str]) -> list[str]:
     for id_, cell in zip(ids, table.columns[column], strict=True):
         if is_missing(cell):
             raise table.bad_cell(column, cell, "is not a group, and each row needs one")
-        # One table may have whole numbers as floats, and another not.
-        group = re.sub(r"^(-?\d+)\.0+$", r"\1", cell)
+        group = without_point_zero(cell)
         if groups.setdefault(id_, group) != group:
             raise ValueError(f"{table.path} puts the id {quoted(id_)} in more than one group.")
     return list(groups.values())

@@ -3,12 +3,12 @@
 import ast
 import json
 import re
-import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Collection
 
 from fmeasure_keras._messages import option
+from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._cells import flag_of
 from fmeasure_keras.data.tables._headings import names_several_tags
 from fmeasure_keras.data.tables._table import Table
@@ -87,7 +87,7 @@ def _split(table: Table, column: int, cell: str, separator: str | None) -> list[
         parts = [cell]
     else:
         parts = cell.split(None if separator in ("space", " ") else separator)
-    return [unicodedata.normalize("NFC", part.strip()) for part in parts if part.strip()]
+    return [composed(part.strip()) for part in parts if part.strip()]
 
 
 def _list_items(cell: str) -> list[str]:
