@@ -1,9 +1,9 @@
 """Score every method under both recipes, and print the tables of docs/results.md.
 
-python benchmarks/methods.py [SET ...] [--seeds N] [--keep DIR]
+python benchmarks/methods.py [SET ...] [--recipes NAME ...] [--seeds N] [--keep DIR]
 
 The sets are looked for in the folder that FMEASURE_DATA names. This trains and scores as `compare`
-does, but scores F1 and F2 from one training, and saves no model.
+does, but scores every objective from one training, and saves no model.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import json
 import os
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,17 +29,26 @@ from fmeasure_keras.study.recipes._training import Trainer
 
 from _tables import print_table
 
-SETS = ("ucmerced", "scene", "yeast", "enron", "medical", "birds", "bibtex")
-BETAS = ("1", "2")
+BACKBONES = {
+    "ucmerced": "hf://timm/resnet18.a1_in1k",
+    "ucmerced-dinov2": "hf://facebook/dinov2-small",
+}
+SETS = (*BACKBONES, "scene", "yeast", "enron", "medical", "birds", "bibtex")
+OBJECTIVES = {
+    "F1": Objective(1.0),
+    "F2": Objective(2.0),
+    "Macro F1": Objective(1.0, "macro"),
+    "Micro F1": Objective(1.0, "micro"),
+}
 
 
 def run(name: str, recipe: str, seed: int) -> dict[str, Any]:
     root = Path(os.environ["FMEASURE_DATA"])
-    if name == "ucmerced":
+    if name in BACKBONES:
         sources = {
             "data": root / "ucmerced/LandUse_Multilabeled.txt",
             "images": root / "ucmerced/images",
-            "backbone": "hf://timm/resnet18.a1_in1k",
+            "backbone": BACKBONES[name],
         }
     else:
         stem = root / "multilabel" / name / name
@@ -51,9 +61,13 @@ def run(name: str, recipe: str, seed: int) -> dict[str, Any]:
     splits = load_splits(settings)
     trained = RECIPES[recipe](Trainer(splits.train, splits.validation, settings), HEADS)
     result = {}
-    for beta in BETAS:
-        comparison = compare_methods(trained, splits.test, Objective(float(beta)), settings)
-        result[beta] = {"selected": comparison.selected, "methods": comparison.results}
+    sigmoids = replace(
+        trained, taggers={"br": trained.taggers["br"]}, held_out={"br": trained.held_out["br"]}
+    )
+    for title, objective in OBJECTIVES.items():
+        heads = trained if objective.is_instance_wise else sigmoids
+        comparison = compare_methods(heads, splits.test, objective, settings)
+        result[title] = {"selected": comparison.selected, "methods": comparison.results}
     return {**result, "seconds": time.monotonic() - start}
 
 
@@ -78,6 +92,7 @@ def cell(runs: list[dict[str, Any]], method: str | None) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", help=", ".join(SETS))
+    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument(
         "--keep", type=Path, help="keep each run here, and reuse those already kept"
@@ -87,14 +102,14 @@ def main() -> None:
     if "FMEASURE_DATA" not in os.environ or set(names) - set(SETS):
         parser.error(f"set FMEASURE_DATA, and choose among {', '.join(SETS)}")
 
-    for recipe in RECIPES:
+    for recipe in arguments.recipes:
         runs = [[kept_run(name, recipe, seed, arguments.keep) for seed in seeds] for name in names]
-        for beta in BETAS:
-            columns = [[run[beta] for run in column] for column in runs]
+        for title in OBJECTIVES:
+            columns = [[run[title] for run in column] for column in runs]
             methods = columns[0][0]["methods"]
             rows = [[f"`{m}`", *(cell(column, m) for column in columns)] for m in methods]
             rows.append(["Selected", *(cell(column, None) for column in columns)])
-            print_table([f"F{beta}, {recipe}", *names], rows)
+            print_table([f"{title}, {recipe}", *names], rows)
         seconds = [f"{max(run['seconds'] for run in column):.0f}" for column in runs]
         print_table([recipe, *names], [["Longest run, s", *seconds]])
 

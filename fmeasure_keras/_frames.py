@@ -45,6 +45,18 @@ def values_of(table: Any) -> Any:
         ) from error
 
 
+def texts_of(table: Any, heading: str | None) -> np.ndarray:
+    """Return a Series, or this column of a DataFrame, with an empty text for a blank."""
+    if table.ndim == 2 and heading is not None:
+        headings = [str(name) for name in table.columns]
+        if heading not in headings and len(headings) > 1:
+            raise ValueError(
+                f"The DataFrame lacks the column {listing([heading])}. Pass the column of texts."
+            )
+        table = table.iloc[:, headings.index(heading) if heading in headings else 0]
+    return table.astype("string").to_numpy(object, na_value="")
+
+
 def column_order(
     names: Sequence[str] | None, wanted: Sequence[str] | None, subject: str, other: str
 ) -> np.ndarray | None:

@@ -35,18 +35,22 @@ class Reporter(keras.callbacks.Callback):
 
     def __init__(self, title: str, bar: progress.Progress) -> None:
         super().__init__()
-        self.description = self._title = title
+        self.description = self._title = self._stage = title
         self._bar = bar
         self._task = bar.add_task(title, total=None)
         self._last_line = time.monotonic()
+
+    def enter(self, part: str) -> None:
+        """Say which part of the stage begins."""
+        self.description = self._title = f"{self._stage}, {part}"
+        self.show(0, None)
 
     def show(self, done: int, total: int | None) -> None:
         # A finished task would stop its clock, and another epoch may follow.
         self._bar.update(self._task, description=self.description, completed=done - 1, total=total)
         if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LOG_LINES:
-            self._bar.console.print(
-                f"{self.description} ({done:,}{f' of {total:,}' if total else ''})"
-            )
+            count = f" ({done:,} of {total:,})" if total else f" ({done:,})"
+            self._bar.console.print(self.description + (count if done else ""))
             self._last_line = time.monotonic()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

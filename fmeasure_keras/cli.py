@@ -50,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, run, add_arguments, summary in (
         ("select", _select, _select_arguments, "Find the best rule for any model's scores."),
         ("compare", _compare, _compare_arguments, "Train, score each method, and save the best."),
-        ("predict", predict, _predict_arguments, "Tag images, or a table of features or scores."),
+        ("predict", predict, _predict_arguments, "Tag images, texts, features or scores."),
     ):
         # Options that are left out take the defaults of the function.
         command = commands.add_parser(
@@ -79,6 +79,7 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
         help="a table, ARFF, COCO JSON, a VOC folder, or tfds:NAME (default: composed digits)",
     )
     add("--images", metavar="DIR", help="the folder that holds the images")
+    add("--text-column", metavar="COLUMN", help="the text to learn from, if that is not plain")
     add("--test", metavar="DATA", help="the test rows (default: a fifth of DATA)")
     _objective_arguments(command)
     add("--recipe", choices=("paper", "tuned"), help="tuned is slower and better (default: paper)")
@@ -89,7 +90,7 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
     add(
         "--backbone",
         metavar="NAME",
-        help="vgg16 (default), a file of VGG16 weights, a .keras model, or a keras-hub preset",
+        help="a keras-hub preset, a .keras model, or VGG16 weights (default: vgg16, or TF-IDF)",
     )
     add("--image-size", type=int, metavar="N", help="in pixels (default: the backbone's, or 224)")
     add(
@@ -101,7 +102,9 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
     add("--device", help="auto (default), cpu, gpu, gpu:N, or all GPUs")
     add("--mixed-precision", action="store_true", help="compute hidden layers in 16 bits")
     add(
-        "--cache-dir", metavar="DIR", help="for images' features (default: ~/.cache/fmeasure_keras)"
+        "--cache-dir",
+        metavar="DIR",
+        help="for a backbone's features (default: ~/.cache/fmeasure_keras)",
     )
 
     _reading_arguments(command, "DATA")
@@ -159,10 +162,11 @@ def _reading_arguments(command: argparse.ArgumentParser, what: str) -> None:
 def _predict_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help="a .keras file, or the folder of a select or compare run")
-    add("inputs", metavar="INPUT", help="a folder of images, or a table, ARFF or .npy file")
+    add("inputs", metavar="INPUT", help="a folder of images, or a table, ARFF, .txt or .npy file")
     add("--out", metavar="FILE", help="where to write (default: standard output)")
     add("--format", choices=("csv", "jsonl", "kaggle"), help="(default: by --out, or csv)")
     add("--id-column", metavar="COLUMN", help="the table's ids: a heading, or a number from 1")
+    add("--text-column", metavar="COLUMN", help="its texts, if they are headed otherwise")
 
 
 def _select(**options: Any) -> None:

@@ -37,6 +37,7 @@ long_sum = _active.long_sum
 needs_static_shapes = _active.needs_static_shapes
 saved_model_options = _active.saved_model_options
 sum_over_replicas = _active.sum_over_replicas
+take_columns = _active.take_columns
 
 # A second MirroredStrategy in one process would reuse the first one's collective keys, and fail.
 _engine = functools.cache(_active.engine)

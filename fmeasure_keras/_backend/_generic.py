@@ -71,6 +71,10 @@ class Backend:
         """Sum over the devices that share a batch, unless a tensor already spans them."""
         return x
 
+    def take_columns(self, x: Tensor, columns: Tensor) -> Tensor:
+        """Return these distinct columns as a dense tensor, without making the others dense."""
+        return keras.ops.take(x, columns, axis=1)
+
     def saved_model_options(self) -> dict[str, Any]:
         """Return the arguments that Keras needs to export a predictor."""
         return {}

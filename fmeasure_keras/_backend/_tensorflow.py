@@ -44,6 +44,17 @@ class TensorFlow(Backend):
             return x
         return context.all_reduce("SUM", x)
 
+    def take_columns(self, x: Tensor, columns: Tensor) -> Tensor:
+        if not isinstance(x, tf.SparseTensor):
+            return tf.gather(x, columns, axis=1)
+        # Every other column lands in place 0, which is then dropped.
+        count = columns.shape[0]
+        shape = tf.cast(x.dense_shape, "int32")
+        places = tf.scatter_nd(columns[:, None], tf.range(1, count + 1), shape[1:])
+        rows = tf.cast(x.indices[:, 0], "int32")
+        indices = tf.stack([rows, tf.gather(places, x.indices[:, 1])], axis=1)
+        return tf.scatter_nd(indices, x.values, (shape[0], count + 1))[:, 1:]
+
     def count_gpus(self) -> int:
         return len(tf.config.list_logical_devices("GPU"))
 

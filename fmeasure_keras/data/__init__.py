@@ -21,6 +21,7 @@ from fmeasure_keras.data._scored_labels import (
     ScoredLabels as ScoredLabels,
     read_scored_labels as read_scored_labels,
 )
+from fmeasure_keras.data._texts import read_texts as read_texts
 
 __all__ = [
     "Labels",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fmeasure_keras._frames import numbers_as_names
+from fmeasure_keras._matrices import Matrix, dense
 from fmeasure_keras._messages import listing
 from fmeasure_keras.data._text import check_distinct
 
@@ -21,7 +22,15 @@ class Features:
     """Named float32 columns, `(n, d)`, with NaN for a missing value."""
 
     names: list[str]
-    x: np.ndarray
+    x: Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """A column of free text."""
+
+    heading: str
+    cells: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,8 @@ class Reading:
     groups: Sequence[str] | None = None
     # From the names wanted, or None for all, to the features. Only a run without images needs them.
     features: Callable[[Sequence[str] | None], Features] | None = None
+    # From the heading of the training texts, or None in training, to the text that is the input.
+    texts: Callable[[str | None], Texts | None] = lambda heading: None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,7 +88,7 @@ class Labels:
 
     @property
     def x(self) -> np.ndarray:
-        return self._features.x
+        return self._dense_features
 
     @property
     def feature_names(self) -> list[str]:
@@ -92,6 +103,11 @@ class Labels:
             *self._reading.notes,
         ]
         return "\n  ".join(lines)
+
+    @functools.cached_property
+    def _dense_features(self) -> np.ndarray:
+        check_entries(len(self.ids), len(self.feature_names), "features", "`Labels.x`")
+        return dense(self._features.x)
 
     @functools.cached_property
     def _features(self) -> Features:

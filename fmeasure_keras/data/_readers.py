@@ -1,5 +1,6 @@
 """The choice of reader for a file."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -42,6 +43,7 @@ from fmeasure_keras.data.tables import (
 )
 
 _BLOCK_ROWS = 1024
+_BLOCK_ENTRIES = 2**24
 
 
 def read_labels(
@@ -55,6 +57,7 @@ def read_labels(
     ignore_columns: Sequence[Column] = (),
     positive_label: str | int | None = None,
     group_column: Column | None = None,
+    text_column: Column | None = None,
     label_names: Sequence[str] | StrPath | None = None,
     split: str | None = None,
     include_difficult: bool = False,
@@ -77,6 +80,7 @@ def read_labels(
         positive_label: For a column of classes, such as `sick` and `well`, the one that matters.
             The result has that one label.
         group_column: The column that says which rows belong together, for `compare`.
+        text_column: The column of free text, which is then the input in place of any features.
         label_names: All the labels in the order wanted, or a file with one a line. Where the data
             numbers its labels from 0, these are their names.
         split: VOC's split. `None` means `"trainval"`, or else `"train"`.
@@ -102,6 +106,7 @@ def read_labels(
         ignore_columns=ignore_columns,
         positive_label=positive_label,
         group_column=group_column,
+        text_column=text_column,
         label_names=label_names,
         split=split,
         include_difficult=include_difficult,
@@ -128,6 +133,8 @@ def read_like(
     needs_a_table = choices.positive_label is not None or choices.group_column is not None
     if needs_a_table and not (is_frame or is_table(path)):
         raise ValueError(f"{option('positive_label')} and {option('group_column')} are for tables.")
+    if choices.text_column is not None and not (is_frame or is_table(path)):
+        raise ValueError(f"{option('text_column')} is for tables.")
     if root is None and (split is not None or include_difficult):
         raise ValueError(
             f"{option('split')} and {option('include_difficult')} are for VOC folders."
@@ -164,25 +171,26 @@ def _feature_blocks(
 ) -> Iterator[tuple[list[str], np.ndarray]]:
     path = existing(path)
     first = 1
+    block_rows = min(math.ceil(_BLOCK_ENTRIES / len(names)), _BLOCK_ROWS)
     if is_array_file(path):
-        yield from array_blocks(path, len(names), id_column, _BLOCK_ROWS)
+        yield from array_blocks(path, len(names), id_column, block_rows)
         return
     if path.suffix.lower() == ".arff":
-        for block in read_blocks(path, _BLOCK_ROWS, id_column):
+        for block in read_blocks(path, block_rows, id_column):
             if first == 1:
                 taken = _columns_behind(names, [a.name for a in block.attributes])
                 column, _ = find_ids(block, id_column, taken)
             numbers = row_numbers(len(block.lines), first)
             yield (
                 numbers if column is None else block.texts[column],
-                arff_features(block, names, unseen).x,
+                arff_features(block, names, unseen).x.toarray(),
             )
             first += len(numbers)
         return
     # A model that was trained without a header knows its features by their numbers.
     are_numbers = "0" not in names and all(name.partition("=")[0].isdecimal() for name in names)
     header = None if are_numbers else True
-    for table in read_table(path, header, _BLOCK_ROWS):
+    for table in read_table(path, header, block_rows):
         if first == 1:
             taken = _columns_behind(names, table.headings)
             taken |= {i for i in range(len(table.headings)) if may_be_classes(table, i)}

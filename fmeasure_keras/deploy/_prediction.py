@@ -1,4 +1,4 @@
-"""Tagging a folder of images or a table of features with a saved model."""
+"""Tagging a folder of images or a table of features or texts with a saved model."""
 
 import zipfile
 from pathlib import Path
@@ -8,10 +8,10 @@ import numpy as np
 
 from fmeasure_keras._arguments import check_choice
 from fmeasure_keras._files import StrPath, whole_text
-from fmeasure_keras._messages import quoted, summary_of
+from fmeasure_keras._messages import option, quoted, summary_of
 from fmeasure_keras._progress import stage
 from fmeasure_keras.deploy._writers import WRITERS
-from fmeasure_keras.inputs import Source, kind_taken_by
+from fmeasure_keras.inputs import TEXT, Source, kind_taken_by
 from fmeasure_keras.models import Predictor, names_or_numbers
 
 
@@ -22,6 +22,7 @@ def predict(
     out: StrPath | None = None,
     format: str | None = None,
     id_column: str | int | None = None,
+    text_column: str | int | None = None,
     skip_bad_images: bool = False,
     overwrite: bool = False,
     verbose: bool = True,
@@ -33,12 +34,14 @@ def predict(
             `select` run. For images it takes RGB in [0, 255], and for a table it has
             `feature_names`.
         inputs: A folder of images or one image, or a table or ARFF file of features or scores,
-            which are matched by name. A `.npy` file must have them in order.
+            which are matched by name. A `.npy` file must have them in order. A model of text takes
+            a table, or a `.txt` file with one text a line.
         out: The file to write, whole or not at all. A link or a pipe is written through.
             `None` means standard output.
         format: `"csv"`, `"jsonl"`, or `"kaggle"` for `image_name,tags`. `None` means JSON Lines if
             `out` ends in `.jsonl` or `.ndjson`, and otherwise CSV.
         id_column: The table's column of ids, if it is not plain which that is.
+        text_column: The table's column of text, if it is headed otherwise than in training.
         skip_bad_images: Whether to leave out images that cannot be read, instead of raising.
         overwrite: Whether `out` may be replaced.
         verbose: Whether to show progress on standard error.
@@ -56,7 +59,7 @@ def predict(
         >>> rows = fk.predict(predictor, "new.csv", format="jsonl")
         {"id": "a", "labels": ["cat"], "expected_f": null}
     """
-    source = Source(Path(inputs), id_column, skip_bad_images, verbose)
+    source = Source(Path(inputs), id_column, text_column, skip_bad_images, verbose)
     target = None if out is None else Path(out)
     is_jsonl = target is not None and target.suffix.lower() in (".jsonl", ".ndjson")
     format = check_choice("format", format or ("jsonl" if is_jsonl else "csv"), WRITERS)
@@ -69,6 +72,8 @@ def predict(
     with whole_text(target, overwrite) as file:
         predictor = _load(model)
         kind = kind_taken_by(predictor)
+        if text_column is not None and kind is not TEXT:
+            raise ValueError(f"This model takes {kind.name}, so leave {option('text_column')} out.")
         writer = WRITERS[format](file, names_or_numbers(predictor), kind.ids_are_paths)
         batches, total = kind.read(predictor, source)
         with stage("Predicting", verbose) as reporter:

@@ -15,3 +15,5 @@ from fmeasure_keras.inputs._recognition import (
     kind_taken_by as kind_taken_by,
     rows_of as rows_of,
 )
+from fmeasure_keras.inputs._sparse_batches import SparseBatches as SparseBatches
+from fmeasure_keras.inputs.text import TEXT as TEXT

@@ -1,9 +1,9 @@
-"""Frozen features on disk, keyed by the bytes of each image and by the backbone."""
+"""Frozen features on disk, keyed by the bytes of each image or text, and by the backbone."""
 
 import hashlib
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -22,21 +22,34 @@ CREATE TABLE IF NOT EXISTS features (backbone, image BLOB, x BLOB, PRIMARY KEY (
 
 
 class FeatureCache:
-    """One backbone's features. Each `put` is kept whole or not at all."""
+    """One backbone's features. Each call's are kept whole or not at all."""
 
     def __init__(self, database: sqlite3.Connection, fingerprint: Fingerprint) -> None:
+        self.hits = 0
         self._database = database
         database.executescript(_TABLES)
         self._backbone = self._find_or_add(fingerprint)
 
-    def get(self, image: bytes) -> np.ndarray | None:
+    def features_of(
+        self, items: Sequence[bytes], compute: Callable[[list[bytes]], np.ndarray]
+    ) -> np.ndarray:
+        """Return each item's features, and keep those that had to be computed."""
+        found = [self._get(item) for item in items]
+        new = [item for item, x in zip(items, found, strict=True) if x is None]
+        self.hits += len(items) - len(new)
+        computed = compute(new) if new else np.empty(0)
+        self._put(new, computed)
+        fresh = iter(computed)
+        return np.stack([next(fresh) if x is None else x for x in found])
+
+    def _get(self, item: bytes) -> np.ndarray | None:
         query = "SELECT x FROM features WHERE backbone = ? AND image = ?"
-        row = self._database.execute(query, [self._backbone, _key(image)]).fetchone()
+        row = self._database.execute(query, [self._backbone, _key(item)]).fetchone()
         return row and _from_blob(row[0])
 
-    def put(self, images: Iterable[bytes], features: np.ndarray) -> None:
-        pairs = zip(images, features, strict=True)
-        rows = [(self._backbone, _key(image), _to_blob(x)) for image, x in pairs]
+    def _put(self, items: Sequence[bytes], features: np.ndarray) -> None:
+        pairs = zip(items, features, strict=True)
+        rows = [(self._backbone, _key(item), _to_blob(x)) for item, x in pairs]
         with self._database:
             self._database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", rows)
 
@@ -69,8 +82,8 @@ def open_cache(folder: StrPath | None, fingerprint: Fingerprint) -> Iterator[Fea
         raise OSError(f"The feature cache {path} cannot be used ({error}). {advice}") from error
 
 
-def _key(image: bytes) -> bytes:
-    return hashlib.sha256(image).digest()
+def _key(item: bytes) -> bytes:
+    return hashlib.sha256(item).digest()
 
 
 def _to_blob(x: np.ndarray) -> bytes:

@@ -30,7 +30,9 @@ class ImageExtractor:
 
     @functools.cached_property
     def _fingerprint(self) -> Fingerprint:
-        return fingerprint_of(self._backbone)
+        shape = (2, *(image_size_of(self._backbone) or ()), 3)
+        images = np.random.default_rng(0).integers(256, size=shape).astype("float32")
+        return fingerprint_of(self._backbone, images)
 
     @functools.cached_property
     def _shared_backbone(self) -> keras.Model:
@@ -42,26 +44,22 @@ class ImageExtractor:
         import tensorflow as tf
 
         total = len(rows.y)
-        cached = 0
         with stage(f"Computing the features of {total:,} images", self._verbose) as reporter:
             if are_pixels(rows.x):
                 padded = rows.x[np.arange(self._placement.round_up(total)) % total]
                 return self._run(padded, len(padded), reporter, 0, total)[:total]
             features: list[np.ndarray] = []
+
+            def compute(files: list[bytes]) -> np.ndarray:
+                padded = np.resize(np.array(files, object), self._placement.round_up(len(files)))
+                images = tf.data.Dataset.from_tensor_slices(padded)
+                return self._run(images, len(padded), reporter, len(features), total)[: len(files)]
+
             with open_cache(self._cache_dir, self._fingerprint) as cache:
                 for chunk in encoded(rows.x).batch(_CHUNK).prefetch(1).as_numpy_iterator():
-                    found = [cache.get(image) for image in chunk]
-                    new = chunk[[x is None for x in found]]
-                    cached += len(chunk) - len(new)
-                    if len(new):
-                        padded = np.resize(new, self._placement.round_up(len(new)))
-                        images = tf.data.Dataset.from_tensor_slices(padded)
-                        computed = self._run(images, len(padded), reporter, len(features), total)
-                        cache.put(new, computed[: len(new)])
-                    fresh = iter(computed if len(new) else ())
-                    features += [next(fresh) if x is None else x for x in found]
-            if cached:
-                reporter.description += f", {cached:,} of them cached"
+                    features.extend(cache.features_of(chunk, compute))
+            if cache.hits:
+                reporter.description += f", {cache.hits:,} of them cached"
         return np.stack(features)
 
     def _run(

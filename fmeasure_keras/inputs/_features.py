@@ -4,44 +4,54 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
-import numpy as np
 
 from fmeasure_keras._files import StrPath
+from fmeasure_keras._matrices import Matrix, is_sparse
+from fmeasure_keras._messages import option
 from fmeasure_keras.data import feature_blocks
 from fmeasure_keras.inputs._kind import BATCH_SIZE, Backbone, InputKind, Rows, Source, Stream
-from fmeasure_keras.inputs._scaling import standardizer
-from fmeasure_keras.models import Placement, Predictor, outputs_of
+from fmeasure_keras.inputs._scaling import standardised, standardizer
+from fmeasure_keras.inputs._sparse_batches import SparseBatches
+from fmeasure_keras.models import Placement, Predictor
 
 
 class _Features(InputKind):
+    name = "features"
     default_backbone = None
     has_trainable_backbone = False
     is_standardised = True
     ids_are_paths = False
 
     def backbone(self, x: Any, source: Backbone, image_size: int | None) -> keras.Model:
+        if source is not None:
+            raise ValueError(
+                "Backbones are for images and text, and these rows are features. Leave it out, or "
+                f"give the images' folder with --images, or the texts with {option('text_column')}."
+            )
         return standardizer(x)
 
     def extractor(
         self, backbone: keras.Model, placement: Placement, cache_dir: StrPath | None, verbose: bool
-    ) -> Callable[[Rows], np.ndarray]:
-        return lambda rows: self.outputs(backbone, rows, verbose)
+    ) -> Callable[[Rows], Matrix]:
+        return lambda rows: standardised(backbone, rows.x)
 
-    def scaling(self, features: np.ndarray) -> keras.Layer:
-        return standardizer(features, name="scaling")
+    def scaling(self, features: Matrix) -> keras.Layer | None:
+        return None if is_sparse(features) else standardizer(features, name="scaling")
 
     def fit_arguments(
         self, train: Rows, validation: Rows, model: keras.Model, placement: Placement
     ) -> dict[str, Any]:
+        if is_sparse(train.x):
+            return {
+                "x": SparseBatches(train.x, train.y, BATCH_SIZE),
+                "validation_data": SparseBatches(validation.x, validation.y, BATCH_SIZE),
+            }
         return {
             "x": train.x,
             "y": train.y,
             "validation_data": (validation.x, validation.y),
             "batch_size": BATCH_SIZE,
         }
-
-    def outputs(self, model: keras.Model, rows: Rows, verbose: bool) -> np.ndarray:
-        return outputs_of(model, rows.x)
 
     def read(self, predictor: Predictor, source: Source) -> Stream:
         if predictor.feature_names is None or source.path.is_dir():

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from fmeasure_keras.models import image_size_of
-
 # Well above what a GPU's rounding changes from run to run.
 _PROBE_TOLERANCE = 0.01
 _IRRELEVANT_KEYS = ("shared_object_id", "trainable", "compile_config")
@@ -17,7 +15,7 @@ _KEYS_WITH_LAYER_NAMES = ("name", "keras_history", "input_layers", "output_layer
 
 
 class Fingerprint(NamedTuple):
-    """A digest of the weights and config, and the output for fixed images.
+    """A digest of the weights and config, and the output for fixed inputs.
 
     A config lacks the code of custom layers, which the output stands for. That cannot be digested,
     because its last bits vary.
@@ -34,14 +32,13 @@ class Fingerprint(NamedTuple):
         return bool(distance <= _PROBE_TOLERANCE * np.linalg.norm(self.probe))
 
 
-def fingerprint_of(backbone: keras.Model) -> Fingerprint:
-    shape = (2, *(image_size_of(backbone) or ()), 3)
+def fingerprint_of(backbone: keras.Model, inputs: np.ndarray) -> Fingerprint:
     config = _numbered(_config_of(backbone), {})
-    digest = hashlib.sha256(json.dumps([shape, config], default=repr).encode())
+    digest = hashlib.sha256(json.dumps([inputs.shape, config], default=repr).encode())
     for weight in backbone.get_weights():
         digest.update(weight.tobytes())
-    images = np.random.default_rng(0).integers(256, size=shape).astype("float32")
-    probe = keras.ops.convert_to_numpy(backbone(images, training=False))
+    tensor = keras.ops.convert_to_tensor(inputs, backbone.input.dtype)
+    probe = keras.ops.convert_to_numpy(backbone(tensor, training=False))
     return Fingerprint(digest.hexdigest(), probe.astype("float32").ravel())
 
 

@@ -26,6 +26,7 @@ from fmeasure_keras.models import Placement, Predictor, image_size_of, load_back
 
 
 class _Images(InputKind):
+    name = "images"
     default_backbone: str = "vgg16"
     has_trainable_backbone = True
     is_standardised = False
@@ -70,7 +71,7 @@ class _Images(InputKind):
     def read(self, predictor: Predictor, source: Source) -> Stream:
         return read_image_folder(predictor, source)
 
-    def thumbnails(self, x: Any, rows: Sequence[int]) -> Sequence[bytes | None]:
+    def previews(self, x: Any, rows: Sequence[int]) -> Sequence[bytes | str | None]:
         return thumbnails(x, rows)
 
     def endpoints(self, predictor: Predictor, serve: Any) -> dict[str, Endpoint]:

@@ -11,7 +11,8 @@ import numpy as np
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._files import StrPath
-from fmeasure_keras.models import Placement, Predictor
+from fmeasure_keras._matrices import Matrix
+from fmeasure_keras.models import Placement, Predictor, outputs_of
 
 BATCH_SIZE = 32
 
@@ -33,6 +34,7 @@ class Source(NamedTuple):
 
     path: Path
     id_column: str | int | None
+    text_column: str | int | None
     skip_bad_images: bool
     verbose: bool
 
@@ -52,8 +54,9 @@ class Endpoint(NamedTuple):
 
 
 class InputKind(ABC):
-    """Features or images. Nothing outside this folder asks which it holds."""
+    """Features, images or text. Nothing outside this folder asks which it holds."""
 
+    name: str
     default_backbone: str | None
     has_trainable_backbone: bool
     # Whether the backbone's features are standardised already.
@@ -67,29 +70,29 @@ class InputKind(ABC):
     @abstractmethod
     def extractor(
         self, backbone: keras.Model, placement: Placement, cache_dir: StrPath | None, verbose: bool
-    ) -> Callable[[Rows], np.ndarray]:
+    ) -> Callable[[Rows], Matrix]:
         """Return a function that runs the frozen backbone."""
 
     @abstractmethod
-    def scaling(self, features: np.ndarray) -> keras.Layer:
-        """Return a layer that standardises the backbone's features."""
+    def scaling(self, features: Matrix) -> keras.Layer | None:
+        """Return a layer that standardises the backbone's features, unless they are sparse."""
 
-    @abstractmethod
     def fit_arguments(
         self, train: Rows, validation: Rows, model: keras.Model, placement: Placement
     ) -> dict[str, Any]:
         """Return the arguments of `model.fit` that give it these rows in batches."""
+        raise NotImplementedError(f"Only the features of {self.name} are trained on.")
 
-    @abstractmethod
     def outputs(self, model: keras.Model, rows: Rows, verbose: bool) -> np.ndarray:
         """Run a whole model on these rows."""
+        return outputs_of(model, rows.x)
 
     @abstractmethod
     def read(self, predictor: Predictor, source: Source) -> Stream:
         """Read new inputs for `predict`, in constant memory."""
 
-    def thumbnails(self, x: Any, rows: Sequence[int]) -> Sequence[bytes | None]:
-        """Return a JPEG file that shows each of these rows, where there is anything to show."""
+    def previews(self, x: Any, rows: Sequence[int]) -> Sequence[bytes | str | None]:
+        """Return a JPEG file or a text that shows each of these rows, if anything does."""
         return [None] * len(rows)
 
     def endpoints(self, predictor: Predictor, serve: Any) -> dict[str, Endpoint]:

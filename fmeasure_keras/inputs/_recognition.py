@@ -9,11 +9,14 @@ from fmeasure_keras.data.images import describe_unreadable, find_unreadable
 from fmeasure_keras.inputs._features import FEATURES
 from fmeasure_keras.inputs._images import IMAGES
 from fmeasure_keras.inputs._kind import InputKind, Rows
+from fmeasure_keras.inputs.text import TEXT
 from fmeasure_keras.ops import as_float32, check_labels
 from fmeasure_keras.ops.heads import NO_UNKNOWN_ADVICE
 
 
 def kind_taken_by(model: keras.Model) -> InputKind:
+    if getattr(model.input, "dtype", None) == "string" and len(model.input.shape) == 1:
+        return TEXT
     shape: Any = getattr(model.input, "shape", ())
     return IMAGES if len(shape) == 4 and shape[3] in (1, 3) else FEATURES
 

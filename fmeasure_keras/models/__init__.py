@@ -22,6 +22,10 @@ from fmeasure_keras.models._predictor import (
     names_or_numbers as names_or_numbers,
     with_decoder as with_decoder,
 )
+from fmeasure_keras.models._text_encoder import (
+    load_text_encoder as load_text_encoder,
+    text_backbone as text_backbone,
+)
 from fmeasure_keras.models._tools import outputs_of as outputs_of, trainable_copy as trainable_copy
 
 __all__ = ["load_backbone"]

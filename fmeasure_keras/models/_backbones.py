@@ -3,16 +3,16 @@
 import os
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
 
 import keras
 from keras import layers
 
 from fmeasure_keras._arguments import check_integer
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras._extras import import_extra
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import summary_of
+from fmeasure_keras.models._image_presets import load_image_preset
+from fmeasure_keras.models._sources import check_exists, load_file
 
 _IMAGE_SIZE = 224
 _VGG16_FILE = "vgg16_weights_tf_dim_ordering_tf_kernels_notop.h5"
@@ -41,9 +41,7 @@ def load_backbone(
     """
     if image_size is not None:
         image_size = check_integer("image_size", image_size, 1)
-    # Downloads report on standard output, which is for results.
-    with redirect_stdout(sys.stderr):
-        network = source if isinstance(source, keras.Model) else _load(os.fspath(source))
+    network = source if isinstance(source, keras.Model) else _load(os.fspath(source), image_size)
     size = _input_size(network, image_size)
 
     images = keras.Input((None, None, 3), name="images")
@@ -62,21 +60,22 @@ def load_backbone(
     return keras.Model(images, _pooled(features), name="backbone")
 
 
-def _load(source: str) -> keras.Model:
+def _load(source: str, image_size: int | None) -> keras.Model:
     if source.lower() == "vgg16":
         return _vgg16("imagenet")
-    if not source.endswith((".h5", ".hdf5", ".keras")):
-        return _hub_preset(source)
-    if not Path(source).is_file():
-        raise FileNotFoundError(f"The backbone file {source} does not exist.")
     if source.endswith(".keras"):
-        return keras.saving.load_model(source, compile=False, safe_mode=True)
+        return load_file(source)
+    if not source.endswith((".h5", ".hdf5")):
+        return load_image_preset(source, image_size)
+    check_exists(source)
     return _vgg16(source)
 
 
 def _vgg16(weights: str) -> keras.Model:
     try:
-        network = keras.applications.VGG16(include_top=False, weights=weights, pooling="max")
+        # The download reports on standard output, which is for results.
+        with redirect_stdout(sys.stderr):
+            network = keras.applications.VGG16(include_top=False, weights=weights, pooling="max")
     # Keras reports a failed download as a bare Exception.
     except Exception as error:
         cause = "be downloaded" if weights == "imagenet" else f"be read from {weights}"
@@ -87,29 +86,6 @@ def _vgg16(weights: str) -> keras.Model:
     pixels = keras.Input((None, None, 3))
     features = network(keras.applications.vgg16.preprocess_input(pixels))
     return keras.Model(pixels, features, name="vgg16")
-
-
-def _hub_preset(preset: str) -> keras.Model:
-    purpose = f"The backbone {preset!r} is not 'vgg16' or an .h5 or .keras file. As a preset, it"
-    keras_hub = import_extra("keras_hub", "hub", purpose)
-    try:
-        converter = keras_hub.layers.ImageConverter.from_preset(preset)
-        network = keras_hub.models.Backbone.from_preset(preset)
-    # Each model host has its own exceptions.
-    except Exception as error:
-        raise OSError(
-            f"The keras-hub preset {preset!r} could not be loaded ({summary_of(error)}). Check its "
-            "name, or give the path of a downloaded preset, VGG16 weights or a .keras model."
-        ) from error
-    if converter is None:
-        raise ValueError(f"The preset {preset!r} does not say how to prepare images for it.")
-
-    # With plain Keras in place of keras-hub's wrappers, most saved models load without keras-hub.
-    network = keras.Model(network.input, network.output, name="network")
-    pixels = keras.Input(network.input.shape[1:])
-    scale = 1.0 if converter.scale is None else converter.scale
-    offset = 0.0 if converter.offset is None else converter.offset
-    return keras.Model(pixels, network(layers.Rescaling(scale, offset)(pixels)), name="preset")
 
 
 def _input_size(network: keras.Model, image_size: int | None) -> tuple[int, int]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fmeasure_keras._arguments import check_names
 from fmeasure_keras._backend import plain_ops, saved_model_options
-from fmeasure_keras._frames import with_columns
+from fmeasure_keras._frames import texts_of, with_columns
 from fmeasure_keras._messages import listing
 from fmeasure_keras._serialization import for_any_keras, register
 from fmeasure_keras.layers import Decoder, check_decoder
@@ -43,7 +43,7 @@ def with_decoder(
             under their names.
         label_names: The m names, in the order of the output.
         feature_names: For an input `(batch, d)`, the d names that a table's or a DataFrame's
-            columns are matched by in predicting.
+            columns are matched by in predicting. For strings, `(batch,)`, their column's name.
 
     Returns:
         A `keras.Model` with the attributes `decoder`, `label_names` and `feature_names`. Its output
@@ -155,9 +155,10 @@ class Predictor(keras.Model):
     def _as_input(self, x: Any) -> Any:
         if getattr(self.input, "dtype", None) != "string":
             return with_columns(x, self.feature_names, "The DataFrame", "`feature_names`")
+        if hasattr(x, "iloc"):
+            x = texts_of(x, self.feature_names[0] if self.feature_names else None)
         # Keras takes strings only as objects, where a keras-hub task takes any list of them.
-        is_listed = isinstance(x, list | np.ndarray) or hasattr(x, "iloc")
-        return np.array(x, object) if is_listed else x
+        return np.array(x, object) if isinstance(x, list | np.ndarray) else x
 
 
 def names_or_numbers(predictor: Predictor) -> list[str]:
@@ -169,7 +170,8 @@ def _checked_names(argument: str, given: Iterable[str] | None, columns: Any) -> 
         return None
     names = check_names(argument, given)
     shape: Any = getattr(columns, "shape", ())
-    if tuple(shape[1:]) != (len(names),):
+    is_text = getattr(columns, "dtype", None) == "string" and len(shape) == 1
+    if ((1,) if is_text else tuple(shape[1:])) != (len(names),):
         raise ValueError(
             f"`{argument}` must have one name for each column, in order, but it has {len(names)} "
             f"and the model has {shape[1] if len(shape) == 2 else 'no input of columns'}."

@@ -1,17 +1,22 @@
 """Running, copying and looking inside Keras models."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import keras
 import numpy as np
 
+from fmeasure_keras._matrices import Matrix, dense
+
 _BATCH_SIZE = 512
+_MOST_ENTRIES_A_BATCH = 2**23
 
 
-def outputs_of(model: keras.Model, x: np.ndarray) -> np.ndarray:
+def outputs_of(model: keras.Model, x: Matrix) -> np.ndarray:
     """Return `model.predict(x)`, without tracing a graph, which takes longer than one pass."""
-    batches = (x[start : start + _BATCH_SIZE] for start in range(0, len(x), _BATCH_SIZE))
+    size = min(math.ceil(_MOST_ENTRIES_A_BATCH / math.prod(x.shape[1:])), _BATCH_SIZE)
+    batches = (dense(x[start : start + size]) for start in range(0, x.shape[0], size))
     return np.concatenate([keras.ops.convert_to_numpy(model(batch)) for batch in batches])
 
 

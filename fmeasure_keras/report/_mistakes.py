@@ -9,6 +9,9 @@ from fmeasure_keras.rules import Truth
 
 _MOST_MISTAKES = 12
 
+# A JPEG file, or a text.
+_Preview = bytes | str | None
+
 
 class Predictions(NamedTuple):
     """What a rule made of the rows that it is judged on. The arrays are `(n, m)`."""
@@ -19,14 +22,14 @@ class Predictions(NamedTuple):
     labels: np.ndarray
     marginals: np.ndarray
     expected_f: np.ndarray | None = None
-    thumbnails: Callable[[Sequence[int]], Sequence[bytes | None]] = lambda rows: [None] * len(rows)
+    previews: Callable[[Sequence[int]], Sequence[_Preview]] = lambda rows: [None] * len(rows)
 
 
 class Mistake(NamedTuple):
     """A row, with the probability of each label that it should or should not have got."""
 
     id: str
-    thumbnail: bytes | None
+    preview: _Preview
     missed: dict[str, float]
     wrong: dict[str, float]
     right: list[str]
@@ -42,7 +45,7 @@ def worst_mistakes(predictions: Predictions) -> list[Mistake]:
     ranked = np.argsort(-distances, kind="stable")[:_MOST_MISTAKES]
     rows = [row for row in ranked.tolist() if is_wrong[row].any()]
 
-    def mistake(row: int, thumbnail: bytes | None) -> Mistake:
+    def mistake(row: int, preview: _Preview) -> Mistake:
         worst_first = np.argsort(-np.abs(y[row] - marginals[row]), kind="stable")
 
         def chances(chosen: np.ndarray) -> dict[str, float]:
@@ -52,6 +55,6 @@ def worst_mistakes(predictions: Predictions) -> list[Mistake]:
         missed = chances(is_wrong[row] & y[row])
         wrong = chances(is_wrong[row] & ~y[row])
         right = list(chances(~is_wrong[row] & y[row]))
-        return Mistake(predictions.ids[row], thumbnail, missed, wrong, right)
+        return Mistake(predictions.ids[row], preview, missed, wrong, right)
 
-    return list(map(mistake, rows, predictions.thumbnails(rows)))
+    return list(map(mistake, rows, predictions.previews(rows)))

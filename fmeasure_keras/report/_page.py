@@ -82,7 +82,7 @@ def write_page(
         best=methods[report["selected"]],
         labels=sorted(report["labels"].items(), key=lambda item: -item[1]["support"]),
         mistakes=mistakes,
-        takes_images=is_comparison and report["data"]["feature_names"] is None,
+        takes=report["data"]["input"] if is_comparison else "scores",
         pictures=pictures,
     )
     path.write_text(page, "utf-8", errors="backslashreplace")

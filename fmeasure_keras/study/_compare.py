@@ -16,6 +16,7 @@ from fmeasure_keras.data.synthetic import COMPOSED_SIDE
 from fmeasure_keras.models import choose_placement, with_decoder
 from fmeasure_keras.ops import Objective
 from fmeasure_keras.report import RunFolder, run_folder, write_results
+from fmeasure_keras.study._memory import check_room_for_gfm
 from fmeasure_keras.study._methods import compare_methods, heads_for
 from fmeasure_keras.study._reporting import material_of, predictions_of, report_of
 from fmeasure_keras.study._settings import Settings
@@ -32,6 +33,7 @@ def compare(
     test: StrPath | Labels | Any = None,
     positive_label: str | int | None = None,
     group_column: str | int | None = None,
+    text_column: str | int | None = None,
     read_options: Mapping[str, Any] | None = None,
     skip_bad_images: bool = False,
     backbone: StrPath | keras.Model | None = None,
@@ -59,17 +61,20 @@ def compare(
             such as `"tfds:voc/2007"`. `None` composes images of handwritten digits, and trains a
             small CNN as their backbone.
         images: The folder that holds the images, at any depth. Without it, the inputs are the
-            features in `data`, or a VOC folder's `JPEGImages`.
+            features or the text in `data`, or a VOC folder's `JPEGImages`.
         test: The test rows, in a form like `data`. `None` takes VOC's or tfds's test split, or
             else holds out a fifth of `data`.
         positive_label: For a column of classes, such as `sick` and `well`, the one that matters.
         group_column: The column that says which rows belong together, such as one patient's. A
             group stays on one side of every split, and is resampled whole.
+        text_column: The column of text to learn from, if that is not plain. The model then takes
+            raw strings, and no features.
         read_options: Keyword arguments of `data.read_labels`, for both files.
         skip_bad_images: Whether to leave out missing and unreadable images, instead of raising.
         backbone: The network that turns images into features, which is never changed: `"vgg16"`, an
             `.h5` file of VGG16 weights, a keras-hub preset, or a `keras.Model` or `.keras` file
-            that takes pixels in [0, 255]. `None` means VGG16. A table needs none.
+            that takes pixels in [0, 255]. `None` means VGG16. For text, a keras-hub encoder
+            or a model of strings, and `None` means TF-IDF. Features need none.
         image_size: The side that images are resized to. `None` means the backbone's own, or 224.
         fine_tune_epochs: The most epochs for which the backbone is trained too, under the paper's
             recipe. 0 leaves it frozen.
@@ -85,7 +90,7 @@ def compare(
             to split each batch of images among all GPUs.
         mixed_precision: Whether new hidden layers compute in float16, or on a CPU in bfloat16. A
             backbone that is a Keras model or file keeps its own precision.
-        cache_dir: Where the features of image files are kept between runs. `None` means
+        cache_dir: Where a backbone's features are kept between runs. `None` means
             `fmeasure_keras` in `XDG_CACHE_HOME` or `~/.cache`.
         out: The folder for the model, `report.html` and the other results. `None` takes the first
             free one of `fmeasure-run-1`, `fmeasure-run-2` and so on.
@@ -103,7 +108,11 @@ def compare(
     """
     # The number of labels is not known yet, and one suits every average.
     Objective.to_maximise(1, beta, average, zero_division)
-    columns = {"positive_label": positive_label, "group_column": group_column}
+    columns = {
+        "positive_label": positive_label,
+        "group_column": group_column,
+        "text_column": text_column,
+    }
     if check_choice("recipe", recipe, RECIPES) == "tuned" and fine_tune_epochs:
         raise ValueError(
             "The tuned recipe keeps the backbone frozen. Fine-tune with --recipe paper."
@@ -146,6 +155,8 @@ def _run(
         listed = listing(splits.unseen_labels, _MOST_LISTED)
         tell(f"Test labels that training never saw, which count as misses: {listed}")
     objective = objective_for(len(splits.label_names))
+    if settings.recipe == "paper" and objective.is_instance_wise:
+        check_room_for_gfm(splits.train.y, len(splits.validation.y) + len(splits.test.y))
 
     with settings.placement.active():
         is_from_scratch = settings.data is None and settings.backbone is None

@@ -27,7 +27,7 @@ def predictions_of(comparison: Comparison, splits: Splits) -> Predictions:
         labels=widened(outputs["labels"] > 0, test.y.shape[1]),
         marginals=widened(outputs["marginals"], test.y.shape[1]),
         expected_f=outputs.get("expected_f"),
-        thumbnails=partial(test.kind.thumbnails, test.x),
+        previews=partial(test.kind.previews, test.x),
     )
 
 
@@ -55,9 +55,14 @@ def report_of(
         "selected": comparison.selected,
         "methods": comparison.results,
         "labels": {name: asdict(scores) for name, scores in labels.items()},
-        "notes": [*notes_on(predictions.truth, labels, objective), *_notes_on_data(splits)],
+        "notes": [
+            *notes_on(predictions.truth, labels, objective),
+            *_notes_on_data(splits),
+            *trained.left_out,
+        ],
         "data": {
             **{name: {"rows": len(y), **describe_sets(y)} for name, y in parts.items()},
+            "input": splits.train.kind.name,
             "label_names": splits.label_names,
             "feature_names": splits.feature_names,
             "unseen_labels": splits.unseen_labels,

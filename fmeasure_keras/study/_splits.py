@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 
 from fmeasure_keras._files import StrPath
-from fmeasure_keras._messages import listing
+from fmeasure_keras._matrices import Matrix, dense
+from fmeasure_keras._messages import listing, option
 from fmeasure_keras._progress import tell
 from fmeasure_keras.data import Labels, check_hand_made, name_of, read_like
 from fmeasure_keras.data.formats import find_voc_root, labelled_test_list, read_tfds
 from fmeasure_keras.data.images import find_images
 from fmeasure_keras.data.synthetic import DIGIT_NAMES, compose_digits
-from fmeasure_keras.inputs import FEATURES, IMAGES, Rows
+from fmeasure_keras.inputs import IMAGES, Rows
 from fmeasure_keras.study._holding_out import check_positives, hold_out
+from fmeasure_keras.study._memory import check_room_for_labels
 from fmeasure_keras.study._settings import Settings
+from fmeasure_keras.study._table_inputs import inputs_of
 
 _FEWEST_ROWS = 20
 _DIGIT_COUNTS = (4000, 1500, 1500)
@@ -74,6 +77,8 @@ def _tfds_splits(data: str, settings: Settings) -> Splits:
 
 def _table_splits(settings: Settings) -> Splits:
     options = dict(settings.read_options)
+    if settings.images is not None and options.get("text_column") is not None:
+        raise ValueError(f"A model reads images or text. Give --images or {option('text_column')}.")
     data = name_of(settings.data)
     labels = _read(settings.data, None, options, settings.verbose)
     images, test_source = _images_and_test_file(data, settings)
@@ -89,13 +94,12 @@ def _table_splits(settings: Settings) -> Splits:
     # Both files' rows go through together, so that all bad images are listed at once.
     ids = labels.ids + (test_labels.ids if test_labels else [])
     is_test = np.arange(len(ids)) >= len(labels.ids)
+    check_room_for_labels(len(ids), len(labels.names))
     y, extra_labels = _stack_labels(labels, test_labels, test)
     if extra_labels and len(labels.names) == 1:
         raise ValueError(f"{data} has one label, and {test} has more: {listing(extra_labels)}.")
     if images is None:
-        kind = FEATURES
-        feature_names = labels.feature_names
-        x = _stack_features(labels, test_labels, data, test)
+        x, kind, feature_names = inputs_of(labels, test_labels, data, test)
         usable = np.ones(len(ids), bool)
         is_leak = test is not None and _are_same(settings.data, test_source)
     else:
@@ -151,10 +155,14 @@ def _read(source: Any, like: Labels | None, options: dict[str, Any], verbose: bo
     return replace(source, ids=list(map(str, source.ids)), y=np.asarray(source.y, "int32"))
 
 
-def _warn_of_copies(ids: list[str], x: np.ndarray, is_test: np.ndarray) -> None:
+def _warn_of_copies(ids: list[str], x: Matrix, is_test: np.ndarray) -> None:
     trained_on = {ids[row]: row for row in np.flatnonzero(~is_test)}
-    pairs = ((row, trained_on.get(ids[row])) for row in np.flatnonzero(is_test))
-    copies = [ids[a] for a, b in pairs if b is not None and x[a].tobytes() == x[b].tobytes()]
+    pairs = ((row, trained_on.get(ids[row])) for row in np.flatnonzero(is_test).tolist())
+
+    def content(row: int) -> str:
+        return repr(dense(x[[row]]).tolist())
+
+    copies = [ids[a] for a, b in pairs if b is not None and content(a) == content(b)]
     if copies:
         tell(f"Warning: test rows have the ids and features of training rows: {listing(copies)}.")
 
@@ -191,18 +199,6 @@ def _stack_labels(
     y = np.pad(labels.y, ((0, len(test_labels.y)), (0, len(extra))))
     y[len(labels.y) :, [position[name] for name in test_labels.names]] = test_labels.y
     return y, extra
-
-
-def _stack_features(
-    labels: Labels, test_labels: Labels | None, data: Path, test: StrPath | None
-) -> np.ndarray:
-    if not labels.feature_names:
-        raise ValueError(f"{data} has labels but no features. Give its image folder with --images.")
-    if test_labels is None:
-        return labels.x
-    if test_labels._reading.features is None:
-        raise ValueError(f"{test} has no features, and {data} has.")
-    return np.vstack([labels.x, test_labels._reading.features(labels.feature_names).x])
 
 
 def _numbered_groups(labels: Labels, test_labels: Labels | None) -> np.ndarray | None:

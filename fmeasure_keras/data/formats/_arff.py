@@ -42,7 +42,7 @@ def read_arff(path: Path, choices: Choices) -> Labels:
     names = [header.headings[column] for column in columns]
     y = empty_labels(len(block.lines), names, path)
     for index, column in enumerate(columns):
-        values = block.values[:, column]
+        values = block.column(column)
         if (wrong := block.attributes[column].is_category | ~np.isin(values, (0, 1))).any():
             raise ValueError(
                 f"{path}, line {block.lines[wrong.argmax()]}, column {quoted(names[index])}: "
@@ -63,7 +63,7 @@ def read_arff(path: Path, choices: Choices) -> Labels:
         with reporting_unseen(path) as unseen:
             return arff_features(block, chosen, unseen)
 
-    missing = int(np.isnan(block.values).sum(axis=0)[others].sum())
+    missing = int(np.isnan(block.values[:, others].data).sum())
     notes = [
         "Ids: row numbers" if id_column is None else f"Ids: column {header.name_all([id_column])}",
         f"Features: {header.name_all(others) or 'none'}",
@@ -99,11 +99,12 @@ def find_ids(
 
 
 def arff_features(block: Block, names: Sequence[str], unseen: UnseenValues) -> Features:
-    """Return these features, matched by name."""
+    """Return these features, matched by name, as a sparse matrix."""
+    from scipy import sparse
+
     position = {a.name: index for index, a in enumerate(block.attributes) if not a.is_text}
-    check_entries(len(block.lines), len(names), "features", block.path)
-    x = np.empty((len(names), len(block.lines)), "float32")
     missing = []
+    numbers: dict[int, int] = {}
     categories: dict[str, dict[str, int]] = defaultdict(dict)
     for index, name in enumerate(names):
         heading, value = source_of(name, position) or ("", None)
@@ -111,17 +112,23 @@ def arff_features(block: Block, names: Sequence[str], unseen: UnseenValues) -> F
         if attribute is None or attribute.is_category != (value is not None):
             missing.append(name)
         elif value is None:
-            x[index] = block.values[:, position[heading]]
+            numbers[index] = position[heading]
         else:
             categories[heading][value] = index
     if missing:
         raise lacks_features(block.path, missing)
+
+    check_entries(len(block.lines), len(names) - len(numbers), "categories", block.path)
+    parts = [block.values[:, list(numbers.values())]]
+    places = list(numbers)
     for heading, indices in categories.items():
         column = position[heading]
         spellings = {code: value for value, code in block.attributes[column].codes.items()}
-        cells = [spellings.get(code) for code in block.values[:, column].tolist()]
-        x[list(indices.values())] = one_hot(heading, cells, list(indices), unseen).T
-    return Features(list(names), np.ascontiguousarray(x.T))
+        cells = [spellings.get(code) for code in block.column(column).tolist()]
+        parts.append(sparse.csc_array(one_hot(heading, cells, list(indices), unseen)))
+        places += indices.values()
+    x = sparse.hstack(parts, format="csc")[:, np.argsort(places)]
+    return Features(list(names), sparse.csr_array(x))
 
 
 def _name_features(block: Block, columns: Sequence[int]) -> list[str]:

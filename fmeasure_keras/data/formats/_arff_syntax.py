@@ -3,14 +3,16 @@
 import itertools
 import math
 import re
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from fmeasure_keras._matrices import Matrix
 from fmeasure_keras._messages import listing, quoted
-from fmeasure_keras.data._labels import MOST_ENTRIES, check_entries
+from fmeasure_keras.data._labels import MOST_ENTRIES
 from fmeasure_keras.data._text import check_distinct, open_text
 from fmeasure_keras.data.tables import LARGEST, flag_of, id_rank
 
@@ -55,8 +57,11 @@ class Block:
     relation: str
     attributes: list[Attribute]
     lines: list[int]
-    values: np.ndarray
+    values: Matrix  # Sparse, by columns
     texts: dict[int, list[str]]
+
+    def column(self, index: int) -> np.ndarray:
+        return self.values[:, [index]].toarray()[:, 0]
 
 
 def read_blocks(path: Path, block_rows: int | None, text_of: str | int | None) -> Iterator[Block]:
@@ -71,10 +76,8 @@ def read_blocks(path: Path, block_rows: int | None, text_of: str | int | None) -
             or id_rank(attribute.name) in (0, 1)
             or str(text_of) in (attribute.name, str(index + 1))
         ]
-        size = block_rows or MOST_ENTRIES // len(attributes) + 1
         count = 0
-        while rows := list(itertools.islice(lines, size)):
-            check_entries(len(rows), len(attributes), "attributes", path)
+        while rows := list(itertools.islice(lines, block_rows)):
             numbers = [number for number, _ in rows]
             yield Block(path, relation, attributes, numbers, *_parse(rows, attributes, kept, path))
             count += len(rows)
@@ -121,24 +124,37 @@ def _attribute(name: str, kind: str, where: str) -> Attribute:
 
 def _parse(
     rows: list[tuple[int, str]], attributes: list[Attribute], kept: list[int], path: Path
-) -> tuple[np.ndarray, dict[int, list[str]]]:
+) -> tuple[Matrix, dict[int, list[str]]]:
+    from scipy import sparse
+
     # What a sparse row leaves out is 0, or a nominal attribute's first value.
-    defaults = np.array([next(iter(a.codes.values()), 0) for a in attributes], "float32")
-    values = np.tile(defaults, (len(rows), 1))
+    firsts = (next(iter(attribute.codes.values()), 0) for attribute in attributes)
+    defaults: dict[int, float] = {index: first for index, first in enumerate(firsts) if first}
+    if len(rows) * len(defaults) > MOST_ENTRIES:
+        raise ValueError(f"{path} has more than {MOST_ENTRIES:,} values that are not 0.")
+    values = array("f")
+    columns = array("i")
+    ends = [0]
     texts: dict[int, list[str]] = {index: [] for index in kept}
-    for row, (number, line) in zip(values, rows, strict=True):
+    for number, line in rows:
         where = f"{path}, line {number}"
         entries = _entries(line, len(attributes), where)
+        row = dict(defaults)
         for index, cell in entries.items():
             try:
                 row[index] = attributes[index].parse(cell)
             except ValueError as error:
                 column = quoted(attributes[index].name)
                 raise ValueError(f"{where}, column {column}: {error}.") from None
+        values.extend(row.values())
+        columns.extend(row)
+        ends.append(len(columns))
         for index, column_texts in texts.items():
             default = next(iter(attributes[index].codes), "0")
             column_texts.append(_unquote(entries.get(index, default)))
-    return values, texts
+    matrix = sparse.csr_array((values, columns, ends), (len(rows), len(attributes)), "float32")
+    matrix.eliminate_zeros()
+    return matrix.tocsc(), texts
 
 
 def _entries(line: str, width: int, where: str) -> dict[int, str]:

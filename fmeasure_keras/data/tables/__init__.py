@@ -12,8 +12,9 @@ from fmeasure_keras.data.tables._cells import (
 )
 from fmeasure_keras.data.tables._dataframe import read_dataframe as read_dataframe
 from fmeasure_keras.data.tables._delimited import read_delimited as read_delimited
-from fmeasure_keras.data.tables._headings import id_rank as id_rank
+from fmeasure_keras.data.tables._headings import id_rank as id_rank, names_a_text as names_a_text
 from fmeasure_keras.data.tables._parquet import read_parquet as read_parquet
+from fmeasure_keras.data.tables._prose import the_text_among as the_text_among
 from fmeasure_keras.data.tables._roles import (
     Choices as Choices,
     Column as Column,

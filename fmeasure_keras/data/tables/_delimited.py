@@ -16,12 +16,15 @@ from fmeasure_keras.data.tables._table import Table
 _DELIMITERS = "\t,;|"
 _SAMPLE_LINES = 500
 _MOST_TITLE_ROWS = 20
+_LONGEST_CELL = 2**31 - 1
 
 _Row = tuple[int, list[str]]
 
 
 def read_delimited(path: Path, header: bool | None, block_rows: int | None) -> Iterator[Table]:
     """Yield the table in blocks of rows, or whole if `block_rows` is None."""
+    # A document may well be longer than the default of 131,072 characters.
+    csv.field_size_limit(_LONGEST_CELL)
     with open_text(path) as file:
         delimiter = _find_delimiter(list(itertools.islice(filter(str.strip, file), _SAMPLE_LINES)))
         file.seek(0)

@@ -14,6 +14,10 @@ _SEVERAL_TAGS = re.compile(
 )
 _ONE_TAG = re.compile(r"(tag|label|class|category|genre|topic|target)( (id|name))?")
 _TARGET = re.compile(r"(tag|label|class|target)s?( ?(id|name)s?)?")
+_TEXT = re.compile(
+    r"(.* )?(text|sentence|comment|review|tweet|message|content|body|abstract|description"
+    r"|headline|question|utterance)s?"
+)
 _ROW_NUMBERS = re.compile(r"unnamed \d+|(index )?level \d+")
 _SPLIT = re.compile(r"is (valid|val|train|test)|split|k?fold")
 
@@ -29,6 +33,12 @@ def names_several_tags(heading: str) -> bool:
 def names_a_target(heading: str) -> bool:
     """Unlike `category` or `genre`, these words never head a feature."""
     return _matches(_TARGET, heading)
+
+
+def names_a_text(heading: str) -> bool:
+    """Unlike `review_text`, "Good question" may be a text itself."""
+    is_one_name = re.fullmatch(r"[\w-]+|\w+ [Tt]ext", heading) is not None
+    return is_one_name and _matches(_TEXT, heading)
 
 
 def id_rank(heading: str) -> int | None:
@@ -70,7 +80,7 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool | Non
             continue
         if below and 4 * sum(map(is_value, below)) > 3 * len(below):
             strong.add(not is_value(cell))
-        elif (names_tags(cell) or id_rank(cell) is not None) and cell not in below:
+        elif _is_usual_heading(cell) and cell not in below:
             strong.add(True)
         elif set(re.findall(r"\w+", cell)) & set(re.findall(r"\w\w+", " ".join(below))):
             weak.add(False)
@@ -78,6 +88,10 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool | Non
             weak.add(not _looks_like_an_id(cell))
     votes = strong or weak
     return votes.pop() if len(votes) == 1 else None
+
+
+def _is_usual_heading(cell: str) -> bool:
+    return names_a_text(cell) or names_tags(cell) or id_rank(cell) is not None
 
 
 def _looks_like_an_id(cell: str) -> bool:

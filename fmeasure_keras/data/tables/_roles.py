@@ -16,6 +16,7 @@ from fmeasure_keras.data.tables._cells import (
     kind_of,
 )
 from fmeasure_keras.data.tables._classes import find_classes, two_class_hint
+from fmeasure_keras.data.tables._prose import is_surely_text, may_be_text
 from fmeasure_keras.data.tables._table import Table
 
 Column = str | int
@@ -35,6 +36,7 @@ class Choices:
     ignore_columns: Sequence[Column] = ()
     positive_label: str | int | None = None
     group_column: Column | None = None
+    text_column: Column | None = None
     keeps_unknown: bool = False  # Whether -1, a blank or N/A beside 0 is read as -1, or refused
 
 
@@ -47,6 +49,7 @@ class Roles:
     tags: int | None
     features: dict[int, Kind]
     group: int | None
+    texts: list[int]  # The one that was named, or else those of free text that have no other role
 
 
 def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) -> Roles:
@@ -58,6 +61,11 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
     group = None
     if choices.group_column is not None:
         group = table.find(choices.group_column, "group_column")
+    text = None
+    if choices.text_column is not None:
+        text = table.find(choices.text_column, "text_column")
+        if text in (*flags, tags, group):
+            raise ValueError(f"{option('text_column')} names a column that has another role.")
     has_classes = choices.positive_label is not None
     if has_classes:
         if len(flags) > 1:
@@ -65,28 +73,36 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
         tags = flags.pop() if flags else tags
         if tags is None:
             ids = [i for i, name in enumerate(table.headings) if _headings.id_rank(name) in (0, 1)]
-            tags = find_classes(table, str(choices.positive_label), {*ignored, *ids, group})
+            tags = find_classes(table, str(choices.positive_label), {*ignored, *ids, group, text})
     taken = {*flags, tags, group, *ignored}
     kinds = {i: kind_of(column) for i, column in enumerate(table.columns) if i not in taken}
-    id_column = find_id(table, kinds, choices.id_column, among_features=has_classes)
+    texts = [i for i in kinds if i == text or (kinds[i] == "text" and may_be_text(table, i))]
+    id_column = find_id(table, kinds, choices.id_column, among_features=has_classes, texts=texts)
     if choices.id_column is None:
         id_column = _index_or(id_column, table)
     kinds = {
-        i: kind for i, kind in kinds.items() if i != id_column and may_hold_data(table, i, kind)
+        i: kind
+        for i, kind in kinds.items()
+        if i not in (id_column, text) and may_hold_data(table, i, kind)
     }
     if not flags and tags is None:
         candidates = {i: k for i, k in kinds.items() if table.headings[i] not in not_labels}
-        flags, tags = _find_labels(table, candidates)
+        flags, tags = _find_labels(table, candidates, texts, id_column)
     features: dict[int, Kind] = {}
     for i in sorted(kinds.keys() - {tags, *flags}):
         is_text = kinds[i] == "text" or (kinds[i] == "flag" and _has_third_word(table.columns[i]))
         if not is_text or _is_category(table.columns[i], fewest=2):
             features[i] = "text" if is_text else kinds[i]
-    return Roles(id_column, flags, tags, features, group)
+    spare = [i for i in texts if i not in (id_column, tags, *features)]
+    return Roles(id_column, flags, tags, features, group, spare if text is None else [text])
 
 
 def find_id(
-    table: Table, kinds: dict[int, Kind], choice: Column | None, among_features: bool = False
+    table: Table,
+    kinds: dict[int, Kind],
+    choice: Column | None,
+    among_features: bool = False,
+    texts: Collection[int] = (),
 ) -> int | None:
     """Return the id column among `kinds`, or None if rows are to be numbered."""
     if choice == "none" and choice not in table.headings:
@@ -100,6 +116,7 @@ def find_id(
 
     # Two rows' ids may be 0 and 1.
     usable = [i for i, k in kinds.items() if k != "empty" and (k != "flag" or is_distinct(i))]
+    usable = [i for i in usable if i not in texts]
     ranks = {i: rank for i in usable if (rank := _headings.id_rank(headings[i])) is not None}
     if ranks:
         return min(ranks, key=lambda i: (ranks[i], not is_distinct(i)))
@@ -114,7 +131,10 @@ def find_id(
         has_numbers = any(kinds[i] == "number" for i in others[1:]) and len(named) > 2
         # Beside a column of classes the rest are features, even if one happens not to repeat.
         has_numbers |= among_features
-        if kinds[first] == "text":
+        if set(named) - set(texts) == {first} and texts and _is_category(cells):
+            # These are the classes of the texts.
+            is_id = False
+        elif kinds[first] == "text":
             is_id = not is_prose(cells) and not (has_numbers and _is_category(cells))
         elif all(map(str.isdecimal, cells)):
             counts_up = all(int(b) - int(a) == 1 for a, b in itertools.pairwise(cells))
@@ -156,7 +176,9 @@ def may_be_classes(table: Table, column: int) -> bool:
     return _headings.id_rank(table.headings[column]) is None and _is_category(table.columns[column])
 
 
-def _find_labels(table: Table, kinds: dict[int, Kind]) -> tuple[list[int], int | None]:
+def _find_labels(
+    table: Table, kinds: dict[int, Kind], texts: Collection[int], id_column: int | None
+) -> tuple[list[int], int | None]:
     headings = table.headings
     flags = [i for i, kind in kinds.items() if kind == "flag"]
     named = [i for i in kinds if _headings.names_tags(headings[i]) and not _has_fractions(table, i)]
@@ -172,10 +194,12 @@ def _find_labels(table: Table, kinds: dict[int, Kind]) -> tuple[list[int], int |
     if flags:
         return _one_hot_columns(table, kinds, flags), None
 
-    texts = [i for i, kind in kinds.items() if kind == "text"]
+    words = [i for i, kind in kinds.items() if kind == "text" and not is_surely_text(table, i)]
     candidates = (
         named
-        or [i for i in texts if not is_prose(table.columns[i])]
+        or [i for i in words if i not in texts]
+        # Without sentences or a heading, words after an id are taken for tags.
+        or [i for i in words if id_column is not None and id_column < i]
         or [i for i in kinds if kinds[i] == "number" and not _has_fractions(table, i)]
     )
     if len(candidates) == 1:

@@ -2,7 +2,9 @@
 
 from fmeasure_keras.study.recipes._networks import (
     ADAPTIVE_HEADS as ADAPTIVE_HEADS,
+    GFM_HEADS as GFM_HEADS,
     HEADS as HEADS,
+    joint_size as joint_size,
     small_cnn as small_cnn,
 )
 from fmeasure_keras.study.recipes._recipes import RECIPES as RECIPES, Trained as Trained

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import keras
 import numpy as np
@@ -22,17 +22,10 @@ class Member:
     details: dict[str, Any]
     batches: dict[str, list[float]] | None = None  # Their statistics, under the adaptive loss
 
-    @classmethod
-    def of(
-        cls,
-        models: Sequence[keras.Model],
-        outputs: Sequence[np.ndarray],
-        folds: np.ndarray,
-        details: dict[str, Any],
-    ) -> Self:
-        """Average each fold's model, given its outputs for the rows of that fold."""
-        out_of_fold = np.concatenate(outputs)[np.argsort(np.argsort(folds, kind="stable"))]
-        return cls(average(models, [1 / len(models)] * len(models)), out_of_fold, details)
+
+def in_row_order(outputs: Sequence[np.ndarray], folds: np.ndarray) -> np.ndarray:
+    """Join each fold's outputs for the rows of that fold."""
+    return np.concatenate(outputs)[np.argsort(np.argsort(folds, kind="stable"))]
 
 
 def brier_score(truth: np.ndarray, probabilities: np.ndarray) -> float:

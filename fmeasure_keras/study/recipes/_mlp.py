@@ -1,32 +1,32 @@
 """A wide network with dropout, trained for each fold and stopped early on that fold."""
 
-from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
 
+from fmeasure_keras._matrices import Matrix, is_sparse
+from fmeasure_keras._progress import Reporter
+from fmeasure_keras.inputs import SparseBatches
 from fmeasure_keras.models import outputs_of
 from fmeasure_keras.ops.heads import read_output
-from fmeasure_keras.study.recipes._members import Member, brier_score
-from fmeasure_keras.study.recipes._networks import compile_recording, wide_classifier
+from fmeasure_keras.study.recipes._columns import network_view, network_width
+from fmeasure_keras.study.recipes._members import Member, brier_score, in_row_order
+from fmeasure_keras.study.recipes._networks import average, compile_recording, wide_classifier
+from fmeasure_keras.study.recipes._plan import Schedule
 
-_BATCH_SIZE = 64
-_LEARNING_RATE = 1e-3
 # An epoch is a whole number of executions, so that a small set is not judged every few steps.
 _STEPS_AN_EXECUTION = 16
-_PATIENCE = 8
 _MAX_EPOCHS = 150
 
 
 def fit_mlp(
-    head: str, x: np.ndarray, y: np.ndarray, folds: np.ndarray, reporter: keras.callbacks.Callback
+    head: str, x: Matrix, y: np.ndarray, folds: np.ndarray, schedule: Schedule, reporter: Reporter
 ) -> Member:
-    import tensorflow as tf
-
+    width = network_width(x, y.shape[1])
     # All folds train in one compiled model, because tracing a step takes as long as many epochs.
-    trainee, loss = wide_classifier(head, x.shape[1], y)
-    optimizer = keras.optimizers.Adam(_LEARNING_RATE)
+    trainee, loss = wide_classifier(head, width, y, schedule.units)
+    optimizer = keras.optimizers.Adam(schedule.learning_rate)
     recorder = compile_recording(trainee, optimizer, loss, _STEPS_AN_EXECUTION)
     optimizer.build(trainee.trainable_variables)
     untrained_optimizer = [variable.numpy() for variable in optimizer.variables]
@@ -34,38 +34,53 @@ def fit_mlp(
     models = []
     outputs = []
     epochs = []
-    for held in (folds == fold for fold in np.unique(folds)):
-        model, _ = wide_classifier(head, x.shape[1], y)
+    held_out = [folds == fold for fold in np.unique(folds)]
+    for number, held in enumerate(held_out, start=1):
+        reporter.enter(f"fold {number} of {len(held_out)}")
+        model, _ = wide_classifier(head, width, y, schedule.units)
         trainee.set_weights(model.get_weights())
         optimizer.set_weights(untrained_optimizer)
-        batches = tf.data.Dataset.from_tensor_slices((x[~held], y[~held]))
-        executions = max(round(len(batches) / _BATCH_SIZE / _STEPS_AN_EXECUTION), 1)
-        stopping = keras.callbacks.EarlyStopping(patience=_PATIENCE, restore_best_weights=True)
+        view = network_view(x[~held], y[~held])
+        x_held = view.narrowed(x[held])
+        stopping = keras.callbacks.EarlyStopping(
+            patience=schedule.patience, restore_best_weights=True
+        )
         trainee.fit(
-            batches.shuffle(len(batches)).repeat().batch(_BATCH_SIZE).prefetch(_STEPS_AN_EXECUTION),
+            **_batches(view.narrowed(x[~held]), y[~held], schedule.batch_size),
             epochs=_MAX_EPOCHS,
-            steps_per_epoch=executions * _STEPS_AN_EXECUTION,
-            callbacks=[
-                _Validation(x[held], y[held]),
-                stopping,
-                reporter,
-                *filter(None, [recorder]),
-            ],
+            callbacks=[_Validation(x_held, y[held]), stopping, reporter, *filter(None, [recorder])],
             shuffle=False,
             verbose=0,
         )
         model.set_weights(trainee.get_weights())
-        models.append(model)
-        outputs.append(outputs_of(trainee, x[held]))
+        models.append(view.widened(model))
+        outputs.append(outputs_of(trainee, x_held))
         epochs.append(stopping.best_epoch + 1)
-    member = Member.of(models, outputs, folds, {"epochs": epochs})
-    return replace(member, batches=recorder.history) if recorder else member
+    return Member(
+        average(models, [1 / len(models)] * len(models)),
+        in_row_order(outputs, folds),
+        {"epochs": epochs},
+        recorder.history if recorder else None,
+    )
+
+
+def _batches(x: Matrix, y: np.ndarray, batch_size: int) -> dict[str, Any]:
+    import tensorflow as tf
+
+    if is_sparse(x):
+        return {"x": SparseBatches(x, y, batch_size)}
+    rows = tf.data.Dataset.from_tensor_slices((x, y))
+    executions = max(round(len(y) / batch_size / _STEPS_AN_EXECUTION), 1)
+    return {
+        "x": rows.shuffle(len(y)).repeat().batch(batch_size).prefetch(_STEPS_AN_EXECUTION),
+        "steps_per_epoch": executions * _STEPS_AN_EXECUTION,
+    }
 
 
 class _Validation(keras.callbacks.Callback):
     """Logs the marginals' Brier score as `val_loss`. Cross-entropy would stop too early for F."""
 
-    def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
+    def __init__(self, x: Matrix, y: np.ndarray) -> None:
         super().__init__()
         self._x = x
         self._y = y

@@ -12,7 +12,8 @@ from fmeasure_keras.losses import AdaptiveBetaBCE, GFMMultinomialLoss, GFMOrdina
 from fmeasure_keras.metrics import BatchStatistics
 from fmeasure_keras.ops import GaussianPrior, UniformPrior
 
-HEADS = ("br", "gfm_mr", "gfm_or")
+GFM_HEADS = ("gfm_mr", "gfm_or")
+HEADS = ("br", *GFM_HEADS)
 # Sigmoids again, under the adaptive loss.
 ADAPTIVE_HEADS: dict[str, UniformPrior | GaussianPrior] = {
     "adaptive_uniform": UniformPrior(),
@@ -21,8 +22,11 @@ ADAPTIVE_HEADS: dict[str, UniformPrior | GaussianPrior] = {
 
 _INPUT_DROPOUT = 0.2
 _PAPER_UNITS = 128
-_WIDE_UNITS = 256
 _WIDE_DROPOUT = 0.4
+_PLACES_OF_STEPS = (-1.0, 0.0, 1.0)
+_STEEPNESS = 2.0
+_USUAL_SHARE = 0.99
+_TIMES_THE_USUAL_SIZE = 2
 
 
 def classifier(
@@ -34,10 +38,12 @@ def classifier(
     return _with_head(head, num_features, y, stack, head)
 
 
-def wide_classifier(head: str, num_features: int, y: np.ndarray) -> tuple[keras.Model, keras.Loss]:
+def wide_classifier(
+    head: str, num_features: int, y: np.ndarray, units: int
+) -> tuple[keras.Model, keras.Loss]:
     hidden = [
         layers.Dropout(_INPUT_DROPOUT),
-        layers.Dense(_WIDE_UNITS, "relu"),
+        layers.Dense(units, "relu"),
         layers.Dropout(_WIDE_DROPOUT),
     ]
     return _with_head(head, num_features, y, hidden, None)
@@ -53,11 +59,21 @@ def compile_recording(
     return BatchPrecisionRecall() if is_adaptive else None
 
 
-def linear(kernel: np.ndarray, bias: np.ndarray) -> keras.Model:
+def linear(kernel: np.ndarray, bias: np.ndarray, sparse: bool) -> keras.Model:
     output = layers.Dense(len(bias), "sigmoid", dtype="float32")
-    model = keras.Sequential([keras.Input((len(kernel),)), output])
+    model = keras.Sequential([keras.Input((len(kernel),), sparse=sparse), output])
     model.set_weights([kernel, bias])
     return model
+
+
+def steps(num_features: int) -> keras.Model:
+    """Return a model that recodes each standardised feature as three smooth steps.
+
+    In distances between those, a few features that differ greatly cannot outweigh the rest.
+    """
+    inputs = keras.Input((num_features,))
+    parts = [keras.ops.tanh(_STEEPNESS * (inputs - place)) for place in _PLACES_OF_STEPS]
+    return keras.Model(inputs, keras.ops.concatenate(parts, axis=1))
 
 
 def radial_basis(centres: np.ndarray, gamma: float) -> keras.Model:
@@ -71,15 +87,31 @@ def radial_basis(centres: np.ndarray, gamma: float) -> keras.Model:
     return model
 
 
+def input_like(model: keras.Model) -> keras.KerasTensor:
+    """Return a new input for this model. One that is not marked sparse makes its values dense."""
+    (own,) = model.inputs
+    return keras.Input(own.shape[1:], dtype=own.dtype, sparse=own.sparse)
+
+
 def average(models: Sequence[keras.Model], weights: Sequence[float]) -> keras.Model:
     """Return a model that gives the weighted sum of these models' outputs."""
-    inputs = keras.Input(models[0].inputs[0].shape[1:])
+    inputs = input_like(models[0])
     terms = [model(inputs) * weight for model, weight in zip(models, weights, strict=True)]
     return keras.Model(inputs, sum(terms[1:], terms[0]))
 
 
 def max_cardinality(y: np.ndarray) -> int:
-    return max(int(y.sum(axis=1).max()), 1)
+    """Return the most labels that a row has, leaving out the few rows that have far more."""
+    sizes = y.sum(axis=1)
+    if not sizes.any():
+        return 1
+    usual = np.quantile(sizes[sizes > 0], _USUAL_SHARE, method="lower")
+    return int(min(sizes.max(), _TIMES_THE_USUAL_SIZE * usual))
+
+
+def joint_size(y: np.ndarray) -> int:
+    """Return how many numbers a GFM head for these labels gives for a row."""
+    return (y.shape[1] + 1) * (max_cardinality(y) + 1)
 
 
 def _with_head(
@@ -114,7 +146,9 @@ def small_cnn(side: int) -> keras.Model:
 
 def chain(backbone: keras.Model, top: keras.Model) -> keras.Model:
     """Return `top(backbone(inputs))`, sharing their weights but not their optimizers."""
-    inputs = keras.Input(backbone.input.shape[1:], name=backbone.input.name)
+    inputs = keras.Input(
+        backbone.input.shape[1:], dtype=backbone.input.dtype, name=backbone.input.name
+    )
     outputs = backbone(inputs)
     for layer in top.layers:
         outputs = layer(outputs)

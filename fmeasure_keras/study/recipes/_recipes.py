@@ -4,20 +4,23 @@ A recipe gets a `Trainer`, which holds no test rows, and decides itself which ro
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import keras
 import numpy as np
 
-from fmeasure_keras._progress import stage
+from fmeasure_keras._matrices import Matrix, stacked
+from fmeasure_keras._progress import stage, tell
 from fmeasure_keras.layers import IndependentJoint
 from fmeasure_keras.models import outputs_of
 from fmeasure_keras.ops.heads import true_classes
 from fmeasure_keras.rules import HeldOut, Truth, read_held_out
 from fmeasure_keras.study.recipes import _networks
+from fmeasure_keras.study.recipes._columns import network_width
 from fmeasure_keras.study.recipes._linear import fit_kernel, fit_linear
 from fmeasure_keras.study.recipes._members import Member, blend
 from fmeasure_keras.study.recipes._mlp import fit_mlp
+from fmeasure_keras.study.recipes._plan import Plan, plan_search
 from fmeasure_keras.study.recipes._training import Tagger, Trainer
 
 _FOLDS = 5
@@ -33,11 +36,14 @@ class Trained:
     taggers: dict[str, Tagger]
     held_out: dict[str, HeldOut]
     y_train: np.ndarray
+    left_out: list[str] = field(default_factory=list)  # Sentences
 
 
 def paper(trainer: Trainer, heads: Sequence[str]) -> Trained:
     """Train on the training rows, and validate on those that were set aside."""
-    trained = Trained({}, {}, trainer.train.y)
+    y = trainer.train.y
+    trained = Trained({}, {}, y, _unread_features(trainer.features(trainer.train).x, y))
+    _announce(trained, trainer)
     rows = trainer.validation
     for head in heads:
         trained.taggers[head] = trainer.fit(head)
@@ -49,18 +55,21 @@ def paper(trainer: Trainer, heads: Sequence[str]) -> Trained:
 def tuned(trainer: Trainer, heads: Sequence[str]) -> Trained:
     """Train on every row, and validate on out-of-fold predictions."""
     parts = [trainer.features(rows) for rows in (trainer.train, trainer.validation)]
-    x = np.concatenate([part.x for part in parts])
+    x = stacked([part.x for part in parts])
     y = np.concatenate([part.y for part in parts])
-    scaling = trainer.kind.scaling(x)
     groups = None
     if trainer.train.groups is not None:
         groups = np.concatenate([part.groups for part in parts])
-    folds = Truth(labels=y > 0, groups=groups).deal_folds(_FOLDS, trainer.settings.seed)
-    members = _ensembles(heads, outputs_of(scaling, x), y, folds, trainer.settings.verbose)
+    plan = plan_search(x, y, heads)
+    trained = Trained({}, {}, y, [*plan.left_out, *_unread_features(x, y)])
+    _announce(trained, trainer)
 
-    trained = Trained({}, {}, y)
-    for head, member in members.items():
-        top = keras.Sequential([keras.Input(x.shape[1:]), scaling, member.model], name=head)
+    scaling = trainer.kind.scaling(x)
+    scaled = x if scaling is None else outputs_of(scaling, x)
+    folds = Truth(labels=y > 0, groups=groups).deal_folds(_FOLDS, trainer.settings.seed)
+    for head, member in _ensembles(plan, scaled, y, folds, trainer.settings.verbose).items():
+        stack = [member.model] if scaling is None else [scaling, member.model]
+        top = keras.Sequential([_networks.input_like(member.model), *stack], name=head)
         trained.taggers[head] = trainer.on_frozen_backbone(top, member.details, member.batches)
         trained.held_out[head] = read_held_out(y, member.out_of_fold, groups=groups)
     return trained
@@ -69,33 +78,50 @@ def tuned(trainer: Trainer, heads: Sequence[str]) -> Trained:
 RECIPES = {"paper": paper, "tuned": tuned}
 
 
+def _unread_features(x: Matrix, y: np.ndarray) -> list[str]:
+    width = network_width(x, y.shape[1])
+    if width == x.shape[1]:
+        return []
+    return [f"Networks read only the {width:,} most telling of the {x.shape[1]:,} features."]
+
+
+def _announce(trained: Trained, trainer: Trainer) -> None:
+    for sentence in trained.left_out:
+        tell(sentence, trainer.settings.verbose)
+
+
 def _ensembles(
-    heads: Sequence[str], x: np.ndarray, y: np.ndarray, folds: np.ndarray, verbose: bool
+    plan: Plan, x: Matrix, y: np.ndarray, folds: np.ndarray, verbose: bool
 ) -> dict[str, Member]:
-    sigmoids = {}
-    for penalty in ("l1", "l2"):
-        with stage(f"Searching linear models with {penalty.upper()}", verbose):
-            sigmoids[penalty] = fit_linear(penalty, x, y, folds)
-    with stage("Searching kernel models", verbose):
-        sigmoids["rbf"] = fit_kernel(x, y, folds)
-    members = {}
-    for head in heads:
-        with stage(f"Training {head} on {_FOLDS} folds", verbose) as reporter:
-            members[head] = fit_mlp(head, x, y, folds, reporter)
+    names = [*plan.regressions, *plan.heads]
+    fitted = {}
+    for number, name in enumerate(names, start=1):
+        title = f"Training model {number} of {len(names)}, {name}"
+        with stage(title, verbose) as reporter:
+            if name in plan.heads:
+                fitted[name] = fit_mlp(name, x, y, folds, plan.schedule, reporter)
+            elif name == "rbf":
+                fitted[name] = fit_kernel(x, y, folds, reporter.enter)
+            else:
+                fitted[name] = fit_linear(name, x, y, folds, reporter.enter)
+            reporter.description = title
+    sigmoids = {name: fitted[name] for name in plan.regressions}
+    members = {head: fitted[head] for head in plan.heads}
     members["br"] = blend({**sigmoids, "mlp": members["br"]}, y)
-    if "gfm_mr" in heads:
-        members["gfm_mix"] = _mixture(members, x, y)
+    if "gfm_mr" in members:
+        members["gfm_mix"] = _mixture(members, y)
     return members
 
 
-def _mixture(members: dict[str, Member], x: np.ndarray, y: np.ndarray) -> Member:
+def _mixture(members: dict[str, Member], y: np.ndarray) -> Member:
     # Expected F is linear in the joint, so a mixture needs to be decoded only once.
     largest = _networks.max_cardinality(y)
     joint = keras.Sequential([keras.Input(y.shape[1:]), IndependentJoint(largest)])
+    sigmoids = members["br"]
     independent = Member(
-        keras.Sequential([keras.Input(x.shape[1:]), members["br"].model, joint]),
-        outputs_of(joint, members["br"].out_of_fold),
-        members["br"].details,
+        keras.Sequential([_networks.input_like(sigmoids.model), sigmoids.model, joint]),
+        outputs_of(joint, sigmoids.out_of_fold),
+        sigmoids.details,
     )
     classes = keras.ops.convert_to_numpy(true_classes(y.astype("float32"), largest))
     truth = classes[:, :, None] == np.arange(largest + 1)

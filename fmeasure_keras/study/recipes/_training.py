@@ -9,11 +9,13 @@ from typing import Any
 import keras
 import numpy as np
 
+from fmeasure_keras._matrices import stored_values
 from fmeasure_keras._progress import stage, tell
 from fmeasure_keras.inputs import BATCH_SIZE, FEATURES, Rows
 from fmeasure_keras.models import outputs_of, trainable_copy
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study.recipes import _networks
+from fmeasure_keras.study.recipes._columns import network_view
 
 _PATIENCE = 5
 _MAX_EPOCHS = 200
@@ -44,11 +46,13 @@ class Trainer:
         self.validation = validation
         self.settings = settings
         self.kind = train.kind
-        has_options = settings.backbone is not None or settings.image_size is not None
-        if not self.kind.has_trainable_backbone and (has_options or settings.fine_tune_epochs):
+        if settings.fine_tune_epochs and not self.kind.has_trainable_backbone:
             raise ValueError(
-                "A backbone, an image size and fine-tuning are for images, and these rows are "
-                "features. Leave those options out."
+                f"Fine-tuning is for images, and these rows are {self.kind.name}. Leave it out."
+            )
+        if settings.image_size is not None and not self.kind.has_trainable_backbone:
+            raise ValueError(
+                f"An image size is for images, and these rows are {self.kind.name}. Leave it out."
             )
         self.backbone = self.kind.backbone(train.x, settings.backbone, settings.image_size)
         needs_copies = settings.fine_tune_epochs or len(settings.placement.devices) > 1
@@ -64,7 +68,7 @@ class Trainer:
     def features(self, rows: Rows) -> Rows:
         if rows not in self._features:
             features = self._extract(rows)
-            if not np.isfinite(features).all():
+            if not np.isfinite(stored_values(features)).all():
                 raise ValueError(
                     "The features hold NaN or infinity. Check the inputs and backbone."
                 )
@@ -86,7 +90,11 @@ class Trainer:
         validation = self.features(self.validation)
         # Both stages must be judged on the same rows, and fine-tuning's devices must divide them.
         count = len(validation.y) - len(validation.y) % len(self.settings.placement.devices)
-        validation = replace(validation, x=validation.x[:count], y=validation.y[:count])
+        view = network_view(train.x, train.y)
+        train = replace(train, x=view.narrowed(train.x))
+        validation = replace(
+            validation, x=view.narrowed(validation.x[:count]), y=validation.y[:count]
+        )
 
         scaling = None if self.kind.is_standardised else self.kind.scaling(train.x)
         top, loss = _networks.classifier(head, train.x.shape[1], train.y, scaling)
@@ -97,7 +105,8 @@ class Trainer:
             steps = min(math.ceil(len(train.y) / BATCH_SIZE / _RECORDS_AN_EPOCH), steps)
         recorder = _networks.compile_recording(top, optimizer, loss, steps)
         history = self._fit(top, train, validation, _MAX_EPOCHS, f"Training {head}", recorder)
-        frozen = self.on_frozen_backbone(top, history, recorder.history if recorder else None)
+        batches = recorder.history if recorder else None
+        frozen = self.on_frozen_backbone(view.widened(top), history, batches)
         return self._fine_tune(frozen, loss) if self.settings.fine_tune_epochs else frozen
 
     def fit_backbone(self) -> None:

@@ -1,0 +1,43 @@
+"""Tables of features, which are NumPy arrays or, if large and mostly 0, SciPy's CSR arrays."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Matrix: TypeAlias = Any
+
+# With more entries than this share that are not 0, a plain array is quicker and hardly larger.
+_SPARSE_SHARE = 0.25
+
+
+def is_sparse(x: Matrix) -> bool:
+    return hasattr(x, "toarray")
+
+
+def dense(x: Matrix) -> np.ndarray:
+    return x.toarray() if is_sparse(x) else x
+
+
+def stored_values(x: Matrix) -> np.ndarray:
+    return x.data if is_sparse(x) else x
+
+
+def is_mostly_zero(x: Matrix) -> bool:
+    return bool(np.count_nonzero(stored_values(x)) < _SPARSE_SHARE * math.prod(x.shape))
+
+
+def sparse_if_mostly_zero(x: Matrix) -> Matrix:
+    from scipy import sparse
+
+    return sparse.csr_array(x) if is_sparse(x) or is_mostly_zero(x) else x
+
+
+def stacked(parts: Sequence[Matrix]) -> Matrix:
+    """Return the rows of each part in turn, sparse if any part is."""
+    from scipy import sparse
+
+    if any(map(is_sparse, parts)):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.concatenate(parts)

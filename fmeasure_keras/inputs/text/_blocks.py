@@ -1,0 +1,21 @@
+"""Blocks of texts that are small enough to take apart at once, however long each is."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+_MOST_TEXTS = 1024
+_MOST_CHARACTERS = 2**19
+
+
+def text_blocks(
+    texts: Sequence[str] | np.ndarray, most_texts: int = _MOST_TEXTS
+) -> Iterator[slice]:
+    start = 0
+    characters = 0
+    for end, text in enumerate(texts, start=1):
+        characters += len(text)
+        if characters >= _MOST_CHARACTERS or end - start == most_texts or end == len(texts):
+            yield slice(start, end)
+            start = end
+            characters = 0

@@ -1,0 +1,58 @@
+"""keras-hub's image networks, each behind the scaling of pixels that it was trained with."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from fmeasure_keras.models._sources import loading_preset
+
+_HUGGING_FACE = "hf://"
+_PREPROCESSOR_FILE = "preprocessor_config.json"
+
+
+def load_image_preset(preset: str, image_size: int | None) -> keras.Model:
+    with loading_preset(preset, "a network for images") as keras_hub:
+        converter = keras_hub.layers.ImageConverter.from_preset(preset)
+        network = keras_hub.models.Backbone.from_preset(preset)
+        if converter is None:
+            # keras-hub converts the weights of a Transformers model, but not its preprocessing.
+            config = _preprocessor_config(preset)
+            scale, offset = _scaling_in(config)
+        else:
+            config = {}
+            scale = 1.0 if converter.scale is None else converter.scale
+            offset = 0.0 if converter.offset is None else converter.offset
+        if type(network).__name__ == "DINOV2Backbone" and converter is None:
+            # Its default of 518 pixels is five times the work, and it leaves the last layer out.
+            side = image_size or config["crop_size"]["height"]
+            options = {"image_shape": (side, side, 3), "apply_layernorm": True}
+            network = keras_hub.models.Backbone.from_preset(preset, **options)
+
+    # With plain Keras in place of keras-hub's wrappers, most saved models load without keras-hub.
+    (inputs,) = network.inputs
+    network = keras.Model(inputs, network.output, name="network")
+    pixels = keras.Input(inputs.shape[1:])
+    scaled = keras.layers.Rescaling(scale, offset)(pixels)
+    return keras.Model(pixels, network(scaled), name="preset")
+
+
+def _preprocessor_config(preset: str) -> dict[str, Any]:
+    path = Path(preset, _PREPROCESSOR_FILE)
+    if preset.startswith(_HUGGING_FACE):
+        from huggingface_hub import hf_hub_download
+
+        path = Path(hf_hub_download(preset.removeprefix(_HUGGING_FACE), _PREPROCESSOR_FILE))
+    return json.loads(path.read_text("utf-8"))
+
+
+def _scaling_in(config: dict[str, Any]) -> tuple[Any, Any]:
+    """Return the scale and offset of pixels in [0, 255], with Transformers' defaults."""
+    factor = config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1.0
+    if not config.get("do_normalize", True):
+        return factor, 0.0
+    mean = np.array(config["image_mean"])
+    deviation = np.array(config["image_std"])
+    return (factor / deviation).tolist(), (-mean / deviation).tolist()

@@ -1,0 +1,91 @@
+"""Pretrained networks that turn raw strings into feature vectors."""
+
+import os
+from typing import Any, Self
+
+import keras
+from keras import ops
+
+from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._files import StrPath
+from fmeasure_keras._serialization import register
+from fmeasure_keras.layers import check_strings_are_supported
+from fmeasure_keras.models._sources import load_file, loading_preset
+
+_MOST_TOKENS = 256
+
+
+def load_text_encoder(source: StrPath | keras.Model) -> keras.Model:
+    """Return a model from strings, `(n,)`, to features, given a preset, a model or its file."""
+    network = source if isinstance(source, keras.Model) else _load(os.fspath(source))
+    try:
+        return text_backbone(network)
+    # A user's model can raise anything.
+    except Exception as error:
+        raise ValueError(
+            "For text, a backbone must map strings, (batch,), to features, (batch, d). Give a "
+            "keras-hub text encoder's preset, or no backbone for TF-IDF."
+        ) from error
+
+
+def text_backbone(network: keras.Layer) -> keras.Model:
+    texts = keras.Input((), dtype="string", name="text")
+    features = network(texts)
+    if len(features.shape) != 2:
+        raise ValueError(f"The features have the shape {features.shape}.")
+    return keras.Model(texts, features, name="backbone")
+
+
+def _load(source: str) -> keras.Layer:
+    if source.endswith(".keras"):
+        return load_file(source)
+    with loading_preset(source, "a text encoder") as keras_hub:
+        preprocessor = keras_hub.models.TextClassifierPreprocessor.from_preset(source)
+        network = keras_hub.models.Backbone.from_preset(source)
+    longest = getattr(network, "max_sequence_length", _MOST_TOKENS)
+    preprocessor.sequence_length = min(longest, _MOST_TOKENS)
+    return TextEncoder(preprocessor, network)
+
+
+@register
+class TextEncoder(keras.layers.Layer):
+    """A keras-hub preprocessor and backbone, whose vectors of a text's tokens are averaged."""
+
+    def __init__(self, preprocessor: keras.Layer, network: keras.Model, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})
+        self.preprocessor = preprocessor
+        self.network = network
+        # XLA has no strings.
+        self.supports_jit = False
+
+    def build(self, input_shape: Shape) -> None:
+        check_strings_are_supported()
+
+    def call(self, inputs: Tensor) -> Tensor:
+        tokens = self.preprocessor(inputs)
+        # The preprocessor pads to a fixed length, which for short texts is nearly all of the work.
+        lengths = ops.sum(ops.cast(tokens["padding_mask"], "int32"), axis=1)
+        longest = ops.maximum(ops.max(lengths), 1)
+        tokens = {name: x[:, :longest] for name, x in tokens.items()}
+        vectors = ops.cast(_of_tokens(self.network(tokens, training=False)), "float32")
+        mask = ops.cast(tokens["padding_mask"], "float32")[:, :, None]
+        return ops.sum(vectors * mask, axis=1) / ops.maximum(ops.sum(mask, axis=1), 1)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], _of_tokens(self.network.output).shape[-1])
+
+    def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+        # Tracing would need the tokenizer's vocabulary, which is loaded only after the graph.
+        return keras.KerasTensor(self.compute_output_shape(inputs.shape))
+
+    def get_config(self) -> dict[str, Any]:
+        parts = {"preprocessor": self.preprocessor, "network": self.network}
+        return {**super().get_config(), **keras.saving.serialize_keras_object(parts)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**keras.saving.deserialize_keras_object(config))
+
+
+def _of_tokens(output: Any) -> Tensor:
+    return output["sequence_output"] if isinstance(output, dict) else output

@@ -1,0 +1,58 @@
+"""Which columns of sparse features a network reads. A weight for each would take hours to train."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import keras
+import numpy as np
+
+from fmeasure_keras._matrices import Matrix, is_sparse
+from fmeasure_keras.layers import ColumnSelection
+
+_COLUMNS_A_LABEL = 8
+_FEWEST_COLUMNS = 2048
+_MOST_COLUMNS = 8192
+_BLOCK_ENTRIES = 2**22
+
+
+class View(NamedTuple):
+    """From all the features to a network's, and from that network to a model of all of them."""
+
+    narrowed: Callable[[Matrix], Matrix]
+    widened: Callable[[keras.Sequential], keras.Sequential]
+
+
+def network_width(x: Matrix, num_labels: int) -> int:
+    if not is_sparse(x):
+        return x.shape[1]
+    return min(max(_COLUMNS_A_LABEL * num_labels, _FEWEST_COLUMNS), _MOST_COLUMNS, x.shape[1])
+
+
+def network_view(x: Matrix, y: np.ndarray) -> View:
+    """Choose from these rows, which must not be the ones that then validate the network."""
+    if not is_sparse(x):
+        return View(lambda features: features, lambda network: network)
+    ranked = np.argsort(-_relevance(x, y), kind="stable")
+    columns = np.sort(ranked[: network_width(x, y.shape[1])])
+
+    def widened(network: keras.Sequential) -> keras.Sequential:
+        inputs = keras.Input(x.shape[1:], sparse=True)
+        selection = ColumnSelection(len(columns))
+        model = keras.Sequential([inputs, selection, *network.layers], name=network.name)
+        selection.columns.assign(columns)
+        return model
+
+    return View(lambda features: features[:, columns], widened)
+
+
+def _relevance(x: Matrix, y: np.ndarray) -> np.ndarray:
+    """Return each column's squared cosines with the centred labels, summed."""
+    width = max(_BLOCK_ENTRIES // max(x.shape), 1)
+    total = np.zeros(x.shape[1])
+    for start in range(0, y.shape[1], width):
+        labels = y[:, start : start + width].astype("float32")
+        labels -= labels.mean(axis=0)
+        norms = np.linalg.norm(labels, axis=0)
+        total += np.square(x.T @ (labels[:, norms > 0] / norms[norms > 0])).sum(axis=1)
+    squares = (x * x).sum(axis=0)
+    return np.divide(total, squares, out=np.zeros_like(total), where=squares > 0)
