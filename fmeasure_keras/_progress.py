@@ -50,7 +50,7 @@ class Reporter(keras.callbacks.Callback):
         self._bar.update(self._task, description=self.description, completed=done - 1, total=total)
         if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LOG_LINES:
             count = f" ({done:,} of {total:,})" if total else f" ({done:,})"
-            self._bar.console.print(self.description + (count if done else ""))
+            self._bar.console.print(self.description + (count if done else ""), soft_wrap=True)
             self._last_line = time.monotonic()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

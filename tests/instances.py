@@ -61,6 +61,7 @@ EVERYTHING = LAYERS | LOSSES | METRICS
 
 X = np.sin(np.arange(54, dtype="float32") ** 2).reshape(9, 6) * 2
 Y = (X[:, :5] > 0.5).astype("int32")
+TEXTS = ["The cat sat.", "Don\u2019t, CAFÉ!", "好吃 cats", ""]
 
 
 def model_with(name, m=5, s=3):
@@ -83,7 +84,8 @@ def model_with(name, m=5, s=3):
 def run(model):
     if model.compiled:
         return model.evaluate(X, Y, verbose=0, return_dict=True)
-    return {key: value.tolist() for key, value in model.predict(X, verbose=0).items()}
+    x = TEXTS if model.input.dtype == "string" else X
+    return {key: value.tolist() for key, value in model.predict(x, verbose=0).items()}
 
 
 def save_models(folder):

@@ -10,6 +10,8 @@ import sys
 
 import keras
 import numpy as np
+import pandas as pd
+import pytest
 from PIL import Image
 
 import fmeasure_keras as fk
@@ -113,6 +115,27 @@ def write_images(folder, rng, count=40, side=32):
         lines.append(",".join([path.stem, *map(str, y[index].astype(int))]))
     (folder / "labels.csv").write_text("\n".join(lines))
     return pixels, y
+
+
+def comments(rng, count=300):
+    """Return a table of texts, most of which have a word for each of their labels."""
+    filler = ["the", "café", "was", "<script>", "open,", "today", '"so"', "and\nthen", "we", "left"]
+    y = rng.random((count, 2)) < 0.4
+    cues = np.array(["wonderful", "furious"])
+    shown = y & (rng.random(y.shape) < 0.9)
+    texts = [" ".join(rng.permutation([*rng.choice(filler, 5), *cues[row]])) + "." for row in shown]
+    ids = [f"c{row}" for row in range(count)]
+    return pd.DataFrame({"id": ids, "comment": texts, "praise": y[:, 0], "anger": y[:, 1]})
+
+
+def downloaded(preset):
+    """Return the preset, or skip the test if Hugging Face cannot be reached."""
+    huggingface_hub = pytest.importorskip("huggingface_hub")
+    try:
+        huggingface_hub.hf_hub_download(preset.removeprefix("hf://"), "model.safetensors")
+    except OSError:
+        pytest.skip("Hugging Face cannot be reached")
+    return preset
 
 
 def write_arff(path, x, y, order=range(5)):

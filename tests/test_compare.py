@@ -20,7 +20,7 @@ from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 
 import oracles
-from support import serve_without_the_package, write_arff, write_images, write_voc
+from support import downloaded, serve_without_the_package, write_arff, write_images, write_voc
 
 NAMES = ["br", "br_avg", "br_glob", "br_stack", "global_cal", "lfp", "lfp_cal", "lfp_context"]
 NAMES += ["gfm_mr", "gfm_or"]
@@ -280,11 +280,7 @@ def test_gfm_predicts_empty_sets_on_birds(real_data, tmp_path):
 @pytest.mark.colab
 def test_a_pretrained_backbone_on_uc_merced(real_data, tmp_path):
     pytest.importorskip("keras_hub")
-    huggingface_hub = pytest.importorskip("huggingface_hub")
-    try:
-        huggingface_hub.hf_hub_download(RESNET.removeprefix("hf://"), "model.safetensors")
-    except OSError:
-        pytest.skip("Hugging Face cannot be reached")
+    downloaded(RESNET)
     # A third of the images at half their size. benchmarks/methods.py runs them all.
     header, *rows = (real_data / "ucmerced/LandUse_Multilabeled.txt").read_text().splitlines()
     table, images = tmp_path / "labels.txt", real_data / "ucmerced/images"

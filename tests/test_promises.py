@@ -12,16 +12,20 @@ import zipfile
 from pathlib import Path
 
 import keras
+import numpy as np
 import pytest
 from matplotlib import pyplot
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
+from fmeasure_keras.inputs.text._vocabulary import fit_tf_idf
+from fmeasure_keras.layers._columns import ColumnSelection
 from fmeasure_keras.layers._heads import IndependentJoint
 from fmeasure_keras.models._preprocessing import Preprocessing
+from fmeasure_keras.models._text_encoder import TextEncoder
 
-from instances import BATCH_WISE, load_and_run, run, save_models
-from support import assert_close, parameters_of, public_callables
+from instances import BATCH_WISE, TEXTS, load_and_run, run, save_models
+from support import ON_TENSORFLOW, assert_close, parameters_of, public_callables
 
 pytestmark = pytest.mark.core
 
@@ -83,6 +87,10 @@ def test_a_stored_model_gives_what_it_gave(name):
     is_old_keras = "input_axes" not in keras.initializers.GlorotUniform().get_config()
     if is_old_keras and name in BATCH_WISE:
         pytest.skip("this Keras cannot read its own Dense layer from a newer Keras' Sequential")
+    if name in ("TfIdf", "TextEncoder") and not ON_TENSORFLOW:
+        pytest.skip("only TensorFlow has strings")
+    if name == "TextEncoder":
+        pytest.importorskip("keras_hub")
     assert_close(load_and_run(STORED / f"{name}.keras"), json.loads(RESULTS.read_text())[name])
 
 
@@ -119,6 +127,28 @@ def newer_predictors():
     return {"Preprocessing": fk.with_decoder(model, decoder, output="pairs")}
 
 
+def text_predictors():
+    """Return a model of strings for each kind of features. Storing these needs keras-hub."""
+    import keras_hub
+
+    words = ["[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]", "the", "cat", "sat"]
+    tokenizer = keras_hub.models.BertTokenizer(words)
+    preprocessor = keras_hub.models.BertTextClassifierPreprocessor(tokenizer, sequence_length=8)
+    network = keras_hub.models.BertBackbone(len(words), 1, 1, 4, 4, max_sequence_length=8)
+    selection = ColumnSelection(4)
+    selection.columns.assign([0, 3, 5, 8])
+    stacks = {
+        "TfIdf": [fit_tf_idf(np.array(TEXTS * 2, object)), selection],
+        "TextEncoder": [TextEncoder(preprocessor, network)],
+    }
+    predictors = {}
+    for name, stack in stacks.items():
+        output = keras.layers.Dense(3, "sigmoid")
+        model = keras.Sequential([keras.Input((), dtype="string"), *stack, output])
+        predictors[name] = fk.with_decoder(model, fk.layers.LFPDecoder(), feature_names=["text"])
+    return predictors
+
+
 def store():
     with tempfile.TemporaryDirectory() as scratch:
         results = save_models(Path(scratch))
@@ -126,7 +156,7 @@ def store():
         predictor = fk.with_decoder(keras.Sequential(stack), fk.layers.GFMDecoder())
         predictor.save(Path(scratch, "IndependentJoint.keras"))
         results["IndependentJoint"] = run(predictor)
-        for name, predictor in newer_predictors().items():
+        for name, predictor in (newer_predictors() | text_predictors()).items():
             predictor.save(Path(scratch, f"{name}.keras"))
             results[name] = run(predictor)
         for path in Path(scratch).iterdir():

@@ -10,8 +10,9 @@ from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
 from fmeasure_keras.layers._heads import IndependentJoint
-from fmeasure_keras.study.recipes._linear import _ridge_logistic, fit_kernel, fit_linear
+from fmeasure_keras.study.recipes._linear import fit_kernel, fit_linear
 from fmeasure_keras.study.recipes._members import Member, blend
+from fmeasure_keras.study.recipes._regression import fit_logistic
 
 import oracles
 from support import head_output, to_numpy
@@ -152,7 +153,7 @@ def test_a_blend_has_the_least_squared_error(rng):
 def test_the_joint_solver_equals_scikit_learn(rng):
     x = rng.normal(1, 1, (200, 5)).astype("float32")
     y = (x[:, :2] + rng.normal(size=(200, 2)) > 1).astype("float32")
-    kernel, bias = _ridge_logistic(x, y, 0.1)
+    kernel, bias = fit_logistic(x, y, l2=10)
     # scikit-learn 1.10 renames its strength of penalty, so C = 0.1 is given as the rows' weight.
     weights = np.full(len(x), 0.1)
     for label in range(2):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from fmeasure_keras.data.tables._cells import flag_of, is_missing, is_number
+from fmeasure_keras.data.tables._cells import flag_of, is_missing, is_number, is_prose
 
 _FILE = re.compile(r"(image|img|file|photo|picture)( ?(name|file|path|id|index|label))?|fname|path")
 _ID = re.compile(r"(.* )?(id|uid|uuid)")
@@ -20,6 +20,7 @@ _TEXT = re.compile(
 )
 _ROW_NUMBERS = re.compile(r"unnamed \d+|(index )?level \d+")
 _SPLIT = re.compile(r"is (valid|val|train|test)|split|k?fold")
+_WORDS_OF_A_TEXT = 4
 
 
 def names_tags(heading: str) -> bool:
@@ -73,7 +74,7 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool | Non
     def is_value(cell: str) -> bool:
         return is_number(cell.replace(" ", ",")) or flag_of(cell, letters=False) is not None
 
-    strong, weak = set(), set()
+    strong, weak, faint = set(), set(), set()
     for cell, column in zip(first, columns, strict=True):
         below = [other for other in column if not is_missing(other)]
         if is_missing(cell):
@@ -82,11 +83,16 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool | Non
             strong.add(not is_value(cell))
         elif _is_usual_heading(cell) and cell not in below:
             strong.add(True)
+        elif is_prose(below):
+            # Any word may turn up in prose, so sharing one says nothing.
+            faint.add(len(cell.split()) < _WORDS_OF_A_TEXT)
         elif set(re.findall(r"\w+", cell)) & set(re.findall(r"\w\w+", " ".join(below))):
             weak.add(False)
         elif below and all(map(_looks_like_an_id, below)):
             weak.add(not _looks_like_an_id(cell))
-    votes = strong or weak
+        elif len(cell.split()) >= _WORDS_OF_A_TEXT:
+            faint.add(False)
+    votes = strong or weak or faint
     return votes.pop() if len(votes) == 1 else None
 
 

@@ -1,0 +1,71 @@
+"""Transformers from Hugging Face, as backbones for text and images."""
+
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import fmeasure_keras as fk
+from fmeasure_keras.inputs import TEXT, Rows
+from fmeasure_keras.models import choose_placement
+
+from support import GRADIENT, comments, downloaded, run_python, to_numpy
+
+keras_hub = pytest.importorskip("keras_hub")
+
+MINI_LM = "hf://sentence-transformers/all-MiniLM-L6-v2"
+
+
+@pytest.mark.colab
+def test_a_text_encoder_is_cached_saved_and_served(few_epochs, rng, tmp_path, capsys):
+    frame = comments(rng).set_index("id")
+    options = {"backbone": downloaded(MINI_LM), "average": "micro", "out": tmp_path / "run"}
+    report = fk.compare(frame[:200], test=frame[200:], **options)
+    assert report["methods"][report["selected"]]["test"] > 0.7
+
+    predictor = keras.saving.load_model(tmp_path / "run/model.keras")
+    backbone = predictor.model.get_layer("backbone")
+    texts = np.array(frame.comment[200:], object)
+    extract = TEXT.extractor(backbone, choose_placement("cpu", False), None, True)
+    features = extract(Rows(texts, texts, TEXT))
+    assert "100 texts, 100 of them cached" in capsys.readouterr().err
+    # Here each text is padded to the full length, and only keras-hub's own parts run.
+    encoder = backbone.layers[-1]
+    tokens = to_numpy(encoder.preprocessor(list(texts[:3])))
+    vectors = to_numpy(encoder.network(tokens))["sequence_output"]
+    expected = vectors.mean(axis=1, where=tokens["padding_mask"][:, :, None] > 0)
+    np.testing.assert_allclose(features[:3], expected, atol=1e-4)
+
+    script = """
+import sys, tensorflow as tf, tensorflow_text
+print(tf.saved_model.load("saved_model").serve(sys.argv[1:])["marginals"].numpy().tolist())
+"""
+    served = json.loads(run_python(script, *texts[:3], cwd=tmp_path / "run"))
+    np.testing.assert_allclose(
+        served, predictor.predict_on_batch(texts[:3])["marginals"], atol=1e-5
+    )
+    assert "import tensorflow_text" in Path(tmp_path, "run/report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("preset", "mean", "deviation", "options"),
+    [
+        ("hf://google/vit-base-patch16-224", 0.5, 0.5, {}),
+        (
+            "hf://facebook/dinov2-small",
+            [0.485, 0.456, 0.406],
+            [0.229, 0.224, 0.225],
+            {"image_shape": (224, 224, 3), "apply_layernorm": True},
+        ),
+    ],
+    ids=["ViT", "DINOv2"],
+)
+def test_a_vision_transformer_gets_the_pixels_it_was_trained_on(preset, mean, deviation, options):
+    images = GRADIENT[None].astype("float32")
+    found = to_numpy(fk.models.load_backbone(downloaded(preset))(images))
+    network = keras_hub.models.Backbone.from_preset(preset, **options)
+    scaled = (to_numpy(keras.ops.image.resize(images, (224, 224))) / 255 - mean) / deviation
+    tokens = network({"images": scaled} if isinstance(network.input, dict) else scaled)
+    np.testing.assert_allclose(found, to_numpy(tokens).mean(axis=1), atol=1e-3)

@@ -1,0 +1,227 @@
+"""Tables of text: reading them, TF-IDF, and models that take raw strings."""
+
+import html
+import itertools
+import json
+import re
+from pathlib import Path
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics import f1_score
+
+import fmeasure_keras as fk
+from fmeasure_keras.cli import main
+from fmeasure_keras.data._texts import read_texts
+from fmeasure_keras.inputs.text._vocabulary import fit_tf_idf
+from fmeasure_keras.study._settings import Settings
+from fmeasure_keras.study._splits import load_splits
+
+from support import ON_TENSORFLOW, comments, run_python
+
+needs_strings = pytest.mark.skipif(not ON_TENSORFLOW, reason="only TensorFlow has strings")
+
+SENTENCES = [f"Word {n} is here, and so on. Really!" for n in range(24)]
+PHRASES = [f"just some plain words number {n}" for n in range(24)]
+CHINESE = [f"这家餐厅的菜很好吃第{n}次" for n in range(24)]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def terms_of(text):
+    words = re.findall(
+        r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]+|\S", text.lower().replace("\u2019", "'")
+    )
+    pieces = [tuple(f"<{word}>"[i : i + 4]) for word in words for i in range(len(word) - 1)]
+    return [*words, *map(" ".join, itertools.pairwise(words)), *map(str, pieces)]
+
+
+@needs_strings
+@pytest.mark.core
+def test_tf_idf_equals_scikit_learns():
+    known = [
+        "Don\u2019t STOP, don't stop!",
+        "ÉTÉ\u00a0été\nstopping 🙂",
+        "好吃 🙂!",
+        "很好吃, Été",
+        "",
+    ]
+    new = [*known, "stops, été stop stop", "unheard"]
+    oracle = TfidfVectorizer(analyzer=terms_of, min_df=2, sublinear_tf=True).fit(known)
+    expected = oracle.transform(new).toarray()
+    layer = fit_tf_idf(np.array(known, object))
+    found = keras.ops.convert_to_numpy(layer(keras.ops.convert_to_tensor(new, "string")))
+    # The columns are in another order.
+    assert found.shape == expected.shape
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-6)
+    np.testing.assert_allclose(np.sort(found), np.sort(expected), atol=1e-6)
+
+
+@pytest.mark.core
+def test_a_table_of_text_trains_exports_and_predicts(few_epochs, rng, capsys, monkeypatch):
+    frame = comments(rng)
+    frame.to_csv("comments.csv", index=False)
+    status = main(["compare", "comments.csv", "--average=macro", "--out=run"])
+    if not ON_TENSORFLOW:
+        assert status == 1
+        assert "KERAS_BACKEND=tensorflow" in capsys.readouterr().err
+        return
+    assert status == 0
+    report = json.loads(Path("run/report.json").read_bytes())
+    written = pd.read_csv("run/test_predictions.csv", index_col="id")
+    test = frame.set_index("id").loc[written.index]
+    predictor = keras.saving.load_model("run/model.keras")
+    labels = predictor.predict(test, verbose=0)["labels"]
+    score = f1_score(test[["praise", "anger"]], labels, average="macro")
+    assert report["methods"][report["selected"]]["test"] == pytest.approx(score)
+    assert score > 0.75
+
+    test[["comment"]].to_csv("new.csv")
+    assert main(["predict", "run", "new.csv", "--out=tags.csv"]) == 0
+    assert pd.read_csv("tags.csv", index_col="id").labels.equals(written.labels)
+    blanks = predictor.predict_on_batch(pd.Series([None, ""]))
+    assert np.isfinite(blanks["marginals"]).all()
+
+    page = Path("run/report.html").read_text("utf-8")
+    shown = [
+        html.unescape(text) for text in re.findall(r'<p class="text".*?>(.*?)</p>', page, re.S)
+    ]
+    assert shown
+    assert set(shown) <= set(test.comment[(test[["praise", "anger"]] != labels).any(axis=1)])
+    assert "<script" not in page
+    _, serving = map(html.unescape, re.findall(r"<pre id=.*?>(.*?)</pre>", page, re.S))
+    script = f"import sys\nx = sys.argv[1:]\n{serving}\nprint(labels.numpy().tolist())"
+    assert json.loads(run_python(script, *test.comment, cwd="run")) == labels.tolist()
+
+
+@needs_strings
+def test_the_tuned_recipe_on_text_is_one_model(few_epochs, rng, monkeypatch):
+    monkeypatch.setattr("fmeasure_keras.study.recipes._columns._FEWEST_COLUMNS", 30)
+    frame = comments(rng).set_index("id")
+    report = fk.compare(frame[:200], test=frame[200:], recipe="tuned", out="run")
+    assert re.search(r"only the 30 most telling of the \d+ features", " ".join(report["notes"]))
+    assert set(report["training"]["br"]) == {"l1", "l2", "mlp"}
+    labels = keras.saving.load_model("run/model.keras").predict(frame[200:], verbose=0)["labels"]
+    score = f1_score(frame[200:][["praise", "anger"]], labels, average="samples", zero_division=1)
+    assert report["methods"][report["selected"]]["test"] == pytest.approx(score)
+    assert score > 0.75
+
+
+@pytest.mark.parametrize("texts", [SENTENCES, PHRASES, CHINESE], ids=["prose", "bare", "Chinese"])
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        ("text,mood", {"index": False}),
+        ("mood,Inhalt", {"index": False}),
+        ("Inhalt,mood", {}),
+        ("code,Inhalt,mood", {"index": False}),
+        ("code,text,stars", {"index": False}),
+        ("Inhalt,stars,code", {"index": False, "header": False, "sep": "\t"}),
+        ("stars,Inhalt", {"index": False, "header": False}),
+    ],
+)
+def test_the_text_is_found_in_any_place(columns, options, texts):
+    values = {"mood": ["glad", "sad", "mad"] * 8, "stars": [3, 4, 5] * 8, "code": range(100, 124)}
+    values["code"] = [f"c{number}" for number in values["code"]]
+    frame = pd.DataFrame({name: values.get(name, texts) for name in columns.split(",")})
+    frame.to_csv("table.csv", **options)
+    splits = load_splits(Settings(data="table.csv"))
+    truth = dict(
+        zip(texts, map(str, values["mood" if "mood" in columns else "stars"]), strict=True)
+    )
+    parts = (splits.train, splits.validation, splits.test)
+    names = np.array(splits.label_names)
+    assert {x: names[y > 0].item() for p in parts for x, y in zip(p.x, p.y, strict=True)} == truth
+
+
+def test_doubt_is_named_and_then_settled(capsys):
+    frame = pd.DataFrame({"summary": PHRASES, "story": SENTENCES, "spam": [0, 1] * 12})
+    with pytest.raises(ValueError, match=r"'summary', 'story'.*--text-column"):
+        load_splits(Settings(data=frame))
+    frame = frame.drop(columns="summary").assign(length=np.arange(24) / 2)
+    frame = frame[["story", "length", "spam"]]
+    assert load_splits(Settings(data=frame)).feature_names == ["length"]
+    assert "its text in 'story' is not used" in capsys.readouterr().err
+    splits = load_splits(Settings(data=frame, read_options={"text_column": "story"}))
+    assert set(splits.test.x) < set(SENTENCES)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"fine_tune_epochs": 1}, "Fine-tuning is for images, and these rows are text"),
+        ({"images": ".", "text_column": "text"}, "images or text"),
+        ({"text_column": "spam", "read_options": {"label_columns": ["spam"]}}, "another role"),
+        ({"test": pd.DataFrame({"spam": [0, 1, 0]})}, "no column of text"),
+        ({"backbone": keras.Sequential([keras.layers.Conv2D(1, 1)])}, "must map strings"),
+    ],
+)
+@needs_strings
+def test_options_that_do_not_suit_text(options, message):
+    with pytest.raises(ValueError, match=message):
+        fk.compare(pd.DataFrame({"text": SENTENCES, "spam": [0, 1] * 12}), **options)
+
+
+def test_a_heading_may_be_a_word_of_the_texts():
+    pd.DataFrame({"Word": SENTENCES, "mood": ["glad", "sad"] * 12}).to_csv("a.csv", index=False)
+    assert fk.data.read_labels("a.csv").names == ["glad", "sad"]
+
+
+def test_a_long_document_and_one_label_a_line():
+    texts = ["Long. " * 30_000 + "The end.", *SENTENCES[1:]]
+    frame = pd.DataFrame({"id": range(24), "body": texts, "tag": "a"})
+    pd.concat([frame, frame[:5].assign(tag="b")]).to_csv("table.csv", index=False)
+    splits = load_splits(Settings(data="table.csv"))
+    parts = (splits.train, splits.validation, splits.test)
+    assert {x for part in parts for x in part.x[part.y[:, 1] > 0]} == set(texts[:5])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.txt", "Well, yes\n\nNo, never\n", {"1": "Well, yes", "3": "No, never"}),
+        (
+            "a.txt",
+            "i feel so sad;sad\ni am very glad;joy",
+            {"1": "i feel so sad", "2": "i am very glad"},
+        ),
+        ("a.csv", "Inhalt\nI love it\nI hate it\n", {"1": "I love it", "2": "I hate it"}),
+        (
+            "a.csv",
+            'text\nWell, yes\n""\n"No,\nnever"',
+            {"1": "Well, yes", "2": "", "3": "No,\nnever"},
+        ),
+        ("a.csv", "Inhalt,id\nok,7\nno,9", {"7": "ok", "9": "no"}),
+        ("a.csv", "mood,tweet\nsad,so sad\nsad,oh no", {"1": "so sad", "2": "oh no"}),
+        (
+            "a.tsv",
+            "It is, yes.\t4,27\tx1\nIs it so?\t2\tx2",
+            {"x1": "It is, yes.", "x2": "Is it so?"},
+        ),
+    ],
+)
+def test_new_texts_as_people_save_them(name, content, expected):
+    Path(name).write_text(content)
+    ((ids, texts),) = read_texts(Path(name), "Inhalt", None, None)
+    assert dict(zip(ids, texts, strict=True)) == expected
+
+
+def test_new_texts_that_cannot_be_found():
+    Path("a.csv").write_text("id,a,b\n1,ok,fine\n2,no,bad")
+    with pytest.raises(ValueError, match="--text-column"):
+        list(read_texts(Path("a.csv"), "text", None, None))
+    assert list(read_texts(Path("a.csv"), "text", "b", None)) == [(["1", "2"], ["fine", "bad"])]
+
+
+def test_goemotions_reads_as_text(real_data):
+    train, test = (real_data / f"text/goemotions/{part}.tsv" for part in ("dev", "test"))
+    splits = load_splits(Settings(data=train, test=test))
+    expected = pd.read_csv(test, sep="\t", header=None)
+    assert list(splits.test.x) == list(expected[0].str.strip())
+    assert (splits.test_ids, len(splits.label_names)) == (list(expected[2]), 28)
