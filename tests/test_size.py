@@ -112,6 +112,7 @@ def test_the_search_shrinks_with_size_and_says_so():
     assert (large.heads, large.regressions) == (["br"], [])
     assert "1,000 labels, the search left out: the linear models; the kernel" in large.left_out[0]
     assert "both GFM heads" in large.left_out[0]
+    assert plan(40_000, 2000, 3).heads == ["br", "gfm_or"]
 
 
 @pytest.mark.parametrize(

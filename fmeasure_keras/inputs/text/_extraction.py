@@ -50,5 +50,5 @@ class TextExtractor:
         return np.concatenate(features)[np.argsort(order)]
 
     def _run(self, texts: Sequence[bytes]) -> np.ndarray:
-        x = np.array(texts, object)
+        x = np.array([text.decode() for text in texts], object)
         return self._backbone.predict(x, BATCH_SIZE, verbose=0).astype("float32")

@@ -29,6 +29,7 @@ _MOST_WORK_A_STEP = 2.5e8
 _MOST_WORK_FOR_ONE = 4e9
 _MOST_LINEAR_WEIGHTS = 2**25
 _MOST_JOINT_ENTRIES = 2**25
+_MOST_ENTRIES_AN_EPOCH = 2**26
 _MOST_KERNEL_ENTRIES = 2**27
 
 
@@ -53,13 +54,20 @@ class Plan:
 
 
 def plan_search(x: Matrix, y: np.ndarray, heads: Sequence[str]) -> Plan:
-    has_room = len(y) * joint_size(y) <= _MOST_JOINT_ENTRIES
-    kept = [head for head in heads if has_room or head not in GFM_HEADS]
+    unaffordable = _unaffordable_heads(x, y)
+    kept = [head for head in heads if head not in unaffordable]
     regressions = [*_penalties(x, y), *(["rbf"] if _affords_kernel(x, y) else [])]
-    missing = list(_describe_missing(regressions, len(kept) < len(heads)))
+    missing = list(_describe_missing(regressions, len(heads) - len(kept)))
     sizes = f"{len(y):,} rows, {x.shape[1]:,} features and {y.shape[1]:,} labels"
     left_out = [f"For {sizes}, the search left out: {'; '.join(missing)}."] if missing else []
     return Plan(kept, regressions, _schedule(x, y), left_out)
+
+
+def _unaffordable_heads(x: Matrix, y: np.ndarray) -> Sequence[str]:
+    if len(y) * joint_size(y) > _MOST_JOINT_ENTRIES:
+        return GFM_HEADS
+    # The softmax head is usually the weaker of the two.
+    return ["gfm_mr"] if len(y) * network_width(x, y.shape[1]) > _MOST_ENTRIES_AN_EPOCH else []
 
 
 def _schedule(x: Matrix, y: np.ndarray) -> Schedule:
@@ -96,12 +104,12 @@ def _work_a_step(products: float, width: int, y: np.ndarray) -> float:
     return (products + _WORK_AN_ENTRY * (len(y) + width)) * y.shape[1]
 
 
-def _describe_missing(regressions: Sequence[str], lacks_gfm: bool) -> Iterator[str]:
+def _describe_missing(regressions: Sequence[str], num_heads: int) -> Iterator[str]:
     if "l1" not in regressions:
         yield "the linear models"
     elif "l2" not in regressions:
         yield "the linear model with an L2 penalty"
     if "rbf" not in regressions:
         yield "the kernel model"
-    if lacks_gfm:
-        yield "both GFM heads, whose outputs would be too large"
+    if num_heads:
+        yield "the softmax GFM head" if num_heads == 1 else "both GFM heads"

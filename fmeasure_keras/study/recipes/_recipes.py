@@ -108,7 +108,7 @@ def _ensembles(
     sigmoids = {name: fitted[name] for name in plan.regressions}
     members = {head: fitted[head] for head in plan.heads}
     members["br"] = blend({**sigmoids, "mlp": members["br"]}, y)
-    if "gfm_mr" in members:
+    if any(head in members for head in _networks.GFM_HEADS):
         members["gfm_mix"] = _mixture(members, y)
     return members
 
