@@ -17,6 +17,7 @@ from fmeasure_keras.rules import _catalogue
 
 from support import (
     ON_TENSORFLOW,
+    comments,
     parameters_of,
     public_callables,
     serve_archive,
@@ -57,6 +58,8 @@ def example_files(rng, tmp_path, monkeypatch):
     ]
     for name in ("scores.csv", "new-scores.csv"):
         Path(name).write_text("\n".join(["id,red,green,blue", *rows]))
+    comments(rng, 40).to_csv("comments.csv", index=False)
+    Path("new-comments.txt").write_text("What a wonderful day!")
     for part in ("train", "test"):
         write_arff(tmp_path / f"scene-{part}.arff", rng.random((30, 3)), rng.random((30, 2)) < 0.5)
 
@@ -75,7 +78,7 @@ def test_python_examples(page, example_files):
 
 @pytest.mark.parametrize("line", COMMANDS)
 def test_command_examples(line, example_files):
-    if line.startswith("fmeasure-keras predict rule"):
+    if line.startswith(("fmeasure-keras predict rule", "fmeasure-keras predict comments-run")):
         assert cli.main(shlex.split(COMMANDS[COMMANDS.index(line) - 1])[1:]) == 0
     assert cli.main(shlex.split(line)[1:]) == 0
 
