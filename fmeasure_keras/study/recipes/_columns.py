@@ -11,7 +11,7 @@ from fmeasure_keras.layers import ColumnSelection
 
 _COLUMNS_A_LABEL = 8
 _FEWEST_COLUMNS = 2048
-_MOST_COLUMNS = 8192
+MOST_COLUMNS = 8192
 _BLOCK_ENTRIES = 2**22
 
 
@@ -23,17 +23,18 @@ class View(NamedTuple):
 
 
 def network_width(x: Matrix, num_labels: int) -> int:
+    """Return the inputs of each of an ensemble's many networks."""
     if not is_sparse(x):
         return x.shape[1]
-    return min(max(_COLUMNS_A_LABEL * num_labels, _FEWEST_COLUMNS), _MOST_COLUMNS, x.shape[1])
+    return min(max(_COLUMNS_A_LABEL * num_labels, _FEWEST_COLUMNS), MOST_COLUMNS, x.shape[1])
 
 
-def network_view(x: Matrix, y: np.ndarray) -> View:
+def network_view(x: Matrix, y: np.ndarray, width: int) -> View:
     """Choose from these rows, which must not be the ones that then validate the network."""
     if not is_sparse(x):
         return View(lambda features: features, lambda network: network)
     ranked = np.argsort(-_relevance(x, y), kind="stable")
-    columns = np.sort(ranked[: network_width(x, y.shape[1])])
+    columns = np.sort(ranked[:width])
 
     def widened(network: keras.Sequential) -> keras.Sequential:
         inputs = keras.Input(x.shape[1:], sparse=True)

@@ -40,7 +40,7 @@ def fit_mlp(
         model, _ = wide_classifier(head, width, y, schedule.units)
         trainee.set_weights(model.get_weights())
         optimizer.set_weights(untrained_optimizer)
-        view = network_view(x[~held], y[~held])
+        view = network_view(x[~held], y[~held], width)
         x_held = view.narrowed(x[held])
         stopping = keras.callbacks.EarlyStopping(
             patience=schedule.patience, restore_best_weights=True

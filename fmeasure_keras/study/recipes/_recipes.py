@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 import keras
 import numpy as np
 
-from fmeasure_keras._matrices import Matrix, stacked
+from fmeasure_keras._matrices import Matrix, is_sparse, stacked
 from fmeasure_keras._progress import stage, tell
 from fmeasure_keras.layers import IndependentJoint
 from fmeasure_keras.models import outputs_of
 from fmeasure_keras.ops.heads import true_classes
 from fmeasure_keras.rules import HeldOut, Truth, read_held_out
 from fmeasure_keras.study.recipes import _networks
-from fmeasure_keras.study.recipes._columns import network_width
+from fmeasure_keras.study.recipes._columns import MOST_COLUMNS, network_width
 from fmeasure_keras.study.recipes._linear import fit_kernel, fit_linear
 from fmeasure_keras.study.recipes._members import Member, blend
 from fmeasure_keras.study.recipes._mlp import fit_mlp
@@ -41,8 +41,8 @@ class Trained:
 
 def paper(trainer: Trainer, heads: Sequence[str]) -> Trained:
     """Train on the training rows, and validate on those that were set aside."""
-    y = trainer.train.y
-    trained = Trained({}, {}, y, _unread_features(trainer.features(trainer.train).x, y))
+    left_out = _unread_features(trainer.features(trainer.train).x, MOST_COLUMNS)
+    trained = Trained({}, {}, trainer.train.y, left_out)
     _announce(trained, trainer)
     rows = trainer.validation
     for head in heads:
@@ -61,7 +61,9 @@ def tuned(trainer: Trainer, heads: Sequence[str]) -> Trained:
     if trainer.train.groups is not None:
         groups = np.concatenate([part.groups for part in parts])
     plan = plan_search(x, y, heads)
-    trained = Trained({}, {}, y, [*plan.left_out, *_unread_features(x, y)])
+    trained = Trained(
+        {}, {}, y, [*plan.left_out, *_unread_features(x, network_width(x, y.shape[1]))]
+    )
     _announce(trained, trainer)
 
     scaling = trainer.kind.scaling(x)
@@ -78,9 +80,8 @@ def tuned(trainer: Trainer, heads: Sequence[str]) -> Trained:
 RECIPES = {"paper": paper, "tuned": tuned}
 
 
-def _unread_features(x: Matrix, y: np.ndarray) -> list[str]:
-    width = network_width(x, y.shape[1])
-    if width == x.shape[1]:
+def _unread_features(x: Matrix, width: int) -> list[str]:
+    if not is_sparse(x) or width >= x.shape[1]:
         return []
     return [f"Networks read only the {width:,} most telling of the {x.shape[1]:,} features."]
 

@@ -15,7 +15,7 @@ from fmeasure_keras.inputs import BATCH_SIZE, FEATURES, Rows
 from fmeasure_keras.models import outputs_of, trainable_copy
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study.recipes import _networks
-from fmeasure_keras.study.recipes._columns import network_view
+from fmeasure_keras.study.recipes._columns import MOST_COLUMNS, network_view
 
 _PATIENCE = 5
 _MAX_EPOCHS = 200
@@ -90,7 +90,7 @@ class Trainer:
         validation = self.features(self.validation)
         # Both stages must be judged on the same rows, and fine-tuning's devices must divide them.
         count = len(validation.y) - len(validation.y) % len(self.settings.placement.devices)
-        view = network_view(train.x, train.y)
+        view = network_view(train.x, train.y, MOST_COLUMNS)
         train = replace(train, x=view.narrowed(train.x))
         validation = replace(
             validation, x=view.narrowed(validation.x[:count]), y=validation.y[:count]
