@@ -45,16 +45,23 @@ def values_of(table: Any) -> Any:
         ) from error
 
 
-def texts_of(table: Any, heading: str | None) -> np.ndarray:
-    """Return a Series, or this column of a DataFrame, with an empty text for a blank."""
-    if table.ndim == 2 and heading is not None:
-        headings = [str(name) for name in table.columns]
+def as_strings(texts: Any, heading: str | None) -> Any:
+    """Return texts as the objects that Keras needs, with "" for a blank, and a tensor as it is."""
+    if hasattr(texts, "columns") and heading is not None:
+        headings = [str(name) for name in texts.columns]
         if heading not in headings and len(headings) > 1:
             raise ValueError(
                 f"The DataFrame lacks the column {listing([heading])}. Pass the column of texts."
             )
-        table = table.iloc[:, headings.index(heading) if heading in headings else 0]
-    return table.astype("string").to_numpy(object, na_value="")
+        texts = texts.iloc[:, headings.index(heading) if heading in headings else 0]
+    if hasattr(texts, "iloc"):
+        return texts.astype("string").to_numpy(object, na_value="")
+    if not isinstance(texts, str | list | tuple | np.ndarray):
+        return texts
+    strings = np.array(texts, object, ndmin=1)
+    # Only NaN differs from itself.
+    strings.flat[[i for i, x in enumerate(strings.flat) if x is None or x != x]] = ""
+    return strings
 
 
 def column_order(

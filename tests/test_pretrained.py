@@ -62,9 +62,12 @@ print(tf.saved_model.load("saved_model").serve(sys.argv[1:])["marginals"].numpy(
     ],
     ids=["ViT", "DINOv2"],
 )
-def test_a_vision_transformer_gets_the_pixels_it_was_trained_on(preset, mean, deviation, options):
+def test_a_vision_transformer_gets_the_pixels_it_was_trained_on(
+    preset, mean, deviation, options, tmp_path
+):
     images = GRADIENT[None].astype("float32")
-    found = to_numpy(fk.models.load_backbone(downloaded(preset))(images))
+    fk.models.load_backbone(downloaded(preset)).save(tmp_path / "backbone.keras")
+    found = to_numpy(keras.saving.load_model(tmp_path / "backbone.keras")(images))
     network = keras_hub.models.Backbone.from_preset(preset, **options)
     scaled = (to_numpy(keras.ops.image.resize(images, (224, 224))) / 255 - mean) / deviation
     tokens = network({"images": scaled} if isinstance(network.input, dict) else scaled)

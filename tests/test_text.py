@@ -36,7 +36,7 @@ def _in_a_folder(tmp_path, monkeypatch):
 
 def terms_of(text):
     words = re.findall(
-        r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]+|\S", text.lower().replace("\u2019", "'")
+        r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]+|\S", text.lower().translate({0x2019: "'", 0xFE0F: ""})
     )
     pieces = [tuple(f"<{word}>"[i : i + 4]) for word in words for i in range(len(word) - 1)]
     return [*words, *map(" ".join, itertools.pairwise(words)), *map(str, pieces)]
@@ -52,7 +52,7 @@ def test_tf_idf_equals_scikit_learns():
         "很好吃, Été",
         "",
     ]
-    new = [*known, "stops, été stop stop", "unheard"]
+    new = [*known, "stops, été stop stop", "unheard", "🙂\ufe0fstop"]
     oracle = TfidfVectorizer(analyzer=terms_of, min_df=2, sublinear_tf=True).fit(known)
     expected = oracle.transform(new).toarray()
     layer = fit_tf_idf(np.array(known, object))
@@ -85,8 +85,11 @@ def test_a_table_of_text_trains_exports_and_predicts(few_epochs, rng, capsys, mo
     test[["comment"]].to_csv("new.csv")
     assert main(["predict", "run", "new.csv", "--out=tags.csv"]) == 0
     assert pd.read_csv("tags.csv", index_col="id").labels.equals(written.labels)
-    blanks = predictor.predict_on_batch(pd.Series([None, ""]))
-    assert np.isfinite(blanks["marginals"]).all()
+    (blank,) = predictor.predict_on_batch("")["marginals"]
+    for texts in (pd.Series([None, ""]), (None, np.nan)):
+        np.testing.assert_allclose(
+            predictor.predict_on_batch(texts)["marginals"], [blank] * 2, 1e-5
+        )
 
     page = Path("run/report.html").read_text("utf-8")
     shown = [
@@ -171,6 +174,50 @@ def test_options_that_do_not_suit_text(options, message):
 def test_a_heading_may_be_a_word_of_the_texts():
     pd.DataFrame({"Word": SENTENCES, "mood": ["glad", "sad"] * 12}).to_csv("a.csv", index=False)
     assert fk.data.read_labels("a.csv").names == ["glad", "sad"]
+    frame = pd.DataFrame({"What words do you like most?": PHRASES, "mood": ["glad", "sad"] * 12})
+    frame.to_csv("a.csv", index=False)
+    assert load_splits(Settings(data="a.csv")).label_names == ["glad", "sad"]
+
+
+def test_words_keep_their_role_where_no_text_is_needed():
+    titles = pd.DataFrame({"name": PHRASES, "cat": [0, 1] * 12})
+    labels = fk.data.read_labels(titles)
+    assert labels.ids == PHRASES
+    assert set(load_splits(Settings(data=labels)).test.x) < set(PHRASES)
+    lists = [", ".join(tags) for tags in itertools.combinations("abcdef", 3)]
+    frame = pd.DataFrame({"size": np.arange(20) / 3, "count": [2, 3, 4, 5] * 5, "objects": lists})
+    splits = load_splits(Settings(data=frame))
+    assert (splits.label_names, splits.feature_names) == ([*"abcdef"], ["size", "count"])
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        (
+            "v1,v2,,",
+            [f"{{}},{x}{',more of it,' if n == 22 else ',,'}" for n, x in enumerate(PHRASES)],
+        ),
+        (
+            "label\ttext",
+            ["{}\t" + '"' * (n == 3) + x + '"' * (n == 9) for n, x in enumerate(PHRASES)],
+        ),
+        ("text,label", [f"{PHRASES[n % 4]},{{}}" for n in range(24)]),
+    ],
+    ids=["spilt cells", "stray quotes", "repeats"],
+)
+def test_untidy_texts_keep_every_row(header, rows):
+    classes = itertools.cycle(["ham", "ham", "spam"])
+    Path("a.csv").write_text("\n".join([header, *(row.format(next(classes)) for row in rows)]))
+    splits = load_splits(Settings(data="a.csv"))
+    y = np.vstack([part.y for part in (splits.train, splits.validation, splits.test)])
+    assert dict(zip(splits.label_names, y.sum(axis=0), strict=True)) == {"ham": 16, "spam": 8}
+
+
+def test_a_few_test_rows_have_the_roles_of_the_training_rows():
+    train = pd.DataFrame({"kind": ["k1", "k2"] * 12, "story": SENTENCES})
+    test = pd.DataFrame({"kind": ["k2", "k1"], "tweet": ["so good", "very bad"]})
+    splits = load_splits(Settings(data=train, test=test, read_options={"text_column": "story"}))
+    assert (list(splits.test.x), splits.test.y.tolist()) == (list(test.tweet), [[0, 1], [1, 0]])
 
 
 def test_a_long_document_and_one_label_a_line():
@@ -188,7 +235,7 @@ def test_a_long_document_and_one_label_a_line():
         ("a.txt", "Well, yes\n\nNo, never\n", {"1": "Well, yes", "3": "No, never"}),
         (
             "a.txt",
-            "i feel so sad;sad\ni am very glad;joy",
+            "i feel so sad\tsad\ni am very glad\tjoy",
             {"1": "i feel so sad", "2": "i am very glad"},
         ),
         ("a.csv", "Inhalt\nI love it\nI hate it\n", {"1": "I love it", "2": "I hate it"}),
@@ -197,6 +244,13 @@ def test_a_long_document_and_one_label_a_line():
             'text\nWell, yes\n""\n"No,\nnever"',
             {"1": "Well, yes", "2": "", "3": "No,\nnever"},
         ),
+        (
+            "a.txt",
+            "Nice text\nFun ;)\nOh; well",
+            {"1": "Nice text", "2": "Fun ;)", "3": "Oh; well"},
+        ),
+        ("a.txt", "Oh, Inhalt; fun ;)", {"1": "Oh, Inhalt; fun ;)"}),
+        ("a.csv", 'Good.\n"Fine, I think"', {"1": "Good.", "2": "Fine, I think"}),
         ("a.csv", "Inhalt,id\nok,7\nno,9", {"7": "ok", "9": "no"}),
         ("a.csv", "mood,tweet\nsad,so sad\nsad,oh no", {"1": "so sad", "2": "oh no"}),
         (
@@ -217,6 +271,10 @@ def test_new_texts_that_cannot_be_found():
     with pytest.raises(ValueError, match="--text-column"):
         list(read_texts(Path("a.csv"), "text", None, None))
     assert list(read_texts(Path("a.csv"), "text", "b", None)) == [(["1", "2"], ["fine", "bad"])]
+    for content, message in [("text\n", "no rows"), ("title\nA day out", "heading or a text")]:
+        Path("a.csv").write_text(content)
+        with pytest.raises(ValueError, match=message):
+            list(read_texts(Path("a.csv"), "text", None, None))
 
 
 def test_goemotions_reads_as_text(real_data):

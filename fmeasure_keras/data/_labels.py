@@ -51,6 +51,8 @@ class Reading:
     # What a matching test file must be read with.
     other_columns: Collection[str] = ()
     tag_separator: str | None = None
+    text_heading: str | None = None
+    tag_heading: str | None = None
     classes: Sequence[str] = ()
     choices: Mapping[str, Any] = field(default_factory=dict)
     # Each row's group, if a column of them was asked for.

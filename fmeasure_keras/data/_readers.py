@@ -36,11 +36,14 @@ from fmeasure_keras.data.tables import (
     read_dataframe,
     read_delimited,
     read_features,
+    read_input_table,
     read_parquet,
     read_table_labels,
     reporting_unseen,
     source_of,
 )
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
 
 _BLOCK_ROWS = 1024
 _BLOCK_ENTRIES = 2**24
@@ -122,10 +125,14 @@ def read_like(
     label_names: Sequence[str] | StrPath | None = None,
     split: str | None = None,
     include_difficult: bool = False,
+    has_inputs: bool = False,
     verbose: bool = True,
     **column_options: Any,
 ) -> Labels:
-    """Run `read_labels`, settling what it can as an earlier reading did."""
+    """Run `read_labels`, settling what it can as an earlier reading did.
+
+    With `has_inputs`, a table must hold the model's inputs too, which may be its text.
+    """
     is_frame = is_dataframe(source)
     path = name_of(source) if is_frame else existing(source)
     choices = Choices(**column_options)
@@ -139,8 +146,9 @@ def read_like(
         raise ValueError(
             f"{option('split')} and {option('include_difficult')} are for VOC folders."
         )
+    read = read_input_table if has_inputs else read_table_labels
     if is_frame:
-        labels = read_table_labels(read_dataframe(source, path), choices, like)
+        labels = read(read_dataframe(source, path), choices, like)
     elif root is not None:
         labels = read_voc(path, root, split, include_difficult)
     elif path.is_dir():
@@ -151,7 +159,7 @@ def read_like(
         labels = read_arff(path, choices)
     else:
         (table,) = read_table(path, header, None)
-        labels = read_table_labels(table, choices, like)
+        labels = read(table, choices, like)
     if label_names is not None:
         labels = renamed(labels, label_names, path)
     tell(f"{path}: {labels}", verbose)
@@ -230,7 +238,7 @@ def is_table(path: Path) -> bool:
 
 
 def read_table(path: Path, header: bool | None, block_rows: int | None) -> Iterator[Table]:
-    if path.suffix.lower() in (".parquet", ".pq"):
+    if path.suffix.lower() in PARQUET_SUFFIXES:
         return read_parquet(path, block_rows)
     return read_delimited(path, header, block_rows)
 

@@ -2,26 +2,32 @@
 
 import csv
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from fmeasure_keras._messages import listing, option
-from fmeasure_keras.data._readers import is_table, read_table
+from fmeasure_keras._messages import listing, option, quoted
+from fmeasure_keras._progress import tell
+from fmeasure_keras.data._readers import PARQUET_SUFFIXES, is_table, read_table
 from fmeasure_keras.data._text import open_text
 from fmeasure_keras.data.tables import (
     Column,
     Table,
+    allow_long_cells,
     find_id,
     ids_of,
     kind_of,
     may_be_classes,
     names_a_text,
-    the_text_among,
+    share_in_columns,
+    text_columns,
+    the_only_text,
 )
 
 _BLOCK_ROWS = 1024
-_SAMPLE_LINES = 20
-_PARQUET = (".parquet", ".pq")
+_SAMPLE_LINES = 50
+# So many sentences in a row never have a semicolon or a bar each.
+_LINES_THAT_SHOW_A_TABLE = 10
 
 _Block = tuple[list[str], list[str]]
 
@@ -33,18 +39,15 @@ def read_texts(
     if not is_table(path):
         raise ValueError(f"This model takes text, and {path} is no table or file of lines.")
     # A column's number says nothing of another file.
-    named = text_column if text_column is not None else heading
-    named = None if named is None or str(named).isdecimal() else str(named)
-    lines = [] if path.suffix.lower() in _PARQUET else _first_lines(path)
-    first = lines[0].strip('"') if lines else ""
-    if first and (first == named or names_a_text(first)):
-        return _blocks(_one_column(path))
-    has_header = named is not None and any(named in _cells_of(line) for line in lines[:1])
-    is_plain = text_column is None and id_column in (None, "none") and not has_header
-    if path.suffix.lower() == ".txt" and is_plain and not _share_a_delimiter(lines):
-        return _blocks(_lines(path))
-    tables = read_table(path, True if has_header else None, _BLOCK_ROWS)
-    return _table_blocks(tables, named, text_column, id_column)
+    named = heading if text_column is None else str(text_column)
+    named = None if named is None or named.isdecimal() else named
+    header = None
+    if path.suffix.lower() not in PARQUET_SUFFIXES:
+        lines = _first_lines(path)
+        if not _has_columns(path, lines, named):
+            return _blocks(path, _one_column(path, lines[0], named, text_column, id_column))
+        header = True if named in _cells_of(lines[0]) else None
+    return _table_blocks(read_table(path, header, _BLOCK_ROWS), named, text_column, id_column)
 
 
 def _table_blocks(
@@ -55,8 +58,8 @@ def _table_blocks(
         if first == 1:
             column = _find_text(table, named, text_column)
             others = (i for i in range(len(table.headings)) if not may_be_classes(table, i))
-            kinds = {i: kind_of(table.columns[i]) for i in sorted({column, *others})}
-            ids = find_id(table, kinds, id_column, texts=[column])
+            kinds = {i: kind_of(table.columns[i]) for i in others if i != column}
+            ids = find_id(table, kinds, id_column, text=column)
         yield ids_of(table, ids, first), list(table.columns[column])
         first += len(table.lines)
 
@@ -66,50 +69,88 @@ def _find_text(table: Table, named: str | None, choice: Column | None) -> int:
         return table.find(choice, "text_column")
     if named is not None and named in table.headings:
         return table.find(named, "text_column")
-    column = the_text_among(table, range(len(table.headings)))
+    column = the_only_text(table, text_columns(table, range(len(table.headings))))
     if column is None:
         raise ValueError(
             f"This model takes text, and it is not plain which column of {table.path} has it: "
             f"{listing(table.headings)}. Say which with {option('text_column')}, or give a .txt "
             "file with one text a line."
         )
+    tell(f"{table.path}: the texts are taken from column {table.name_all([column])}.")
     return column
 
 
 def _first_lines(path: Path) -> list[str]:
     with open_text(path) as file:
-        return list(itertools.islice(filter(None, map(str.strip, file)), _SAMPLE_LINES))
+        lines = list(itertools.islice(filter(str.strip, file), _SAMPLE_LINES))
+    if not lines:
+        raise ValueError(f"{path} has no rows.")
+    return lines
 
 
 def _cells_of(line: str) -> set[str]:
-    return {cell.strip(' "') for mark in "\t,;|" for cell in line.split(mark)}
+    return {cell.strip().strip('"') for cell in re.split(r"[\t,;|]", line)}
 
 
-def _share_a_delimiter(lines: list[str]) -> bool:
-    """Commas do not count, since a few sentences may well have one each."""
-    return any(all(mark in line for line in lines) for mark in "\t;|")
+def _has_columns(path: Path, lines: list[str], named: str | None) -> bool:
+    """Tell the delimiters of a table from the punctuation of texts."""
+    if _is_heading(lines[0], named):
+        # It may be the title of a table.
+        return any(named in _cells_of(line) for line in lines[1:2])
+    if path.suffix.lower() != ".txt":
+        return any(share_in_columns(lines, mark) > 0.5 for mark in "\t,;|")
+    marks = "\t;|" if len(lines) >= _LINES_THAT_SHOW_A_TABLE else "\t"
+    marks = "\t;|," if named in _cells_of(lines[0]) and len(lines) > 1 else marks
+    return any(share_in_columns(lines, mark) == 1 for mark in marks)
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
+def _is_heading(line: str, named: str | None) -> bool:
+    text = line.strip().strip('"')
+    return text == named or (names_a_text(text) and " " not in text)
+
+
+def _one_column(
+    path: Path, first: str, named: str | None, text_column: Column | None, id_column: Column | None
+) -> Iterator[tuple[int, str]]:
+    has_heading = _is_heading(first, named)
+    is_another = text_column not in (None, 1, "1") and named not in _cells_of(first)
+    if is_another or id_column not in (None, "none"):
+        raise ValueError(f"{path} has one column, so leave the options for columns out.")
+    if path.suffix.lower() == ".txt":
+        return _lines(path, has_heading and named in _cells_of(first))
+    if not has_heading and re.fullmatch(r"[\w-]+", first.strip(), re.ASCII):
+        raise ValueError(
+            f"{path} starts with {quoted(first.strip())}, which may be a heading or a text. Give a "
+            f"heading as {option('text_column')}. A .txt file needs none."
+        )
+    return _quoted_lines(path, has_heading)
+
+
+def _lines(path: Path, has_heading: bool) -> Iterator[tuple[int, str]]:
     with open_text(path) as file:
-        yield from ((number, x.strip()) for number, x in enumerate(file, start=1) if x.strip())
+        filled = ((number, x.strip()) for number, x in enumerate(file, start=1) if x.strip())
+        yield from itertools.islice(filled, int(has_heading), None)
 
 
-def _one_column(path: Path) -> Iterator[tuple[int, str]]:
+def _quoted_lines(path: Path, has_heading: bool) -> Iterator[tuple[int, str]]:
     """Nothing separates cells here, so a comma is the text's own, whether it is quoted or not."""
+    allow_long_cells()
     with open_text(path) as file:
         rows = csv.reader(file, strict=True)
         try:
-            # Read up to the heading.
-            next(filter(None, rows))
-            yield from enumerate((",".join(row).strip() for row in rows), start=1)
+            filled = itertools.islice(filter(None, rows), int(has_heading), None)
+            yield from enumerate((",".join(row).strip() for row in filled), start=1)
         except csv.Error as error:
             raise ValueError(
                 f"{path}, line {rows.line_num}: {error}. Quote each text, or give a .txt file with "
-                "one text a line and no heading."
+                "one text a line."
             ) from error
 
 
-def _blocks(rows: Iterator[tuple[int, str]]) -> Iterator[_Block]:
-    while block := list(itertools.islice(rows, _BLOCK_ROWS)):
+def _blocks(path: Path, rows: Iterator[tuple[int, str]]) -> Iterator[_Block]:
+    block = list(itertools.islice(rows, _BLOCK_ROWS))
+    if not block:
+        raise ValueError(f"{path} has no rows below its header.")
+    while block:
         yield [str(number) for number, _ in block], [text for _, text in block]
+        block = list(itertools.islice(rows, _BLOCK_ROWS))

@@ -15,6 +15,7 @@ from fmeasure_keras.layers._base import Float32Layer
 
 # Saved vocabularies rest on everything in `hashed_terms`, so it never changes.
 _SPACES = r"[\p{Z}\p{Cc}]+"
+_EMOJI_STYLES = "[\ufe0e\ufe0f]"
 _APOSTROPHES = "[\u2018\u2019]"
 _WORD_BY_ITSELF = r"[^\pL\pN\pM ]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]"
 _PIECE_LENGTH = 4
@@ -29,6 +30,7 @@ def hashed_terms(texts: Tensor) -> tuple[Tensor, Tensor]:
     texts = tf.strings.lower(tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8"), "utf-8")
     texts = tf.strings.regex_replace(texts, _SPACES, " ")
     texts = tf.strings.regex_replace(texts, _APOSTROPHES, "'")
+    texts = tf.strings.regex_replace(texts, _EMOJI_STYLES, "")
     words = tf.strings.split(tf.strings.regex_replace(texts, _WORD_BY_ITSELF, r" \0 "))
     pairs = tf.strings.ngrams(words, 2)
     letters = tf.strings.unicode_split("<" + words.values + ">", "UTF-8")

@@ -31,12 +31,13 @@ def load_image_preset(preset: str, image_size: int | None) -> keras.Model:
             options = {"image_shape": (side, side, 3), "apply_layernorm": True}
             network = keras_hub.models.Backbone.from_preset(preset, **options)
 
-    # With plain Keras in place of keras-hub's wrappers, most saved models load without keras-hub.
-    (inputs,) = network.inputs
-    network = keras.Model(inputs, network.output, name="network")
-    pixels = keras.Input(inputs.shape[1:])
+    pixels = keras.Input(network.inputs[0].shape[1:])
     scaled = keras.layers.Rescaling(scale, offset)(pixels)
-    return keras.Model(pixels, network(scaled), name="preset")
+    if all(type(layer).__module__.startswith("keras.") for layer in network.layers):
+        # Without keras-hub's wrapper, the saved model loads without keras-hub.
+        network = keras.Model(network.input, network.output, name="network")
+    features = network(keras.tree.pack_sequence_as(network.input, [scaled]))
+    return keras.Model(pixels, features, name="preset")
 
 
 def _preprocessor_config(preset: str) -> dict[str, Any]:

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 import keras
-import numpy as np
 
 from fmeasure_keras._arguments import check_names
 from fmeasure_keras._backend import plain_ops, saved_model_options
-from fmeasure_keras._frames import texts_of, with_columns
+from fmeasure_keras._frames import as_strings, with_columns
 from fmeasure_keras._messages import listing
 from fmeasure_keras._serialization import for_any_keras, register
 from fmeasure_keras.layers import Decoder, check_decoder
@@ -155,10 +154,7 @@ class Predictor(keras.Model):
     def _as_input(self, x: Any) -> Any:
         if getattr(self.input, "dtype", None) != "string":
             return with_columns(x, self.feature_names, "The DataFrame", "`feature_names`")
-        if hasattr(x, "iloc"):
-            x = texts_of(x, self.feature_names[0] if self.feature_names else None)
-        # Keras takes strings only as objects, where a keras-hub task takes any list of them.
-        return np.array(x, object) if isinstance(x, list | np.ndarray) else x
+        return as_strings(x, self.feature_names[0] if self.feature_names else None)
 
 
 def names_or_numbers(predictor: Predictor) -> list[str]:

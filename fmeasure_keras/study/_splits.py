@@ -80,14 +80,14 @@ def _table_splits(settings: Settings) -> Splits:
     if settings.images is not None and options.get("text_column") is not None:
         raise ValueError(f"A model reads images or text. Give --images or {option('text_column')}.")
     data = name_of(settings.data)
-    labels = _read(settings.data, None, options, settings.verbose)
+    labels = _read(settings.data, None, options, settings)
     images, test_source = _images_and_test_file(data, settings)
     test = None
     test_labels = None
     if test_source is not None:
         options.pop("split", None)
         test = name_of(test_source)
-        test_labels = _read(test_source, labels, options, settings.verbose)
+        test_labels = _read(test_source, labels, options, settings)
     if not labels.y.any():
         raise ValueError(f"No row of {data} has a label, so there is nothing to learn.")
 
@@ -144,9 +144,13 @@ def _table_splits(settings: Settings) -> Splits:
     )
 
 
-def _read(source: Any, like: Labels | None, options: dict[str, Any], verbose: bool) -> Labels:
+def _read(source: Any, like: Labels | None, options: dict[str, Any], settings: Settings) -> Labels:
     if not isinstance(source, Labels):
-        return read_like(like._reading if like else None, source, **options, verbose=verbose)
+        reading = like._reading if like else None
+        has_inputs = settings.images is None
+        return read_like(
+            reading, source, **options, has_inputs=has_inputs, verbose=settings.verbose
+        )
     if options and like is None:
         raise ValueError(
             f"`Labels` are read already. Give {listing(list(options))} to `read_labels`."
@@ -156,7 +160,7 @@ def _read(source: Any, like: Labels | None, options: dict[str, Any], verbose: bo
 
 
 def _warn_of_copies(ids: list[str], x: Matrix, is_test: np.ndarray) -> None:
-    trained_on = {ids[row]: row for row in np.flatnonzero(~is_test)}
+    trained_on = {ids[row]: row for row in np.flatnonzero(~is_test).tolist()}
     pairs = ((row, trained_on.get(ids[row])) for row in np.flatnonzero(is_test).tolist())
 
     def content(row: int) -> str:

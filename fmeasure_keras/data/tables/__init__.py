@@ -11,10 +11,17 @@ from fmeasure_keras.data.tables._cells import (
     kind_of as kind_of,
 )
 from fmeasure_keras.data.tables._dataframe import read_dataframe as read_dataframe
-from fmeasure_keras.data.tables._delimited import read_delimited as read_delimited
+from fmeasure_keras.data.tables._delimited import (
+    allow_long_cells as allow_long_cells,
+    read_delimited as read_delimited,
+    share_in_columns as share_in_columns,
+)
 from fmeasure_keras.data.tables._headings import id_rank as id_rank, names_a_text as names_a_text
 from fmeasure_keras.data.tables._parquet import read_parquet as read_parquet
-from fmeasure_keras.data.tables._prose import the_text_among as the_text_among
+from fmeasure_keras.data.tables._prose import (
+    text_columns as text_columns,
+    the_only_text as the_only_text,
+)
 from fmeasure_keras.data.tables._roles import (
     Choices as Choices,
     Column as Column,
@@ -33,3 +40,4 @@ from fmeasure_keras.data.tables._table_labels import (
     ids_of as ids_of,
     read_table_labels as read_table_labels,
 )
+from fmeasure_keras.data.tables._text_tables import read_input_table as read_input_table

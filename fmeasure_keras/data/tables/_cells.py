@@ -2,6 +2,7 @@
 
 import math
 import re
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
@@ -21,6 +22,11 @@ _MISSING = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _NUMBER = re.compile(r"[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
+# Thai to Khmer, kana and Han are written without spaces, so each two letters count as a word.
+_UNSPACED = "\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]{{2}}|[^\W\d_{_UNSPACED}][^\s{_UNSPACED}]*")
+_FILE_NAME = re.compile(r".*\w\.[a-z]{3,4}", re.IGNORECASE)
+_FEWEST_WORDS = 3
 LARGEST = float(np.finfo("float32").max)
 
 
@@ -91,3 +97,19 @@ def is_prose(column: Sequence[str]) -> bool:
         cell.count(" ") >= 2 and bool(re.search(r"[.?!](\s|$)", cell)) for cell in sample
     )
     return 3 * sentences > len(sample) and 2 * len(set(sample)) > len(sample)
+
+
+def is_wordy(column: Sequence[str]) -> bool:
+    """Whether most cells have several words and seldom repeat, as even unpunctuated texts do."""
+    sample = _spread_sample(column)
+    return 2 * len(set(sample)) > len(sample) and usual_words(column) >= _FEWEST_WORDS
+
+
+def usual_words(column: Sequence[str]) -> float:
+    cells = _spread_sample(column)
+    return statistics.median(0 if _FILE_NAME.fullmatch(x) else len(_WORD.findall(x)) for x in cells)
+
+
+def _spread_sample(column: Sequence[str]) -> Sequence[str]:
+    """A sorted file starts with the same few cells."""
+    return column[:: max(len(column) // 500, 1)]

@@ -23,12 +23,13 @@ _Row = tuple[int, list[str]]
 
 def read_delimited(path: Path, header: bool | None, block_rows: int | None) -> Iterator[Table]:
     """Yield the table in blocks of rows, or whole if `block_rows` is None."""
-    # A document may well be longer than the default of 131,072 characters.
-    csv.field_size_limit(_LONGEST_CELL)
+    allow_long_cells()
     with open_text(path) as file:
         delimiter = _find_delimiter(list(itertools.islice(filter(str.strip, file), _SAMPLE_LINES)))
         file.seek(0)
-        well_quoted = _is_well_quoted(file, delimiter)
+        is_line_by_line = delimiter == "\t" and _have_equal_tabs(file)
+        file.seek(0)
+        well_quoted = not is_line_by_line and _is_well_quoted(file, delimiter)
         file.seek(0)
         rows = _rows(file, delimiter, well_quoted, path)
         sample = list(itertools.islice(rows, _SAMPLE_LINES))
@@ -51,6 +52,21 @@ def read_delimited(path: Path, header: bool | None, block_rows: int | None) -> I
             yield Table(path, headings, columns, lines, notes, decimal_comma, has_header=start > 0)
 
 
+def allow_long_cells() -> None:
+    """A document may well pass the default of 131,072 characters. Only a global setting says so."""
+    csv.field_size_limit(_LONGEST_CELL)
+
+
+def share_in_columns(lines: list[str], delimiter: str) -> float:
+    """Return the share of rows that have the commonest number of cells above 1."""
+    try:
+        rows = list(_reader((line.strip(" \n") + "\n" for line in lines), delimiter))
+    except csv.Error:
+        rows = []
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(widths.values(), default=0) / max(len(rows), 1)
+
+
 def _reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
@@ -59,17 +75,17 @@ def _find_delimiter(lines: list[str]) -> str:
     """Return the delimiter that gives the most rows the same number of cells, above 1."""
 
     def rank(delimiter: str) -> tuple[float, bool, int]:
-        try:
-            rows = list(_reader((line.strip(" \n") + "\n" for line in lines), delimiter))
-        except csv.Error:
-            rows = []
-        widths = Counter(len(row) for row in rows if len(row) > 1)
         # Where two fit, as in `id,cat;dog`, the later one is within a cell.
         first = lines[-1].find(delimiter) if lines else 0
-        return max(widths.values(), default=0) / max(len(rows), 1), delimiter == "\t", -first
+        return share_in_columns(lines, delimiter), delimiter == "\t", -first
 
     best = max(_DELIMITERS, key=rank)
     return " " if rank(best)[0] < 0.25 and rank(" ")[0] > 0.5 else best
+
+
+def _have_equal_tabs(lines: Iterable[str]) -> bool:
+    """Then each line is a row, even if one text opens a quote and a later one closes it."""
+    return len({line.count("\t") for line in lines if line.strip()}) == 1
 
 
 def _is_well_quoted(lines: Iterable[str], delimiter: str) -> bool:

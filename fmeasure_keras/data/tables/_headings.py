@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from fmeasure_keras.data.tables._cells import flag_of, is_missing, is_number, is_prose
+from fmeasure_keras.data.tables._cells import flag_of, is_missing, is_number, is_wordy, usual_words
 
 _FILE = re.compile(r"(image|img|file|photo|picture)( ?(name|file|path|id|index|label))?|fname|path")
 _ID = re.compile(r"(.* )?(id|uid|uuid)")
@@ -20,7 +20,8 @@ _TEXT = re.compile(
 )
 _ROW_NUMBERS = re.compile(r"unnamed \d+|(index )?level \d+")
 _SPLIT = re.compile(r"is (valid|val|train|test)|split|k?fold")
-_WORDS_OF_A_TEXT = 4
+# With this many rows for each class, one that only the first row has is a heading.
+_ROWS_A_CLASS = 8
 
 
 def names_tags(heading: str) -> bool:
@@ -74,30 +75,36 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool | Non
     def is_value(cell: str) -> bool:
         return is_number(cell.replace(" ", ",")) or flag_of(cell, letters=False) is not None
 
-    strong, weak, faint = set(), set(), set()
+    strong, weak, by_classes, by_texts = set(), set(), set(), set()
     for cell, column in zip(first, columns, strict=True):
         below = [other for other in column if not is_missing(other)]
         if is_missing(cell):
             continue
         if below and 4 * sum(map(is_value, below)) > 3 * len(below):
             strong.add(not is_value(cell))
-        elif _is_usual_heading(cell) and cell not in below:
+        elif _is_usual_heading(cell, below):
             strong.add(True)
-        elif is_prose(below):
-            # Any word may turn up in prose, so sharing one says nothing.
-            faint.add(len(cell.split()) < _WORDS_OF_A_TEXT)
-        elif set(re.findall(r"\w+", cell)) & set(re.findall(r"\w\w+", " ".join(below))):
+        elif below and is_wordy(below):
+            # Any word may turn up in texts, so sharing one says little.
+            by_texts.add(not _shares_a_word(cell, below) and usual_words([cell]) < 2)
+        elif _shares_a_word(cell, below):
             weak.add(False)
         elif below and all(map(_looks_like_an_id, below)):
             weak.add(not _looks_like_an_id(cell))
-        elif len(cell.split()) >= _WORDS_OF_A_TEXT:
-            faint.add(False)
-    votes = strong or weak or faint
+        elif below and len(below) >= _ROWS_A_CLASS * len(set(below)):
+            by_classes.add(cell not in below)
+    votes = strong or weak or (by_texts and by_classes) or by_texts
     return votes.pop() if len(votes) == 1 else None
 
 
-def _is_usual_heading(cell: str) -> bool:
-    return names_a_text(cell) or names_tags(cell) or id_rank(cell) is not None
+def _is_usual_heading(cell: str, below: Sequence[str]) -> bool:
+    if below and names_a_text(cell) and usual_words(below) > 1:
+        return True
+    return (names_tags(cell) or id_rank(cell) is not None) and cell not in below
+
+
+def _shares_a_word(cell: str, below: Sequence[str]) -> bool:
+    return bool(set(re.findall(r"\w+", cell)) & set(re.findall(r"\w\w+", " ".join(below))))
 
 
 def _looks_like_an_id(cell: str) -> bool:

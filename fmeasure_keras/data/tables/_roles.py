@@ -16,7 +16,7 @@ from fmeasure_keras.data.tables._cells import (
     kind_of,
 )
 from fmeasure_keras.data.tables._classes import find_classes, two_class_hint
-from fmeasure_keras.data.tables._prose import is_surely_text, may_be_text
+from fmeasure_keras.data.tables._prose import text_columns
 from fmeasure_keras.data.tables._table import Table
 
 Column = str | int
@@ -49,7 +49,7 @@ class Roles:
     tags: int | None
     features: dict[int, Kind]
     group: int | None
-    texts: list[int]  # The one that was named, or else those of free text that have no other role
+    text: int | None
 
 
 def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) -> Roles:
@@ -66,6 +66,7 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
         text = table.find(choices.text_column, "text_column")
         if text in (*flags, tags, group):
             raise ValueError(f"{option('text_column')} names a column that has another role.")
+        ignored |= {text, *text_columns(table, range(len(table.headings)))}
     has_classes = choices.positive_label is not None
     if has_classes:
         if len(flags) > 1:
@@ -73,28 +74,26 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
         tags = flags.pop() if flags else tags
         if tags is None:
             ids = [i for i, name in enumerate(table.headings) if _headings.id_rank(name) in (0, 1)]
-            tags = find_classes(table, str(choices.positive_label), {*ignored, *ids, group, text})
+            tags = find_classes(table, str(choices.positive_label), {*ignored, *ids, group})
     taken = {*flags, tags, group, *ignored}
     kinds = {i: kind_of(column) for i, column in enumerate(table.columns) if i not in taken}
-    texts = [i for i in kinds if i == text or (kinds[i] == "text" and may_be_text(table, i))]
-    id_column = find_id(table, kinds, choices.id_column, among_features=has_classes, texts=texts)
+    id_column = find_id(table, kinds, choices.id_column, among_features=has_classes, text=text)
     if choices.id_column is None:
         id_column = _index_or(id_column, table)
     kinds = {
-        i: kind
-        for i, kind in kinds.items()
-        if i not in (id_column, text) and may_hold_data(table, i, kind)
+        i: kind for i, kind in kinds.items() if i != id_column and may_hold_data(table, i, kind)
     }
     if not flags and tags is None:
         candidates = {i: k for i, k in kinds.items() if table.headings[i] not in not_labels}
-        flags, tags = _find_labels(table, candidates, texts, id_column)
+        flags, tags = _find_labels(table, candidates)
     features: dict[int, Kind] = {}
+    if text is not None:
+        return Roles(id_column, flags, tags, features, group, text)
     for i in sorted(kinds.keys() - {tags, *flags}):
         is_text = kinds[i] == "text" or (kinds[i] == "flag" and _has_third_word(table.columns[i]))
         if not is_text or _is_category(table.columns[i], fewest=2):
             features[i] = "text" if is_text else kinds[i]
-    spare = [i for i in texts if i not in (id_column, tags, *features)]
-    return Roles(id_column, flags, tags, features, group, spare if text is None else [text])
+    return Roles(id_column, flags, tags, features, group, text)
 
 
 def find_id(
@@ -102,7 +101,7 @@ def find_id(
     kinds: dict[int, Kind],
     choice: Column | None,
     among_features: bool = False,
-    texts: Collection[int] = (),
+    text: int | None = None,
 ) -> int | None:
     """Return the id column among `kinds`, or None if rows are to be numbered."""
     if choice == "none" and choice not in table.headings:
@@ -116,7 +115,6 @@ def find_id(
 
     # Two rows' ids may be 0 and 1.
     usable = [i for i, k in kinds.items() if k != "empty" and (k != "flag" or is_distinct(i))]
-    usable = [i for i in usable if i not in texts]
     ranks = {i: rank for i in usable if (rank := _headings.id_rank(headings[i])) is not None}
     if ranks:
         return min(ranks, key=lambda i: (ranks[i], not is_distinct(i)))
@@ -124,6 +122,8 @@ def find_id(
     unnamed = [i for i in usable if _headings.is_unnamed(headings[i]) and is_distinct(i)]
     named = [i for i in kinds if i not in unnamed and kinds[i] != "empty"]
     others = [i for i in usable if i in named and not _headings.names_tags(headings[i])]
+    if text is not None:
+        return _id_beside_text(table, kinds, [*unnamed, *filter(is_distinct, others)], text)
     if unnamed and kinds[unnamed[0]] == "text":
         return unnamed[0]
     if others and others[0] == named[0] and len(headings) > 1 + len(unnamed):
@@ -131,10 +131,7 @@ def find_id(
         has_numbers = any(kinds[i] == "number" for i in others[1:]) and len(named) > 2
         # Beside a column of classes the rest are features, even if one happens not to repeat.
         has_numbers |= among_features
-        if set(named) - set(texts) == {first} and texts and _is_category(cells):
-            # These are the classes of the texts.
-            is_id = False
-        elif kinds[first] == "text":
+        if kinds[first] == "text":
             is_id = not is_prose(cells) and not (has_numbers and _is_category(cells))
         elif all(map(str.isdecimal, cells)):
             counts_up = all(int(b) - int(a) == 1 for a, b in itertools.pairwise(cells))
@@ -154,6 +151,16 @@ def find_id(
         if kinds[i] == "text" and is_distinct(i) and " " not in "".join(columns[i])
     ]
     return next(iter(codes[::-1] if len(named) > 2 and not unnamed else unnamed), None)
+
+
+def _id_beside_text(
+    table: Table, kinds: dict[int, Kind], distinct: list[int], text: int
+) -> int | None:
+    """Beside a text, a first column may be its class. An id is a code, or a number before it."""
+    joined = {i: "".join(table.columns[i]) for i in distinct}
+    codes = (i for i, cells in joined.items() if " " not in cells and any(map(str.isdigit, cells)))
+    ids = (i for i in codes if kinds[i] == "text" or (i < text and not _has_fractions(table, i)))
+    return next(ids, None)
 
 
 def _index_or(guess: int | None, table: Table) -> int | None:
@@ -176,9 +183,7 @@ def may_be_classes(table: Table, column: int) -> bool:
     return _headings.id_rank(table.headings[column]) is None and _is_category(table.columns[column])
 
 
-def _find_labels(
-    table: Table, kinds: dict[int, Kind], texts: Collection[int], id_column: int | None
-) -> tuple[list[int], int | None]:
+def _find_labels(table: Table, kinds: dict[int, Kind]) -> tuple[list[int], int | None]:
     headings = table.headings
     flags = [i for i, kind in kinds.items() if kind == "flag"]
     named = [i for i in kinds if _headings.names_tags(headings[i]) and not _has_fractions(table, i)]
@@ -194,12 +199,10 @@ def _find_labels(
     if flags:
         return _one_hot_columns(table, kinds, flags), None
 
-    words = [i for i, kind in kinds.items() if kind == "text" and not is_surely_text(table, i)]
+    texts = [i for i, kind in kinds.items() if kind == "text"]
     candidates = (
         named
-        or [i for i in words if i not in texts]
-        # Without sentences or a heading, words after an id are taken for tags.
-        or [i for i in words if id_column is not None and id_column < i]
+        or [i for i in texts if not is_prose(table.columns[i])]
         or [i for i in kinds if kinds[i] == "number" and not _has_fractions(table, i)]
     )
     if len(candidates) == 1:
@@ -209,7 +212,8 @@ def _find_labels(
             f"{table.path} may have its labels in any of {table.name_all(candidates)}. {ASK}."
             f"{two_class_hint(table, candidates)}"
         )
-    raise ValueError(f"{table.path} has no column of tags, and none of 0 and 1. {ASK}.")
+    hint = f", or the text with {option('text_column')}" if texts else ""
+    raise ValueError(f"{table.path} has no column of tags, and none of 0 and 1. {ASK}{hint}.")
 
 
 def _one_hot_columns(table: Table, kinds: dict[int, Kind], flags: list[int]) -> list[int]:

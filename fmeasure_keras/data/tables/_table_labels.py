@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from fmeasure_keras.data._labels import (
     Features,
     Labels,
     Reading,
+    Texts,
     empty_labels,
     multi_hot,
     row_numbers,
@@ -24,7 +24,7 @@ from fmeasure_keras.data.tables._categories import reporting_unseen, without_poi
 from fmeasure_keras.data.tables._cells import flag_of, is_missing
 from fmeasure_keras.data.tables._classes import from_classes, two_class_hint
 from fmeasure_keras.data.tables._headings import id_rank, is_unnamed, names_a_target
-from fmeasure_keras.data.tables._prose import texts_of
+from fmeasure_keras.data.tables._prose import read_text, text_columns
 from fmeasure_keras.data.tables._roles import ASK, Choices, Column, Roles, assign_roles
 from fmeasure_keras.data.tables._table import Table
 from fmeasure_keras.data.tables._table_features import name_features, read_features
@@ -60,9 +60,7 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
     names = set(labels.names) if table.has_header and choices.positive_label is None else set()
     kinds = {i: k for i, k in roles.features.items() if table.headings[i] not in names}
     kinds = {} if ids_repeat else kinds
-    kinds = kinds if choices.text_column is None else {}
-    text = roles.texts if len(roles.texts) == 1 and not kinds else []
-    used = {roles.id, roles.tags, roles.group, *roles.flags, *kinds, *text}
+    used = {roles.id, roles.tags, roles.group, roles.text, *roles.flags, *kinds}
     ignored = [
         i
         for i, cells in enumerate(table.columns)
@@ -73,7 +71,7 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
         *labels._reading.notes,
         *([] if roles.group is None else [f"Groups: column {table.name_all([roles.group])}"]),
         *[f"Features: {table.name_all(list(kinds))}"] * bool(kinds),
-        *([f"Text: column {table.name_all(text)}"] if text else []),
+        *([] if roles.text is None else [f"Text: column {table.name_all([roles.text])}"]),
         f"Columns ignored: {table.name_all(ignored, 8) or 'none'}",
         *table.notes,
     ]
@@ -83,9 +81,22 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
         with reporting_unseen(table.path) as unseen:
             return read_features(table, chosen, unseen)
 
-    others = {
-        table.headings[i] for i in (*kinds, *ignored, *text) if not table.headings[i].isdecimal()
-    }
+    def texts(like: str | None) -> Texts | None:
+        if roles.text is not None:
+            return read_text(table, ids, [roles.text], False, None)
+        dropped = table.find_all(choices.ignore_columns, "ignore_columns")
+        unused = text_columns(table, (i for i in ignored if i not in dropped))
+        if (
+            not unused
+            and not kinds
+            and roles.id is not None
+            and roles.id not in (table.index or ())
+        ):
+            # Without punctuation, a first column of texts passes for ids.
+            unused = text_columns(table, [roles.id])
+        return read_text(table, ids, unused, bool(kinds), like)
+
+    others = {table.headings[i] for i in (*kinds, *ignored) if not table.headings[i].isdecimal()}
     reading = replace(
         labels._reading,
         notes=notes,
@@ -95,7 +106,9 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
         groups=None if roles.group is None else _groups_of(table, roles.group, ids),
         other_columns=others,
         features=None if ids_repeat else features,
-        texts=partial(texts_of, table, roles.texts, ids, bool(kinds)),
+        texts=texts,
+        text_heading=None if roles.text is None else table.headings[roles.text],
+        tag_heading=None if roles.tags is None else table.headings[roles.tags],
     )
     return replace(labels, _reading=reading)
 
