@@ -40,7 +40,8 @@ def test_a_text_encoder_is_cached_saved_and_served(few_epochs, rng, tmp_path, ca
 
     script = """
 import sys, tensorflow as tf, tensorflow_text
-print(tf.saved_model.load("saved_model").serve(sys.argv[1:])["marginals"].numpy().tolist())
+model = tf.saved_model.load("saved_model")
+print(model.serve(sys.argv[1:])["marginals"].numpy().tolist())
 """
     served = json.loads(run_python(script, *texts[:3], cwd=tmp_path / "run"))
     np.testing.assert_allclose(

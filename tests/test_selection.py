@@ -1,5 +1,7 @@
 """Choosing a rule for a trained model, and the parts of the tuned recipe."""
 
+import collections
+
 import keras
 import numpy as np
 import pytest
@@ -163,12 +165,21 @@ def test_the_joint_solver_equals_scikit_learn(rng):
 
 
 @pytest.mark.core
-def test_only_the_l1_member_drops_features(rng):
+def test_only_the_l1_member_drops_features(rng, monkeypatch):
+    fits = collections.defaultdict(list)
+
+    def record(x, y, **penalty):
+        (key,) = penalty.items()
+        fits[key].append(fit_logistic(x, y, **penalty))
+        return fits[key][-1]
+
+    monkeypatch.setattr("fmeasure_keras.study.recipes._linear.fit_logistic", record)
     x = rng.normal(size=(200, 30)).astype("float32")
     y, folds = (x[:, :1] + rng.normal(size=(200, 1)) > 0).astype("int32"), np.arange(200) % 5
     for penalty, least, most in [("l1", 0.5, 29 / 30), ("l2", 0, 0)]:
         member = fit_linear(penalty, x, y, folds)
-        kernels = [weight for weight in member.model.get_weights() if weight.ndim == 2]
+        kernels = [fit.kernel for fit in fits[penalty, 1 / member.details["C"]]]
+        np.testing.assert_allclose(member.model.get_weights()[0], np.mean(kernels, axis=0), 1e-5)
         assert least <= np.mean(np.array(kernels) == 0) <= most
         assert np.mean((member.out_of_fold > 0.5) == y) > 0.65
 
