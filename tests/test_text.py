@@ -251,6 +251,7 @@ def test_a_long_document_and_one_label_a_line():
         ),
         ("a.txt", "Oh, Inhalt; fun ;)", {"1": "Oh, Inhalt; fun ;)"}),
         ("a.csv", 'Good.\n"Fine, I think"', {"1": "Good.", "2": "Fine, I think"}),
+        ("a.csv", "Our survey\nInhalt\n  \nLe cafe\u0301", {"1": "Le caf\u00e9"}),
         ("a.csv", "Inhalt,id\nok,7\nno,9", {"7": "ok", "9": "no"}),
         ("a.csv", "mood,tweet\nsad,so sad\nsad,oh no", {"1": "so sad", "2": "oh no"}),
         (
@@ -261,7 +262,7 @@ def test_a_long_document_and_one_label_a_line():
     ],
 )
 def test_new_texts_as_people_save_them(name, content, expected):
-    Path(name).write_text(content)
+    Path(name).write_text(content, "utf-8")
     ((ids, texts),) = read_texts(Path(name), "Inhalt", None, None)
     assert dict(zip(ids, texts, strict=True)) == expected
 

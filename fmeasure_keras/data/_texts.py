@@ -9,7 +9,7 @@ from pathlib import Path
 from fmeasure_keras._messages import listing, option, quoted
 from fmeasure_keras._progress import tell
 from fmeasure_keras.data._readers import PARQUET_SUFFIXES, is_table, read_table
-from fmeasure_keras.data._text import open_text
+from fmeasure_keras.data._text import composed, open_text
 from fmeasure_keras.data.tables import (
     Column,
     Table,
@@ -26,6 +26,7 @@ from fmeasure_keras.data.tables import (
 
 _BLOCK_ROWS = 1024
 _SAMPLE_LINES = 50
+_MOST_HEADER_LINES = 5
 # So many sentences in a row never have a semicolon or a bar each.
 _LINES_THAT_SHOW_A_TABLE = 10
 
@@ -45,7 +46,7 @@ def read_texts(
     if path.suffix.lower() not in PARQUET_SUFFIXES:
         lines = _first_lines(path)
         if not _has_columns(path, lines, named):
-            return _blocks(path, _one_column(path, lines[0], named, text_column, id_column))
+            return _blocks(path, _one_column(path, lines, named, text_column, id_column))
         header = True if named in _cells_of(lines[0]) else None
     return _table_blocks(read_table(path, header, _BLOCK_ROWS), named, text_column, id_column)
 
@@ -60,7 +61,7 @@ def _table_blocks(
             others = (i for i in range(len(table.headings)) if not may_be_classes(table, i))
             kinds = {i: kind_of(table.columns[i]) for i in others if i != column}
             ids = find_id(table, kinds, id_column, text=column)
-        yield ids_of(table, ids, first), list(table.columns[column])
+        yield ids_of(table, ids, first), list(map(composed, table.columns[column]))
         first += len(table.lines)
 
 
@@ -94,9 +95,9 @@ def _cells_of(line: str) -> set[str]:
 
 def _has_columns(path: Path, lines: list[str], named: str | None) -> bool:
     """Tell the delimiters of a table from the punctuation of texts."""
-    if _is_heading(lines[0], named):
-        # It may be the title of a table.
-        return any(named in _cells_of(line) for line in lines[1:2])
+    if start := _lines_of_header(lines, named):
+        # That line may be only the title of a table.
+        return any(named in _cells_of(line) for line in lines[start : start + 1])
     if path.suffix.lower() != ".txt":
         return any(share_in_columns(lines, mark) > 0.5 for mark in "\t,;|")
     marks = "\t;|" if len(lines) >= _LINES_THAT_SHOW_A_TABLE else "\t"
@@ -104,42 +105,52 @@ def _has_columns(path: Path, lines: list[str], named: str | None) -> bool:
     return any(share_in_columns(lines, mark) == 1 for mark in marks)
 
 
-def _is_heading(line: str, named: str | None) -> bool:
-    text = line.strip().strip('"')
-    return text == named or (names_a_text(text) and " " not in text)
+def _lines_of_header(lines: list[str], named: str | None) -> int:
+    """Count the lines of a single column's heading, and of any title above it."""
+    texts = [line.strip().strip('"') for line in lines[:_MOST_HEADER_LINES]]
+    if named in texts:
+        return texts.index(named) + 1
+    return int(names_a_text(texts[0]) and " " not in texts[0])
 
 
 def _one_column(
-    path: Path, first: str, named: str | None, text_column: Column | None, id_column: Column | None
+    path: Path,
+    lines: list[str],
+    named: str | None,
+    text_column: Column | None,
+    id_column: Column | None,
 ) -> Iterator[tuple[int, str]]:
-    has_heading = _is_heading(first, named)
-    is_another = text_column not in (None, 1, "1") and named not in _cells_of(first)
-    if is_another or id_column not in (None, "none"):
+    first = lines[0].strip()
+    start = _lines_of_header(lines, named)
+    is_named = start > 0 and named in _cells_of(lines[start - 1])
+    if not (is_named or text_column in (None, 1, "1")) or id_column not in (None, "none"):
         raise ValueError(f"{path} has one column, so leave the options for columns out.")
     if path.suffix.lower() == ".txt":
-        return _lines(path, has_heading and named in _cells_of(first))
-    if not has_heading and re.fullmatch(r"[\w-]+", first.strip(), re.ASCII):
+        # Such a file has no title, and a heading only if it is the very one.
+        return _lines(path, int(is_named and start == 1))
+    if not start and re.fullmatch(r"[\w-]+", first, re.ASCII):
         raise ValueError(
-            f"{path} starts with {quoted(first.strip())}, which may be a heading or a text. Give a "
-            f"heading as {option('text_column')}. A .txt file needs none."
+            f"{path} starts with {quoted(first)}, which may be a heading or a text. Give a heading "
+            f"as {option('text_column')}. A .txt file needs none."
         )
-    return _quoted_lines(path, has_heading)
+    return _quoted_lines(path, start)
 
 
-def _lines(path: Path, has_heading: bool) -> Iterator[tuple[int, str]]:
+def _lines(path: Path, start: int) -> Iterator[tuple[int, str]]:
     with open_text(path) as file:
         filled = ((number, x.strip()) for number, x in enumerate(file, start=1) if x.strip())
-        yield from itertools.islice(filled, int(has_heading), None)
+        yield from itertools.islice(filled, start, None)
 
 
-def _quoted_lines(path: Path, has_heading: bool) -> Iterator[tuple[int, str]]:
+def _quoted_lines(path: Path, start: int) -> Iterator[tuple[int, str]]:
     """Nothing separates cells here, so a comma is the text's own, whether it is quoted or not."""
     allow_long_cells()
     with open_text(path) as file:
         rows = csv.reader(file, strict=True)
         try:
-            filled = itertools.islice(filter(None, rows), int(has_heading), None)
-            yield from enumerate((",".join(row).strip() for row in filled), start=1)
+            # An empty text is written as "", and a blank line is no row.
+            filled = (x for x in (",".join(row) for row in rows if row) if not x.isspace())
+            yield from enumerate(map(str.strip, itertools.islice(filled, start, None)), start=1)
         except csv.Error as error:
             raise ValueError(
                 f"{path}, line {rows.line_num}: {error}. Quote each text, or give a .txt file with "
@@ -152,5 +163,5 @@ def _blocks(path: Path, rows: Iterator[tuple[int, str]]) -> Iterator[_Block]:
     if not block:
         raise ValueError(f"{path} has no rows below its header.")
     while block:
-        yield [str(number) for number, _ in block], [text for _, text in block]
+        yield [str(number) for number, _ in block], [composed(text) for _, text in block]
         block = list(itertools.islice(rows, _BLOCK_ROWS))

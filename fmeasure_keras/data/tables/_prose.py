@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from fmeasure_keras._messages import option, quoted
 from fmeasure_keras._progress import tell
 from fmeasure_keras.data._labels import Texts
+from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables import _headings
 from fmeasure_keras.data.tables._cells import is_prose, is_wordy, kind_of, usual_words
 from fmeasure_keras.data.tables._table import Table
@@ -57,7 +58,7 @@ def read_text(
                 f"{table.path} has several texts for the id {quoted(id_)}. To keep each line, "
                 f"set {option('id_column')} to 'none'."
             )
-    return Texts(table.headings[column], list(texts.values()))
+    return Texts(table.headings[column], list(map(composed, texts.values())))
 
 
 def _may_be_text(table: Table, column: int) -> bool:
