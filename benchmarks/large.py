@@ -26,8 +26,8 @@ _MINI_LM = "--backbone=hf://sentence-transformers/all-MiniLM-L6-v2"
 RUNS = {
     "goemotions-macro": [*_GOEMOTIONS, _TUNED, "--average=macro"],
     "goemotions": [*_GOEMOTIONS, _TUNED],
-    "goemotions-paper": _GOEMOTIONS,
-    "goemotions-minilm-macro": [*_GOEMOTIONS, _TUNED, "--average=macro", _MINI_LM],
+    "goemotions-macro-paper": [*_GOEMOTIONS, "--average=macro"],
+    "goemotions-macro-minilm": [*_GOEMOTIONS, _TUNED, "--average=macro", _MINI_LM],
     "delicious": [f"{_DELICIOUS}-train.arff", f"--test={_DELICIOUS}-test.arff", _TUNED],
     "wide": ["{wide}", _TUNED],
 }

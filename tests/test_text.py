@@ -282,5 +282,5 @@ def test_goemotions_reads_as_text(real_data):
     train, test = (real_data / f"text/goemotions/{part}.tsv" for part in ("dev", "test"))
     splits = load_splits(Settings(data=train, test=test))
     expected = pd.read_csv(test, sep="\t", header=None)
-    assert list(splits.test.x) == list(expected[0].str.strip())
+    assert list(splits.test.x) == list(expected[0].str.strip().str.normalize("NFC"))
     assert (splits.test_ids, len(splits.label_names)) == (list(expected[2]), 28)
