@@ -9,9 +9,8 @@ from fmeasure_keras._files import StrPath
 from fmeasure_keras._matrices import Matrix, is_sparse
 from fmeasure_keras._messages import option
 from fmeasure_keras.data import feature_blocks
-from fmeasure_keras.inputs._kind import BATCH_SIZE, Backbone, InputKind, Rows, Source, Stream
+from fmeasure_keras.inputs._kind import Backbone, InputKind, Rows, Source, Stream
 from fmeasure_keras.inputs._scaling import standardised, standardizer
-from fmeasure_keras.inputs._sparse_batches import SparseBatches
 from fmeasure_keras.models import Placement, Predictor
 
 
@@ -37,21 +36,6 @@ class _Features(InputKind):
 
     def scaling(self, features: Matrix) -> keras.Layer | None:
         return None if is_sparse(features) else standardizer(features, name="scaling")
-
-    def fit_arguments(
-        self, train: Rows, validation: Rows, model: keras.Model, placement: Placement
-    ) -> dict[str, Any]:
-        if is_sparse(train.x):
-            return {
-                "x": SparseBatches(train.x, train.y, BATCH_SIZE),
-                "validation_data": SparseBatches(validation.x, validation.y, BATCH_SIZE),
-            }
-        return {
-            "x": train.x,
-            "y": train.y,
-            "validation_data": (validation.x, validation.y),
-            "batch_size": BATCH_SIZE,
-        }
 
     def read(self, predictor: Predictor, source: Source) -> Stream:
         if predictor.feature_names is None or source.path.is_dir():

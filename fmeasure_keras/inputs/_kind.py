@@ -11,7 +11,8 @@ import numpy as np
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._files import StrPath
-from fmeasure_keras._matrices import Matrix
+from fmeasure_keras._matrices import Matrix, is_sparse
+from fmeasure_keras.inputs._sparse_batches import SparseBatches
 from fmeasure_keras.models import Placement, Predictor, outputs_of
 
 BATCH_SIZE = 32
@@ -81,7 +82,17 @@ class InputKind(ABC):
         self, train: Rows, validation: Rows, model: keras.Model, placement: Placement
     ) -> dict[str, Any]:
         """Return the arguments of `model.fit` that give it these rows in batches."""
-        raise NotImplementedError(f"Only the features of {self.name} are trained on.")
+        if is_sparse(train.x):
+            return {
+                "x": SparseBatches(train.x, train.y, BATCH_SIZE),
+                "validation_data": SparseBatches(validation.x, validation.y, BATCH_SIZE),
+            }
+        return {
+            "x": train.x,
+            "y": train.y,
+            "validation_data": (validation.x, validation.y),
+            "batch_size": BATCH_SIZE,
+        }
 
     def outputs(self, model: keras.Model, rows: Rows, verbose: bool) -> np.ndarray:
         """Run a whole model on these rows."""

@@ -66,6 +66,9 @@ def _may_be_text(table: Table, column: int) -> bool:
     cells = table.columns[column]
     if _headings.names_tags(heading) or _headings.id_rank(heading) in (0, 1):
         return False
+    # This rules out each column of a wide table of numbers quickly.
+    if not any(" " in cell or not cell.isascii() for cell in cells[:_SAMPLE]):
+        return False
     is_headed = _headings.names_a_text(heading) and usual_words(cells) > 1
     has_words = is_headed or is_prose(cells) or is_wordy(cells)
     return has_words and kind_of(cells[:_SAMPLE]) == "text"

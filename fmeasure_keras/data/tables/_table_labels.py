@@ -86,14 +86,10 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
             return read_text(table, ids, [roles.text], False, None)
         dropped = table.find_all(choices.ignore_columns, "ignore_columns")
         unused = text_columns(table, (i for i in ignored if i not in dropped))
-        if (
-            not unused
-            and not kinds
-            and roles.id is not None
-            and roles.id not in (table.index or ())
-        ):
+        has_column_of_ids = roles.id not in (None, *(table.index or ()))
+        if has_column_of_ids and not unused and not kinds:
             # Without punctuation, a first column of texts passes for ids.
-            unused = text_columns(table, [roles.id])
+            unused = text_columns(table, [roles.id or 0])
         return read_text(table, ids, unused, bool(kinds), like)
 
     others = {table.headings[i] for i in (*kinds, *ignored) if not table.headings[i].isdecimal()}

@@ -32,8 +32,12 @@ _Solver = Callable[[np.ndarray, float], Coefficients]
 _Progress = Callable[[str], object]
 
 
+def _in_silence(part: str) -> None:
+    pass
+
+
 def fit_linear(
-    penalty: str, x: Matrix, y: np.ndarray, folds: np.ndarray, progress: _Progress = str
+    penalty: str, x: Matrix, y: np.ndarray, folds: np.ndarray, progress: _Progress = _in_silence
 ) -> Member:
     matrix = sparse_if_mostly_zero(x)
 
@@ -44,7 +48,7 @@ def fit_linear(
 
 
 def fit_kernel(
-    x: np.ndarray, y: np.ndarray, folds: np.ndarray, progress: _Progress = str
+    x: np.ndarray, y: np.ndarray, folds: np.ndarray, progress: _Progress = _in_silence
 ) -> Member:
     """Regress on Gaussian bumps around some rows, as wide as the median distance between them."""
     from sklearn.metrics.pairwise import euclidean_distances
