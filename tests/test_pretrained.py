@@ -33,6 +33,8 @@ def test_a_text_encoder_is_cached_saved_and_served(few_epochs, rng, tmp_path, ca
     assert "100 texts, 100 of them cached" in capsys.readouterr().err
     # Here each text is padded to the full length, and only keras-hub's own parts run.
     encoder = backbone.layers[-1]
+    accented, plain = to_numpy(encoder.preprocessor(["Café", "cafe"]))["token_ids"]
+    np.testing.assert_array_equal(accented, plain)
     tokens = to_numpy(encoder.preprocessor(list(texts[:3])))
     vectors = to_numpy(encoder.network(tokens))["sequence_output"]
     expected = vectors.mean(axis=1, where=tokens["padding_mask"][:, :, None] > 0)

@@ -44,6 +44,10 @@ def _load(source: str) -> keras.Layer:
         network = keras_hub.models.Backbone.from_preset(source)
     longest = getattr(network, "max_sequence_length", _MOST_TOKENS)
     preprocessor.sequence_length = min(longest, _MOST_TOKENS)
+    tokenizer = preprocessor.tokenizer
+    if hasattr(tokenizer, "strip_accents") and "\u00e9" not in tokenizer.get_vocabulary():
+        # Uncased BERT learnt without accents, and keras-hub would make each such word unknown.
+        tokenizer.strip_accents = True
     return TextEncoder(preprocessor, network)
 
 
