@@ -16,12 +16,15 @@ from support import GRADIENT, comments, downloaded, run_python, to_numpy
 keras_hub = pytest.importorskip("keras_hub")
 
 MINI_LM = "hf://sentence-transformers/all-MiniLM-L6-v2"
+DISTIL_BERT = "hf://distilbert/distilbert-base-uncased"
+# Colab's keras-hub looks for MiniLM's weights under other names.
+ENCODER = DISTIL_BERT if keras_hub.__version__.startswith("0.26.") else MINI_LM
 
 
 @pytest.mark.colab
 def test_a_text_encoder_is_cached_saved_and_served(few_epochs, rng, tmp_path, capsys):
     frame = comments(rng).set_index("id")
-    options = {"backbone": downloaded(MINI_LM), "average": "micro", "out": tmp_path / "run"}
+    options = {"backbone": downloaded(ENCODER), "average": "micro", "out": tmp_path / "run"}
     report = fk.compare(frame[:200], test=frame[200:], **options)
     assert report["methods"][report["selected"]]["test"] > 0.7
 
@@ -36,7 +39,8 @@ def test_a_text_encoder_is_cached_saved_and_served(few_epochs, rng, tmp_path, ca
     accented, plain = to_numpy(encoder.preprocessor(["Café", "cafe"]))["token_ids"]
     np.testing.assert_array_equal(accented, plain)
     tokens = to_numpy(encoder.preprocessor(list(texts[:3])))
-    vectors = to_numpy(encoder.network(tokens))["sequence_output"]
+    vectors = to_numpy(encoder.network(tokens))
+    vectors = vectors["sequence_output"] if ENCODER == MINI_LM else vectors
     expected = vectors.mean(axis=1, where=tokens["padding_mask"][:, :, None] > 0)
     np.testing.assert_allclose(features[:3], expected, atol=1e-4)
 
