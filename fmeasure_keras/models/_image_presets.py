@@ -21,15 +21,14 @@ def load_image_preset(preset: str, image_size: int | None) -> keras.Model:
             # keras-hub converts the weights of a Transformers model, but not its preprocessing.
             config = _preprocessor_config(preset)
             scale, offset = _scaling_in(config)
+            if type(network).__name__ == "DINOV2Backbone":
+                # Its default of 518 pixels is five times the work, and it omits the last layer.
+                side = image_size or config["crop_size"]["height"]
+                options = {"image_shape": (side, side, 3), "apply_layernorm": True}
+                network = keras_hub.models.Backbone.from_preset(preset, **options)
         else:
-            config = {}
             scale = 1.0 if converter.scale is None else converter.scale
             offset = 0.0 if converter.offset is None else converter.offset
-        if type(network).__name__ == "DINOV2Backbone" and converter is None:
-            # Its default of 518 pixels is five times the work, and it leaves the last layer out.
-            side = image_size or config["crop_size"]["height"]
-            options = {"image_shape": (side, side, 3), "apply_layernorm": True}
-            network = keras_hub.models.Backbone.from_preset(preset, **options)
 
     pixels = keras.Input(network.inputs[0].shape[1:])
     scaled = keras.layers.Rescaling(scale, offset)(pixels)

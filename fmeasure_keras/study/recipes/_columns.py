@@ -8,11 +8,11 @@ import numpy as np
 
 from fmeasure_keras._matrices import Matrix, is_sparse
 from fmeasure_keras.layers import ColumnSelection
+from fmeasure_keras.study.recipes._regression import label_blocks
 
 _COLUMNS_A_LABEL = 8
 _FEWEST_COLUMNS = 2048
 MOST_COLUMNS = 8192
-_BLOCK_ENTRIES = 2**22
 
 
 class View(NamedTuple):
@@ -48,10 +48,9 @@ def network_view(x: Matrix, y: np.ndarray, width: int) -> View:
 
 def _relevance(x: Matrix, y: np.ndarray) -> np.ndarray:
     """Return each column's squared cosines with the centred labels, summed."""
-    width = max(_BLOCK_ENTRIES // max(x.shape), 1)
     total = np.zeros(x.shape[1])
-    for start in range(0, y.shape[1], width):
-        labels = y[:, start : start + width].astype("float32")
+    for block in label_blocks(x, y):
+        labels = block.astype("float32")
         labels -= labels.mean(axis=0)
         norms = np.linalg.norm(labels, axis=0)
         total += np.square(x.T @ (labels[:, norms > 0] / norms[norms > 0])).sum(axis=1)

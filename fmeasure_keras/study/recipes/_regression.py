@@ -37,12 +37,14 @@ def fit_logistic(
     x: Matrix, y: np.ndarray, *, l1: float = 0, l2: float = 0, tolerance: float = 5e-4
 ) -> Coefficients:
     """Minimise the summed cross-entropy, plus l1 |w| + l2 w² / 2 for each weight w."""
-    width = max(_BLOCK_ENTRIES // max(x.shape), 1)
-    blocks = [
-        _Problem(x, y[:, start : start + width], l1, l2).solve(tolerance)
-        for start in range(0, y.shape[1], width)
-    ]
+    blocks = [_Problem(x, labels, l1, l2).solve(tolerance) for labels in label_blocks(x, y)]
     return Coefficients(*map(np.hstack, zip(*blocks, strict=True)))
+
+
+def label_blocks(x: Matrix, y: np.ndarray) -> list[np.ndarray]:
+    """Split the labels, to bound the size of rows × labels and of features × labels."""
+    width = max(_BLOCK_ENTRIES // max(x.shape), 1)
+    return [y[:, start : start + width] for start in range(0, y.shape[1], width)]
 
 
 class _Problem:
