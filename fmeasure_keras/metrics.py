@@ -1,6 +1,7 @@
 """Keras metrics: the F-measure of all rows, and the statistics of each batch."""
 
-from typing import Any, Self
+import warnings
+from typing import Any, Self, cast
 
 import keras
 from keras import ops
@@ -9,7 +10,7 @@ from fmeasure_keras._arguments import check_beta, check_choice, check_label_coun
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._frames import headings_of, matched_to
 from fmeasure_keras._serialization import register
-from fmeasure_keras.layers import Decoder, check_decoder
+from fmeasure_keras.layers import Decoder, MaskDecoder, check_decoder
 from fmeasure_keras.ops import (
     AVERAGES,
     Objective,
@@ -20,7 +21,10 @@ from fmeasure_keras.ops import (
     check_ignore_label,
     check_zero_division,
     fbeta_totals,
+    holds_class_numbers,
+    mask_totals,
     nan_unless,
+    padding_mask,
     split_unknown,
 )
 from fmeasure_keras.ops.adaptive import (
@@ -36,7 +40,7 @@ from fmeasure_keras.ops.adaptive import (
     row_weights,
 )
 from fmeasure_keras.ops.decoding import above_threshold
-from fmeasure_keras.ops.heads import Form, OutputKind
+from fmeasure_keras.ops.heads import Form, OutputKind, best_sets, output_kind
 
 __all__ = ["BatchStatistics", "FBeta"]
 
@@ -48,6 +52,10 @@ class FBeta(keras.metrics.Metric):
     The result is that of every row seen, whatever the batches were. `y_true` is 0 and 1, `(batch,
     m)`. `y_pred` is probabilities or labels, `(batch, m)`, or a GFM head's output. With one label,
     either may be `(batch,)`. In a graph, invalid values make the result NaN.
+
+    With `decoder=layers.MaskDecoder()` it scores masks, and by default is the mean Dice over images
+    and classes. `y_true` is then 0 and 1 in the shape of `y_pred`, or each pixel's class number.
+    The other averages pool the pixels of all images.
 
     Args:
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
@@ -61,7 +69,8 @@ class FBeta(keras.metrics.Metric):
         from_logits: Whether the model gives logits instead of probabilities. It is true
             anyway if the decoder reads logits.
         ignore_label: The target, such as -1 or NaN, of entries that are unknown. They count
-            nowhere, and a mean leaves out a row or label that has no other.
+            nowhere, and a mean leaves out a row or label that has no other. For void pixels it is
+            often 255.
         name: The key in the logs, so callbacks monitor `"val_fbeta"` by default.
 
     Example:
@@ -89,6 +98,8 @@ class FBeta(keras.metrics.Metric):
         self.beta = check_beta(beta)
         self.zero_division = check_zero_division(zero_division)
         self.decoder = None if decoder is None else check_decoder(decoder)
+        if isinstance(from_logits, str):
+            raise ValueError(f"Give {from_logits=} to the `MaskDecoder`, not to the metric.")
         self.from_logits = bool(from_logits or (decoder is not None and decoder.from_logits))
         self.ignore_label = check_ignore_label(ignore_label)
         # Callbacks with mode="auto" read this to learn that higher is better.
@@ -98,16 +109,10 @@ class FBeta(keras.metrics.Metric):
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> None:
-        y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
-        y_true = as_columns(as_float32(y_true))
-        labels = self._labels_of(y_pred, y_true.shape)
-        num_labels = labels.shape[1]
+        totals_of = self._mask_totals if self._scores_masks else self._row_totals
+        batch, num_labels = totals_of(y_true, y_pred, sample_weight)
         if self._num_labels:
             check_label_count("y_pred", num_labels, "an earlier batch", self._num_labels)
-        objective = self._objective(num_labels)
-        y_true, labels = aligned_labels(y_true, labels, objective)
-        targets = split_unknown(y_true, self.ignore_label)
-        batch = fbeta_totals(targets, labels, sample_weight, objective)
         if not self._num_labels:
             self.totals = self.add_variable(batch.shape, "zeros", name="totals")
             self.residuals = self.add_variable(batch.shape, "zeros", name="residuals")
@@ -135,18 +140,62 @@ class FBeta(keras.metrics.Metric):
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**keras.saving.deserialize_keras_object(config))
 
+    @property
+    def _scores_masks(self) -> bool:
+        return isinstance(self.decoder, MaskDecoder)
+
     def _objective(self, num_labels: int) -> Objective:
-        return Objective.for_labels(num_labels, self.beta, self.average, self.zero_division)
+        average = "samples" if self._scores_masks and self.average == "auto" else self.average
+        return Objective.for_labels(num_labels, self.beta, average, self.zero_division)
+
+    def _row_totals(
+        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None
+    ) -> tuple[Tensor, int]:
+        y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
+        y_true = as_columns(as_float32(y_true))
+        labels = self._labels_of(y_pred, y_true.shape)
+        num_labels = labels.shape[1]
+        objective = self._objective(num_labels)
+        y_true, labels = aligned_labels(y_true, labels, objective)
+        targets = split_unknown(y_true, self.ignore_label)
+        return fbeta_totals(targets, labels, sample_weight, objective), num_labels
+
+    def _mask_totals(
+        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None
+    ) -> tuple[Tensor, int]:
+        decoder = cast(MaskDecoder, self.decoder)
+        y_true, y_pred = as_float32(y_true), as_tensor(y_pred)
+        mask = padding_mask(y_pred)
+        has_sigmoid = self.from_logits and decoder.from_logits != "softmax"
+        if has_sigmoid and holds_class_numbers(y_true.shape, y_pred.shape):
+            warnings.warn(
+                "`y_true` gives each position one class, as for a softmax, and the logits go "
+                "through a sigmoid. For a softmax, use MaskDecoder(from_logits='softmax').",
+                stacklevel=3,
+            )
+        if has_sigmoid and not decoder.from_logits:
+            y_pred = ops.sigmoid(as_float32(y_pred))
+        labels = decoder(y_pred, mask=mask)["labels"]
+        num_classes = labels.shape[-1]
+        objective = self._objective(num_classes)
+        totals = mask_totals(y_true, labels, mask, sample_weight, self.ignore_label, objective)
+        return totals, num_classes
 
     def _labels_of(self, y_pred: Tensor, true_shape: Shape) -> Tensor:
         if self.decoder is None:
             y_pred = as_float32(y_pred)
-            output = Form.shown_by(true_shape, y_pred.shape, self.from_logits).read(
-                y_pred, "y_pred"
-            )
-            if output.kind is OutputKind.JOINT:
-                return output.best_by_gfm(self.beta, self.zero_division, 0, None).labels
-            return above_threshold(output.marginals, 0.5)
+            form = Form.shown_by(true_shape, y_pred.shape, self.from_logits)
+            if output_kind(form.shape_of(y_pred.shape)) is not OutputKind.JOINT:
+                return above_threshold(form.read(y_pred, "y_pred").marginals, 0.5)
+            return best_sets(
+                y_pred,
+                self.beta,
+                name="y_pred",
+                form=form,
+                uses_joint=True,
+                limits=(0, None),
+                zero_division=self.zero_division,
+            )["labels"]
         scores = y_pred if headings_of(y_pred) else as_float32(y_pred)
         if self.from_logits and not self.decoder.from_logits:
             return self.decoder._of_logits(scores)["labels"]

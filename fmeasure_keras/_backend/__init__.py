@@ -35,6 +35,7 @@ has_values = _active.has_values
 kernel = _active.kernel
 long_sum = _active.long_sum
 needs_static_shapes = _active.needs_static_shapes
+replay = _active.replay
 saved_model_options = _active.saved_model_options
 sum_over_replicas = _active.sum_over_replicas
 take_columns = _active.take_columns

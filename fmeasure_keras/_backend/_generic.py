@@ -49,6 +49,15 @@ class Backend:
         """Prepare a pure function of tensors, whose keyword-only arguments are static."""
         return function
 
+    def replay(
+        self, function: Callable[..., Any], tensors: Sequence[Tensor], free_axes: tuple[int, ...]
+    ) -> Any:
+        """Call a pure function on eager float32 tensors, as a stored graph if that is quicker.
+
+        Other lengths of `free_axes` should need no new graph.
+        """
+        return function(*tensors)
+
     def fused(self, function: Function) -> Function:
         """Make many small ops of fixed shapes one op, where Keras does not compile the step."""
         return function

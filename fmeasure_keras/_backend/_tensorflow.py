@@ -1,11 +1,14 @@
 """What differs on TensorFlow."""
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import tensorflow as tf
 
-from fmeasure_keras._backend._generic import Backend, Function, Tensor
+from fmeasure_keras._backend._generic import Backend, Function, Shape, Tensor
+
+_MOST_GRAPHS = 32
 
 
 class TensorFlow(Backend):
@@ -17,6 +20,18 @@ class TensorFlow(Backend):
     def kernel(self, function: Function) -> Function:
         # Python control flow in a kernel is static, so AutoGraph would only slow tracing.
         return cast(Function, tf.autograph.experimental.do_not_convert(function))
+
+    def replay(
+        self, function: Callable[..., Any], tensors: Sequence[Tensor], free_axes: tuple[int, ...]
+    ) -> Any:
+        # A graph may hold eager tensors as constants.
+        if not tf.executing_eagerly():
+            return function(*tensors)
+        shapes = tuple(
+            tuple(None if axis in free_axes else length for axis, length in enumerate(x.shape))
+            for x in tensors
+        )
+        return _graph_of(function, shapes)(*tensors)
 
     def fused(self, function: Function) -> Function:
         compiled = tf.function(function, jit_compile=True, autograph=False)
@@ -60,3 +75,9 @@ class TensorFlow(Backend):
 
     def engine(self, devices: tuple[str, ...]) -> Any:
         return tf.distribute.MirroredStrategy([f"/{name.upper()}" for name in devices])
+
+
+@functools.lru_cache(maxsize=_MOST_GRAPHS)
+def _graph_of(function: Callable[..., Any], shapes: tuple[Shape, ...]) -> Any:
+    specs = [tf.TensorSpec(shape, "float32") for shape in shapes]
+    return tf.function(function, autograph=False).get_concrete_function(*specs)

@@ -12,7 +12,7 @@ from fmeasure_keras._messages import option, quoted, summary_of
 from fmeasure_keras._progress import stage
 from fmeasure_keras.deploy._writers import WRITERS
 from fmeasure_keras.inputs import TEXT, Source, kind_taken_by
-from fmeasure_keras.models import Predictor, names_or_numbers
+from fmeasure_keras.models import Predictor, gives_masks, names_or_numbers
 
 
 def predict(
@@ -118,4 +118,6 @@ def _load(model: StrPath | keras.Model) -> Predictor:
             raise ValueError(f"{path} could not be loaded: {summary_of(error)}") from error
     if not isinstance(model, Predictor):
         raise ValueError("The model has no decoder. Save the result of `with_decoder` instead.")
+    if gives_masks(model):
+        raise ValueError("The model gives masks, and this writes tags. Call the model's `predict`.")
     return model

@@ -5,7 +5,13 @@ from typing import Any
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.data.images import graph_decoder
 from fmeasure_keras.inputs._kind import Endpoint
-from fmeasure_keras.models import Predictor, image_size_of, in_channels_of, names_or_numbers
+from fmeasure_keras.models import (
+    Predictor,
+    gives_masks,
+    image_size_of,
+    in_channels_of,
+    names_or_numbers,
+)
 
 
 def image_endpoint(predictor: Predictor, serve: Any) -> Endpoint:
@@ -27,6 +33,9 @@ def image_endpoint(predictor: Predictor, serve: Any) -> Endpoint:
             images = tf.map_fn(graph_decoder(size), image_bytes, fn_output_signature=tf.float32)
             outputs = run(images)
         chosen = outputs["labels"] > 0
+        if gives_masks(predictor):
+            positions = range(1, len(predictor.output["labels"].shape) - 1)
+            chosen = tf.reduce_any(chosen, axis=list(positions))
         names = tf.broadcast_to(tf.constant(names_or_numbers(predictor)), tf.shape(chosen))
         return {**outputs, "label_names": tf.ragged.boolean_mask(names, chosen).to_tensor("")}
 

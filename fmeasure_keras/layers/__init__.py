@@ -9,6 +9,7 @@ from fmeasure_keras.layers._decoders import (
     ThresholdDecoder,
 )
 from fmeasure_keras.layers._heads import GFMMultinomial, GFMOrdinal
+from fmeasure_keras.layers._masks import MaskDecoder
 
 # isort: split
 # For the package's other folders. These are not public.
@@ -31,6 +32,7 @@ __all__ = [
     "GFMMultinomial",
     "GFMOrdinal",
     "LFPDecoder",
+    "MaskDecoder",
     "StackedThresholdDecoder",
     "ThresholdDecoder",
 ]

@@ -9,6 +9,7 @@ from fmeasure_keras._arguments import check_finite, check_label_count
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._decoders import Decoder, GFMDecoder, check_decoder
+from fmeasure_keras.layers._masks import MaskDecoder
 from fmeasure_keras.layers._scores import ScoreLayer, reading_like
 from fmeasure_keras.ops.decoding import CONTEXT_TERMS, calibration_features, in_context
 from fmeasure_keras.ops.heads import Output
@@ -201,6 +202,10 @@ class CalibratedDecoder(Decoder):
             )
         if isinstance(decoder, GFMDecoder):
             raise ValueError("Calibration gives marginals, which GFM cannot use. Use `LFPDecoder`.")
+        if isinstance(decoder, MaskDecoder):
+            raise ValueError(
+                "Calibration is for (batch, labels), and cannot serve `MaskDecoder`."
+            )
         self.calibration = calibration
         self.decoder = decoder
 

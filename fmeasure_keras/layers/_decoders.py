@@ -12,7 +12,7 @@ from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._scores import ScoreLayer
 from fmeasure_keras.ops import SLACK, check_zero_division
 from fmeasure_keras.ops.decoding import above_threshold, allowed_sizes
-from fmeasure_keras.ops.heads import Output, OutputKind, output_kind
+from fmeasure_keras.ops.heads import Output, OutputKind, best_sets, output_kind
 
 
 class Decoder(ScoreLayer):
@@ -38,7 +38,7 @@ class Decoder(ScoreLayer):
     Output shape:
         A dict of float32 tensors: multi-hot `"labels"`, `(batch, m)`; `"marginals"`, `(batch, m)`;
         and, from `GFMDecoder` and `LFPDecoder`, `"expected_f"`, `(batch,)`. In a graph, a row with
-        invalid input is NaN in all of them.
+        invalid input is NaN in all of them. `MaskDecoder` has shapes of its own.
 
     Example:
         >>> isinstance(fk.layers.LFPDecoder(), fk.layers.Decoder)
@@ -63,6 +63,8 @@ class Decoder(ScoreLayer):
 
 
 class _ExpectedFDecoder(Decoder):
+    _uses_joint = False
+
     def __init__(
         self,
         beta: float = 1.0,
@@ -90,6 +92,17 @@ class _ExpectedFDecoder(Decoder):
     @property
     def zero_division(self) -> float:
         return self._zero_division
+
+    def call(self, inputs: Tensor) -> dict[str, Tensor]:
+        return best_sets(
+            self._checked(inputs),
+            self.beta,
+            name="inputs",
+            form=self._form,
+            uses_joint=self._uses_joint,
+            limits=self._limits,
+            zero_division=self.zero_division,
+        )
 
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
         return {**super().compute_output_shape(input_shape), "expected_f": (input_shape[0],)}
@@ -127,6 +140,8 @@ class GFMDecoder(_ExpectedFDecoder):
     The method is the general F-measure maximiser, `ops.gfm`.
     """
 
+    _uses_joint = True
+
     def _check_input(self, input_shape: Shape) -> int:
         if output_kind(input_shape) is not OutputKind.JOINT:
             raise ValueError(
@@ -135,10 +150,6 @@ class GFMDecoder(_ExpectedFDecoder):
                 f"Received: shape={tuple(input_shape)}"
             )
         return super()._check_input(input_shape)
-
-    def _decide(self, output: Output) -> dict[str, Tensor]:
-        beta = ops.convert_to_tensor(self.beta)
-        return output.best_by_gfm(beta, self.zero_division, *self._limits)._asdict()
 
 
 @register
@@ -162,10 +173,6 @@ class LFPDecoder(_ExpectedFDecoder):
 
     The method is the label-independence F-measure plug-in, `ops.lfp`.
     """
-
-    def _decide(self, output: Output) -> dict[str, Tensor]:
-        beta = ops.convert_to_tensor(self.beta)
-        return output.best_by_lfp(beta, self.zero_division, *self._limits)._asdict()
 
 
 @register

@@ -59,13 +59,16 @@ class ScoreLayer(FittedLayer):
         self._count_labels(input_shape)
 
     def call(self, inputs: Tensor) -> Any:
-        inputs = as_float32(inputs)
-        # One layer may serve several models, so `build` alone does not see every shape.
-        self._count_labels(inputs.shape)
-        return self._apply(self._form.read(inputs, "inputs"))
+        return self._apply(self._form.read(self._checked(inputs), "inputs"))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), **_reading_of(self)}
+
+    def _checked(self, inputs: Tensor) -> Tensor:
+        inputs = as_float32(inputs)
+        # One layer may serve several models, so `build` alone does not see every shape.
+        self._count_labels(inputs.shape)
+        return inputs
 
     def _of_logits(self, logits: Any) -> Any:
         """Call a layer that reads probabilities on logits."""

@@ -19,6 +19,7 @@ from fmeasure_keras.models._placement import (
 )
 from fmeasure_keras.models._predictor import (
     Predictor as Predictor,
+    gives_masks as gives_masks,
     names_or_numbers as names_or_numbers,
     with_decoder as with_decoder,
 )

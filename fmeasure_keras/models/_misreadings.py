@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import layers
 
-from fmeasure_keras.layers import Decoder, GFMMultinomial, GFMOrdinal, IndependentJoint
+from fmeasure_keras.layers import Decoder, GFMMultinomial, GFMOrdinal, IndependentJoint, MaskDecoder
 from fmeasure_keras.losses import GFMMultinomialLoss, GFMOrdinalLoss
 from fmeasure_keras.models._preprocessing import is_task
 from fmeasure_keras.models._tools import all_layers
@@ -57,9 +57,13 @@ def _wrong_axes(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
     if len(shape) != 3 or (decoder.two_class and shape[2] == 2):
         return None
     has_head = any(isinstance(layer, _HEADS) for layer in all_layers(graph))
-    if has_head or isinstance(loss, GFMMultinomialLoss | GFMOrdinalLoss):
+    is_joint = has_head or isinstance(loss, GFMMultinomialLoss | GFMOrdinalLoss)
+    if isinstance(decoder, MaskDecoder):
+        problem = "`MaskDecoder` would read this GFM head's output as sequences. Use `GFMDecoder`."
+        return problem if is_joint else None
+    if is_joint:
         return None
-    advice = "To decide for each token or step, reshape the output to (batch, labels)."
+    advice = "To decide for each token or step, use `layers.MaskDecoder`."
     if shape[2] == 2:
         advice = "If it holds two classes for each label, give the decoder two_class=True."
     return (
@@ -85,10 +89,13 @@ def _wrong_scale(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
             "The model gives probabilities, and the decoder reads logits, so it would give wrong "
             "labels. Make or fit the decoder without from_logits."
         )
-    if decoder.from_logits and isinstance(loss, _SOFTMAX_LOSSES) and not decoder.two_class:
+    if decoder.from_logits is True and isinstance(loss, _SOFTMAX_LOSSES) and not decoder.two_class:
+        advice = "End the model with `keras.layers.Softmax`, and make or fit the decoder on that."
+        if isinstance(decoder, MaskDecoder):
+            advice = "Pass from_logits='softmax'."
         return (
             "The model is trained for a softmax, and the decoder puts logits through a sigmoid. "
-            "End the model with `keras.layers.Softmax`, and make or fit the decoder on that."
+            + advice
         )
     return None
 

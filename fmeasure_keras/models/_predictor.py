@@ -11,7 +11,7 @@ from fmeasure_keras._backend import plain_ops, saved_model_options
 from fmeasure_keras._frames import as_strings, with_columns
 from fmeasure_keras._messages import listing
 from fmeasure_keras._serialization import for_any_keras, register
-from fmeasure_keras.layers import Decoder, check_decoder
+from fmeasure_keras.layers import Decoder, MaskDecoder, check_decoder
 from fmeasure_keras.models._graphs import choose_output, graph_of
 from fmeasure_keras.models._misreadings import loss_of, warn_of_misreadings
 from fmeasure_keras.models._preprocessing import with_preprocessor
@@ -36,7 +36,8 @@ def with_decoder(
 
     Args:
         model: A built model that gives probabilities or logits, `(batch, m)`, or ends in a GFM
-            head. Without a `keras.Input`, it is taken to read float32 in the shape that built it.
+            head, or segments, for `layers.MaskDecoder`. Without a `keras.Input`, it is taken to
+            read float32 in the shape that built it.
         decoder: A decoder layer. For logits, it must have `from_logits=True`.
         output: Of several outputs, the name or place of the one to decode. The others pass through
             under their names.
@@ -103,7 +104,8 @@ class Predictor(keras.Model):
         self.model = model
         self.decoder = decoder
         self._decoded = decoded
-        self._label_names = _checked_names("label_names", label_names, outputs["labels"])
+        columns = outputs["expected_f" if gives_masks(self) else "labels"]
+        self._label_names = _checked_names("label_names", label_names, columns)
         self._feature_names = _checked_names("feature_names", feature_names, model.input)
 
     @property
@@ -157,8 +159,12 @@ class Predictor(keras.Model):
         return as_strings(x, self.feature_names[0] if self.feature_names else None)
 
 
+def gives_masks(predictor: Predictor) -> bool:
+    return isinstance(predictor.decoder, MaskDecoder)
+
+
 def names_or_numbers(predictor: Predictor) -> list[str]:
-    return predictor.label_names or [*map(str, range(predictor.output["labels"].shape[1]))]
+    return predictor.label_names or [*map(str, range(predictor.output["labels"].shape[-1]))]
 
 
 def _checked_names(argument: str, given: Iterable[str] | None, columns: Any) -> list[str] | None:

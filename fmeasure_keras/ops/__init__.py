@@ -11,6 +11,12 @@ from fmeasure_keras.ops._counts import (
     fbeta_ratio as fbeta_ratio,
     size_weights as size_weights,
 )
+from fmeasure_keras.ops._dice import (
+    holds_class_numbers as holds_class_numbers,
+    mask_totals as mask_totals,
+    padding_mask as padding_mask,
+    zero_padding as zero_padding,
+)
 from fmeasure_keras.ops._fbeta import (
     aligned_labels as aligned_labels,
     check_targets as check_targets,

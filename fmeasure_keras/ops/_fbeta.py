@@ -80,6 +80,10 @@ def fbeta_totals(
     )
     weights = nan_unless(valid, checked_weights(sample_weight, targets.values))
     terms = objective.row_terms(targets.values, targets.where_known(y_pred), targets.known)
+    return weighted_totals(terms, weights)
+
+
+def weighted_totals(terms: Tensor, weights: Tensor) -> Tensor:
     return long_sum(terms * weights[:, None], axis=1)
 
 

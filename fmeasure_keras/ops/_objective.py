@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from keras import ops
 
 from fmeasure_keras._arguments import check_beta, check_choice
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, long_sum
 from fmeasure_keras.ops._counts import Counts, library_of
 
 AVERAGES = ("samples", "micro", "macro", "weighted", "binary", None)
@@ -87,6 +88,17 @@ class Objective:
             return library.stack([scores, library.ones_like(scores)])
         is_scored = library.max(known, axis=1, keepdims=True)
         return library.stack([scores * is_scored, is_scored])
+
+    def mask_terms(self, y_true: Tensor, y_pred: Tensor, known: Tensor) -> Tensor:
+        """Do the same for masks, `(n, positions, m)`. Each class of a row has its own F."""
+        counts = Counts(*(long_sum(x, axis=1) for x in Counts.of_entries(y_true, y_pred)))
+        is_scored = ops.max(known, axis=1)
+        if self.pools_labels:
+            return ops.stack(list(counts.summed(axis=1)))
+        if not self.is_instance_wise:
+            return ops.stack([*counts, is_scored])
+        terms = ops.stack([self.fbeta(counts) * is_scored, is_scored])
+        return ops.sum(terms, axis=2, keepdims=True)
 
     def score(self, totals: Tensor) -> Tensor:
         """Map sums of `row_terms`, `(terms, ..., 1 or m)`, to F: `(...)`, or each label's."""

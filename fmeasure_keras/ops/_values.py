@@ -5,7 +5,9 @@ returns which rows are valid, and the caller turns the other rows into NaN.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import keras
 import numpy as np
@@ -17,6 +19,11 @@ from fmeasure_keras._frames import values_of
 # How far rounding may have pushed one probability, or a sum of half-precision ones, out of range.
 SLACK = 1e-6
 SUM_SLACK = 1e-2
+
+APPLY_SIGMOID = "apply a sigmoid first"
+PASS_FROM_LOGITS = "pass from_logits=True, or apply a sigmoid first"
+
+_verdicts: ContextVar[list[Tensor] | None] = ContextVar("verdicts", default=None)
 
 
 def as_tensor(x: Tensor) -> Tensor:
@@ -32,7 +39,9 @@ def as_tensor(x: Tensor) -> Tensor:
 
 
 def as_float32(x: Tensor) -> Tensor:
-    return ops.cast(ops.convert_to_tensor(as_tensor(x), sparse=False), "float32")
+    if not ops.is_tensor(x):
+        return as_tensor(x)
+    return ops.cast(ops.convert_to_tensor(x, sparse=False), "float32")
 
 
 def as_columns(x: Tensor) -> Tensor:
@@ -47,20 +56,48 @@ def same_shape(first: Shape, second: Shape) -> bool:
     )
 
 
+@contextmanager
+def recording_checks() -> Iterator[list[Tensor]]:
+    """Trace a graph that makes every check of an eager call. The list gets whether each passed."""
+    verdicts: list[Tensor] = []
+    token = _verdicts.set(verdicts)
+    try:
+        yield verdicts
+    finally:
+        _verdicts.reset(token)
+
+
+def can_raise(x: Tensor) -> bool:
+    """Whether a check of `x` is worth making even if its only use is to raise."""
+    return has_values(x) or _verdicts.get() is not None
+
+
 def require(valid: Tensor, values: Tensor, name: str, rule: str) -> Tensor:
     """Return `valid`, a mask over the leading axes of `values`, or raise at its first False."""
-    if has_values(valid) and not ops.all(valid):
+    if _visibly_fails(valid):
         position = tuple(np.argwhere(~ops.convert_to_numpy(valid))[0].tolist())
         value = np.array2string(ops.convert_to_numpy(values)[position], threshold=6, precision=4)
         raise ValueError(f"`{name}` {rule} Received: {name}{list(position) or ''}={value}")
     return valid
 
 
-def check_probabilities(x: Tensor, name: str, for_logits: str = "apply a sigmoid first") -> Tensor:
+def _visibly_fails(valid: Tensor) -> bool:
+    if has_values(valid):
+        return not ops.all(valid)
+    if (verdicts := _verdicts.get()) is not None:
+        verdicts.append(ops.all(valid))
+    return False
+
+
+def check_probabilities(x: Tensor, name: str, for_logits: str = APPLY_SIGMOID) -> Tensor:
     """Map `(..., m)` to whether each row holds probabilities, `(...)`."""
+    return require_probabilities(rows_within(x, 1 + SLACK), x, name, for_logits)
+
+
+def require_probabilities(valid: Tensor, x: Tensor, name: str, for_logits: str) -> Tensor:
+    """Return `valid`, which is what `rows_within` gave for `x` in any arrangement, or raise."""
     rule = f"must hold probabilities in [0, 1], with no NaN. If these are logits, {for_logits}."
-    valid = rows_within(x, 1 + SLACK)
-    if has_values(valid) and not ops.all(valid):
+    if _visibly_fails(valid):
         require(_in_range(x), x, name, rule)
     return valid
 

@@ -13,7 +13,8 @@ from fmeasure_keras.ops.decoding._gfm import (
     joint_marginals as joint_marginals,
     search_gfm as search_gfm,
 )
-from fmeasure_keras.ops.decoding._lfp import lfp as lfp, search_lfp as search_lfp
+from fmeasure_keras.ops.decoding._lfp import best_masks as best_masks, lfp as lfp
+from fmeasure_keras.ops.decoding._lfp_search import search_lfp as search_lfp
 from fmeasure_keras.ops.decoding._search import Decision as Decision, allowed_sizes as allowed_sizes
 from fmeasure_keras.ops.decoding._threshold import (
     above_threshold as above_threshold,

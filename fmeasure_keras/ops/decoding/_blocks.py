@@ -29,19 +29,15 @@ def update_rows(
         chosen: A boolean mask, `(n,)`.
         floats_a_row: Roughly how much `compute` holds for one row.
     """
-    flags = ops.cast(chosen, "int32")
-    num_rows = ops.shape(chosen)[0]
-    count = ops.sum(flags)
-    indices = ops.arange(num_rows, dtype="int32")
-    # The chosen indices, moved to the front. Every other row adds 0 somewhere.
-    queue = ops.segment_sum(indices * flags, ops.maximum(ops.cumsum(flags) - 1, 0), num_rows)
     static = needs_static_shapes()
+    queue, count = _queue(chosen, static)
     size = max((_STATIC_BLOCK_FLOATS if static else _BLOCK_FLOATS) // floats_a_row, 1)
 
     def step(start: Tensor, *current: Tensor) -> tuple[Tensor, ...]:
         if static:
+            offsets = ops.arange(ops.shape(chosen)[0], dtype="int32")[:size]
             # The last block fills up by repeating its last row.
-            rows = ops.take(queue, ops.minimum(start + indices[:size], count - 1), axis=0)
+            rows = ops.take(queue, ops.minimum(start + offsets, count - 1), axis=0)
         else:
             rows = queue[start : ops.minimum(start + size, count)]
         updated = (
@@ -52,3 +48,15 @@ def update_rows(
 
     initial = (ops.zeros((), "int32"), *outputs)
     return tuple(ops.while_loop(lambda start, *_: start < count, step, initial)[1:])
+
+
+def _queue(chosen: Tensor, static: bool) -> tuple[Tensor, Tensor]:
+    """Return indices that begin with the chosen ones, and how many those are."""
+    flags = ops.cast(chosen, "int32")
+    if not static:
+        return ops.nonzero(chosen)[0], ops.sum(flags)
+    num_rows = ops.shape(chosen)[0]
+    indices = ops.arange(num_rows, dtype="int32")
+    # Every other row adds 0 somewhere.
+    places = ops.maximum(ops.cumsum(flags) - 1, 0)
+    return ops.segment_sum(indices * flags, places, num_rows), ops.sum(flags)

@@ -6,8 +6,9 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._arguments import check_beta
-from fmeasure_keras._backend import Tensor, has_values, kernel
+from fmeasure_keras._backend import Tensor, kernel
 from fmeasure_keras.ops import _values
+from fmeasure_keras.ops._eager import run_checked
 from fmeasure_keras.ops._objective import check_zero_division
 from fmeasure_keras.ops.decoding import _search, _sorting
 from fmeasure_keras.ops.decoding._gfm_sizes import Gains, sort_every_column, sort_few_columns
@@ -70,9 +71,23 @@ def gfm(
             "`p_empty` must be a scalar, or have the shape of `joint` without its last two axes. "
             f"Received: p_empty.shape={tuple(p_empty.shape)}, joint.shape={tuple(joint.shape)}"
         )
+    return run_checked(
+        _checked_gfm,
+        joint,
+        p_empty,
+        ops.convert_to_tensor(beta, "float32"),
+        free_axes=range(len(joint.shape) - 2),
+        sizes=sizes,
+        zero_division=zero_division,
+    )
+
+
+def _checked_gfm(
+    joint: Tensor, p_empty: Tensor, beta: Tensor, *, sizes: tuple[int, int], zero_division: float
+) -> _search.Decision:
     valid = _values.check_probabilities(p_empty[..., None], "p_empty")
     marginals = joint_marginals(joint, first_size=1)
-    if has_values(joint):
+    if _values.can_raise(joint):
         rule = (
             "must hold probabilities, not logits or NaN, and each label's must sum to at most 1. "
             "For the output of a GFM head, use `layers.GFMDecoder`."
@@ -141,6 +156,9 @@ class _GFMSolver:
     gains: Gains
     beta: Tensor
     sizes: tuple[int, int]
+
+    def widths(self, num_labels: int) -> list[int]:
+        return _search.growing_widths(self.sizes[0], num_labels)
 
     def cost(self, width: int) -> int:
         return width * _FLOATS_A_LABEL

@@ -57,6 +57,9 @@ class Solver(Protocol):
     beta: Tensor
     sizes: tuple[int, int]  # The smallest and largest set allowed
 
+    def widths(self, num_labels: int) -> list[int]:
+        """Return the widths to try, of which the last is all the labels."""
+
     def cost(self, width: int) -> int:
         """Return roughly how many floats one row takes."""
 
@@ -109,7 +112,7 @@ def _widen(solver: Solver, marginals: Tensor, valid: Tensor) -> Decision:
         found = solver.solve(marginals, rows, width)
         return _Progress(found.labels, found.expected_f, _width_needed(found, width, solver.beta))
 
-    widths = _widths(solver.sizes[0], num_labels)
+    widths = solver.widths(num_labels)
     if widths[0] <= FIRST_WIDTH:
         rows = ops.arange(ops.shape(marginals)[0], dtype="int32")
         progress = attempt(marginals, rows, widths.pop(0))
@@ -159,7 +162,7 @@ def intervals(first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
     return edges[:-1], edges[1:] - 1
 
 
-def _widths(smallest: int, num_labels: int) -> list[int]:
+def growing_widths(smallest: int, num_labels: int) -> list[int]:
     """Return growing widths that end at all labels, without those too near that to save work."""
     widths = [FIRST_WIDTH]
     width = _SECOND_WIDTH

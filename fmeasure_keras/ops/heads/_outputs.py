@@ -10,18 +10,9 @@ from typing import NamedTuple
 
 from keras import ops
 
-from fmeasure_keras._backend import Shape, Tensor, has_values
+from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras.ops import _values
-from fmeasure_keras.ops.decoding import (
-    Decision,
-    allowed_sizes,
-    are_marginals,
-    joint_marginals,
-    search_gfm,
-    search_lfp,
-)
-
-_FOR_LOGITS = "pass from_logits=True, or apply a sigmoid first"
+from fmeasure_keras.ops.decoding import are_marginals, joint_marginals
 
 
 class OutputKind(enum.Enum):
@@ -37,28 +28,6 @@ class Output(NamedTuple):
     values: Tensor
     kind: OutputKind
     marginals: Tensor  # (n, m), with NaN in invalid rows
-
-    def best_by_gfm(
-        self, beta: Tensor, zero_division: float, min_labels: int, max_labels: int | None
-    ) -> Decision:
-        """Return each row's best set. The output must be a joint."""
-        sizes = allowed_sizes(self.marginals.shape[1], min_labels, max_labels)
-        empty_score = self.values[:, -1, 0] * zero_division
-        return search_gfm(
-            self.values, self.marginals, empty_score, self._valid(), beta, sizes=sizes, first_size=0
-        )
-
-    def best_by_lfp(
-        self, beta: Tensor, zero_division: float, min_labels: int, max_labels: int | None
-    ) -> Decision:
-        """Return each row's best set if labels are independent."""
-        sizes = allowed_sizes(self.marginals.shape[1], min_labels, max_labels)
-        return search_lfp(
-            self.marginals, self._valid(), beta, sizes=sizes, zero_division=zero_division
-        )
-
-    def _valid(self) -> Tensor:
-        return ops.logical_not(ops.isnan(self.marginals[:, 0]))
 
 
 def output_kind(shape: Shape) -> OutputKind | None:
@@ -76,7 +45,8 @@ def count_labels(shape: Shape, name: str) -> int:
     if kind is None:
         raise ValueError(
             f"`{name}` must be probabilities with shape (batch, labels), or the output of a GFM "
-            f"head, (batch, labels + 1, sizes + 1). Received: shape={tuple(shape)}"
+            "head, (batch, labels + 1, sizes + 1). For segmentation, use `layers.MaskDecoder`. "
+            f"Received: shape={tuple(shape)}"
         )
     if kind is OutputKind.JOINT:
         return shape[1] - 1
@@ -90,7 +60,7 @@ def read_output(values: Tensor, name: str) -> Output:
     if output_kind(values.shape) is OutputKind.JOINT:
         marginals, valid = read_head(values, name)
         return Output(values, OutputKind.JOINT, _values.spoil_rows(valid, marginals))
-    valid = _values.check_probabilities(values, name, _FOR_LOGITS)
+    valid = _values.check_probabilities(values, name, _values.PASS_FROM_LOGITS)
     return Output(values, OutputKind.MARGINALS, _values.spoil_rows(valid, values))
 
 
@@ -104,7 +74,7 @@ def read_head(output: Tensor, name: str) -> tuple[Tensor, Tensor]:
         sums_to_1 = ops.abs(ops.sum(x, axis=-1) - 1) <= _values.SUM_SLACK
         return ops.logical_and(sums_to_1, ops.min(x, axis=-1, initial=0.0) >= -_values.SLACK)
 
-    if has_values(output):
+    if _values.can_raise(output):
         rule = (
             "has three axes, so it must be the output of `GFMMultinomial` or `GFMOrdinal`: "
             "probabilities, not logits or NaN, that sum to 1 along the last axis."

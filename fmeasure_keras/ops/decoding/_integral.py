@@ -1,0 +1,94 @@
+"""Expected F for independent labels, as an integral.
+
+Write F = hits / (a s + b k), with a = β² / (1 + β²) and b = 1 - a. Since 1/x = ∫ exp(-x t) dt, with
+u = exp(-a t) and G(t) = Π_j (1 - p_j + p_j u), a set A of k labels has
+
+    E[F | A] = ∫ exp(-b k t) G(t) Σ_{i in A} p_i u / (1 - p_i + p_i u) dt
+
+So each quadrature node takes one product and one sum, whatever β is. The batch is the last axis.
+"""
+
+import itertools
+import operator
+from typing import NamedTuple, Self
+
+import numpy as np
+from keras import ops
+
+from fmeasure_keras._backend import Tensor, needs_plain_ops
+from fmeasure_keras.ops import _sums
+from fmeasure_keras.ops._counts import size_weights
+from fmeasure_keras.ops._values import as_float32
+from fmeasure_keras.ops.decoding._quadrature import reciprocal_rule
+
+_MOST_FACTORS = 32
+_BELOW_ONE = 1 - 2**-23
+
+
+class TopScores(NamedTuple):
+    """What the integral gives for the likeliest labels."""
+
+    p_empty: Tensor  # (b,)
+    scores: Tensor  # (K, b), of each top k
+    weights: Tensor  # (nodes, b), the quadrature weight times u G
+    sums: Tensor  # (K, nodes, b), the weights times Σ p / (1 - p + p u) over each top k
+
+
+class Nodes(NamedTuple):
+    """Constants of the integrand at each node t."""
+
+    weight: Tensor  # The quadrature weight times u
+    decay: Tensor  # b t
+    loss: Tensor  # 1 - u
+
+    @classmethod
+    def for_labels(cls, num_labels: int, beta: Tensor) -> Self:
+        t, weight = map(as_float32, reciprocal_rule(num_labels))
+        a, b = size_weights(beta)
+        # Staying below 1 keeps each factor of G positive, even for p = 1, so it can be divided out.
+        loss = ops.minimum(_sums.one_minus_exp(a * t), _BELOW_ONE)
+        return cls(weight * ops.exp(-a * t), b * t, loss)
+
+    def discounts(self, sizes: Tensor) -> Tensor:
+        """Return exp(-b k t) for sizes `(...)` and each node: `(..., nodes)`."""
+        return ops.exp(as_float32(sizes)[..., None] * -self.decay)
+
+    def product_by_series(self, power_sums: Tensor) -> Tensor:
+        """Return some labels' factor of G, at u = 0 and then at each node: `(1 + nodes, b)`.
+
+        log Π (1 - p x) = -Σ_n x^n Σ p^n / n, so where p x is small, a few sums Σ p^n, `(terms, b)`,
+        are enough, however many nodes there are.
+        """
+        terms = power_sums.shape[0]
+        losses = ops.pad(self.loss, [(1, 0)], constant_values=1.0)
+        exponents = as_float32(np.arange(1, terms + 1))
+        return ops.exp(ops.matmul(ops.transpose(powers(losses, terms)) / -exponents, power_sums))
+
+    def score_top(self, top: Tensor, others: Tensor | None, largest: int) -> TopScores:
+        """Score each top k of falling marginals, `(width, b)`, for k up to `largest`.
+
+        `others` is the `product_by_series` of the remaining labels, if there are any.
+        """
+        p = ops.clip(top, 0.0, 1.0)
+        loss = self.loss[:, None]
+        factors = 1 - p[:, None] * loss
+        # ONNX has no log1p.
+        if p.shape[0] <= _MOST_FACTORS or needs_plain_ops():
+            product, p_empty = ops.prod(factors, axis=0), ops.prod(1 - p, axis=0)
+        else:
+            # Multiplying factors near 1 directly would lose a rounding error to every label.
+            product, p_empty = (ops.exp(_sums.total(ops.log1p(-x))) for x in (p[:, None] * loss, p))
+        if others is not None:
+            product = product * others[1:]
+            p_empty = p_empty * others[0]
+
+        last = max(min(p.shape[0], largest), 1)
+        weights = product * self.weight[:, None]
+        sums = _sums.prefix_sums((p[:, None] / factors)[:last]) * weights
+        scores = ops.einsum("kt,ktb->kb", self.discounts(ops.arange(1, last + 1)), sums)
+        return TopScores(p_empty, scores, weights, sums)
+
+
+def powers(x: Tensor, count: int) -> Tensor:
+    """Stack x, x², ..., up to this many."""
+    return ops.stack([*itertools.accumulate([x] * count, operator.mul)])
