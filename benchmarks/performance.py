@@ -233,7 +233,10 @@ def training() -> None:
         model = keras.Sequential([keras.Input((512,)), keras.layers.Dense(128, "relu"), *head])
         model.compile("adam", loss, metrics=[fk.metrics.FBeta()] if with_metric else None)
         batches = tf.data.Dataset.from_tensor_slices((x, y.astype("int32"))).batch(256).cache()
-        return partial(model.fit, batches, shuffle=False, verbose=0)
+        # An epoch would wait for the tuner's thread, which sleeps for tenths of a second.
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        return partial(model.fit, batches.with_options(options), shuffle=False, verbose=0)
 
     rows = []
     for title, y in {"Learnable": learnable, "Random": rng.permutation(learnable)}.items():

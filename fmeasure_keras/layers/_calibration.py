@@ -203,9 +203,7 @@ class CalibratedDecoder(Decoder):
         if isinstance(decoder, GFMDecoder):
             raise ValueError("Calibration gives marginals, which GFM cannot use. Use `LFPDecoder`.")
         if isinstance(decoder, MaskDecoder):
-            raise ValueError(
-                "Calibration is for (batch, labels), and cannot serve `MaskDecoder`."
-            )
+            raise ValueError("Calibration is for (batch, labels), and cannot serve `MaskDecoder`.")
         self.calibration = calibration
         self.decoder = decoder
 

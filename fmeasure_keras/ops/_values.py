@@ -84,7 +84,8 @@ def require(valid: Tensor, values: Tensor, name: str, rule: str) -> Tensor:
 def _visibly_fails(valid: Tensor) -> bool:
     if has_values(valid):
         return not ops.all(valid)
-    if (verdicts := _verdicts.get()) is not None:
+    verdicts = _verdicts.get()
+    if verdicts is not None:
         verdicts.append(ops.all(valid))
     return False
 

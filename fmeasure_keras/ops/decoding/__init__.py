@@ -7,9 +7,9 @@ from fmeasure_keras.ops.decoding._calibration import (
     in_context as in_context,
     shared_logits as shared_logits,
 )
-from fmeasure_keras.ops.decoding._gfm import (
+from fmeasure_keras.ops.decoding._gfm import gfm as gfm
+from fmeasure_keras.ops.decoding._gfm_search import (
     are_marginals as are_marginals,
-    gfm as gfm,
     joint_marginals as joint_marginals,
     search_gfm as search_gfm,
 )

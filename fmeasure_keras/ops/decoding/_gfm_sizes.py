@@ -1,6 +1,6 @@
 """GFM's score for each size of set: the sum of the k largest entries of column k of Δ.
 
-Both functions take a shortlist's joint, `(c, b, S)`, and a bound on the marginals outside it,
+Each function takes the joint of a shortlist of c labels, and a bound on the marginals outside it,
 `(b,)`. A label with marginal q has Δ[i, k] at most q times the gain at s = 1.
 """
 
@@ -16,9 +16,14 @@ from fmeasure_keras.ops import _sums
 from fmeasure_keras.ops._counts import fbeta_ratio
 from fmeasure_keras.ops._values import as_float32
 from fmeasure_keras.ops.decoding import _sorting
+from fmeasure_keras.ops.decoding._blocks import update_rows
 from fmeasure_keras.ops.decoding._search import TIE
 
 _ABOVE_ANY_SCORE = 1e30
+# The column that is sorted for all lies this fraction of the way along.
+_SAMPLE_SHARE = 5
+# What a float32 sum of a column may lose.
+_ROUNDING = 1e-5
 
 
 class Gains(NamedTuple):
@@ -45,13 +50,14 @@ class SizeScores(NamedTuple):
 
     scores: Tensor  # (K, b), of the best shortlisted set, or 0 for a size that cannot win
     bounds: Tensor  # (any, b), on allowed sets of these sizes that would score more
-    members: Callable[[Tensor], Tensor]  # From sizes (b,) to the best sets, multi-hot (c, b)
+    # From sizes (b,) to their columns, (c, b), and each best set's least entry there, (b,)
+    column: Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 def sort_every_column(
     joint: Tensor, runner_up: Tensor, gains: Gains, first: int, last: int
 ) -> SizeScores:
-    """Score the sizes 1..last, which is quickest for a narrow shortlist."""
+    """Score the sizes 1..last from `(c, b, S)`, which is quickest for a narrow shortlist."""
     width = joint.shape[0]
     sizes = np.arange(1, last + 1, dtype="float32")
     flat = ops.reshape(joint, (-1, joint.shape[2]))
@@ -68,13 +74,74 @@ def sort_every_column(
     with_outsiders = ops.sum(ops.maximum(ranked, outsider) * included, axis=0)
     bounds = ops.where(outsider > weakest, with_outsiders, 0.0)[first - 1 :]
 
-    def members(size: Tensor) -> Tensor:
+    def column(size: Tensor) -> tuple[Tensor, Tensor]:
         is_chosen = ops.cast(ops.equal(size, sizes[:, None]), "float32")
-        column = ops.sum(delta * is_chosen, axis=1)
-        threshold = ops.where(size > 0, ops.sum(weakest * is_chosen, axis=0), math.inf)
-        return _sorting.mark_largest(column, size, threshold, axis=0)
+        least = ops.where(size > 0, ops.sum(weakest * is_chosen, axis=0), math.inf)
+        return ops.sum(delta * is_chosen, axis=1), least
 
-    return SizeScores(scores, bounds, members)
+    return SizeScores(scores, bounds, column)
+
+
+def sort_promising_columns(
+    joint: Tensor, runner_up: Tensor, gains: Gains, first: int, last: int
+) -> SizeScores:
+    """Bound every size at once from `(b, c, S)`, and score the one or two that might be best."""
+    width = joint.shape[1]
+    num_rows = ops.shape(joint)[0]
+    sizes = np.arange(1, last + 1, dtype="float32")
+    flat = ops.reshape(joint, (-1, joint.shape[2]))
+    # A size and a row make a pair, and each pair has a column.
+    columns = ops.reshape(ops.einsum("ks,ns->kn", gains.at(sizes), flat), (-1, width))
+    outsiders = runner_up * gains.most(sizes)[:, None]
+
+    def pairs_of(places: Tensor) -> Tensor:
+        return ops.cast(places, "int32") * num_rows + ops.arange(num_rows, dtype="int32")
+
+    def sort(pairs: Tensor) -> list[Tensor]:
+        """Return each pair's score, its bound with outsiders, and its weakest member."""
+        ranked = ops.top_k(ops.take(columns, pairs, axis=0), last)[0]
+        places = (pairs // num_rows)[:, None]
+        is_in = ops.take(np.tri(last, dtype="float32"), places[:, 0], axis=0)
+        weakest = ops.take_along_axis(ranked, places, axis=1)[:, 0]
+        outsider = ops.take(ops.ravel(outsiders), pairs)
+        with_outsiders = ops.sum(ops.maximum(ranked, outsider[:, None]) * is_in, axis=1)
+        bound = ops.where(outsider > weakest, with_outsiders, 0.0)
+        return [ops.sum(ranked * is_in, axis=1), bound, weakest]
+
+    totals = ops.einsum("ks,bs->kb", gains.at(sizes), ops.sum(joint, axis=1))
+    ceilings = _ceilings(ops.reshape(columns, (last, -1, width)), totals, outsiders)
+    ceilings = ceilings - as_float32(sizes < first)[:, None] * _ABOVE_ANY_SCORE
+
+    likeliest = pairs_of(ops.top_k(ops.transpose(ceilings), 1)[1][:, 0])
+    found = sort(likeliest)
+    known = [ops.scatter(likeliest[:, None], x, (last * num_rows,)) for x in found]
+    is_open = ops.ravel(ceilings > ops.maximum(found[0], found[1]) * (1 - TIE))
+    is_open = ops.logical_and(is_open, known[0] <= 0)
+    scores, bounds, weakest = update_rows(sort, known, is_open, width)
+
+    def column(size: Tensor) -> tuple[Tensor, Tensor]:
+        pairs = pairs_of(ops.relu(size - 1))
+        least = ops.where(size > 0, ops.take(weakest, pairs), math.inf)
+        return ops.transpose(ops.take(columns, pairs, axis=0)), least
+
+    return SizeScores(ops.reshape(scores, (last, -1)), ops.reshape(bounds, (last, -1)), column)
+
+
+def _ceilings(columns: Tensor, totals: Tensor, outsiders: Tensor) -> Tensor:
+    """Bound the score of each size, `(K, b)`, from the columns, `(K, b, c)`, and their sums.
+
+    For any λ, the k largest entries sum to at most k λ + Σ_i max(Δ[i, k] - λ, 0), with equality if
+    λ lies between the k-th and the next. Columns differ little but in scale, so sorting one of them
+    gives a good λ for all.
+    """
+    last, _, width = columns.shape
+    sample = last // _SAMPLE_SHARE
+    ranked = ops.pad(ops.transpose(ops.top_k(columns[sample], width)[0]), [(0, 1), (0, 0)])
+    midpoints = (ranked[:last] + ranked[1 : last + 1]) / 2
+    levels = ops.maximum(midpoints * totals * ops.divide_no_nan(1.0, totals[sample]), outsiders)
+    raised = ops.sum(ops.maximum(columns, levels[:, :, None]), axis=2)
+    left_out = as_float32(width - np.arange(1, last + 1))[:, None]
+    return raised * (1 + _ROUNDING) - left_out * levels
 
 
 class _Sorted(NamedTuple):
@@ -93,15 +160,14 @@ class _Sorted(NamedTuple):
 def sort_few_columns(
     joint: Tensor, runner_up: Tensor, gains: Gains, first: int, last: int
 ) -> SizeScores:
-    """Score only the sizes in first..last that might be best, most promising first.
+    """Score the sizes that might be best from `(b, c, S)`, most promising first.
 
     For any s₀, Δ[i, k] times (β² s₀ + k)² is convex in k, and so is the sum of its j largest
     entries. So two sorted columns bound every size between them by a chord. With s₀ the row's mean
     size, the chord is so tight that about ten columns settle a row, however many there are.
     """
-    mass = ops.sum(joint, axis=0) * gains.counted
+    mass = ops.sum(joint, axis=1) * gains.counted
     mean_size = ops.divide_no_nan(ops.sum(mass * gains.true_sizes, axis=1), ops.sum(mass, axis=1))
-    joint = ops.transpose(joint, (1, 0, 2))
 
     def scale(size: Tensor) -> Tensor:
         return ops.square(1 / fbeta_ratio(1.0, ops.maximum(mean_size, 1), size, gains.beta))
@@ -155,9 +221,8 @@ def sort_few_columns(
         (zeros[0], zeros, allowed, ends, zeros, zeros, zeros + (last + 1), zeros),
     )
 
-    def members(size: Tensor) -> Tensor:
-        column, ranked = sort_column(ops.maximum(size, 1))
-        threshold = _sorting.entry_at(ranked, size)
-        return ops.transpose(_sorting.mark_largest(column, size, threshold, axis=1))
+    def column(size: Tensor) -> tuple[Tensor, Tensor]:
+        entries, ranked = sort_column(ops.maximum(size, 1))
+        return ops.transpose(entries), _sorting.entry_at(ranked, size)
 
-    return SizeScores(scores, bound[None], members)
+    return SizeScores(scores, bound[None], column)

@@ -15,7 +15,7 @@ from keras import ops
 from fmeasure_keras._arguments import check_size_limits
 from fmeasure_keras._backend import Tensor, needs_plain_ops
 from fmeasure_keras.ops._counts import size_weights
-from fmeasure_keras.ops._values import nan_unless, spoil_rows
+from fmeasure_keras.ops._values import as_float32, nan_unless, spoil_rows
 from fmeasure_keras.ops.decoding._blocks import update_rows
 from fmeasure_keras.ops.decoding._sorting import NETWORK_WIDTH
 
@@ -27,6 +27,8 @@ FIRST_WIDTH = NETWORK_WIDTH - 1
 _SECOND_WIDTH = 32
 _WIDENING = 8
 _INTERVAL_RATIO = 1.25
+_WIDTH_OVER_CROWD = 5
+_MOSTLY = 0.75
 
 
 class Decision(NamedTuple):
@@ -112,13 +114,26 @@ def _widen(solver: Solver, marginals: Tensor, valid: Tensor) -> Decision:
         found = solver.solve(marginals, rows, width)
         return _Progress(found.labels, found.expected_f, _width_needed(found, width, solver.beta))
 
-    widths = solver.widths(num_labels)
-    if widths[0] <= FIRST_WIDTH:
+    def first_attempt() -> tuple[Tensor, ...]:
         rows = ops.arange(ops.shape(marginals)[0], dtype="int32")
-        progress = attempt(marginals, rows, widths.pop(0))
-    else:
+        return tuple(attempt(marginals, rows, first_width))
+
+    def no_attempt() -> tuple[Tensor, ...]:
         blank = ops.zeros_like(marginals)
-        progress = _Progress(blank, blank[:, 0], blank[:, 0] + 1)
+        return blank, blank[:, 0], ops.maximum(crowd * _WIDTH_OVER_CROWD, 1.0)
+
+    # As many labels as would hold the row's probability, if all were the likeliest.
+    crowd = ops.divide_no_nan(ops.sum(marginals, axis=1), ops.max(marginals, axis=1))
+    first_width, *widths = solver.widths(num_labels)
+    if first_width > FIRST_WIDTH:
+        widths.insert(0, first_width)
+        progress = _Progress(*no_attempt())
+    elif widths:
+        # An untrained model's rows are all flat, and the first attempt would be lost on them.
+        is_flat = ops.mean(ops.cast(crowd > first_width, "float32")) > _MOSTLY
+        progress = _Progress(*ops.cond(is_flat, no_attempt, first_attempt))
+    else:
+        progress = _Progress(*first_attempt())
     for width in widths:
 
         def retry(rows: Tensor, width: int = width) -> Sequence[Tensor]:
@@ -145,10 +160,12 @@ def choose_size(
     """
     smallest, limit = sizes
     scores = ops.concatenate([empty_score[None], scores])[smallest : limit + 1]
-    candidates = np.arange(smallest, smallest + scores.shape[0], dtype="float32")[:, None]
+    largest = smallest + scores.shape[0] - 1
+    below_largest = as_float32(np.arange(scores.shape[0])[::-1])[:, None]
     best = ops.max(scores, axis=0)
     cutoff = best * (1 - TIE)
-    size = ops.min(ops.where(scores >= cutoff, candidates, candidates[-1]), axis=0)
+    # A product is several times quicker than `where`.
+    size = largest - ops.max(ops.cast(scores >= cutoff, "float32") * below_largest, axis=0)
     # A head estimates each label's row separately, so their sum can pass 1.
     return size, ops.clip(best, 0.0, 1.0), ops.max(bounds, axis=0, initial=0.0) > cutoff
 
