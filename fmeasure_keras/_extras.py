@@ -3,6 +3,8 @@
 import importlib
 from typing import Any
 
+import keras
+
 from fmeasure_keras._messages import summary_of
 from fmeasure_keras._progress import quiet_logger
 
@@ -25,3 +27,24 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
             f"({type(error).__name__}: {summary_of(error)}). To get versions that work together, "
             f"run this and then restart Python, {command}"
         ) from error
+
+
+def require_tensorflow(purpose: str) -> None:
+    """Raise unless TensorFlow imports. JAX and PyTorch need it for nothing else."""
+    try:
+        importlib.import_module("tensorflow")
+    except ImportError as error:
+        raise ImportError(
+            f"{purpose} needs TensorFlow, which does not import ({summary_of(error)}). "
+            "Install it: pip install tensorflow"
+        ) from error
+
+
+def require_tensorflow_graphs(purpose: str) -> None:
+    """Raise unless the backend's models can also become TensorFlow graphs."""
+    if keras.backend.backend() not in ("tensorflow", "jax"):
+        raise ValueError(
+            f"{purpose} needs the TensorFlow or JAX backend. Set KERAS_BACKEND=tensorflow. A "
+            ".keras file from this backend loads there as it is."
+        )
+    require_tensorflow(purpose)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import keras
-import numpy as np
 from keras import ops
 
 from fmeasure_keras._arguments import check_finite, check_label_count
@@ -78,7 +77,7 @@ class _GFMLoss(_Float32Loss):
         valid = ops.logical_and(has_labels, has_distributions)
         terms = self._terms(y_true, y_pred)
         if self.label_weights is not None:
-            terms = terms * np.array([*self.label_weights, 1], "float32")
+            terms = terms * as_float32([*self.label_weights, 1])
         return nan_unless(valid, ops.sum(terms, axis=1))
 
     def get_config(self) -> dict[str, Any]:

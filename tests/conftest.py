@@ -1,10 +1,10 @@
+import importlib.util
 import os
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import settings
 
 from fmeasure_keras import _backend
@@ -15,9 +15,11 @@ os.environ["XLA_FLAGS"] = (
 )
 # Workers inherit this. BLAS threads spin while they wait, on the core of another worker.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-tf.config.set_logical_device_configuration(
-    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
-)
+if importlib.util.find_spec("tensorflow"):
+    import tensorflow as tf
+
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -39,6 +39,8 @@ DECODERS = {
         np.linspace(-0.1, 0.2, m), 0.4, np.full(m, 0.3)
     ),
 }
+# This takes a head's output too, as sequences.
+MASKS = {"MaskDecoder": lambda m, s: fk.layers.MaskDecoder(2, zero_division=0)}
 PRIOR = fk.ops.GaussianPrior(2, 0.5, beta_max=8)
 LOSSES = {
     "AdaptiveBetaBCE": lambda m, s: fk.losses.AdaptiveBetaBCE(PRIOR, reduction="sum"),
@@ -56,7 +58,7 @@ METRICS = {
 }
 # These take marginals, and depend on the batch by design.
 BATCH_WISE = {"AdaptiveBetaBCE", "BatchStatistics"}
-LAYERS = HEADS | DECODERS | CALIBRATIONS
+LAYERS = HEADS | DECODERS | CALIBRATIONS | MASKS
 EVERYTHING = LAYERS | LOSSES | METRICS
 
 X = np.sin(np.arange(54, dtype="float32") ** 2).reshape(9, 6) * 2
@@ -66,6 +68,11 @@ TEXTS = ["The cat sat.", "Don\u2019t, CAFÉ!", "好吃 cats", ""]
 
 def model_with(name, m=5, s=3):
     """Return a predictor around a decoder or calibration, or else a compiled model."""
+    if name in MASKS:
+        # Enough positions for the search that sorts nothing.
+        inputs = keras.Input((6,))
+        p = keras.layers.Reshape((17, 17, 2))(keras.layers.Dense(578, "sigmoid")(inputs))
+        return fk.with_decoder(keras.Model(inputs, p), MASKS[name](m, s), label_names=["a", "b"])
     head = HEADS.get(name, HEADS["GFMOrdinal"])(m, s)
     model = keras.Sequential(
         [keras.Input((6,)), keras.layers.Dense(m, "sigmoid") if name in BATCH_WISE else head]
@@ -85,7 +92,9 @@ def run(model):
     if model.compiled:
         return model.evaluate(X, Y, verbose=0, return_dict=True)
     x = TEXTS if model.input.dtype == "string" else X
-    return {key: value.tolist() for key, value in model.predict(x, verbose=0).items()}
+    outputs = model.predict(x, verbose=0)
+    # Sums over a mask keep the stored results short.
+    return {key: (a.sum((1, 2)) if a.ndim == 4 else a).tolist() for key, a in outputs.items()}
 
 
 def save_models(folder):

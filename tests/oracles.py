@@ -68,6 +68,18 @@ def lfp_by_convolution(p, beta, largest=None):
     return np.array(values)
 
 
+def lfp_by_integral(p, beta):
+    """The same for a long row: 1/x is ∫ exp(-x t) dt, by the trapezoid rule in log t."""
+    p = -np.sort(-np.asarray(p, float))
+    sizes, values, step = np.arange(1, len(p) + 1), np.zeros(len(p)), 0.4
+    for t in np.exp(np.arange(-23 - np.log(len(p)), 3.3, step)) / (1 + beta**2):
+        u = np.exp(-(beta**2) * t)
+        factors = 1 - p + p * u
+        product = np.exp(np.log(factors).sum())
+        values += step * t * product * np.exp(-sizes * t) * np.cumsum(p * u / factors)
+    return np.append(np.prod(1 - p), (1 + beta**2) * values)
+
+
 def f_cdf(z, p, r, prior, lib=np):
     """Pr(F <= z) by the closed forms, in float64 or, with `lib=mpmath`, in any precision."""
     d = r * (z - p)

@@ -17,6 +17,8 @@ from PIL import Image
 import fmeasure_keras as fk
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
+ON_TORCH = keras.backend.backend() == "torch"
+needs_graphs = pytest.mark.skipif(ON_TORCH, reason="PyTorch runs eagerly, where bad values raise")
 GRADIENT = np.dstack([*np.mgrid[0:240:10, 0:240:6], np.full((24, 40), 90)]).astype("uint8")
 
 
@@ -24,10 +26,14 @@ def to_numpy(structure):
     return keras.tree.map_structure(keras.ops.convert_to_numpy, structure)
 
 
+def _as_array(x):
+    return to_numpy(x) if keras.ops.is_tensor(x) else np.asarray(x)
+
+
 def assert_close(first, second):
     keras.tree.map_structure(
         lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-6, equal_nan=False),
-        *(keras.tree.map_structure(np.asarray, x) for x in (first, second)),
+        *(keras.tree.map_structure(_as_array, x) for x in (first, second)),
     )
 
 
@@ -45,6 +51,8 @@ def public_callables():
 
 def compiled(function, xla=False):
     """Return `function` as a graph, traced once. On TensorFlow it has a dynamic batch size."""
+    if ON_TORCH:
+        return lambda *args: to_numpy(function(*args))
     if not ON_TENSORFLOW:
         import jax
 

@@ -4,7 +4,6 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-import tensorflow as tf
 from scipy.special import expit
 from sklearn.metrics import precision_recall_fscore_support
 
@@ -146,6 +145,7 @@ def test_the_callback_records_each_batch_itself(loss, steps_per_execution, seen,
     expected = np.array([statistics(y[i], f[i], GAUSSIAN, weight[i], beta=2) for i in batches])
 
     recorder = fk.callbacks.BatchPrecisionRecall()
+    tf = pytest.importorskip("tensorflow")
     loggers = [
         keras.callbacks.CSVLogger(tmp_path / "log.csv"),
         keras.callbacks.TensorBoard(tmp_path),

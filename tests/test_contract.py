@@ -18,10 +18,19 @@ from instances import (
     HEADS,
     LAYERS,
     LOSSES,
+    MASKS,
     METRICS,
     save_models,
 )
-from support import ON_TENSORFLOW, assert_close, compiled, head_output, run_python, to_numpy
+from support import (
+    ON_TENSORFLOW,
+    ON_TORCH,
+    assert_close,
+    compiled,
+    head_output,
+    run_python,
+    to_numpy,
+)
 
 pytestmark = pytest.mark.core
 
@@ -73,7 +82,7 @@ def test_keras_files_load_in_a_fresh_process_on_the_other_backend(tmp_path, monk
     expected = save_models(tmp_path)
     script = "import json, instances; print(json.dumps(instances.load_and_run_all('.')))"
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
-    monkeypatch.setenv("KERAS_BACKEND", "jax" if ON_TENSORFLOW else "tensorflow")
+    monkeypatch.setenv("KERAS_BACKEND", "jax" if ON_TENSORFLOW or ON_TORCH else "tensorflow")
     assert_close(json.loads(run_python(script, cwd=tmp_path)), expected)
 
 
@@ -152,7 +161,7 @@ def test_a_decoder_of_marginals_reads_a_head_as_its_marginals(name, rng):
     assert_close(decoder(output), decoder(1 - output[:, :-1, 0]))
 
 
-@pytest.mark.parametrize("name", DECODERS | CALIBRATIONS | LOSSES | METRICS)
+@pytest.mark.parametrize("name", DECODERS | MASKS | CALIBRATIONS | LOSSES | METRICS)
 def test_bad_values_raise_eagerly_and_are_nan_in_a_graph(name, rng):
     args = arguments(name, rng, 7, 5, 3)
     function = as_function(EVERYTHING[name](5, 3), args)
@@ -162,7 +171,8 @@ def test_bad_values_raise_eagerly_and_are_nan_in_a_graph(name, rng):
         copies[spoiled][2, -1] = bad
         with pytest.raises(ValueError, match=r"Received: \w+\[2"):
             function(*copies)
-        for output in keras.tree.flatten(graph(*copies)):
+        # PyTorch has no graph that could not raise.
+        for output in () if ON_TORCH else keras.tree.flatten(graph(*copies)):
             rows = np.isnan(output).reshape(len(output), -1) if output.ndim else None
             if rows is None:
                 assert np.isnan(output)
@@ -181,9 +191,10 @@ TAKES_BETA = [
     lambda beta: fk.thresholds.fit_per_label([[1]], [[0.5]], beta=beta),
     lambda beta: fk.select_decoder([[1]], [[0.5]], beta=beta),
     lambda beta: fk.callbacks.RefitDecoder(None, beta=beta),
-    lambda beta: fk.compare(beta=beta),
+    *([] if ON_TORCH else [lambda beta: fk.compare(beta=beta)]),
     fk.layers.GFMDecoder,
     fk.layers.LFPDecoder,
+    fk.layers.MaskDecoder,
     fk.metrics.FBeta,
     fk.metrics.BatchStatistics,
 ]

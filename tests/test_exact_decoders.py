@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
 import fmeasure_keras as fk
-from fmeasure_keras.ops.decoding import _blocks, _search, _sorting
+from fmeasure_keras.ops import _eager
+from fmeasure_keras.ops.decoding import _blocks, _gfm_search, _search, _sorting
 from fmeasure_keras.ops.decoding._quadrature import reciprocal_rule
 
 import oracles
-from support import ON_TENSORFLOW, compiled, to_numpy
+from support import ON_TENSORFLOW, ON_TORCH, compiled, needs_graphs, to_numpy
 
 BETAS = [0.25, 1, math.sqrt(2), 2, math.pi, 10]
 TOLERANCE = 2e-6
@@ -35,17 +35,30 @@ def dependent(rng, n, m):
     return np.array([rng.dirichlet(row) for row in concentration])
 
 
-@pytest.fixture(params=["default", "narrow"])
-def shortlists(request, monkeypatch):
+@pytest.fixture
+def patch(monkeypatch):
+    """Change a constant of the search, which no stored graph may then bypass."""
+
+    def change(module, name, value):
+        monkeypatch.setattr(_eager, "replay", lambda function, tensors, _: function(*tensors))
+        monkeypatch.setattr(module, name, value)
+
+    return change
+
+
+@pytest.fixture(params=["default", "narrow", "narrow, by chords"])
+def shortlists(request, patch):
     """With narrow shortlists and tiny blocks, brute force reaches every stage of the pruning."""
-    if request.param == "narrow":
-        monkeypatch.setattr(_search, "FIRST_WIDTH", 1)
-        monkeypatch.setattr(_search, "_SECOND_WIDTH", 2)
-        monkeypatch.setattr(_search, "_WIDENING", 2)
-        monkeypatch.setattr(_blocks, "_BLOCK_FLOATS", 4000)
-        monkeypatch.setattr(_blocks, "_STATIC_BLOCK_FLOATS", 4000)
+    if request.param != "default":
+        patch(_search, "FIRST_WIDTH", 1)
+        patch(_search, "_SECOND_WIDTH", 2)
+        patch(_search, "_WIDENING", 2)
+        patch(_blocks, "_BLOCK_FLOATS", 4000)
+        patch(_blocks, "_STATIC_BLOCK_FLOATS", 4000)
+    if request.param.endswith("chords"):
+        patch(_gfm_search, "_WIDEST_SQUARE", 0)
     # JAX keeps a compiled kernel for each shape, so each setting gets its own batch size.
-    return 200 + (request.param == "narrow")
+    return 200 + request.param_index
 
 
 @pytest.mark.parametrize("beta", BETAS)
@@ -117,13 +130,15 @@ class TestThousandLabels:
             assert set(np.flatnonzero(chosen)) == set(np.argsort(-p, kind="stable")[: chosen.sum()])
             np.testing.assert_allclose([values[chosen.sum()], value], values.max(), atol=TOLERANCE)
 
-    def test_pruned_equals_unpruned(self, rng, beta, monkeypatch):
+    def test_pruned_equals_unpruned(self, rng, beta, patch):
         inputs = {fk.ops.gfm: many_joints(rng, 1000, 5), fk.ops.lfp: many_marginals(rng, 1000)}
-        pruned = {op: to_numpy(op(x, beta=beta)) for op, x in inputs.items()}
-        monkeypatch.setattr(_search, "_widths", lambda *_: [1000])
+        # A limit keeps LFP to its shortlists. A cut may choose another of two sets that tie.
+        options = {"beta": beta, "max_labels": 1000 - 1}
+        pruned = {op: to_numpy(op(x, **options)) for op, x in inputs.items()}
+        patch(_search, "growing_widths", lambda *_: [1000])
         for op, x in inputs.items():
             # The extra axis keeps JAX from reusing the pruned kernel.
-            unpruned = to_numpy(op(x[None], beta=beta))
+            unpruned = to_numpy(op(x[None], **options))
             np.testing.assert_array_equal(pruned[op].labels, unpruned.labels[0])
             np.testing.assert_allclose(pruned[op].expected_f, unpruned.expected_f[0], atol=1e-6)
 
@@ -208,12 +223,15 @@ def test_bad_values_raise_or_give_nan(op_and_input, xla):
         x[row, 60] = bad
         with pytest.raises(ValueError, match=rf"probabilities.*Received: \w+\[{row}"):
             op(x)
+    if ON_TORCH:
+        return
     labels, expected_f = compiled(op, xla)(x)
     assert np.isnan(labels[spoiled]).all()
     assert np.isnan(expected_f[spoiled]).all()
     np.testing.assert_array_equal(*(np.delete(y, spoiled, 0) for y in (labels, clean.labels)))
 
 
+@needs_graphs
 def test_a_negative_entry_cannot_hide_in_a_likely_label():
     joint = np.array([[[0.9, -0.2]], [[0.9, 0]]], "float32")
     assert np.isnan(compiled(fk.ops.gfm)(joint).expected_f).tolist() == [True, False]
@@ -262,18 +280,20 @@ def test_a_large_batch_of_every_kind_of_row(rng, beta, limits):
 
 
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="JAX compiles once for each shape")
-def test_eager_calls_trace_nothing(op_and_input, monkeypatch):
-    # TensorFlow makes its one default graph on first use.
-    tf.compat.v1.get_default_graph()
-    monkeypatch.setattr(tf.Graph, "__init__", None)
+def test_a_new_batch_size_or_beta_is_not_traced_again(op_and_input, monkeypatch):
     op, x = op_and_input
-    assert tuple(op(x).labels.shape) == (12, 70)
+    op(x)
+    monkeypatch.setattr("tensorflow.Graph.__init__", None)
+    for rows in (1, 5, 12):
+        assert tuple(op(x[:rows], beta=rows).labels.shape) == (rows, 70)
 
 
 @pytest.mark.core
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="a TensorFlow graph")
 def test_a_graph_traced_without_xla_still_compiles_under_it(op_and_input):
     op, x = op_and_input
+    import tensorflow as tf
+
     traced = tf.function(op).get_concrete_function(tf.constant(x))
     np.testing.assert_array_equal(compiled(lambda x: traced(x), True)(x).labels, op(x).labels)
 

@@ -5,7 +5,6 @@ import collections
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from scipy import optimize, special, stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
@@ -17,7 +16,7 @@ from fmeasure_keras.study.recipes._members import Member, blend
 from fmeasure_keras.study.recipes._regression import fit_logistic
 
 import oracles
-from support import head_output, to_numpy
+from support import ON_TORCH, head_output, to_numpy
 
 
 @pytest.mark.parametrize("average", ["samples", "micro", "macro", "binary"])
@@ -70,15 +69,23 @@ def test_too_few_positives_are_refused():
         fk.select_decoder(np.arange(50) < 2, np.linspace(0, 1, 50))
 
 
+def shuffled_batches(x, y, size):
+    if ON_TORCH:
+        from torch.utils.data import DataLoader
+
+        return DataLoader(list(zip(x, y, strict=True)), size, shuffle=True)
+    import tensorflow as tf
+
+    return tf.data.Dataset.from_tensor_slices((x, y)).shuffle(len(x)).batch(size)
+
+
 @pytest.mark.parametrize("as_dataset", [False, True])
 def test_the_callback_fits_the_weights_that_early_stopping_restores(as_dataset, rng, tmp_path):
     x = rng.normal(size=(400, 2)).astype("float32")
     y = (x[:, 0] + rng.normal(size=400) > 1.5).astype("float32")
     model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, "sigmoid")])
     model.compile(keras.optimizers.SGD(0.5), "binary_crossentropy")
-    held = (
-        tf.data.Dataset.from_tensor_slices((x, y)).shuffle(400).batch(200) if as_dataset else (x, y)
-    )
+    held = shuffled_batches(x, y, 200) if as_dataset else (x, y)
     refit = fk.callbacks.RefitDecoder(held, label_names=["rare"])
     with pytest.raises(ValueError, match="no decoder yet"):
         _ = refit.predictor

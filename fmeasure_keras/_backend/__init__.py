@@ -24,6 +24,10 @@ def _load_backend() -> Backend:
         from fmeasure_keras._backend._jax import Jax
 
         return Jax()
+    if keras.backend.backend() == "torch":
+        from fmeasure_keras._backend._torch import Torch
+
+        return Torch()
     return Backend()
 
 
@@ -39,6 +43,7 @@ replay = _active.replay
 saved_model_options = _active.saved_model_options
 sum_over_replicas = _active.sum_over_replicas
 take_columns = _active.take_columns
+while_loop = _active.while_loop
 
 # A second MirroredStrategy in one process would reuse the first one's collective keys, and fail.
 _engine = functools.cache(_active.engine)

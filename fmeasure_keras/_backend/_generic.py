@@ -62,6 +62,12 @@ class Backend:
         """Make many small ops of fixed shapes one op, where Keras does not compile the step."""
         return function
 
+    def while_loop(
+        self, condition: Callable[..., Tensor], step: Callable[..., Any], state: Sequence[Tensor]
+    ) -> Sequence[Tensor]:
+        """Run `keras.ops.while_loop`, whose steps keep the shapes of the state."""
+        return keras.ops.while_loop(condition, step, tuple(state))
+
     def erfc(self, x: Tensor) -> Tensor:
         """Return 1 - erf(x), accurately in the tail too. Colab's Keras has no such op."""
         return keras.ops.erfc(x)

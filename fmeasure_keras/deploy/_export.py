@@ -7,6 +7,7 @@ from pathlib import Path
 import keras
 
 from fmeasure_keras._backend import Tensor, saved_model_options
+from fmeasure_keras._extras import require_tensorflow_graphs
 from fmeasure_keras._files import StrPath, move_into, scratch_in
 from fmeasure_keras._progress import quiet_logger, tell
 from fmeasure_keras.inputs import Endpoint, kind_taken_by
@@ -42,6 +43,7 @@ def export_saved_model(predictor: keras.Model, path: StrPath) -> None:
         >>> sorted(tf.saved_model.load("tagger/1").signatures)
         ['serve', 'serving_default']
     """
+    require_tensorflow_graphs("`export_saved_model`")
     if not isinstance(predictor, Predictor):
         raise TypeError(
             "`predictor` must come from `with_decoder(model, decoder)`, so that the decision rule "

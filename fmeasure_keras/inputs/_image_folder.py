@@ -7,6 +7,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from fmeasure_keras._extras import require_tensorflow
 from fmeasure_keras._progress import stage, tell
 from fmeasure_keras.data.images import (
     FORMATS,
@@ -25,6 +26,7 @@ _CHUNK = 2048
 
 def read_image_folder(predictor: keras.Model, source: Source) -> Stream:
     """Check every file at once, and then stream those that can be read."""
+    require_tensorflow("Tagging a folder of images")
     unreadable, total = _check_images(source.path, source.skip_bad_images, source.verbose)
     return Stream(_image_batches(predictor, source.path, unreadable), total)
 

@@ -8,6 +8,7 @@ import keras
 
 from fmeasure_keras._arguments import check_names
 from fmeasure_keras._backend import plain_ops, saved_model_options
+from fmeasure_keras._extras import require_tensorflow_graphs
 from fmeasure_keras._frames import as_strings, with_columns
 from fmeasure_keras._messages import listing
 from fmeasure_keras._serialization import for_any_keras, register
@@ -131,6 +132,7 @@ class Predictor(keras.Model):
     ) -> None:
         """Run Keras' own export. For formats without loops, GFM and LFP decode without pruning."""
         if format == "tf_saved_model":
+            require_tensorflow_graphs("A SavedModel")
             super().export(filepath, format, *args, **(saved_model_options() | kwargs))
             return
         with plain_ops():

@@ -44,6 +44,11 @@ def as_float32(x: Tensor) -> Tensor:
     return ops.cast(ops.convert_to_tensor(x, sparse=False), "float32")
 
 
+def sizes_up_to(last: int) -> Tensor:
+    """Return 1, 2, ..., last as a float32 constant."""
+    return as_float32(np.arange(1, last + 1))
+
+
 def as_columns(x: Tensor) -> Tensor:
     """Read `(n,)` as `(n, 1)`: n rows with one label."""
     return x[:, None] if len(x.shape) == 1 else x

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 
 from fmeasure_keras._arguments import check_choice, check_integer
+from fmeasure_keras._extras import require_tensorflow_graphs
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import listing
 from fmeasure_keras._progress import stage, tell
@@ -106,6 +107,7 @@ def compare(
         True
         >>> predictor = keras.saving.load_model("run/model.keras")
     """
+    require_tensorflow_graphs("`compare`")
     # The number of labels is not known yet, and one suits every average.
     Objective.to_maximise(1, beta, average, zero_division)
     columns = {

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from fmeasure_keras._extras import require_tensorflow_graphs
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import option, quoted
 from fmeasure_keras._progress import stage
@@ -35,6 +36,7 @@ def select_from_files(
     verbose: bool = True,
 ) -> tuple[Report, str]:
     """Write the best rule as a run's folder, and return its report and that folder."""
+    require_tensorflow_graphs("`fmeasure-keras select`, which exports a SavedModel,")
     with run_folder(out, overwrite) as folder:
         data = read_scored_labels(labels, scores, **read_options, verbose=verbose)
         _check_scores(data, from_logits, scores)

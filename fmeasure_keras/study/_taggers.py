@@ -6,6 +6,7 @@ from typing import Any
 import keras
 
 from fmeasure_keras._arguments import check_choice, check_integer
+from fmeasure_keras._extras import require_tensorflow_graphs
 from fmeasure_keras._files import StrPath
 from fmeasure_keras.inputs import are_alike, rows_of
 from fmeasure_keras.models import choose_placement
@@ -67,6 +68,7 @@ def train_taggers(
         >>> models["br"].output_shape
         (None, 2)
     """
+    require_tensorflow_graphs("`train_taggers`")
     heads = [heads] if isinstance(heads, str) else heads
     for head in heads:
         check_choice("heads", head, (*HEADS, *ADAPTIVE_HEADS))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fmeasure_keras._arguments import check_integer
-from fmeasure_keras._extras import import_extra
+from fmeasure_keras._extras import import_extra, require_tensorflow
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import listing
 from fmeasure_keras._progress import tell
@@ -61,6 +61,7 @@ def load_tfds(
         >>> label_names[:3]
         ['aeroplane', 'bicycle', 'bird']
     """
+    require_tensorflow("`load_tfds`")
     side = check_integer("image_size", image_size, 1)
     batch_size = check_integer("batch_size", batch_size, 1)
     parts, names = read_tfds(name, label_feature, include_difficult, data_dir, verbose)

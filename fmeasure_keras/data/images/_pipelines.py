@@ -8,6 +8,7 @@ import numpy as np
 
 from fmeasure_keras._arguments import check_integer
 from fmeasure_keras._backend import Tensor
+from fmeasure_keras._extras import require_tensorflow
 from fmeasure_keras._files import StrPath
 from fmeasure_keras.data._labels import Labels
 from fmeasure_keras.data.images._decoding import decode_pixels, resized
@@ -51,6 +52,7 @@ def image_dataset(
         >>> print(images.shape, y.shape)
         (8, 64, 64, 3) (8, 3)
     """
+    require_tensorflow("`image_dataset`")
     side = check_integer("image_size", image_size, 1)
     batch_size = check_integer("batch_size", batch_size, 1)
     paths, usable = find_images(Path(images), labels.ids, skip_bad_images, verbose)

@@ -13,7 +13,7 @@ from fmeasure_keras.ops.adaptive._priors import SMALLEST_F, GaussianPrior, Unifo
 
 _POINTS = 300
 # Two-point Gauss-Legendre quadrature on [0, 1]. Its weights are equal.
-_NODES = (0.5 + np.array([[-0.5], [0.5]]) / np.sqrt(3)).astype("float32")
+_NODES = 0.5 + np.array([[-0.5], [0.5]]) / np.sqrt(3)
 
 
 def optimal_beta(
@@ -84,7 +84,7 @@ def difference_curve(
 def _rises(p: Tensor, r: Tensor, prior: UniformPrior | GaussianPrior) -> Tensor:
     """Return |y_(i+1) - y_i|, up to a common factor: `(..., 299)` from `(..., 1)`."""
     squares = curve_betas(prior.beta_max) ** 2
-    low, high, gaps = (x.astype("float32") for x in (squares[:-1], squares[1:], np.diff(squares)))
+    low, high, gaps = map(_values.as_float32, (squares[:-1], squares[1:], np.diff(squares)))
     # F_b = (1 - w) p + w r, with w = b² p / (b² p + r), which depends on p / r alone.
     larger = ops.maximum(p, r)
     p_share = p / larger
@@ -95,8 +95,9 @@ def _rises(p: Tensor, r: Tensor, prior: UniformPrior | GaussianPrior) -> Tensor:
 
     # Each step's nodes lie on a new axis. w and 1 - w are both sums, so neither cancels.
     step = (spans * (p_share * r_share))[..., None, :]
-    w = (p_share * low / low_sum)[..., None, :] + step * _NODES
-    rest = (r_share / high_sum)[..., None, :] + step * (1 - _NODES)
+    nodes = _values.as_float32(_NODES)
+    w = (p_share * low / low_sum)[..., None, :] + step * nodes
+    rest = (r_share / high_sum)[..., None, :] + step * (1 - nodes)
     p = p[..., None]
     r = r[..., None]
     density = prior._density(rest * p + w * r, r * (r - p) * w, r)

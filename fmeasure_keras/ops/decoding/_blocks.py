@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, needs_static_shapes
+from fmeasure_keras._backend import Tensor, needs_static_shapes, while_loop
 
 _BLOCK_FLOATS = 2**20
 # A block of one shape costs the same however empty it is.
@@ -47,7 +47,7 @@ def update_rows(
         return start + size, *updated
 
     initial = (ops.zeros((), "int32"), *outputs)
-    return tuple(ops.while_loop(lambda start, *_: start < count, step, initial)[1:])
+    return tuple(while_loop(lambda start, *_: start < count, step, initial)[1:])
 
 
 def _queue(chosen: Tensor, static: bool) -> tuple[Tensor, Tensor]:
@@ -57,6 +57,7 @@ def _queue(chosen: Tensor, static: bool) -> tuple[Tensor, Tensor]:
         return ops.nonzero(chosen)[0], ops.sum(flags)
     num_rows = ops.shape(chosen)[0]
     indices = ops.arange(num_rows, dtype="int32")
-    # Every other row adds 0 somewhere.
-    places = ops.maximum(ops.cumsum(flags) - 1, 0)
-    return ops.segment_sum(indices * flags, places, num_rows), ops.sum(flags)
+    # Every other row lands in one spare place.
+    places = ops.where(chosen, ops.cumsum(flags) - 1, num_rows)
+    queue = ops.scatter_update(ops.pad(indices, [(0, 1)]), places[:, None], indices)
+    return queue, ops.sum(flags)

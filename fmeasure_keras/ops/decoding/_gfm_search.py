@@ -26,7 +26,7 @@ _WIDEST_SQUARE = 256
 @kernel
 def joint_marginals(joint: Tensor, *, first_size: int) -> Tensor:
     """Sum `(..., S)` over the sizes above 0. This is the only pass over the whole joint."""
-    counted = (_true_sizes(joint, first_size) > 0).astype("float32")
+    counted = _values.as_float32(_true_sizes(joint, first_size) > 0)
     sums = ops.einsum("ks,ns->kn", counted[None], ops.reshape(joint, (-1, joint.shape[-1])))
     return ops.reshape(sums, ops.shape(joint)[:-1])
 
@@ -119,13 +119,13 @@ class _GFMSolver:
     def solve_unpruned(self, marginals: Tensor) -> _search.Decision:
         num_labels = marginals.shape[1]
         last = max(self.sizes[1], 1)
-        sizes = np.arange(1, last + 1, dtype="float32")
+        sizes = _values.sizes_up_to(last)
         delta = ops.matmul(self.joint, ops.transpose(self.gains.at(sizes)))
         delta = ops.transpose(
             ops.reshape(delta, (-1, self.stride, last))[:, :num_labels], (0, 2, 1)
         )
         ranked = ops.top_k(delta, last)[0]
-        scores = ops.transpose(ops.sum(ranked * np.tri(last, dtype="float32"), axis=2))
+        scores = ops.transpose(ops.sum(ranked * _values.as_float32(np.tri(last)), axis=2))
         size, value, _ = _search.choose_size(self.empty_score, scores, scores, self.sizes)
         is_chosen = ops.cast(ops.equal(size[:, None], sizes), "float32")[:, :, None]
         column, ranked = (ops.sum(x * is_chosen, axis=1) for x in (delta, ranked))
@@ -171,7 +171,6 @@ def _best_of_shortlist(
     values = _sorting.mark_largest(column, size, weakest, axis=0)
     count = ops.shape(labels)[1]
     positions = ops.arange(count, dtype="int32") * num_labels + labels
-    flat = ops.segment_sum(
-        *(ops.reshape(x, (-1,)) for x in (values, positions)), count * num_labels
-    )
+    blank = ops.zeros((count * num_labels,), "float32")
+    flat = ops.scatter_update(blank, ops.reshape(positions, (-1, 1)), ops.ravel(values))
     return ops.reshape(flat, (-1, num_labels))

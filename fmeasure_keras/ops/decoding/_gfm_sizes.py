@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, while_loop
 from fmeasure_keras.ops import _sums
 from fmeasure_keras.ops._counts import fbeta_ratio
-from fmeasure_keras.ops._values import as_float32
+from fmeasure_keras.ops._values import as_float32, sizes_up_to
 from fmeasure_keras.ops.decoding import _sorting
 from fmeasure_keras.ops.decoding._blocks import update_rows
 from fmeasure_keras.ops.decoding._search import TIE
@@ -33,13 +33,13 @@ class Gains(NamedTuple):
     beta: Tensor
 
     @property
-    def counted(self) -> np.ndarray:
-        return (self.true_sizes > 0).astype("float32")
+    def counted(self) -> Tensor:
+        return as_float32(self.true_sizes > 0)
 
     def at(self, sizes: Tensor) -> Tensor:
         """Map predicted sizes `(K,)` to gains `(K, S)`."""
-        hits, true_sizes = map(as_float32, (self.counted, self.true_sizes))
-        return fbeta_ratio(hits, ops.maximum(true_sizes, 1), as_float32(sizes)[:, None], self.beta)
+        true_sizes = as_float32(np.maximum(self.true_sizes, 1))
+        return fbeta_ratio(self.counted, true_sizes, sizes[:, None], self.beta)
 
     def most(self, sizes: Tensor) -> Tensor:
         return fbeta_ratio(1.0, 1.0, sizes, self.beta)
@@ -59,14 +59,14 @@ def sort_every_column(
 ) -> SizeScores:
     """Score the sizes 1..last from `(c, b, S)`, which is quickest for a narrow shortlist."""
     width = joint.shape[0]
-    sizes = np.arange(1, last + 1, dtype="float32")
+    sizes = sizes_up_to(last)
     flat = ops.reshape(joint, (-1, joint.shape[2]))
     delta = ops.reshape(ops.einsum("ks,ns->kn", gains.at(sizes), flat), (last, width, -1))
     delta = ops.transpose(delta, (1, 0, 2))
     ranked = ops.reshape(
         _sorting.largest(ops.reshape(delta, (width, -1)), last), (-1, last, ops.shape(joint)[1])
     )
-    included = (sizes[:, None] <= sizes).astype("float32")[:, :, None]
+    included = as_float32(np.tri(last).T[:, :, None])
     scores = ops.sum(ranked * included, axis=0)
     weakest = ops.take(ops.reshape(ranked, (last * last, -1)), np.arange(last) * (last + 1), axis=0)
 
@@ -88,7 +88,7 @@ def sort_promising_columns(
     """Bound every size at once from `(b, c, S)`, and score the one or two that might be best."""
     width = joint.shape[1]
     num_rows = ops.shape(joint)[0]
-    sizes = np.arange(1, last + 1, dtype="float32")
+    sizes = sizes_up_to(last)
     flat = ops.reshape(joint, (-1, joint.shape[2]))
     # A size and a row make a pair, and each pair has a column.
     columns = ops.reshape(ops.einsum("ks,ns->kn", gains.at(sizes), flat), (-1, width))
@@ -101,7 +101,7 @@ def sort_promising_columns(
         """Return each pair's score, its bound with outsiders, and its weakest member."""
         ranked = ops.top_k(ops.take(columns, pairs, axis=0), last)[0]
         places = (pairs // num_rows)[:, None]
-        is_in = ops.take(np.tri(last, dtype="float32"), places[:, 0], axis=0)
+        is_in = ops.take(as_float32(np.tri(last)), places[:, 0], axis=0)
         weakest = ops.take_along_axis(ranked, places, axis=1)[:, 0]
         outsider = ops.take(ops.ravel(outsiders), pairs)
         with_outsiders = ops.sum(ops.maximum(ranked, outsider[:, None]) * is_in, axis=1)
@@ -114,7 +114,8 @@ def sort_promising_columns(
 
     likeliest = pairs_of(ops.top_k(ops.transpose(ceilings), 1)[1][:, 0])
     found = sort(likeliest)
-    known = [ops.scatter(likeliest[:, None], x, (last * num_rows,)) for x in found]
+    blank = ops.zeros((last * num_rows,), "float32")
+    known = [ops.scatter_update(blank, likeliest[:, None], x) for x in found]
     is_open = ops.ravel(ceilings > ops.maximum(found[0], found[1]) * (1 - TIE))
     is_open = ops.logical_and(is_open, known[0] <= 0)
     scores, bounds, weakest = update_rows(sort, known, is_open, width)
@@ -140,7 +141,7 @@ def _ceilings(columns: Tensor, totals: Tensor, outsiders: Tensor) -> Tensor:
     midpoints = (ranked[:last] + ranked[1 : last + 1]) / 2
     levels = ops.maximum(midpoints * totals * ops.divide_no_nan(1.0, totals[sample]), outsiders)
     raised = ops.sum(ops.maximum(columns, levels[:, :, None]), axis=2)
-    left_out = as_float32(width - np.arange(1, last + 1))[:, None]
+    left_out = width - sizes_up_to(last)[:, None]
     return raised * (1 + _ROUNDING) - left_out * levels
 
 
@@ -167,7 +168,8 @@ def sort_few_columns(
     size, the chord is so tight that about ten columns settle a row, however many there are.
     """
     mass = ops.sum(joint, axis=1) * gains.counted
-    mean_size = ops.divide_no_nan(ops.sum(mass * gains.true_sizes, axis=1), ops.sum(mass, axis=1))
+    total_size = ops.sum(mass * as_float32(gains.true_sizes), axis=1)
+    mean_size = ops.divide_no_nan(total_size, ops.sum(mass, axis=1))
 
     def scale(size: Tensor) -> Tensor:
         return ops.square(1 / fbeta_ratio(1.0, ops.maximum(mean_size, 1), size, gains.beta))
@@ -177,7 +179,7 @@ def sort_few_columns(
         return column, ops.transpose(ops.top_k(column, last)[0])
 
     zeros = ops.zeros((last, ops.shape(runner_up)[0]), "float32")
-    sizes = ops.arange(1, last + 1, dtype="float32")[:, None] + zeros
+    sizes = sizes_up_to(last)[:, None] + zeros
     scales = scale(sizes)
     allowed = ops.cast(sizes >= first, "float32")
     # Chords mean nothing until the first and the last size are sorted, so those go first.
@@ -215,7 +217,7 @@ def sort_few_columns(
         ceilings = ops.maximum(chords, ends) * pending
         return _Sorted(bound, scores, pending, ceilings, low, at_low, high, at_high)
 
-    bound, scores, *_ = ops.while_loop(
+    bound, scores, *_ = while_loop(
         lambda *state: is_open(_Sorted(*state)),
         lambda *state: tuple(sort_next(_Sorted(*state))),
         (zeros[0], zeros, allowed, ends, zeros, zeros, zeros + (last + 1), zeros),

@@ -12,13 +12,12 @@ import itertools
 import operator
 from typing import NamedTuple, Self
 
-import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Tensor, needs_plain_ops
 from fmeasure_keras.ops import _sums
 from fmeasure_keras.ops._counts import size_weights
-from fmeasure_keras.ops._values import as_float32
+from fmeasure_keras.ops._values import as_float32, sizes_up_to
 from fmeasure_keras.ops.decoding._quadrature import reciprocal_rule
 
 _MOST_FACTORS = 32
@@ -51,7 +50,7 @@ class Nodes(NamedTuple):
 
     def discounts(self, sizes: Tensor) -> Tensor:
         """Return exp(-b k t) for sizes `(...)` and each node: `(..., nodes)`."""
-        return ops.exp(as_float32(sizes)[..., None] * -self.decay)
+        return ops.exp(sizes[..., None] * -self.decay)
 
     def product_by_series(self, power_sums: Tensor) -> Tensor:
         """Return some labels' factor of G, at u = 0 and then at each node: `(1 + nodes, b)`.
@@ -61,7 +60,7 @@ class Nodes(NamedTuple):
         """
         terms = power_sums.shape[0]
         losses = ops.pad(self.loss, [(1, 0)], constant_values=1.0)
-        exponents = as_float32(np.arange(1, terms + 1))
+        exponents = sizes_up_to(terms)
         return ops.exp(ops.matmul(ops.transpose(powers(losses, terms)) / -exponents, power_sums))
 
     def score_top(self, top: Tensor, others: Tensor | None, largest: int) -> TopScores:
@@ -85,7 +84,7 @@ class Nodes(NamedTuple):
         last = max(min(p.shape[0], largest), 1)
         weights = product * self.weight[:, None]
         sums = _sums.prefix_sums((p[:, None] / factors)[:last]) * weights
-        scores = ops.einsum("kt,ktb->kb", self.discounts(ops.arange(1, last + 1)), sums)
+        scores = ops.einsum("kt,ktb->kb", self.discounts(sizes_up_to(last)), sums)
         return TopScores(p_empty, scores, weights, sums)
 
 

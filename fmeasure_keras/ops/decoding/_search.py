@@ -170,13 +170,13 @@ def choose_size(
     return size, ops.clip(best, 0.0, 1.0), ops.max(bounds, axis=0, initial=0.0) > cutoff
 
 
-def intervals(first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
+def intervals(first: int, last: int) -> tuple[Tensor, Tensor]:
     """Cover first..last with intervals of geometrically growing length, and return their ends."""
     starts = [first]
     while starts[-1] <= last:
         starts.append(min(math.ceil(starts[-1] * _INTERVAL_RATIO), last + 1))
-    edges = np.array(starts, "float32")
-    return edges[:-1], edges[1:] - 1
+    edges = np.array(starts)
+    return as_float32(edges[:-1]), as_float32(edges[1:] - 1)
 
 
 def growing_widths(smallest: int, num_labels: int) -> list[int]:

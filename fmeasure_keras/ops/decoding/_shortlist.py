@@ -9,6 +9,7 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Tensor
+from fmeasure_keras.ops._values import as_float32
 from fmeasure_keras.ops.decoding import _sorting
 
 # In longer rows, `top_k` rejects nearly every entry at once, and beats the sorting network.
@@ -42,7 +43,7 @@ def top_labels(marginals: Tensor, width: int) -> tuple[Tensor, Tensor]:
     # A network moves values only, so each index rides in the fraction of a whole number.
     slots = 2 ** math.ceil(math.log2(num_labels))
     scale = _EXACT_INTEGERS // slots
-    fractions = np.arange(slots - 1, slots - 1 - num_labels, -1, dtype="float32") / slots
+    fractions = as_float32(np.arange(slots - 1, slots - 1 - num_labels, -1) / slots)
     # Transposed last: where TensorFlow 2.20's XLA folds constants, it rounds a transpose wrongly.
     keys = _sorting.largest(ops.transpose(ops.ceil(marginals * scale) + fractions), count)
     whole = ops.floor(keys)

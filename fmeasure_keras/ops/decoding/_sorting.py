@@ -6,11 +6,10 @@ minima and maxima of whole vectors instead, with the batch along them, and is se
 
 import math
 
-import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras.ops._values import shortcut
+from fmeasure_keras.ops._values import shortcut, sizes_up_to
 
 NETWORK_WIDTH = 8
 
@@ -66,7 +65,7 @@ def mark_largest(x: Tensor, counts: Tensor, smallest_kept: Tensor, axis: int) ->
 
 def entry_at(ranked: Tensor, counts: Tensor) -> Tensor:
     """Return entry `counts - 1` of each column of `(K, n)`, or infinity for a count of 0."""
-    positions = np.arange(1, ranked.shape[0] + 1, dtype="float32")[:, None]
+    positions = sizes_up_to(ranked.shape[0])[:, None]
     return ops.min(ops.where(counts >= positions, ranked, math.inf), axis=0, initial=math.inf)
 
 

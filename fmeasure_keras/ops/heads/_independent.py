@@ -4,6 +4,7 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Tensor
+from fmeasure_keras.ops._values import as_float32
 
 # Sets this many times larger than the largest modelled are taken to be impossible.
 _HEADROOM = 8
@@ -22,15 +23,15 @@ def independent_joint(marginals: Tensor, max_cardinality: int) -> Tensor:
     weights = np.where(angles > 0, 2, 1)[:, None] / points
 
     def coefficients(real: Tensor, imaginary: Tensor) -> Tensor:
-        cosines, sines = ((weights * f(phases)).astype("float32") for f in (np.cos, np.sin))
+        cosines, sines = (as_float32(weights * f(phases)) for f in (np.cos, np.sin))
         return ops.relu(ops.matmul(real, cosines) + ops.matmul(imaginary, sines))
 
     def with_the_rest(sizes: Tensor) -> Tensor:
         return ops.concatenate([sizes, ops.relu(1 - ops.sum(sizes, axis=2, keepdims=True))], axis=2)
 
     p = marginals[:, :, None]
-    real = 1 + p * (np.cos(angles) - 1).astype("float32")
-    imaginary = p * np.sin(angles).astype("float32")
+    real = 1 + p * as_float32(np.cos(angles) - 1)
+    imaginary = p * as_float32(np.sin(angles))
     squares = real * real + imaginary * imaginary
     length = ops.exp(ops.sum(ops.log(squares), axis=1, keepdims=True) / 2)
     turn = ops.sum(ops.arctan2(imaginary, real), axis=1, keepdims=True)

@@ -1,0 +1,117 @@
+"""JAX and PyTorch need no TensorFlow for the core, and whatever does need it says so at once."""
+
+import importlib.util
+import json
+import os
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import fmeasure_keras as fk
+
+from support import ON_TENSORFLOW, ON_TORCH, assert_close, run_python, to_numpy
+
+OTHERS = [name for name in ("jax", "torch") if importlib.util.find_spec(name)]
+
+
+def use_the_core(folder):
+    """Train, select a rule, save and tag, from the same weights and rows on any backend."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 6)).astype("float32")
+    y = x[:, :3] + rng.normal(size=(200, 3)) > 1
+    refit, recorder = fk.callbacks.RefitDecoder((x, y)), fk.callbacks.BatchPrecisionRecall()
+    runs = [
+        (fk.layers.GFMOrdinal(3, 3), fk.losses.GFMOrdinalLoss(), fk.metrics.FBeta(), [refit]),
+        (fk.layers.GFMMultinomial(3, 3), fk.losses.GFMMultinomialLoss(), fk.metrics.FBeta(), []),
+        (
+            keras.layers.Dense(3, "sigmoid"),
+            fk.losses.AdaptiveBetaBCE(fk.ops.GaussianPrior(2, 0.5)),
+            fk.metrics.BatchStatistics(prior=fk.ops.GaussianPrior(2, 0.5)),
+            [recorder],
+        ),
+    ]
+    results = []
+    for head, loss, metric, callbacks in runs:
+        model = keras.Sequential([keras.Input((6,)), head])
+        model.set_weights([rng.normal(0, 0.1, weight.shape) for weight in model.get_weights()])
+        model.compile(keras.optimizers.SGD(0.3), loss, metrics=[metric])
+        model.fit(x, y, batch_size=50, epochs=2, shuffle=False, callbacks=callbacks, verbose=0)
+        results.append(model.evaluate(x, y, verbose=0, return_dict=True))
+    decoder, report = fk.select_decoder(y, model(x), average="macro")
+    path = Path(folder, "model.keras")
+    fk.with_decoder(model, decoder, feature_names=list("abcdef")).save(path)
+    np.savetxt(Path(folder, "x.csv"), x, delimiter=",", header="a,b,c,d,e,f", comments="")
+    fk.predict(path, Path(folder, "x.csv"), out=Path(folder, "tags.csv"), overwrite=True)
+    return {
+        "logs": results,
+        "beta_opt": recorder.history["beta_opt"],
+        "refitted": refit.predictor.predict(x, verbose=0)["labels"].tolist(),
+        "rules": {name: rule.fbeta for name, rule in report.rules.items()},
+        "tags": list(Path(folder, "tags.csv").read_bytes()),
+    }
+
+
+def refusals():
+    predictor = fk.with_decoder(
+        keras.Sequential([keras.Input((4, 4, 3)), keras.layers.GlobalMaxPooling2D()]),
+        fk.layers.ThresholdDecoder(from_logits=True),
+    )
+    x = np.zeros((4, 2))
+    calls = {
+        "export_saved_model": lambda: fk.export_saved_model(predictor, "saved"),
+        "compare": fk.compare,
+        "train_taggers": lambda: fk.train_taggers(x, x, validation_data=(x, x)),
+        "image_dataset": lambda: fk.data.image_dataset(fk.data.Labels(["a"], ["b"], [[1]]), "."),
+        "load_tfds": lambda: fk.data.load_tfds("voc/2007"),
+        "folder of images": lambda: fk.predict(predictor, "."),
+    }
+    for name, call in calls.items():
+        with pytest.raises((ImportError, ValueError), match=f"{name}.* needs .*TensorFlow"):
+            call()
+
+
+@pytest.mark.parametrize("backend", OTHERS)
+def test_the_core_gives_the_same_without_tensorflow(backend, tmp_path, monkeypatch):
+    expected = use_the_core(tmp_path)
+    script = """
+import json, sys
+sys.modules["tensorflow"] = None
+import test_backends
+from fmeasure_keras import cli
+print(json.dumps(test_backends.use_the_core(".")))
+test_backends.refusals()
+assert cli.main(["select", "x.csv", "x.csv", "--out", "rule"]) == 1
+"""
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+    monkeypatch.setenv("KERAS_BACKEND", backend)
+    assert_close(json.loads(run_python(script, cwd=tmp_path)), expected)
+    assert {path.name for path in tmp_path.iterdir()} == {"model.keras", "tags.csv", "x.csv"}
+
+
+@pytest.mark.skipif(not ON_TORCH, reason="PyTorch's compiler")
+@pytest.mark.filterwarnings("ignore")
+def test_torch_compile_gives_what_eager_gives(rng):
+    import torch
+
+    p, decoder = rng.random((3, 400, 2), "float32") ** 3, fk.layers.MaskDecoder()
+    graph = torch.compile(decoder, backend="eager")
+    assert_close(to_numpy(graph(torch.tensor(p))), to_numpy(decoder(p)))
+
+
+@pytest.mark.skipif(not ON_TENSORFLOW, reason="only TensorFlow replays eager calls as graphs")
+def test_gradients_pass_through_an_eager_decoder_to_its_marginals():
+    import tensorflow as tf
+
+    logits = tf.zeros((2, 300, 1))
+    with tf.GradientTape() as tape:
+        tape.watch(logits)
+        total = sum(
+            tf.reduce_sum(decoder(x)["marginals"])
+            for decoder, x in [
+                (fk.layers.MaskDecoder(from_logits=True), logits),
+                (fk.layers.LFPDecoder(from_logits=True), logits[..., 0]),
+            ]
+        )
+    assert_close(tape.gradient(total, logits), 0.5)
