@@ -11,7 +11,7 @@ import pytest
 
 import fmeasure_keras as fk
 
-from support import ON_TENSORFLOW, ON_TORCH, assert_close, run_python, to_numpy
+from support import ON_TENSORFLOW, ON_TORCH, assert_close, head_output, run_python
 
 OTHERS = [name for name in ("jax", "torch") if importlib.util.find_spec(name)]
 
@@ -91,13 +91,20 @@ assert cli.main(["select", "x.csv", "x.csv", "--out", "rule"]) == 1
 
 
 @pytest.mark.skipif(not ON_TORCH, reason="PyTorch's compiler")
-@pytest.mark.filterwarnings("ignore")
 def test_torch_compile_gives_what_eager_gives(rng):
     import torch
 
-    p, decoder = rng.random((3, 400, 2), "float32") ** 3, fk.layers.MaskDecoder()
-    graph = torch.compile(decoder, backend="eager")
-    assert_close(to_numpy(graph(torch.tensor(p))), to_numpy(decoder(p)))
+    y, output = rng.random((9, 20)) < 0.2, head_output(rng, 9, 20, 4)
+    cases = [
+        (fk.layers.MaskDecoder(), [rng.random((3, 400, 2), "float32") ** 3]),
+        (fk.layers.GFMDecoder(), [output]),
+        (fk.layers.LFPDecoder(), [output]),
+        (fk.losses.GFMOrdinalLoss(), [y, output]),
+        (fk.metrics.FBeta(), [y, output]),
+    ]
+    for function, args in cases:
+        expected = function(*args)
+        assert_close(torch.compile(function, backend="eager")(*map(torch.tensor, args)), expected)
 
 
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="only TensorFlow replays eager calls as graphs")

@@ -2,6 +2,7 @@
 
 import math
 
+import keras
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
@@ -166,10 +167,10 @@ def test_gfm_may_prefer_a_less_likely_label():
 
 
 def test_ties_go_to_the_smaller_set_then_the_lower_index():
-    assert np.sum(fk.ops.lfp([0.5]).labels) == 0
-    assert np.sum(fk.ops.gfm([[0.5]], 0.5).labels) == 0
+    assert keras.ops.sum(fk.ops.lfp([0.5]).labels) == 0
+    assert keras.ops.sum(fk.ops.gfm([[0.5]], 0.5).labels) == 0
     # {0} and {0, 1} both score 2/3.
-    assert np.sum(fk.ops.gfm([[2 / 3], [1 / 3]]).labels) == 1
+    assert keras.ops.sum(fk.ops.gfm([[2 / 3], [1 / 3]]).labels) == 1
     for decision in [
         fk.ops.lfp(np.full(100, 0.3), max_labels=11),
         fk.ops.gfm(np.full((100, 7), 0.001), max_labels=11),
@@ -182,8 +183,8 @@ def test_ties_go_to_the_smaller_set_then_the_lower_index():
 def test_extreme_beta_is_precision_or_recall(beta, size):
     p = np.array([[0.9, 0.6, 0.2]])
     joint, p_empty = oracles.joint_of(oracles.independent(p))
-    assert np.sum(fk.ops.lfp(p, beta=beta).labels) == size
-    assert np.sum(fk.ops.gfm(joint, p_empty, beta=beta).labels) == size
+    assert keras.ops.sum(fk.ops.lfp(p, beta=beta).labels) == size
+    assert keras.ops.sum(fk.ops.gfm(joint, p_empty, beta=beta).labels) == size
 
 
 @pytest.fixture(params=["gfm", "lfp"])

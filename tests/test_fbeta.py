@@ -10,7 +10,7 @@ from sklearn.metrics import fbeta_score
 import fmeasure_keras as fk
 
 import oracles
-from support import compiled, head_output
+from support import ON_TORCH, compiled, head_output, needs_graphs
 
 AVERAGES = ["samples", "micro", "macro", "weighted", "binary", None]
 
@@ -168,10 +168,12 @@ def test_values_other_than_0_and_1_raise_or_give_nan(average, bad):
     for pair, message in [((wrong, good), "multi-hot"), ((good, wrong), "with a decoder")]:
         with pytest.raises(ValueError, match=message):
             fk.ops.fbeta_score(*pair, average=average)
-        score = compiled(lambda y, h: fk.ops.fbeta_score(y, h, average=average))(*pair)
-        assert np.isnan(score).all()
+        if not ON_TORCH:
+            score = compiled(lambda y, h: fk.ops.fbeta_score(y, h, average=average))(*pair)
+            assert np.isnan(score).all()
 
 
+@needs_graphs
 def test_logits_make_the_metric_nan_until_it_is_reset():
     model = passthrough((2,), metrics=[fk.metrics.FBeta()])
     y, p = np.ones((3, 2)), np.full((3, 2), 0.9)

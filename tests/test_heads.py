@@ -23,7 +23,7 @@ each_loss = pytest.mark.parametrize(
 
 def test_the_multinomial_head_is_a_softmax_for_each_row(rng):
     head, x = fk.layers.GFMMultinomial(4, 2), rng.normal(size=(6, 3))
-    output = head(x)
+    output = to_numpy(head(x))
     kernel, bias = head.get_weights()
     expected = softmax((x @ kernel + bias).reshape(6, 5, 3), axis=-1)
     np.testing.assert_allclose(output, expected, atol=1e-6)
@@ -46,11 +46,11 @@ def test_the_ordinal_head_has_proportional_odds_even_in_the_tails(rng, weights, 
     cdf = expit(np.array([-np.inf, *cuts, np.inf]) - x[:, 4:, None])
     present = expit(x[:, :4, None].astype(float))
     expected = np.concatenate([1 - present, present * np.diff(cdf)], axis=-1)
-    np.testing.assert_allclose(ordinal_head(weights, cut_points)(x), expected, rtol=1e-3)
+    np.testing.assert_allclose(to_numpy(ordinal_head(weights, cut_points)(x)), expected, rtol=1e-3)
 
 
 def test_crossed_cut_points_cost_log_epsilon():
-    output = ordinal_head([1, -1], "free")(np.full((1, 8), 0.3))
+    output = to_numpy(ordinal_head([1, -1], "free")(np.full((1, 8), 0.3)))
     np.testing.assert_allclose(np.sum(output, -1), 1, atol=1e-6)
     assert np.all(output[:, :, 2] == 0)
     # Two labels and "not empty" are positive, at the crossed size. One label is negative.
@@ -166,7 +166,7 @@ def test_an_ordinal_head_wrong_about_presence_and_size_still_learns():
 def test_the_kernel_can_be_regularised(head, options, loss):
     layer = head(2, 2, kernel_initializer="ones", kernel_regularizer="l2", **options)
     layer(np.ones((1, 3)))
-    assert float(layer.losses[0]) == pytest.approx(0.01 * np.prod(layer.kernel.shape))
+    assert to_numpy(layer.losses[0]) == pytest.approx(0.01 * np.prod(layer.kernel.shape))
 
 
 @each_loss

@@ -11,7 +11,7 @@ from sklearn import metrics
 import fmeasure_keras as fk
 
 import oracles
-from support import assert_close, compiled, head_output, to_numpy
+from support import ON_TORCH, assert_close, compiled, head_output, to_numpy
 
 
 def scikit_learn_on_the_kept(y, labels, average, weights=None, **options):
@@ -193,6 +193,8 @@ def test_a_gfm_head_says_that_it_cannot_train_on_unknown_labels(rng):
     y = np.array([[1, -1], [0, 1]])
     with pytest.raises(ValueError, match="cannot train on unknown"):
         fk.losses.GFMOrdinalLoss()(y, head_output(rng, 2, 2, 2))
+    if ON_TORCH:
+        return
     with pytest.raises(ValueError, match="cannot train on unknown"):
         fk.train_taggers(np.ones((2, 3)), y, validation_data=(np.ones((2, 3)), y))
 

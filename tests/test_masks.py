@@ -376,7 +376,7 @@ def test_likely_misreadings_are_warned_of():
 
 def test_a_real_network_gains_over_a_cut_at_half(real_data):
     with np.load(real_data / "masks/kvasir/masks.npz") as data:
-        y, p = data["y_test"], data["p_test"].astype("float32")
+        y, p = (np.concatenate([data[f"{x}_held"], data[f"{x}_test"]], dtype="f") for x in "yp")
     rows = p.reshape(len(p), -1)
     assert_best(rows, *decode_rows(rows, fk.layers.MaskDecoder()))
     at_half = oracles.f_measure(y.reshape(rows.shape), rows > 0.5, 1).mean()

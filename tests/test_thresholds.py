@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 import fmeasure_keras as fk
 
 import oracles
-from support import head_output
+from support import head_output, to_numpy
 
 RULES = [fk.thresholds.fit_average, fk.thresholds.fit_global, fk.thresholds.fit_stacked]
 NEXT_TO_HALF = float(np.nextafter(np.float32(0.5), 1))
@@ -48,7 +48,7 @@ def test_the_global_threshold_is_exact_for_each_average(average, y, p, beta):
 
     labels = fk.thresholds.fit_global(y, p, beta=beta, average=average)(p)["labels"]
     best = max(score(p > cut) for cut in [-1, *np.unique(p)])
-    assert score(np.reshape(labels, y.shape) > 0) == pytest.approx(best, abs=1e-9)
+    assert score(to_numpy(labels).reshape(y.shape) > 0) == pytest.approx(best, abs=1e-9)
 
 
 @given(arrays(bool, (6, 3)), arrays("float32", (6, 3), elements=PROBABILITIES), st.floats(0.2, 5))
@@ -73,7 +73,12 @@ def test_calibration_undoes_a_distortion(rng):
     logits = rng.normal(-1, 2, (5000, 4))
     p, distorted = special.expit(logits), special.expit(logits / 3 + [0, 0.3, -0.3, 0.6])
     calibration = fk.thresholds.fit_calibration(rng.random(p.shape) < p, distorted)
-    assert np.abs(calibration(distorted) - p).mean() < 0.015 < 0.15 < np.abs(distorted - p).mean()
+    assert (
+        np.abs(to_numpy(calibration(distorted)) - p).mean()
+        < 0.015
+        < 0.15
+        < np.abs(distorted - p).mean()
+    )
 
 
 def test_the_average_takes_midpoints_with_empty_and_full_sets():

@@ -36,6 +36,7 @@ _active = _load_backend()
 erfc = _active.erfc
 fused = _active.fused
 has_values = _active.has_values
+is_stand_in = _active.is_stand_in
 kernel = _active.kernel
 long_sum = _active.long_sum
 needs_static_shapes = _active.needs_static_shapes
@@ -43,7 +44,6 @@ replay = _active.replay
 saved_model_options = _active.saved_model_options
 sum_over_replicas = _active.sum_over_replicas
 take_columns = _active.take_columns
-while_loop = _active.while_loop
 
 # A second MirroredStrategy in one process would reuse the first one's collective keys, and fail.
 _engine = functools.cache(_active.engine)

@@ -41,6 +41,10 @@ class Backend:
         """Tell an eager tensor from one that is being traced into a graph."""
         return hasattr(x, "numpy")
 
+    def is_stand_in(self, x: Tensor) -> bool:
+        """Whether an eager tensor may be one that Keras made up, whose values mean nothing."""
+        return False
+
     def needs_static_shapes(self) -> bool:
         """Whether the code being traced goes to XLA, where no shape may depend on values."""
         return True
@@ -61,12 +65,6 @@ class Backend:
     def fused(self, function: Function) -> Function:
         """Make many small ops of fixed shapes one op, where Keras does not compile the step."""
         return function
-
-    def while_loop(
-        self, condition: Callable[..., Tensor], step: Callable[..., Any], state: Sequence[Tensor]
-    ) -> Sequence[Tensor]:
-        """Run `keras.ops.while_loop`, whose steps keep the shapes of the state."""
-        return keras.ops.while_loop(condition, step, tuple(state))
 
     def erfc(self, x: Tensor) -> Tensor:
         """Return 1 - erf(x), accurately in the tail too. Colab's Keras has no such op."""

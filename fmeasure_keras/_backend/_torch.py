@@ -1,38 +1,25 @@
 """What differs on PyTorch."""
 
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import cast
 
-import keras
 import torch
 
 from fmeasure_keras._backend._generic import Backend, Function, Tensor
 
 
 class Torch(Backend):
-    """All is eager here, but Keras learns shapes by a run on "meta" tensors, which hold no data."""
+    """Everything runs eagerly here, unless the user asks for `torch.compile`."""
 
-    def has_values(self, x: Tensor) -> bool:
-        return not getattr(x, "is_meta", False)
+    def is_stand_in(self, x: Tensor) -> bool:
+        # To learn a step's shapes, Keras runs it on ones, of which a decoder may make NaN.
+        return bool(torch.all(x == 1) or torch.all(x.isnan()))
 
     def needs_static_shapes(self) -> bool:
-        return keras.ops.zeros(()).is_meta
+        return False
 
     def kernel(self, function: Function) -> Function:
-        @functools.wraps(function)
-        def run(*args: Any, **kwargs: Any) -> Any:
-            # `torch.compile` would break its graph at every step of a loop.
-            if torch.compiler.is_compiling():
-                return torch.compiler.disable(function)(*args, **kwargs)
-            return function(*args, **kwargs)
-
-        return cast(Function, run)
-
-    def while_loop(
-        self, condition: Callable[..., Tensor], step: Callable[..., Any], state: Sequence[Tensor]
-    ) -> Sequence[Tensor]:
-        return state if self.needs_static_shapes() else super().while_loop(condition, step, state)
+        # `torch.compile` would break its graph at every step of a loop.
+        return cast(Function, torch.compiler.disable(function))
 
     def erfc(self, x: Tensor) -> Tensor:
         return torch.erfc(x)

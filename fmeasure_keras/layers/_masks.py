@@ -68,7 +68,7 @@ class MaskDecoder(Decoder):
 
     @property
     def from_logits(self) -> bool | Literal["softmax"]:  # type: ignore[override]
-        return "softmax" if self._has_softmax else super().from_logits
+        return "softmax" if self._has_softmax else self._form.from_logits
 
     @property
     def zero_division(self) -> float:

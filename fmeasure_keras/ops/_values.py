@@ -13,7 +13,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Shape, Tensor, has_values, needs_plain_ops
+from fmeasure_keras._backend import Shape, Tensor, has_values, is_stand_in, needs_plain_ops
 from fmeasure_keras._frames import values_of
 
 # How far rounding may have pushed one probability, or a sum of half-precision ones, out of range.
@@ -79,7 +79,7 @@ def can_raise(x: Tensor) -> bool:
 
 def require(valid: Tensor, values: Tensor, name: str, rule: str) -> Tensor:
     """Return `valid`, a mask over the leading axes of `values`, or raise at its first False."""
-    if _visibly_fails(valid):
+    if _visibly_fails(valid) and not is_stand_in(values):
         position = tuple(np.argwhere(~ops.convert_to_numpy(valid))[0].tolist())
         value = np.array2string(ops.convert_to_numpy(values)[position], threshold=6, precision=4)
         raise ValueError(f"`{name}` {rule} Received: {name}{list(position) or ''}={value}")

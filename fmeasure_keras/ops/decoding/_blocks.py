@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, needs_static_shapes, while_loop
+from fmeasure_keras._backend import Tensor, needs_static_shapes
 
 _BLOCK_FLOATS = 2**20
 # A block of one shape costs the same however empty it is.
@@ -47,7 +47,7 @@ def update_rows(
         return start + size, *updated
 
     initial = (ops.zeros((), "int32"), *outputs)
-    return tuple(while_loop(lambda start, *_: start < count, step, initial)[1:])
+    return tuple(ops.while_loop(lambda start, *_: start < count, step, initial)[1:])
 
 
 def _queue(chosen: Tensor, static: bool) -> tuple[Tensor, Tensor]:

@@ -19,7 +19,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, while_loop
+from fmeasure_keras._backend import Tensor
 from fmeasure_keras.ops._counts import fbeta_ratio, size_weights
 from fmeasure_keras.ops.decoding._integral import Nodes, powers
 from fmeasure_keras.ops.decoding._runs import HIGHEST_POWER, Runs
@@ -67,10 +67,10 @@ def best_cuts(rows: Runs, valid: Tensor, nodes: Nodes, beta: Tensor, zero_divisi
         intervals=ops.pad(tail.packed()[:, None], [(0, 0), (0, _MOST_SPLITS), (0, 0)]),
         bounds=ops.pad(bound[:, None], [(0, 0), (0, _MOST_SPLITS)]),
     )
-    _, cut, expected_f, *_ = while_loop(
+    _, cut, expected_f, *_ = ops.while_loop(
         lambda *state: _State(*state).needs_split(),
         lambda *state: tuple(search.split(_State(*state))),
-        start,
+        tuple(start),
     )
     return Cuts(cut, ops.clip(expected_f, 0.0, 1.0))
 

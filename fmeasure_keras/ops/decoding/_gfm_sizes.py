@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, while_loop
+from fmeasure_keras._backend import Tensor
 from fmeasure_keras.ops import _sums
 from fmeasure_keras.ops._counts import fbeta_ratio
 from fmeasure_keras.ops._values import as_float32, sizes_up_to
@@ -217,7 +217,7 @@ def sort_few_columns(
         ceilings = ops.maximum(chords, ends) * pending
         return _Sorted(bound, scores, pending, ceilings, low, at_low, high, at_high)
 
-    bound, scores, *_ = while_loop(
+    bound, scores, *_ = ops.while_loop(
         lambda *state: is_open(_Sorted(*state)),
         lambda *state: tuple(sort_next(_Sorted(*state))),
         (zeros[0], zeros, allowed, ends, zeros, zeros, zeros + (last + 1), zeros),
