@@ -1,10 +1,30 @@
-"""Timing that holds up on a busy machine."""
+"""Measures of time, which hold up on a busy machine, and of memory."""
 
+import ctypes
+import re
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
+
+
+def graph(function: Callable[..., Any], x: np.ndarray, xla: bool = False) -> Callable[[], Any]:
+    """Return a call of the function on `x` as a tensor, compiled unless the backend is PyTorch."""
+    tensor = keras.ops.convert_to_tensor(x)
+    if keras.backend.backend() == "torch":
+        return partial(function, tensor)
+    if keras.backend.backend() == "jax":
+        import jax
+
+        jitted = jax.jit(function)
+        return lambda: jax.block_until_ready(jitted(tensor))
+    import tensorflow as tf
+
+    return partial(tf.function(function, jit_compile=xla), tensor)
 
 
 def seconds(calls: Mapping[str, Callable[[], Any]], repeats: int = 9) -> dict[str, float]:
@@ -16,3 +36,17 @@ def seconds(calls: Mapping[str, Callable[[], Any]], repeats: int = 9) -> dict[st
             call()
             times[name].append(time.perf_counter() - start)
     return {name: float(np.median(values[1:])) for name, values in times.items()}
+
+
+def peak_megabytes(call: Callable[[], Any]) -> float:
+    """Return how far a call raises this process's memory, on Linux."""
+
+    def megabytes(field: str) -> float:
+        return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
+
+    # Give freed memory back, and then restart the record of the peak.
+    ctypes.CDLL("libc.so.6").malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = megabytes("VmRSS")
+    call()
+    return megabytes("VmHWM") - before

@@ -6,10 +6,8 @@ The `real` section needs FMEASURE_DATA, and `jax` needs JAX.
 """
 
 import argparse
-import ctypes
 import importlib.util
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -30,7 +28,7 @@ from fmeasure_keras.study._splits import load_splits
 import _inputs
 from _rivals import dense_gfm, packaged_gfm, quadratic_lfp
 from _tables import print_table
-from _timing import seconds
+from _timing import graph, peak_megabytes, seconds
 
 # Rows, labels, largest set size (0 for LFP), and kind of input.
 CASES = [
@@ -53,17 +51,6 @@ def prepare(rows: int, labels: int, sizes: int, kind: str) -> tuple[str, Any, np
     if sizes:
         return "GFM", fk.ops.gfm, _inputs.joint(rows, labels, sizes, kind)
     return "LFP", fk.ops.lfp, _inputs.marginals(rows, labels, kind)
-
-
-def graph(function: Callable[..., Any], x: np.ndarray, xla: bool = False) -> Callable[[], Any]:
-    """Return a call of the compiled function on `x`, which is already a tensor."""
-    tensor = keras.ops.convert_to_tensor(x)
-    if keras.backend.backend() == "jax":
-        import jax
-
-        jitted = jax.jit(function)
-        return lambda: jax.block_until_ready(jitted(tensor))
-    return partial(tf.function(function, jit_compile=xla), tensor)
 
 
 def check_exact(decision: Any, expected_f: Any) -> None:
@@ -195,21 +182,15 @@ def jax() -> None:
 
 
 def memory() -> None:
-    def megabytes(field: str) -> float:
-        return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
-
     rows = []
     for shape in [(256, 10000, 20), (8, 10**6, 0)]:
         for kind in ("sparse", "flat"):
             name, op, x = prepare(*shape, kind)
             call = graph(op, x)
-            # Give freed memory back, and then restart Linux's record of the peak.
-            ctypes.CDLL("libc.so.6").malloc_trim(0)
-            Path("/proc/self/clear_refs").write_text("5")
-            before = megabytes("VmRSS")
+            peak = peak_megabytes(call)
             time = seconds({"": call}, 1)[""]
             size = " × ".join(f"{length:,}" for length in x.shape)
-            rows.append([name, size, kind, f"{megabytes('VmHWM') - before:.0f}", f"{time:.2f}"])
+            rows.append([name, size, kind, f"{peak:.0f}", f"{time:.2f}"])
     print_table(["Decoder", "Shape", "Input", "Peak MB above the input", "Seconds"], rows)
 
 

@@ -173,8 +173,9 @@ class FBeta(keras.metrics.Metric):
                 "through a sigmoid. For a softmax, use MaskDecoder(from_logits='softmax').",
                 stacklevel=3,
             )
+        y_pred = _as_constant(y_pred)
         if has_sigmoid and not decoder.from_logits:
-            y_pred = ops.sigmoid(as_float32(y_pred))
+            y_pred = ops.sigmoid(y_pred)
         labels = decoder(y_pred, mask=mask)["labels"]
         num_classes = labels.shape[-1]
         objective = self._objective(num_classes)
@@ -183,7 +184,7 @@ class FBeta(keras.metrics.Metric):
 
     def _labels_of(self, y_pred: Tensor, true_shape: Shape) -> Tensor:
         if self.decoder is None:
-            y_pred = as_float32(y_pred)
+            y_pred = _as_constant(y_pred)
             form = Form.shown_by(true_shape, y_pred.shape, self.from_logits)
             if output_kind(form.shape_of(y_pred.shape)) is not OutputKind.JOINT:
                 return above_threshold(form.read(y_pred, "y_pred").marginals, 0.5)
@@ -196,7 +197,7 @@ class FBeta(keras.metrics.Metric):
                 limits=(0, None),
                 zero_division=self.zero_division,
             )["labels"]
-        scores = y_pred if headings_of(y_pred) else as_float32(y_pred)
+        scores = y_pred if headings_of(y_pred) else _as_constant(y_pred)
         if self.from_logits and not self.decoder.from_logits:
             return self.decoder._of_logits(scores)["labels"]
         return self.decoder(scores)["labels"]
@@ -286,6 +287,11 @@ class BatchStatistics(keras.metrics.Metric):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**keras.saving.deserialize_keras_object(config))
+
+
+def _as_constant(y_pred: Tensor) -> Tensor:
+    """Under a gradient tape, TensorFlow would take seconds to differentiate a decoder's graph."""
+    return ops.stop_gradient(as_float32(y_pred))
 
 
 def _accumulate(totals: keras.Variable, residuals: keras.Variable, batch: Tensor) -> None:

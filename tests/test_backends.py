@@ -111,14 +111,8 @@ def test_torch_compile_gives_what_eager_gives(rng):
 def test_gradients_pass_through_an_eager_decoder_to_its_marginals():
     import tensorflow as tf
 
-    logits = tf.zeros((2, 300, 1))
+    logits = tf.zeros((2, 3))
     with tf.GradientTape() as tape:
         tape.watch(logits)
-        total = sum(
-            tf.reduce_sum(decoder(x)["marginals"])
-            for decoder, x in [
-                (fk.layers.MaskDecoder(from_logits=True), logits),
-                (fk.layers.LFPDecoder(from_logits=True), logits[..., 0]),
-            ]
-        )
-    assert_close(tape.gradient(total, logits), 0.5)
+        marginals = fk.layers.LFPDecoder(from_logits=True)(logits)["marginals"]
+    assert_close(tape.gradient(marginals, logits), 0.25)

@@ -116,7 +116,7 @@ def test_masks_of_a_few_levels(levels, power, beta):
 
 
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="counts the steps of a loop that runs in Python")
-@pytest.mark.parametrize("beta", [0.5, 1, 3])
+@pytest.mark.parametrize("beta", [0.5, 1, 3, 10])
 def test_a_long_plateau_is_proved_well_within_the_limit(beta, monkeypatch):
     rows = plateau(1500, beta)[None]
     values = oracles.lfp_by_integral(rows[0], beta)

@@ -15,7 +15,7 @@ from fmeasure_keras.ops.decoding._gfm_search import (
 )
 from fmeasure_keras.ops.decoding._lfp import best_masks as best_masks, lfp as lfp
 from fmeasure_keras.ops.decoding._lfp_search import search_lfp as search_lfp
-from fmeasure_keras.ops.decoding._search import Decision as Decision, allowed_sizes as allowed_sizes
+from fmeasure_keras.ops.decoding._search import allowed_sizes as allowed_sizes
 from fmeasure_keras.ops.decoding._threshold import (
     above_threshold as above_threshold,
 )

@@ -35,7 +35,7 @@ _LOWEST_CUT = float(np.finfo("float32").tiny)
 _AIMED_SPLITS = 8
 _MARGIN = 0.03
 # Rows that are built so that every cut scores alike take under half of these.
-_MOST_SPLITS = 32
+_MOST_SPLITS = 48
 
 
 class Cuts(NamedTuple):

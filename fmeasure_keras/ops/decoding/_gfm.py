@@ -66,8 +66,8 @@ def gfm(
         )
     return run_checked(
         _checked_gfm,
-        joint,
-        p_empty,
+        ops.stop_gradient(joint),
+        ops.stop_gradient(p_empty),
         ops.convert_to_tensor(beta, "float32"),
         free_axes=range(len(joint.shape) - 2),
         sizes=sizes,

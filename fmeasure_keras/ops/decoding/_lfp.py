@@ -57,7 +57,7 @@ def lfp(
     limits = check_size_limits(min_labels, max_labels)
     return run_checked(
         _checked_lfp,
-        marginals,
+        ops.stop_gradient(marginals),
         ops.convert_to_tensor(beta, "float32"),
         free_axes=free_axes(marginals.shape, axes, limits),
         axes=axes,

@@ -1,0 +1,162 @@
+"""Measure `MaskDecoder`, and print the tables of docs/masks.md and docs/performance.md.
+
+python benchmarks/masks.py [SECTION ...] [--figure docs/masks.png]
+
+`gain` and `speed` need FMEASURE_DATA, and `speed` times the rankseg package if it is installed.
+"""
+
+import argparse
+import importlib.util
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import ndimage, special
+
+import fmeasure_keras as fk
+
+from _tables import print_table
+from _timing import graph, peak_megabytes, seconds
+
+# Side, images and classes.
+SHAPES = [(96, 96, 1), (384, 16, 1), (256, 4, 21)]
+
+
+def real(split: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the true masks and a U-Net's probabilities, `(100, 96, 96, 1)`."""
+    with np.load(Path(os.environ["FMEASURE_DATA"], "masks/kvasir/masks.npz")) as data:
+        return data[f"y_{split}"], data[f"p_{split}"].astype("float32")
+
+
+def exact_masks(p: Any) -> Any:
+    return fk.ops.lfp(p, axis=range(1, len(p.shape) - 1)).labels
+
+
+def approximate_masks(p: np.ndarray) -> np.ndarray:
+    """Take the top k with the best 2 Σ_top p / (Σ p + k + 1) (Wang and Dai, 2025), in NumPy."""
+    rows = np.moveaxis(p, -1, 1).reshape(len(p) * p.shape[-1], -1)
+    ranked = -np.sort(-rows, axis=1)
+    hits = ranked.cumsum(axis=1)
+    ratios = hits / (hits[:, -1:] + np.arange(2, rows.shape[1] + 2, dtype="float32"))
+    cuts = np.take_along_axis(ranked, ratios.argmax(axis=1)[:, None], axis=1)
+    return p >= cuts.reshape(len(p), 1, 1, -1)
+
+
+def packaged_masks(p: np.ndarray) -> Callable[[], Any]:
+    import torch
+    from rankseg import RankSEG
+
+    rule = RankSEG(metric="dice", output_mode="multilabel", solver="RMA")
+    return partial(rule.predict, torch.tensor(p).permute(0, 3, 1, 2).contiguous())
+
+
+def dice(y: np.ndarray, masks: Any) -> np.ndarray:
+    """Return each image's Dice, in percent. No true mask here is empty."""
+    y, masks = (np.asarray(x, float).reshape(len(y), -1) for x in (y, masks))
+    return 200 * (y * masks).sum(axis=1) / (y + masks).sum(axis=1)
+
+
+def gain() -> None:
+    halves = [real("held"), real("test")]
+    cuts = np.arange(0.05, 0.96, 0.01)
+    tuned = [max(cuts, key=lambda cut: dice(y, p > cut).mean()) for y, p in halves]
+    y, p = map(np.concatenate, zip(*halves, strict=True))
+    # Each half gets the threshold that is best for the other.
+    thresholds = np.repeat(tuned[::-1], len(y) // 2).reshape(-1, 1, 1, 1)
+    rules = {
+        "A cut at 0.5": p > 0.5,
+        "A tuned threshold": p > thresholds,
+        "RankSEG's approximate rule": approximate_masks(p),
+        "`MaskDecoder`": exact_masks(p),
+    }
+    rows = []
+    for name, masks in rules.items():
+        gains = dice(y, masks) - dice(y, p > 0.5)
+        error = gains.std(ddof=1) / np.sqrt(len(gains))
+        change = f"{gains.mean():+.1f} ± {error:.1f}" if gains.any() else ""
+        rows.append([name, f"{dice(y, masks).mean():.1f}", change])
+    print_table(["Rule", "Mean Dice (%)", "Gain over 0.5"], rows)
+    expected = np.asarray(fk.layers.MaskDecoder()(p)["expected_f"])[:, 0]
+    correlation = np.corrcoef(expected, dice(y, rules["`MaskDecoder`"]))[0, 1]
+    print(f"Expected Dice: mean {100 * expected.mean():.1f}, correlation {correlation:.2f}\n")
+
+
+def enlarged(side: int, images: int, classes: int) -> np.ndarray:
+    """Resize real outputs. Each class after the third is made faint, as an absent one is."""
+    rng = np.random.default_rng(0)
+    p = real("test")[1][: images * classes, :, :, 0]
+    p = ndimage.zoom(p, (1, side / p.shape[1], side / p.shape[2]), order=1).clip(0, 1)
+    p = p.reshape(images, classes, side, side)
+    p[:, 3:] *= 10 ** rng.uniform(-6, -2, p[:, 3:, :1, :1].shape)
+    return np.ascontiguousarray(np.moveaxis(p, 1, -1))
+
+
+def speed() -> None:
+    rows = []
+    for side, images, classes in SHAPES:
+        p = enlarged(side, images, classes)
+        calls = [graph(exact_masks, p), partial(approximate_masks, p)]
+        if importlib.util.find_spec("rankseg"):
+            calls.append(packaged_masks(p))
+        ours, *rivals = (1e3 * seconds({"": call})[""] / images for call in calls)
+        cells = [f"{time:.2f} ({time / ours:.1f}×)" for time in rivals]
+        rows.append([f"{images} × {side} × {side} × {classes}", f"{ours:.2f}", *cells, ""][:4])
+    print(f"On {keras.backend.backend()}:\n")
+    print_table(["ms an image", "Exact", "Approximate, in NumPy", "The rankseg package"], rows)
+
+
+def memory() -> None:
+    rng = np.random.default_rng(0)
+    noise = rng.random((1, 256, 256, 256, 1), "float32")
+    speck = noise * 1e-7
+    speck[:, :3, :3, :3] = 0.9
+    rows = []
+    for name, p in {"Noise": noise, "All 0.1": np.full_like(noise, 0.1), "A speck": speck}.items():
+        call = graph(exact_masks, p)
+        times = peak_megabytes(call) / (p.nbytes / 1e6)
+        rows.append([name, f"{times:.1f}", f"{seconds({'': call}, 3)['']:.2f}"])
+    print_table(["A 256³ volume", "Peak above the input, in inputs", "Seconds"], rows)
+
+
+def picture() -> Figure:
+    """Draw made-up probabilities: one object that the model is sure of, and one that it is not."""
+    rng = np.random.default_rng(3)
+    y, x = np.mgrid[-1:1:160j, -1:1:160j]
+    figure = Figure(figsize=(7.2, 4.8), layout="constrained")
+    for row, (peak, slope) in zip(figure.subplots(2, 3), [(1, 25), (0.55, 7)], strict=True):
+        distance = np.hypot(x, 1.3 * y) + ndimage.gaussian_filter(rng.normal(0, 2, x.shape), 9)
+        p = (peak * special.expit(slope * (0.55 - distance))).astype("float32")
+        mask = np.asarray(exact_masks(p[None, :, :, None]))[0, :, :, 0]
+        titles = {"Probabilities": p, "Cut at 0.5": p > 0.5, "MaskDecoder": mask}
+        for axes, (title, image) in zip(row, titles.items(), strict=True):
+            axes.imshow(image, cmap="Blues", vmin=0, vmax=1)
+            axes.set(title=title if peak == 1 else "", xticks=[], yticks=[])
+        row[0].set_ylabel("A sure model" if peak == 1 else "An unsure one")
+    return figure
+
+
+def main() -> None:
+    sections = {f.__name__: f for f in (gain, speed, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=", ".join(sections))
+    parser.add_argument("--figure", help="where to save the picture")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(sections):
+        parser.error(f"unknown sections: {', '.join(sorted(unknown))}")
+    if arguments.figure:
+        picture().savefig(arguments.figure, dpi=90)
+    for name in arguments.sections or sections:
+        print(f"## {name}\n", flush=True)
+        if name == "memory" or "FMEASURE_DATA" in os.environ:
+            sections[name]()
+        else:
+            print("Skipped: FMEASURE_DATA is not set.\n")
+
+
+if __name__ == "__main__":
+    main()
