@@ -7,6 +7,7 @@ python benchmarks/masks.py [SECTION ...] [--figure docs/masks.png]
 
 import argparse
 import importlib.util
+import multiprocessing
 import os
 from collections.abc import Callable
 from functools import partial
@@ -110,17 +111,24 @@ def speed() -> None:
     print_table(["ms an image", "Exact", "Approximate, in NumPy", "The rankseg package"], rows)
 
 
-def memory() -> None:
-    rng = np.random.default_rng(0)
-    noise = rng.random((1, 256, 256, 256, 1), "float32")
+def volume_costs(name: str) -> list[str]:
+    noise = np.random.default_rng(0).random((1, 256, 256, 256, 1), "float32")
     speck = noise * 1e-7
     speck[:, :3, :3, :3] = 0.9
-    rows = []
-    for name, p in {"Noise": noise, "All 0.1": np.full_like(noise, 0.1), "A speck": speck}.items():
-        call = graph(exact_masks, p)
-        times = peak_megabytes(call) / (p.nbytes / 1e6)
-        rows.append([name, f"{times:.1f}", f"{seconds({'': call}, 3)['']:.2f}"])
-    print_table(["A 256³ volume", "Peak above the input, in inputs", "Seconds"], rows)
+    p = {"Noise": noise, "All 0.1": np.full_like(noise, 0.1), "A speck": speck}[name]
+    call = graph(exact_masks, p)
+    if keras.backend.backend() == "jax":
+        # This leaves the compiler's memory out.
+        call()
+    inputs = peak_megabytes(call) / (p.nbytes / 1e6)
+    return [name, f"{inputs:.1f}×", f"{seconds({'': call}, 3)['']:.2f}"]
+
+
+def memory() -> None:
+    # TensorFlow keeps the memory that it has used, so each case gets a process of its own.
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        rows = pool.map(volume_costs, ["Noise", "All 0.1", "A speck"], chunksize=1)
+    print_table(["A 256³ volume", "Peak memory, over the input's", "Seconds"], rows)
 
 
 def picture() -> Figure:

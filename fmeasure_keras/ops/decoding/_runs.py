@@ -48,7 +48,14 @@ class Runs(NamedTuple):
 
     def largest(self, rows: Tensor, count: int) -> Tensor:
         """Return the largest entries of these rows, in falling order: `(count, rows)`."""
-        values = ops.take(self.values, rows, axis=0)
+        num_runs = self.maxima.shape[1]
+        if isinstance(num_runs, int) and num_runs > count:
+            # They lie in as many runs at most: those with the largest maxima.
+            runs = ops.cast(ops.top_k(ops.take(self.maxima, rows, axis=0), count)[1], "int32")
+            values = ops.reshape(self.values, (-1, _RUN))
+            values = ops.take(values, rows[:, None] * num_runs + runs, axis=0)
+        else:
+            values = ops.take(self.values, rows, axis=0)
         return ops.transpose(ops.top_k(ops.reshape(values, (ops.shape(rows)[0], -1)), count)[0])
 
     def totals(self) -> Tensor:
