@@ -1,9 +1,10 @@
 """Measures of time, which hold up on a busy machine, and of memory."""
 
 import ctypes
+import multiprocessing
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -50,3 +51,9 @@ def peak_megabytes(call: Callable[[], Any]) -> float:
     before = megabytes("VmRSS")
     call()
     return megabytes("VmHWM") - before
+
+
+def in_new_processes(function: Callable[[Any], Any], cases: Sequence[Any]) -> list[Any]:
+    """Give each case a process of its own, since TensorFlow keeps the memory that it has used."""
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        return pool.map(function, cases, chunksize=1)

@@ -7,7 +7,6 @@ python benchmarks/masks.py [SECTION ...] [--figure docs/masks.png]
 
 import argparse
 import importlib.util
-import multiprocessing
 import os
 from collections.abc import Callable
 from functools import partial
@@ -22,7 +21,7 @@ from scipy import ndimage, special
 import fmeasure_keras as fk
 
 from _tables import print_table
-from _timing import graph, peak_megabytes, seconds
+from _timing import graph, in_new_processes, peak_megabytes, seconds
 
 # Side, images and classes.
 SHAPES = [(96, 96, 1), (384, 16, 1), (256, 4, 21)]
@@ -125,9 +124,7 @@ def volume_costs(name: str) -> list[str]:
 
 
 def memory() -> None:
-    # TensorFlow keeps the memory that it has used, so each case gets a process of its own.
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        rows = pool.map(volume_costs, ["Noise", "All 0.1", "A speck"], chunksize=1)
+    rows = in_new_processes(volume_costs, ["Noise", "All 0.1", "A speck"])
     print_table(["A 256³ volume", "Peak memory, over the input's", "Seconds"], rows)
 
 

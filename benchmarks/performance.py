@@ -28,7 +28,7 @@ from fmeasure_keras.study._splits import load_splits
 import _inputs
 from _rivals import dense_gfm, packaged_gfm, quadratic_lfp
 from _tables import print_table
-from _timing import graph, peak_megabytes, seconds
+from _timing import graph, in_new_processes, peak_megabytes, seconds
 
 # Rows, labels, largest set size (0 for LFP), and kind of input.
 CASES = [
@@ -181,16 +181,18 @@ def jax() -> None:
     subprocess.run([sys.executable, __file__, "serving"], env=environment, check=True)
 
 
+def memory_costs(case: tuple[int, int, int, str]) -> list[str]:
+    name, op, x = prepare(*case)
+    call = graph(op, x)
+    peak = peak_megabytes(call)
+    size = " × ".join(f"{length:,}" for length in x.shape)
+    return [name, size, case[3], f"{peak:.0f}", f"{seconds({'': call}, 1)['']:.2f}"]
+
+
 def memory() -> None:
-    rows = []
-    for shape in [(256, 10000, 20), (8, 10**6, 0)]:
-        for kind in ("sparse", "flat"):
-            name, op, x = prepare(*shape, kind)
-            call = graph(op, x)
-            peak = peak_megabytes(call)
-            time = seconds({"": call}, 1)[""]
-            size = " × ".join(f"{length:,}" for length in x.shape)
-            rows.append([name, size, kind, f"{peak:.0f}", f"{time:.2f}"])
+    shapes = [(256, 10000, 20), (8, 10**6, 0)]
+    cases = [(*shape, kind) for shape in shapes for kind in ("sparse", "flat")]
+    rows = in_new_processes(memory_costs, cases)
     print_table(["Decoder", "Shape", "Input", "Peak MB above the input", "Seconds"], rows)
 
 
