@@ -5,7 +5,6 @@ python benchmarks/masks.py [SECTION ...] [--figure docs/masks.png]
 `gain` and `speed` need FMEASURE_DATA, and `speed` times the rankseg package if it is installed.
 """
 
-import argparse
 import importlib.util
 import os
 from collections.abc import Callable
@@ -20,7 +19,7 @@ from scipy import ndimage, special
 
 import fmeasure_keras as fk
 
-from _tables import print_table
+from _tables import parse_sections, print_table
 from _timing import graph, in_new_processes, peak_megabytes, seconds
 
 # Side, images and classes.
@@ -147,15 +146,10 @@ def picture() -> Figure:
 
 def main() -> None:
     sections = {f.__name__: f for f in (gain, speed, memory)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=", ".join(sections))
-    parser.add_argument("--figure", help="where to save the picture")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.sections) - set(sections):
-        parser.error(f"unknown sections: {', '.join(sorted(unknown))}")
+    arguments = parse_sections(__doc__, sections)
     if arguments.figure:
         picture().savefig(arguments.figure, dpi=90)
-    for name in arguments.sections or sections:
+    for name in arguments.sections:
         print(f"## {name}\n", flush=True)
         if name == "memory" or "FMEASURE_DATA" in os.environ:
             sections[name]()

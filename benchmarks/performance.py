@@ -5,7 +5,6 @@ python benchmarks/performance.py [SECTION ...] [--figure docs/speed.png]
 The `real` section needs FMEASURE_DATA, and `jax` needs JAX.
 """
 
-import argparse
 import importlib.util
 import os
 import subprocess
@@ -27,7 +26,7 @@ from fmeasure_keras.study._splits import load_splits
 
 import _inputs
 from _rivals import dense_gfm, packaged_gfm, quadratic_lfp
-from _tables import print_table
+from _tables import parse_sections, print_table
 from _timing import graph, in_new_processes, peak_megabytes, seconds
 
 # Rows, labels, largest set size (0 for LFP), and kind of input.
@@ -245,14 +244,9 @@ def training() -> None:
 
 def main() -> None:
     sections = {f.__name__: f for f in (rivals, real, serving, jax, memory, thresholds, training)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=", ".join(sections))
-    parser.add_argument("--figure", help="where to save the plot of time against m")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.sections) - set(sections):
-        parser.error(f"unknown sections: {', '.join(sorted(unknown))}")
+    arguments = parse_sections(__doc__, sections)
     sections["rivals"] = partial(rivals, arguments.figure)
-    for name in arguments.sections or sections:
+    for name in arguments.sections:
         print(f"## {name}\n", flush=True)
         sections[name]()
 

@@ -40,7 +40,7 @@ from fmeasure_keras.ops.adaptive import (
     row_weights,
 )
 from fmeasure_keras.ops.decoding import above_threshold
-from fmeasure_keras.ops.heads import Form, OutputKind, best_sets, output_kind
+from fmeasure_keras.ops.heads import Decoding, Form, OutputKind, output_kind
 
 __all__ = ["BatchStatistics", "FBeta"]
 
@@ -188,15 +188,8 @@ class FBeta(keras.metrics.Metric):
             form = Form.shown_by(true_shape, y_pred.shape, self.from_logits)
             if output_kind(form.shape_of(y_pred.shape)) is not OutputKind.JOINT:
                 return above_threshold(form.read(y_pred, "y_pred").marginals, 0.5)
-            return best_sets(
-                y_pred,
-                self.beta,
-                name="y_pred",
-                form=form,
-                uses_joint=True,
-                limits=(0, None),
-                zero_division=self.zero_division,
-            )["labels"]
+            gfm = Decoding(form, uses_joint=True, zero_division=self.zero_division)
+            return gfm.best_sets(y_pred, self.beta, "y_pred")["labels"]
         scores = y_pred if headings_of(y_pred) else _as_constant(y_pred)
         if self.from_logits and not self.decoder.from_logits:
             return self.decoder._of_logits(scores)["labels"]

@@ -12,7 +12,7 @@ from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._scores import ScoreLayer
 from fmeasure_keras.ops import SLACK, check_zero_division
 from fmeasure_keras.ops.decoding import above_threshold, allowed_sizes
-from fmeasure_keras.ops.heads import Output, OutputKind, best_sets, output_kind
+from fmeasure_keras.ops.heads import Decoding, Output, OutputKind, output_kind
 
 
 class Decoder(ScoreLayer):
@@ -94,15 +94,8 @@ class _ExpectedFDecoder(Decoder):
         return self._zero_division
 
     def call(self, inputs: Tensor) -> dict[str, Tensor]:
-        return best_sets(
-            self._checked(inputs),
-            self.beta,
-            name="inputs",
-            form=self._form,
-            uses_joint=self._uses_joint,
-            limits=self._limits,
-            zero_division=self.zero_division,
-        )
+        decoding = Decoding(self._form, self._uses_joint, self.zero_division, self._limits)
+        return decoding.best_sets(self._checked(inputs), self.beta, "inputs")
 
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
         return {**super().compute_output_shape(input_shape), "expected_f": (input_shape[0],)}

@@ -1,6 +1,6 @@
 """The GFM heads' distributions and likelihoods, and reading any model's output."""
 
-from fmeasure_keras.ops.heads._decisions import best_sets as best_sets
+from fmeasure_keras.ops.heads._decisions import Decoding as Decoding
 from fmeasure_keras.ops.heads._distributions import (
     proportional_odds as proportional_odds,
     row_softmax as row_softmax,
