@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
+from keras import ops
 
 
 def check_positive(name: str, value: Any, advice: str = "") -> float:
@@ -56,6 +57,8 @@ def check_size_limits(min_labels: Any, max_labels: Any) -> tuple[int, int | None
 
 def check_finite(name: str, value: Any, ranks: Collection[int]) -> np.ndarray:
     """Return a number (rank 0), one for each label (rank 1) or a matrix as a float32 array."""
+    if ops.is_tensor(value):
+        value = ops.convert_to_numpy(value)
     try:
         array = np.asarray(value, "float32")
     except (TypeError, ValueError):

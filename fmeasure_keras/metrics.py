@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from fmeasure_keras._arguments import check_beta, check_choice, check_label_count
-from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._backend import Shape, Tensor, is_stand_in
 from fmeasure_keras._frames import headings_of, matched_to
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers import Decoder, MaskDecoder, check_decoder
@@ -153,7 +153,7 @@ class FBeta(keras.metrics.Metric):
     ) -> tuple[Tensor, int]:
         y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
         y_true = as_columns(as_float32(y_true))
-        labels = self._labels_of(y_pred, y_true.shape)
+        labels = y_true if _are_stand_ins(y_true, y_pred) else self._labels_of(y_pred, y_true.shape)
         num_labels = labels.shape[1]
         objective = self._objective(num_labels)
         y_true, labels = aligned_labels(y_true, labels, objective)
@@ -280,6 +280,12 @@ class BatchStatistics(keras.metrics.Metric):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**keras.saving.deserialize_keras_object(config))
+
+
+def _are_stand_ins(y_true: Tensor, y_pred: Tensor) -> bool:
+    """Whether Keras made up a batch that cannot be decoded, since its classes do not sum to 1."""
+    are_ones = is_stand_in(y_true) and ops.is_tensor(y_pred) and is_stand_in(y_pred)
+    return are_ones and as_columns(y_pred).shape != y_true.shape
 
 
 def _as_constant(y_pred: Tensor) -> Tensor:

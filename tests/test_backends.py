@@ -61,6 +61,7 @@ def refusals():
     x = np.zeros((4, 2))
     calls = {
         "export_saved_model": lambda: fk.export_saved_model(predictor, "saved"),
+        "export": lambda: predictor.export("model.onnx", "onnx"),
         "compare": fk.compare,
         "train_taggers": lambda: fk.train_taggers(x, x, validation_data=(x, x)),
         "image_dataset": lambda: fk.data.image_dataset(fk.data.Labels(["a"], ["b"], [[1]]), "."),
@@ -105,6 +106,21 @@ def test_torch_compile_gives_what_eager_gives(rng):
     for function, args in cases:
         expected = function(*args)
         assert_close(torch.compile(function, backend="eager")(*map(torch.tensor, args)), expected)
+
+
+@pytest.mark.skipif(not ON_TORCH, reason="PyTorch's own tensors and modes")
+def test_what_only_torch_does(rng):
+    import torch
+
+    output = head_output(rng, 9, 20, 4)
+    for decoder in (fk.layers.GFMDecoder(), fk.layers.LFPDecoder(), fk.layers.MaskDecoder()):
+        expected = decoder(output)
+        with torch.autocast("cpu"):
+            assert_close(decoder(output), expected)
+        with pytest.raises(ValueError, match="NaN"):
+            decoder(output * np.nan)
+    cuts = torch.nn.Parameter(torch.full((3,), 0.4))
+    assert_close(fk.layers.ThresholdDecoder(cuts).threshold.numpy(), 0.4)
 
 
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="only TensorFlow replays eager calls as graphs")

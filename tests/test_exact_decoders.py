@@ -283,10 +283,21 @@ def test_a_large_batch_of_every_kind_of_row(rng, beta, limits):
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="JAX compiles once for each shape")
 def test_a_new_batch_size_or_beta_is_not_traced_again(op_and_input, monkeypatch):
     op, x = op_and_input
-    op(x)
+    # The second call traces, if the first did not.
+    op(x), op(x)
     monkeypatch.setattr("tensorflow.Graph.__init__", None)
-    for rows in (1, 5, 12):
-        assert tuple(op(x[:rows], beta=rows).labels.shape) == (rows, 70)
+    with monkeypatch.context() as only_graphs:
+        only_graphs.setattr(_search, "search", None)
+        for rows in (1, 5, 12):
+            assert tuple(op(x[:rows], beta=rows).labels.shape) == (rows, 70)
+    # Nor are rows whose length keeps changing.
+    for m in range(61, 66):
+        assert tuple(op(x[:, :m]).labels.shape) == (12, m)
+
+
+@pytest.mark.parametrize("p", [0, 1e-40, 1e-37, 1e-20])
+def test_min_labels_holds_however_unlikely_the_labels_are(p):
+    assert keras.ops.sum(fk.ops.lfp(np.full((1, 300), p), min_labels=1).labels) >= 1
 
 
 @pytest.mark.core

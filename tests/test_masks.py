@@ -276,7 +276,7 @@ def test_dice_equals_scikit_learns(average, form, rng):
     }[form]
     decoder = fk.layers.MaskDecoder(2)
     metric = fk.metrics.FBeta(2, average, decoder, ignore_label=255)
-    for rows in (slice(2), slice(2, 5)):
+    for rows in (slice(2), slice(0), slice(2, 5)):
         metric.update_state(y[rows], p[rows], weights[rows])
 
     labels = to_numpy(decoder(p)["labels"])

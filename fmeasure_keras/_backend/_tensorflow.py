@@ -1,6 +1,8 @@
 """What differs on TensorFlow."""
 
 import functools
+import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -9,10 +11,46 @@ import tensorflow as tf
 from fmeasure_keras._backend._generic import Backend, Function, Shape, Tensor
 
 _MOST_GRAPHS = 32
+_RECENT_CALLS = 4
+
+_Call = tuple[Callable[..., Any], tuple[Shape, ...]]
+
+
+class _Graphs:
+    """The graphs of functions that were called eagerly."""
+
+    def __init__(self) -> None:
+        self._stored: dict[_Call, Callable[..., Any]] = {}
+        self._recent: deque[_Call] = deque(maxlen=_RECENT_CALLS)
+        self._lock = threading.RLock()
+
+    def quickest(
+        self, function: Callable[..., Any], shapes: tuple[Shape, ...]
+    ) -> Callable[..., Any]:
+        """Return the function's graph, or the function itself while its shapes keep changing.
+
+        Tracing takes as long as some thirty eager calls.
+        """
+        call = function, shapes
+        with self._lock:
+            if call not in self._stored:
+                has_other_shapes = any(other is function for other, _ in self._stored)
+                if has_other_shapes and call not in self._recent:
+                    self._recent.append(call)
+                    return function
+                if len(self._stored) == _MOST_GRAPHS:
+                    del self._stored[next(iter(self._stored))]
+                specs = [tf.TensorSpec(shape, "float32") for shape in shapes]
+                graph = tf.function(function, autograph=False)
+                self._stored[call] = graph.get_concrete_function(*specs)
+            return self._stored[call]
 
 
 class TensorFlow(Backend):
     """Keras compiles nothing by XLA on a CPU here, and each replica runs its own graph."""
+
+    def __init__(self) -> None:
+        self._graphs = _Graphs()
 
     def needs_static_shapes(self) -> bool:
         return tf.__internal__.get_enclosing_xla_context() is not None
@@ -31,7 +69,7 @@ class TensorFlow(Backend):
             tuple(None if axis in free_axes else length for axis, length in enumerate(x.shape))
             for x in tensors
         )
-        return _graph_of(function, shapes)(*tensors)
+        return self._graphs.quickest(function, shapes)(*tensors)
 
     def fused(self, function: Function) -> Function:
         compiled = tf.function(function, jit_compile=True, autograph=False)
@@ -75,9 +113,3 @@ class TensorFlow(Backend):
 
     def engine(self, devices: tuple[str, ...]) -> Any:
         return tf.distribute.MirroredStrategy([f"/{name.upper()}" for name in devices])
-
-
-@functools.lru_cache(maxsize=_MOST_GRAPHS)
-def _graph_of(function: Callable[..., Any], shapes: tuple[Shape, ...]) -> Any:
-    specs = [tf.TensorSpec(shape, "float32") for shape in shapes]
-    return tf.function(function, autograph=False).get_concrete_function(*specs)

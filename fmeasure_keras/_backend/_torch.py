@@ -1,6 +1,7 @@
 """What differs on PyTorch."""
 
-from typing import cast
+import functools
+from typing import Any, cast
 
 import torch
 
@@ -11,15 +12,22 @@ class Torch(Backend):
     """Everything runs eagerly here, unless the user asks for `torch.compile`."""
 
     def is_stand_in(self, x: Tensor) -> bool:
-        # To learn a step's shapes, Keras runs it on ones, of which a decoder may make NaN.
-        return bool(torch.all(x == 1) or torch.all(x.isnan()))
+        # To learn a step's shapes, Keras runs it on ones.
+        return bool(torch.all(x == 1))
 
     def needs_static_shapes(self) -> bool:
         return False
 
     def kernel(self, function: Function) -> Function:
+        @functools.wraps(function)
+        def precise(first: Tensor, *args: Any, **kwargs: Any) -> Any:
+            # Autocast would keep only three digits of a matrix product.
+            device = "cpu" if first.is_meta else first.device.type
+            with torch.autocast(device, enabled=False):
+                return function(first, *args, **kwargs)
+
         # `torch.compile` would break its graph at every step of a loop.
-        return cast(Function, torch.compiler.disable(function))
+        return cast(Function, torch.compiler.disable(precise))
 
     def erfc(self, x: Tensor) -> Tensor:
         return torch.erfc(x)

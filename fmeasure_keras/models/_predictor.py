@@ -131,8 +131,8 @@ class Predictor(keras.Model):
         self, filepath: Any, format: str = "tf_saved_model", *args: Any, **kwargs: Any
     ) -> None:
         """Run Keras' own export. For formats without loops, GFM and LFP decode without pruning."""
+        require_tensorflow_graphs("A predictor's `export`")
         if format == "tf_saved_model":
-            require_tensorflow_graphs("A SavedModel")
             super().export(filepath, format, *args, **(saved_model_options() | kwargs))
             return
         with plain_ops():

@@ -1,5 +1,7 @@
 """The F-measure of masks, `(n, *positions, m)`."""
 
+import math
+
 import keras
 from keras import ops
 
@@ -50,7 +52,8 @@ def mask_totals(
     known = zero_padding(targets.where_known(ops.ones_like(labels)), mask)
 
     def by_position(x: Tensor) -> Tensor:
-        return ops.reshape(x, (ops.shape(labels)[0], -1, num_classes))
+        num_rows, *lengths, _ = ops.shape(labels)
+        return ops.reshape(x, (num_rows, math.prod(lengths), num_classes))
 
     terms = objective.mask_terms(*map(by_position, (targets.values, labels * known, known)))
     weights = checked_weights(sample_weight, terms[0])

@@ -92,7 +92,7 @@ class Objective:
     def mask_terms(self, y_true: Tensor, y_pred: Tensor, known: Tensor) -> Tensor:
         """Do the same for masks, `(n, positions, m)`. Each class of a row has its own F."""
         counts = Counts(*(long_sum(x, axis=1) for x in Counts.of_entries(y_true, y_pred)))
-        is_scored = ops.max(known, axis=1)
+        is_scored = ops.sign(long_sum(known, axis=1))
         if self.pools_labels:
             return ops.stack(list(counts.summed(axis=1)))
         if not self.is_instance_wise:

@@ -1,8 +1,6 @@
 """LFP over any axes, such as those of an image, whose lengths may be known only at run time."""
 
 import math
-import operator
-from functools import reduce
 
 import numpy as np
 from keras import ops
@@ -73,7 +71,7 @@ def search_axes(
     others = [axis for axis in range(len(shape)) if axis not in axes]
     num_positions = _count_positions(marginals.shape, axes)
     moved = _transposed(marginals, [*others, *axes])
-    rows = ops.reshape(moved, (-1, reduce(operator.mul, [shape[axis] for axis in axes])))
+    rows = ops.reshape(moved, (-1, math.prod(shape[axis] for axis in axes)))
     valid = _values.rows_within(rows, 1 + _values.SLACK)
 
     def of_each_set(x: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from fmeasure_keras._arguments import check_beta
+from fmeasure_keras._arguments import check_beta, check_size_limits
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.ops import _values
 from fmeasure_keras.ops._eager import run_checked
@@ -56,7 +56,7 @@ def gfm(
             "`joint` must have shape (..., labels, sizes), with the last two lengths known and "
             f"above 0. For marginals, use `lfp`. Received: joint.shape={tuple(joint.shape)}"
         )
-    sizes = _search.allowed_sizes(joint.shape[-2], min_labels, max_labels)
+    limits = check_size_limits(min_labels, max_labels)
 
     p_empty = _values.as_float32(0.0 if p_empty is None else p_empty)
     if len(p_empty.shape) and not _values.same_shape(p_empty.shape, joint.shape[:-2]):
@@ -70,14 +70,20 @@ def gfm(
         ops.stop_gradient(p_empty),
         ops.convert_to_tensor(beta, "float32"),
         free_axes=range(len(joint.shape) - 2),
-        sizes=sizes,
+        limits=limits,
         zero_division=zero_division,
     )
 
 
 def _checked_gfm(
-    joint: Tensor, p_empty: Tensor, beta: Tensor, *, sizes: tuple[int, int], zero_division: float
+    joint: Tensor,
+    p_empty: Tensor,
+    beta: Tensor,
+    *,
+    limits: tuple[int, int | None],
+    zero_division: float,
 ) -> _search.Decision:
+    sizes = _search.allowed_sizes(joint.shape[-2], *limits)
     valid = _values.check_probabilities(p_empty[..., None], "p_empty")
     marginals = joint_marginals(joint, first_size=1)
     if _values.can_raise(joint):

@@ -105,6 +105,8 @@ def _checked_masks(
 
 def _check_axes(axis: int | Sequence[int], shape: Shape) -> tuple[int, ...]:
     """Return the axes in rising order, counted from the first."""
+    if not len(shape):
+        raise ValueError("`marginals` must have shape (..., labels). Received: a scalar")
     given = list(axis) if np.iterable(axis) else [axis]
     rank = len(shape)
     axes = {int(a) % rank for a in given if isinstance(a, numbers.Integral) and -rank <= a < rank}

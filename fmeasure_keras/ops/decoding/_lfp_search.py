@@ -99,9 +99,10 @@ class _CuttingSolver(_SortingSolver):
         if width < marginals.shape[1]:
             return super().solve(marginals, rows, width)
         zeros = ops.zeros_like(marginals[:, 0])
-        # An empty set that scores 0 loses to any other.
+        # Where it is not allowed, the empty set scores 0, and wins only if all others round to 0.
         zero_division = 0.0 if self.sizes[0] else self.zero_division
         runs = Runs.of(marginals, SHORTLIST + 1)
         found = best_cuts(runs, ops.equal(zeros, 0), self.nodes, self.beta, zero_division)
-        labels = ops.cast(marginals >= found.cut[:, None], "float32")
+        cut = ops.minimum(found.cut, ops.max(marginals, axis=1)) if self.sizes[0] else found.cut
+        labels = ops.cast(marginals >= cut[:, None], "float32")
         return _search.Attempt(labels, found.expected_f, zeros > 0, zeros, zeros)

@@ -45,7 +45,8 @@ def count_labels(shape: Shape, name: str) -> int:
     if kind is None:
         raise ValueError(
             f"`{name}` must be probabilities with shape (batch, labels), or the output of a GFM "
-            "head, (batch, labels + 1, sizes + 1). For segmentation, use `layers.MaskDecoder`. "
+            "head, (batch, labels + 1, sizes + 1). For segmentation, use `layers.MaskDecoder` as "
+            "the decoder: it needs no fitting. "
             f"Received: shape={tuple(shape)}"
         )
     if kind is OutputKind.JOINT:
