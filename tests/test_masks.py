@@ -231,18 +231,20 @@ def test_a_predictor_is_saved_and_exported(shape, rng, tmp_path):
     predictor = fk.with_decoder(model, fk.layers.MaskDecoder(2), label_names=["polyp", "tool"])
     predictor.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
+
+    def check(outputs, x):
+        assert_close(outputs["marginals"], model(x))
+        p, labels = (np.moveaxis(outputs[key], -1, 1) for key in ("marginals", "labels"))
+        assert_best(p.reshape(4, -1), labels.reshape(4, -1), outputs["expected_f"].ravel(), 2)
+
     for side in (3, 30):
         x = rng.uniform(0, 255, (2, *(length or side for length in shape))).astype("float32")
-        outputs = loaded.predict(x, verbose=0)
-        p, labels = (
-            np.moveaxis(a, -1, 1).reshape(4, -1) for a in (to_numpy(model(x)), outputs["labels"])
-        )
-        assert_best(p, labels, outputs["expected_f"].ravel(), 2)
+        check(loaded.predict(x, verbose=0), x)
     if not ON_TORCH:
         fk.export_saved_model(loaded, tmp_path / "saved")
         served = serve_without_the_package(tmp_path / "saved", x, tmp_path)
-        assert served.pop("label_names").tolist() == ["polyp", "tool"]
-        assert_close(served, outputs)
+        assert served["label_names"].tolist() == ["polyp", "tool"]
+        check(served, x)
 
 
 @needs_export
@@ -259,9 +261,10 @@ def test_a_saved_model_segments_encoded_images_and_names_what_it_found(tmp_path)
     assert_close(served, predictor.predict(GRADIENT[None], verbose=0))
 
 
-@pytest.mark.core
 @pytest.mark.parametrize("form", ["numbers", "numbers with an axis", "one-hot"])
-@pytest.mark.parametrize("average", ["auto", "micro", "macro", "weighted", None])
+@pytest.mark.parametrize(
+    "average", [pytest.param("auto", marks=pytest.mark.core), "micro", "macro", "weighted", None]
+)
 def test_dice_equals_scikit_learns(average, form, rng):
     p = special.softmax(rng.normal([1, 0, -9], 2, (5, 6, 7, 3)), -1).astype("float32")
     classes = rng.integers(2, size=p.shape[:-1])
