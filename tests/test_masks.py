@@ -1,6 +1,8 @@
 """`MaskDecoder`, `ops.lfp` along axes, and `FBeta` as Dice."""
 
 import math
+from contextlib import nullcontext
+from importlib import import_module
 
 import keras
 import numpy as np
@@ -115,7 +117,6 @@ def test_masks_of_a_few_levels(levels, power, beta):
     assert_best(rows, *decode_rows(rows, fk.layers.MaskDecoder(beta)), beta)
 
 
-@pytest.mark.skipif(not ON_TENSORFLOW, reason="counts the steps of a loop that runs in Python")
 @pytest.mark.parametrize("beta", [0.5, 1, 3, 10])
 def test_a_long_plateau_is_proved_well_within_the_limit(beta, monkeypatch):
     rows = plateau(1500, beta)[None]
@@ -124,7 +125,9 @@ def test_a_long_plateau_is_proved_well_within_the_limit(beta, monkeypatch):
     split, splits = _cuts._Search.split, []
     monkeypatch.setattr(_cuts._Search, "split", lambda *args: splits.append(1) or split(*args))
     monkeypatch.setattr("fmeasure_keras.ops._eager.replay", lambda function, x, _: function(*x))
-    assert_best(rows, *decode_rows(rows, fk.layers.MaskDecoder(beta)), beta)
+    # Splits can be counted only where the loop runs in Python.
+    with nullcontext() if ON_TENSORFLOW or ON_TORCH else import_module("jax").disable_jit():
+        assert_best(rows, *decode_rows(rows, fk.layers.MaskDecoder(beta)), beta)
     assert 0 < len(splits) <= _cuts._MOST_SPLITS / 2
 
 
