@@ -9,7 +9,7 @@ from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras.ops._fbeta import check_targets, checked_weights, weighted_totals
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._unknown import Targets, split_unknown
-from fmeasure_keras.ops._values import as_float32, nan_unless, require, same_shape
+from fmeasure_keras.ops._values import nan_unless, require, same_shape
 
 
 def padding_mask(x: Tensor) -> Tensor | None:
@@ -44,11 +44,11 @@ def mask_totals(
     ignore_label: float | None,
     objective: Objective,
 ) -> Tensor:
-    """Return what `objective.score` takes, for a decoder's labels. It adds up over batches."""
+    """Return what `objective.score` takes, for float32 masks. It adds up over batches."""
     num_classes = labels.shape[-1]
     if objective.average == "binary" and num_classes > 1:
         raise ValueError(f"average='binary' scores one class, and there are {num_classes}.")
-    targets, valid = _targets(as_float32(y_true), labels.shape, mask, ignore_label)
+    targets, valid = _targets(y_true, labels.shape, mask, ignore_label)
     known = zero_padding(targets.where_known(ops.ones_like(labels)), mask)
 
     def by_position(x: Tensor) -> Tensor:

@@ -1,6 +1,9 @@
 """Float32 sums that lose little to rounding. Long ones run along the first axis, in short runs."""
 
+import itertools
 import math
+import operator
+from collections.abc import Iterator
 
 import numpy as np
 from keras import ops
@@ -16,6 +19,11 @@ def one_minus_exp(x: Tensor) -> Tensor:
     """Return 1 - exp(-x), accurately for small x too. Unlike expm1, tanh can be exported."""
     half = ops.tanh(x / 2)
     return 2 * half / (1 + half)
+
+
+def each_power(x: Tensor, count: int) -> Iterator[Tensor]:
+    """Yield x, x², ..., up to this many. One at a time, large tensors need little memory."""
+    return itertools.accumulate([x] * count, operator.mul)
 
 
 def total(x: Tensor) -> Tensor:

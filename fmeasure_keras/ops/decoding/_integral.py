@@ -8,8 +8,6 @@ u = exp(-a t) and G(t) = Π_j (1 - p_j + p_j u), a set A of k labels has
 So each quadrature node takes one product and one sum, whatever β is. The batch is the last axis.
 """
 
-import itertools
-import operator
 from typing import NamedTuple, Self
 
 from keras import ops
@@ -90,4 +88,4 @@ class Nodes(NamedTuple):
 
 def powers(x: Tensor, count: int) -> Tensor:
     """Stack x, x², ..., up to this many."""
-    return ops.stack([*itertools.accumulate([x] * count, operator.mul)])
+    return ops.stack(list(_sums.each_power(x, count)))

@@ -4,14 +4,13 @@ Sums by runs lose little to rounding, a block of runs stays in the cache, and a 
 under a cut need not be read. In a mask, that is most of them.
 """
 
-import itertools
-import operator
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from keras import ops
 
 from fmeasure_keras._backend import Tensor, long_sum
+from fmeasure_keras.ops._sums import each_power
 from fmeasure_keras.ops.decoding._blocks import update_rows
 
 # Σ p^n is kept for n = 0, which is the count, up to this.
@@ -81,5 +80,5 @@ class Runs(NamedTuple):
 
 
 def _power_sums(counts: Tensor, p: Tensor) -> Tensor:
-    terms = itertools.accumulate([p] * HIGHEST_POWER, operator.mul)
+    terms = each_power(p, HIGHEST_POWER)
     return ops.stack([counts, *(ops.sum(term, axis=-1) for term in terms)], axis=-1)

@@ -27,7 +27,9 @@ FIRST_WIDTH = NETWORK_WIDTH - 1
 _SECOND_WIDTH = 32
 _WIDENING = 8
 _INTERVAL_RATIO = 1.25
+# A flat row's proof needs a shortlist about this many times its crowd.
 _WIDTH_OVER_CROWD = 5
+# A batch with more than this share of flat rows skips the first attempt.
 _MOSTLY = 0.75
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Tensor
+from fmeasure_keras.ops._sums import each_power
 from fmeasure_keras.ops._values import as_float32
 from fmeasure_keras.ops.decoding import _sorting
 
@@ -58,12 +59,7 @@ def power_sums(marginals: Tensor, ceiling: Tensor, count: int) -> Tensor:
     base = ops.minimum(
         marginals if axis else ops.transpose(marginals), ops.expand_dims(ceiling, axis)
     )
-    power = base
-    sums = [ops.sum(base, axis)]
-    for _ in range(count - 1):
-        power = power * base
-        sums.append(ops.sum(power, axis))
-    return ops.stack(sums)
+    return ops.stack([ops.sum(power, axis) for power in each_power(base, count)])
 
 
 def _suits_network(marginals: Tensor, count: int) -> bool:
