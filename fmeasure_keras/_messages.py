@@ -1,12 +1,28 @@
-"""Quoting users' values, options and other libraries' errors in messages."""
+"""Warnings, and quoting users' values, options and other libraries' errors in messages."""
 
+import inspect
 import re
+import warnings
 from collections.abc import Sequence
 
 _LONGEST_QUOTE = 160
 _QUOTED_START = 60
 _QUOTED_END = 90
 _LONGEST_SUMMARY = 300
+
+
+class DataWarning(UserWarning):
+    """The user's data may not have been read as they meant."""
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep in the package the doubt arose."""
+    frame = inspect.currentframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, DataWarning, stacklevel=level)
 
 
 def listing(values: Sequence[str], limit: int = 5) -> str:

@@ -4,9 +4,11 @@ import argparse
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from fmeasure_keras._messages import DataWarning
 from fmeasure_keras._version import __version__
 from fmeasure_keras.deploy import predict
 from fmeasure_keras.report import print_report
@@ -27,7 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The locale's encoding may lack a label's letters.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        options.pop("run")(**options)
+        with warnings.catch_warnings(action="default", category=DataWarning):
+            warnings.showwarning = _show_warning
+            options.pop("run")(**options)
     except BrokenPipeError:
         # As after `| head`. Python would report the closed pipe again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -39,6 +43,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("fmeasure-keras: interrupted", file=sys.stderr)
         return _AFTER_SIGINT
     return 0
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    """A line of the package's source would mean nothing to the command's user."""
+    print(f"Warning: {message}", file=sys.stderr, flush=True)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -76,13 +85,19 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
         "data",
         nargs="?",
         metavar="DATA",
-        help="a table, ARFF, COCO JSON, a VOC folder, or tfds:NAME (default: composed digits)",
+        help="a label file, a VOC folder, or tfds:NAME (default: composed digits)",
     )
     add("--images", metavar="DIR", help="the folder that holds the images")
     add("--text-column", metavar="COLUMN", help="the text to learn from, if that is not plain")
     add("--test", metavar="DATA", help="the test rows (default: a fifth of DATA)")
     _objective_arguments(command)
     add("--recipe", choices=("paper", "tuned"), help="tuned is slower and better (default: paper)")
+    add(
+        "--unknown-labels",
+        dest=f"{_READ}unknown_labels",
+        choices=("absent", "drop"),
+        help="read -1 and blanks as 0, or drop their rows",
+    )
     add("--seed", type=int, metavar="N", help="seeds the split and the training (default: 0)")
     add("--out", metavar="DIR", help="the folder for results (default: a new fmeasure-run-N)")
 
@@ -112,7 +127,7 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
 
 def _select_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("labels", metavar="LABELS", help="held-out rows' labels: any label file, or .npy")
+    add("labels", metavar="LABELS", help="held-out rows' labels, in any label file")
     add("scores", metavar="SCORES", help="a table with a column for each label, or .npy")
     add("--from-logits", action="store_true", help="the scores are logits, not probabilities")
     _objective_arguments(command)
@@ -162,7 +177,7 @@ def _reading_arguments(command: argparse.ArgumentParser, what: str) -> None:
 def _predict_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help="a .keras file, or the folder of a select or compare run")
-    add("inputs", metavar="INPUT", help="a folder of images, or a table, ARFF, .txt or .npy file")
+    add("inputs", metavar="INPUT", help="a folder of images, or a file of features or texts")
     add("--out", metavar="FILE", help="where to write (default: standard output)")
     add("--format", choices=("csv", "jsonl", "kaggle"), help="(default: by --out, or csv)")
     add("--id-column", metavar="COLUMN", help="the table's ids: a heading, or a number from 1")

@@ -52,7 +52,7 @@ def test_images_in_each_format(files, tmp_path, capsys):
 
 @pytest.mark.parametrize("suffix", ["csv", "arff"])
 def test_features_are_matched_by_name_a_block_at_a_time(suffix, files, rng, tmp_path, monkeypatch):
-    monkeypatch.setattr("fmeasure_keras.data._readers._BLOCK_ROWS", 3)
+    monkeypatch.setattr("fmeasure_keras.data._new_rows._BLOCK_ROWS", 3)
     x = rng.random((7, 2)).astype("float32")
     header = "q,other,id,p"
     if suffix == "arff":
@@ -90,7 +90,7 @@ def test_every_file_is_tagged_or_named(files, tmp_path, capsys):
 
 @pytest.mark.parametrize("suffix", ["csv", "arff"])
 def test_categories_match_in_any_spelling_or_are_reported(suffix, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("fmeasure_keras.data._readers._BLOCK_ROWS", 3)
+    monkeypatch.setattr("fmeasure_keras.data._new_rows._BLOCK_ROWS", 3)
     categories = ["north", "north east", "café", "2", "ab", "AB", "it's 1"]
     known = {"North": 0, "NORTH_EAST": 1, "North-east": 1, "CAFE\u0301": 2, "2.0": 3, "AB": 5}
     known["It\u2019s 1"] = 6

@@ -12,8 +12,8 @@ from fmeasure_keras.data._labels import (
     check_hand_made as check_hand_made,
     row_numbers as row_numbers,
 )
+from fmeasure_keras.data._new_rows import feature_blocks as feature_blocks, read_texts as read_texts
 from fmeasure_keras.data._readers import (
-    feature_blocks as feature_blocks,
     name_of as name_of,
     read_like as read_like,
 )
@@ -21,7 +21,6 @@ from fmeasure_keras.data._scored_labels import (
     ScoredLabels as ScoredLabels,
     read_scored_labels as read_scored_labels,
 )
-from fmeasure_keras.data._texts import read_texts as read_texts
 
 __all__ = [
     "Labels",

@@ -15,6 +15,7 @@ from fmeasure_keras.data._text import check_distinct
 
 MOST_LABELS = 100_000
 MOST_ENTRIES = 10**9
+UNKNOWN = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +56,9 @@ class Reading:
     tag_heading: str | None = None
     classes: Sequence[str] = ()
     choices: Mapping[str, Any] = field(default_factory=dict)
-    # Each row's group, if a column of them was asked for.
+    # Each row's group and weight, if a column of them was asked for.
     groups: Sequence[str] | None = None
+    weights: np.ndarray | None = None
     # From the names wanted, or None for all, to the features. Only a run without images needs them.
     features: Callable[[Sequence[str] | None], Features] | None = None
     # From the heading of the training texts, or None in training, to the text that is the input.
@@ -70,7 +72,7 @@ class Labels:
     Attributes:
         ids: Each row's id, as text. Rows without one are numbered from 1.
         names: The m label names.
-        y: Multi-hot int32, `(n, m)`.
+        y: Multi-hot int32, `(n, m)`, with -1 for an unknown label that was kept.
         x: The features beside the labels, float32 `(n, d)`, with NaN for a missing value. A
             category has a column for each of its values.
         feature_names: Their d names. A category's are `column=value`.

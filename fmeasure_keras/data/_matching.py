@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fmeasure_keras._frames import describe_mismatch
-from fmeasure_keras._messages import option
-from fmeasure_keras._progress import tell
+from fmeasure_keras._messages import option, warn
 from fmeasure_keras.data._labels import Labels
 from fmeasure_keras.data._scores import Scores
 from fmeasure_keras.data._text import composed
@@ -39,7 +38,7 @@ def _match_rows(labels: Labels, path: Path, scores: Scores) -> np.ndarray:
                 f"was read as a row, pass {option('header')}."
             )
         if scores.ids is not None or reading.has_ids:
-            tell("Warning: only one of the files has ids, so rows are matched by position.")
+            warn("Only one of the files has ids, so rows are matched by position.")
         return np.arange(len(labels.y))
 
     found, wanted = ([*map(composed, ids)] for ids in (scores.ids, labels.ids))
@@ -95,7 +94,7 @@ def _by_name(labels: Labels, path: Path, scores: Scores, headings: list[str]) ->
             raise ValueError(
                 f"{problem}{alone} Leave a column out with {option('ignore_columns')}."
             )
-        tell(f"Warning: {problem} They count as labels that no row has.")
+        warn(f"{problem} They count as labels that no row has.")
     position = {name: column for column, name in enumerate(headings)}
     y = np.zeros((len(labels.y), len(headings)), labels.y.dtype)
     y[:, [position[name] for name in labels.names]] = labels.y

@@ -1,5 +1,6 @@
 """What `fmeasure-keras select` reads: labels, scores, and any weights and groups."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fmeasure_keras._files import StrPath
-from fmeasure_keras._messages import listing, option
+from fmeasure_keras._messages import DataWarning, listing
 from fmeasure_keras._progress import tell
-from fmeasure_keras.data._arrays import is_array_file, read_array_labels
 from fmeasure_keras.data._labels import Labels
 from fmeasure_keras.data._matching import matched
-from fmeasure_keras.data._readers import existing, is_table, read_like, read_table, renamed
+from fmeasure_keras.data._readers import existing, is_table, read_like
 from fmeasure_keras.data._scores import read_scores
-from fmeasure_keras.data.tables import Table, UnseenValues, read_features
+from fmeasure_keras.data.formats import format_of, read_tables
+from fmeasure_keras.data.tables import Choices
 
 
 class ScoredLabels(NamedTuple):
@@ -51,25 +52,17 @@ def read_scored_labels(
     def id_column_among(own: list[str], others: list[str]) -> str | None:
         return None if id_column in others and id_column not in own else id_column
 
-    if is_array_file(paths[0]):
-        if group_column is not None:
-            raise ValueError(f"For {option('group_column')}, the labels must be a table.")
-        labels = read_array_labels(paths[0])
-        if "label_names" in label_options:
-            labels = renamed(labels, label_options["label_names"], paths[0])
-        tell(f"{paths[0]}: {labels}", verbose)
-    else:
-        labels = read_like(
-            None,
-            paths[0],
-            header=header,
-            id_column=id_column_among(in_labels, in_scores),
-            ignore_columns=[name for name in set_aside if name in in_labels],
-            group_column=group_column,
-            keeps_unknown=True,
-            verbose=verbose,
-            **label_options,
-        )
+    labels = read_like(
+        None,
+        paths[0],
+        header=header,
+        id_column=id_column_among(in_labels, in_scores),
+        ignore_columns=[name for name in set_aside if name in in_labels],
+        group_column=group_column,
+        weight_column=weight_column,
+        verbose=verbose,
+        **label_options,
+    )
     scores = read_scores(
         paths[1],
         labels.names,
@@ -78,34 +71,16 @@ def read_scored_labels(
         ignore_columns=set_aside,
     )
     tell(f"{paths[1]}: {scores.summary}", verbose)
-    groups = labels._reading.groups
+    reading = labels._reading
     labels, values = matched(labels, paths[0], scores)
 
-    takes_label_names = is_array_file(paths[1]) and len(labels.names) == len(scores.headings)
+    is_array = format_of(paths[1]) == "array"
+    takes_label_names = is_array and len(labels.names) == len(scores.headings)
     score_names = labels.names if takes_label_names else scores.headings
-    weights = None
-    if weight_column is not None:
-        weights = _weights(_table_with_a_line_a_row(paths[0], header, labels), weight_column)
-    return ScoredLabels(labels, values, score_names, weights, groups)
+    return ScoredLabels(labels, values, score_names, reading.weights, reading.groups)
 
 
 def _headings(path: Path, header: bool | None) -> list[str]:
-    return next(read_table(path, header, 1)).headings if is_table(path) else []
-
-
-def _table_with_a_line_a_row(path: Path, header: bool | None, labels: Labels) -> Table:
-    table = next(read_table(path, header, None)) if is_table(path) else None
-    if table is None or len(table.lines) != len(labels.ids):
-        raise ValueError(
-            f"For {option('weight_column')}, {path} must be a table with one line for each row."
-        )
-    return table
-
-
-def _weights(table: Table, heading: str) -> np.ndarray:
-    column = table.find(heading, "weight_column")
-    weights = read_features(table, [table.headings[column]], UnseenValues()).x[:, 0]
-    if not (is_usable := weights >= 0).all():
-        cell = table.columns[column][int(is_usable.argmin())]
-        raise table.bad_cell(column, cell, "is not a weight of 0 or more")
-    return weights
+    # The full reading repeats any doubt.
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        return next(read_tables(path, Choices(header), 1)).headings if is_table(path) else []

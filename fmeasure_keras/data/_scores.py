@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fmeasure_keras._frames import numbers_as_names, only_count
+from fmeasure_keras._frames import only_count
+from fmeasure_keras._matrices import dense
 from fmeasure_keras._messages import listing
-from fmeasure_keras.data._arrays import is_array_file, open_array
-from fmeasure_keras.data._readers import read_table
 from fmeasure_keras.data._text import check_distinct, composed
+from fmeasure_keras.data.formats import format_of, read_tables
 from fmeasure_keras.data.tables import (
+    Choices,
     Column,
+    Encoder,
     Table,
-    UnseenValues,
     counts_rows,
     find_id,
     ids_of,
-    kind_of,
+    kind_in,
     may_hold_data,
-    read_features,
 )
 
 # Only this many rows are held as text at a time.
@@ -49,22 +49,20 @@ def read_scores(
     ignore_columns: Collection[str],
 ) -> Scores:
     """Read every column that is named after a label, and every other column of numbers."""
-    if is_array_file(path):
-        values = np.array(open_array(path), "float32")
-        numbers = numbers_as_names(values.shape[1])
-        return Scores(path, values, None, numbers, False, _summary(values, []))
-
-    blocks = read_table(path, header, _BLOCK_ROWS)
+    # An array has no ids, even if the labels have.
+    id_column = None if format_of(path) == "array" else id_column
+    blocks = read_tables(path, Choices(header=header, id_column=id_column), _BLOCK_ROWS)
     first = next(blocks)
     has_names = first.has_header and not only_count(first.headings)
     wanted = set(label_names) if has_names else set()
     column_of_ids, columns = _roles(first, wanted, id_column, ignore_columns)
     headings = [first.headings[column] for column in columns]
+    encoder = Encoder(first, headings)
     ids: list[str] = []
     parts = []
     for table in itertools.chain([first], blocks):
         ids += ids_of(table, column_of_ids, len(ids) + 1)
-        parts.append(read_features(table, headings, UnseenValues()).x)
+        parts.append(dense(encoder.encode(table)))
     check_distinct(ids, "ids", path)
 
     values = np.concatenate(parts)
@@ -86,7 +84,7 @@ def _roles(
     """Return the column of ids, and those of scores."""
     columns = [i for i, heading in enumerate(table.headings) if heading not in ignored]
     named = {i for i in columns if composed(table.headings[i]) in label_names}
-    kinds = {i: kind_of(table.columns[i]) for i in columns if i not in named}
+    kinds = {i: kind_in(table, i) for i in columns if i not in named}
     column_of_ids = find_id(table, kinds, id_column)
     numeric = {i for i, kind in kinds.items() if kind != "text" and may_hold_data(table, i, kind)}
     if not (scores := sorted((named | numeric) - {column_of_ids})):

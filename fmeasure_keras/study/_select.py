@@ -38,9 +38,15 @@ def select_from_files(
     """Write the best rule as a run's folder, and return its report and that folder."""
     require_tensorflow_graphs("`fmeasure-keras select`, which exports a SavedModel,")
     with run_folder(out, overwrite) as folder:
-        data = read_scored_labels(labels, scores, **read_options, verbose=verbose)
+        # A dropped row still has its scores, so it stays until the two files are matched.
+        unknown = "keep" if unknown_labels == "drop" else unknown_labels
+        data = read_scored_labels(
+            labels, scores, **read_options, unknown_labels=unknown, verbose=verbose
+        )
         _check_scores(data, from_logits, scores)
-        y_true, weights = _settle_unknown(data, unknown_labels, labels)
+        y_true, weights = data.labels.y, data.weights
+        if unknown_labels == "drop":
+            weights = (y_true != _UNKNOWN).all(axis=1) * (1 if weights is None else weights)
         names = data.labels.names
         held_out = read_held_out(
             y_true, data.scores, from_logits, _UNKNOWN, weights, data.groups, names
@@ -81,23 +87,3 @@ def _check_scores(data: ScoredLabels, from_logits: bool, path: StrPath) -> None:
             f"{path} has {data.scores[row, column]:g} for row {quoted(data.labels.ids[row])}, in "
             f"column {quoted(data.score_names[column])}. {problem}"
         )
-
-
-def _settle_unknown(
-    data: ScoredLabels, choice: str | None, path: StrPath
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return the labels and the rows' weights."""
-    y = data.labels.y
-    is_unknown = y == _UNKNOWN
-    if choice == "keep" or not is_unknown.any():
-        return y, data.weights
-    if choice == "absent":
-        return np.maximum(y, 0), data.weights
-    if choice == "drop":
-        return y, ~is_unknown.any(axis=1) * (1 if data.weights is None else data.weights)
-    row, column = np.argwhere(is_unknown)[0]
-    raise ValueError(
-        f"{path} has neither 0 nor 1 for row {quoted(data.labels.ids[row])}, in column "
-        f"{quoted(data.labels.names[column])}. Set {option('unknown_labels')} to 'keep' to count "
-        "such entries nowhere, 'absent' to read them as 0, or 'drop' to leave their rows out."
-    )

@@ -9,8 +9,7 @@ import numpy as np
 
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._matrices import Matrix, dense
-from fmeasure_keras._messages import listing, option
-from fmeasure_keras._progress import tell
+from fmeasure_keras._messages import listing, option, warn
 from fmeasure_keras.data import Labels, check_hand_made, name_of, read_like
 from fmeasure_keras.data.formats import find_voc_root, labelled_test_list, read_tfds
 from fmeasure_keras.data.images import find_images
@@ -79,6 +78,10 @@ def _table_splits(settings: Settings) -> Splits:
     options = dict(settings.read_options)
     if settings.images is not None and options.get("text_column") is not None:
         raise ValueError(f"A model reads images or text. Give --images or {option('text_column')}.")
+    if options.get("unknown_labels") == "keep":
+        raise ValueError(
+            f"A comparison needs every label. Set {option('unknown_labels')} to 'absent' or 'drop'."
+        )
     data = name_of(settings.data)
     labels = _read(settings.data, None, options, settings)
     images, test_source = _images_and_test_file(data, settings)
@@ -168,7 +171,7 @@ def _warn_of_copies(ids: list[str], x: Matrix, is_test: np.ndarray) -> None:
 
     copies = [ids[a] for a, b in pairs if b is not None and content(a) == content(b)]
     if copies:
-        tell(f"Warning: test rows have the ids and features of training rows: {listing(copies)}.")
+        warn(f"Test rows have the ids and features of training rows: {listing(copies)}.")
 
 
 def _are_same(data: Any, test: Any) -> bool:

@@ -1,12 +1,12 @@
-"""Formats that state their labels: ARFF, PASCAL VOC, COCO and tensorflow-datasets."""
+"""The syntax of each format. All but PASCAL VOC, COCO and tensorflow-datasets become a `Table`."""
 
-from fmeasure_keras.data.formats._arff import (
-    arff_features as arff_features,
-    find_ids as find_ids,
-    read_arff as read_arff,
-)
-from fmeasure_keras.data.formats._arff_syntax import read_blocks as read_blocks
+from fmeasure_keras.data.formats._choice import format_of as format_of, read_tables as read_tables
 from fmeasure_keras.data.formats._coco import read_coco as read_coco
+from fmeasure_keras.data.formats._delimited import (
+    allow_long_cells as allow_long_cells,
+    share_in_columns as share_in_columns,
+)
+from fmeasure_keras.data.formats._records import read_dataframe as read_dataframe
 from fmeasure_keras.data.formats._tfds import load_tfds as load_tfds, read_tfds as read_tfds
 from fmeasure_keras.data.formats._voc import (
     find_voc_root as find_voc_root,

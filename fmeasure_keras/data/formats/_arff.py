@@ -1,143 +1,206 @@
-"""The labels, ids and features of an ARFF file."""
+"""The ARFF format: attributes, then dense or sparse rows."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+import functools
+import itertools
+import math
+import re
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from fmeasure_keras._messages import quoted
-from fmeasure_keras.data._labels import (
-    Features,
-    Labels,
-    Reading,
-    check_entries,
-    empty_labels,
-    row_numbers,
-)
-from fmeasure_keras.data._text import check_distinct
+from fmeasure_keras._matrices import Matrix
+from fmeasure_keras._messages import listing, quoted, warn
+from fmeasure_keras.data._labels import check_entries
+from fmeasure_keras.data._text import check_distinct, filled_lines
 from fmeasure_keras.data.formats._arff_labels import find_labels
-from fmeasure_keras.data.formats._arff_syntax import Block, read_blocks
-from fmeasure_keras.data.tables import (
-    Choices,
-    Table,
-    UnseenValues,
-    id_rank,
-    lacks_features,
-    one_hot,
-    reporting_unseen,
-    source_of,
-)
+from fmeasure_keras.data.tables import LARGEST, Choices, Table, flag_of, names_an_id
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
+_CELL = re.compile(rf"(?:^|,)((?:{_QUOTED}|[^,])*)")
+_BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*")
+_WEIGHT = re.compile(r"[,\s]\s*\{\s*([\d.eE+-]+)\s*\}$")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+
+_Lines = Iterator[tuple[int, str]]
 
 
-def read_arff(path: Path, choices: Choices) -> Labels:
-    (block,) = read_blocks(path, None, choices.id_column)
-    header = _header(block)
-    if choices.label_columns:
-        columns = header.find_all(choices.label_columns, "label_columns")
-        source = "an option"
-    else:
-        listed, source = find_labels(path, block.relation, header.headings)
-        columns = np.flatnonzero(np.isin(header.headings, listed)).tolist()
-    names = [header.headings[column] for column in columns]
-    y = empty_labels(len(block.lines), names, path)
-    for index, column in enumerate(columns):
-        values = block.column(column)
-        if (wrong := block.attributes[column].is_category | ~np.isin(values, (0, 1))).any():
-            raise ValueError(
-                f"{path}, line {block.lines[wrong.argmax()]}, column {quoted(names[index])}: "
-                "a label must be 0 or 1, not missing, and declared as {0,1} or numeric."
-            )
-        y[:, index] = values
+@dataclass(frozen=True)
+class _Attribute:
+    """A column. A nominal one has a number for each value, which is 0 or 1 if it is a flag."""
 
-    id_column, ids = find_ids(block, choices.id_column, set(columns))
-    check_distinct(ids, "ids", path)
-    texts = [index for index, attribute in enumerate(block.attributes) if attribute.is_text]
-    ignored = sorted(
-        {*texts, *header.find_all(choices.ignore_columns, "ignore_columns")} - {id_column}
+    name: str
+    codes: dict[str, int]
+    is_category: bool = False
+    is_text: bool = False
+
+    def parse(self, cell: str) -> float:
+        if cell == "?" or self.is_text:
+            return math.nan
+        cell = _unquote(cell)
+        if self.codes:
+            if cell not in self.codes:
+                raise ValueError(f"{quoted(cell)} is not one of {listing(list(self.codes))}")
+            return self.codes[cell]
+        try:
+            if abs(number := float(cell)) <= LARGEST:
+                return number
+        except ValueError:
+            pass
+        raise ValueError(f"{quoted(cell)} is not a finite number")
+
+
+def read_arff(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
+    lines = _without_comments(filled_lines(path))
+    relation, attributes = _read_header(lines, path)
+    names = [attribute.name for attribute in attributes]
+    # WEKA's class is the last attribute.
+    has_class = choices.positive_label is not None and not choices.label_columns
+    stated = {"tag_column": len(names)} if has_class else {}
+    chosen = (
+        choices.id_column,
+        choices.group_column,
+        choices.tag_column or stated.get("tag_column"),
     )
-    others = sorted(set(range(len(block.attributes))) - {id_column, *columns, *ignored})
-
-    def features(wanted: Sequence[str] | None) -> Features:
-        chosen = _name_features(block, others) if wanted is None else wanted
-        with reporting_unseen(path) as unseen:
-            return arff_features(block, chosen, unseen)
-
-    missing = int(np.isnan(block.values[:, others].data).sum())
-    notes = [
-        "Ids: row numbers" if id_column is None else f"Ids: column {header.name_all([id_column])}",
-        f"Features: {header.name_all(others) or 'none'}",
-        *([f"Missing values: {missing:,}"] if missing else []),
-        f"Columns ignored: {header.name_all(ignored, 8) or 'none'}",
+    spelt = {str(choice) for choice in chosen if choice is not None}
+    as_text = [
+        index
+        for index, a in enumerate(attributes)
+        if a.is_text
+        or a.is_category
+        or (names_an_id(a.name) and not a.codes)
+        or (a.name in spelt or str(index + 1) in spelt.difference(names))
     ]
-    reading = Reading(
-        f"ARFF, with labels named by {source}",
-        notes,
-        has_ids=id_column is not None,
-        features=features,
-    )
-    return Labels(ids, names, y, _reading=reading)
+    declared = {i: list(attributes[i].codes) for i in as_text if not attributes[i].is_text}
+    labels = functools.partial(find_labels, path, relation, names)
 
-
-def find_ids(
-    block: Block, choice: str | int | None, taken: Collection[int], first: int = 1
-) -> tuple[int | None, list[str]]:
-    """Return the attribute that holds ids, if any does, and the ids."""
-    if choice is not None:
-        column = _header(block).find(choice, "id_column")
-        return column, block.texts[column]
-    for column, texts in block.texts.items():
-        # An attribute named "id" or "image" may be a word of a bag of words.
-        is_named = id_rank(block.attributes[column].name) in (0, 1)
-        is_mostly_distinct = len(set(texts)) > max(len(texts) // 2, 2) or len(set(texts)) == len(
-            texts
+    rows = _without_weights(lines, path)
+    block = list(itertools.islice(rows, block_rows))
+    if not block:
+        raise ValueError(f"{path} has no rows after @data.")
+    while block:
+        numbers, texts = _parse(block, attributes, as_text, path)
+        places = [number for number, _ in block]
+        yield Table(
+            path,
+            names,
+            texts,
+            places,
+            numbers,
+            stated=stated,
+            declared=declared,
+            find_labels=labels,
         )
-        is_code = len(set(texts)) == len(texts) and not any(" " in text for text in texts)
-        if column not in taken and (is_mostly_distinct if is_named else is_code):
-            return column, texts
-    return None, row_numbers(len(block.lines), first)
+        block = list(itertools.islice(rows, block_rows))
 
 
-def arff_features(block: Block, names: Sequence[str], unseen: UnseenValues) -> Features:
-    """Return these features, matched by name, as a sparse matrix."""
+def _without_comments(lines: _Lines) -> _Lines:
+    for number, line in lines:
+        if "%" in line:
+            line = _BEFORE_COMMENT.findall(line)[0]
+        if line := line.strip():
+            yield number, line
+
+
+def _without_weights(lines: _Lines, path: Path) -> _Lines:
+    has_warned = False
+    for number, line in lines:
+        weight = _WEIGHT.search(line, max(line.rfind("{") - 8, 0)) if line[-1] == "}" else None
+        if weight and not has_warned:
+            warn(f"{path}, line {number}: weights of rows, such as {weight[1]}, are not used.")
+            has_warned = True
+        yield number, line[: weight.start()].rstrip() if weight else line
+
+
+def _read_header(lines: _Lines, path: Path) -> tuple[str, list[_Attribute]]:
+    relation = ""
+    attributes = []
+    for number, line in lines:
+        if match := _ATTRIBUTE.fullmatch(line):
+            attributes.append(_attribute(_unquote(match[1]), match[2], f"{path}, line {number}"))
+        elif line.lower().startswith("@relation"):
+            relation = _unquote(line[len("@relation") :].strip())
+        elif line.lower() == "@data" and attributes:
+            check_distinct((attribute.name for attribute in attributes), "attributes", path)
+            return relation, attributes
+        elif not line.lower().startswith(("@input", "@output")):  # KEEL adds these.
+            raise ValueError(f"{path}, line {number}: expected @relation, @attribute or @data.")
+    raise ValueError(f"{path} has no @data line, so it is not a whole ARFF file.")
+
+
+def _attribute(name: str, kind: str, where: str) -> _Attribute:
+    word = re.split(r"[\s\[]", kind)[0].lower()
+    if word in ("numeric", "real", "integer", "string", "date"):
+        return _Attribute(name, {}, is_text=word in ("string", "date"))
+    if not (kind.startswith("{") and kind.endswith("}")):
+        raise ValueError(f"{where}: {quoted(name)} has the type {quoted(kind)}, which is not read.")
+    values = [_unquote(value) for value in _cells(kind[1:-1])]
+    flags = [flag_of(value) for value in values]
+    if flags in ([0], [1], [0, 1], [1, 0], [-1, 1], [1, -1]):
+        return _Attribute(name, {value: int(flag_of(value) == 1) for value in values})
+    return _Attribute(name, {value: code for code, value in enumerate(values)}, is_category=True)
+
+
+def _parse(
+    rows: list[tuple[int, str]], attributes: list[_Attribute], as_text: list[int], path: Path
+) -> tuple[Matrix, dict[int, list[str]]]:
     from scipy import sparse
 
-    position = {a.name: index for index, a in enumerate(block.attributes) if not a.is_text}
-    missing = []
-    numbers: dict[int, int] = {}
-    categories: dict[str, dict[str, int]] = defaultdict(dict)
-    for index, name in enumerate(names):
-        heading, value = source_of(name, position) or ("", None)
-        attribute = block.attributes[position[heading]] if heading else None
-        if attribute is None or attribute.is_category != (value is not None):
-            missing.append(name)
-        elif value is None:
-            numbers[index] = position[heading]
-        else:
-            categories[heading][value] = index
-    if missing:
-        raise lacks_features(block.path, missing)
-
-    check_entries(len(block.lines), len(names) - len(numbers), "categories", block.path)
-    parts = [block.values[:, list(numbers.values())]]
-    places = list(numbers)
-    for heading, indices in categories.items():
-        column = position[heading]
-        spellings = {code: value for value, code in block.attributes[column].codes.items()}
-        cells = [spellings.get(code) for code in block.column(column).tolist()]
-        parts.append(sparse.csc_array(one_hot(heading, cells, list(indices), unseen)))
-        places += indices.values()
-    x = sparse.hstack(parts, format="csc")[:, np.argsort(places)]
-    return Features(list(names), sparse.csr_array(x))
-
-
-def _name_features(block: Block, columns: Sequence[int]) -> list[str]:
-    names = []
-    for attribute in (block.attributes[column] for column in columns):
-        values = [f"{attribute.name}={value}" for value in attribute.codes]
-        names += values if attribute.is_category else [attribute.name]
-    return names
+    # What a sparse row leaves out is 0, or a nominal attribute's first value.
+    firsts = (next(iter(attribute.codes.values()), 0) for attribute in attributes)
+    defaults: dict[int, float] = {index: first for index, first in enumerate(firsts) if first}
+    check_entries(len(rows), len(defaults) + len(as_text), "values that are not 0", path)
+    values = array("f")
+    columns = array("i")
+    ends = [0]
+    texts: dict[int, list[str]] = {index: [] for index in as_text}
+    for number, line in rows:
+        where = f"{path}, line {number}"
+        entries = _entries(line, len(attributes), where)
+        row = dict(defaults)
+        for index, cell in entries.items():
+            try:
+                row[index] = attributes[index].parse(cell)
+            except ValueError as error:
+                column = quoted(attributes[index].name)
+                raise ValueError(f"{where}, column {column}: {error}.") from None
+        values.extend(row.values())
+        columns.extend(row)
+        ends.append(len(columns))
+        for index, cells in texts.items():
+            default = next(iter(attributes[index].codes), "0")
+            cells.append(_unquote(entries[index]) if index in entries else default)
+    matrix = sparse.csr_array((values, columns, ends), (len(rows), len(attributes)), "float32")
+    matrix.eliminate_zeros()
+    return matrix.tocsc(), texts
 
 
-def _header(block: Block) -> Table:
-    return Table(block.path, [attribute.name for attribute in block.attributes], [], [])
+def _entries(line: str, width: int, where: str) -> dict[int, str]:
+    """Return the text of each value in a row, by the index of its attribute."""
+    if not line.startswith("{"):
+        cells = _cells(line if "," in line else line.replace("\t", ","))
+        if len(cells) == width + 1 and not cells[-1]:
+            cells.pop()
+        if len(cells) != width:
+            raise ValueError(f"{where}: {len(cells)} values, but there are {width} attributes.")
+        return dict(enumerate(cells))
+    pairs = [cell.split(maxsplit=1) for cell in _cells(line[1:-1]) if cell]
+    entries = {int(pair[0]): pair[1] for pair in pairs if len(pair) == 2 and pair[0].isdecimal()}
+    if not line.endswith("}") or len(entries) != len(pairs) or max(entries, default=0) >= width:
+        raise ValueError(
+            f"{where}: a sparse row must read {{index value, ...}}, with each index below {width} "
+            "and given once."
+        )
+    return entries
+
+
+def _cells(text: str) -> list[str]:
+    cells = _CELL.findall(text) if "'" in text or '"' in text else text.split(",")
+    return [cell.strip() for cell in cells]
+
+
+def _unquote(text: str) -> str:
+    if len(text) >= 2 and text[0] == text[-1] and text[0] in "'\"":
+        return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), text[1:-1])
+    return text

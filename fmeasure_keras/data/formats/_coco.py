@@ -55,7 +55,10 @@ def read_coco(path: Path) -> Labels:
 def _records(content: Any, key: str, fields: tuple[str, str], path: Path) -> list[tuple[str, str]]:
     records = content.get(key) if isinstance(content, dict) else None
     if not isinstance(records, list):
-        raise ValueError(f"{path} has no list of {key!r}, so it is not a COCO instances file.")
+        raise ValueError(
+            f"{path} has no list of {key!r}, so it is not a COCO instances file. Other JSON is "
+            "unsupported, unless it has one object a line."
+        )
     pairs = []
     for index, record in enumerate(records):
         first, second = (

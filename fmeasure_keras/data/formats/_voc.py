@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fmeasure_keras._messages import listing, quoted
 from fmeasure_keras.data._labels import Labels, Reading, multi_hot
-from fmeasure_keras.data._text import check_distinct, open_text
+from fmeasure_keras.data._text import check_distinct, filled_lines
 from fmeasure_keras.data.formats._xml import read_xml
 
 _LISTS = Path("ImageSets", "Main")
@@ -80,8 +80,7 @@ def read_voc(path: Path, root: Path, split: str | None, include_difficult: bool)
 
 
 def _rows(path: Path) -> list[tuple[int, list[str]]]:
-    with open_text(path) as file:
-        return [(number, line.split()) for number, line in enumerate(file, start=1) if line.strip()]
+    return [(number, line.split()) for number, line in filled_lines(path)]
 
 
 def _from_lists(ids: list[str], files: dict[str, Path]) -> _Objects:

@@ -3,6 +3,7 @@
 import math
 import re
 import statistics
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
@@ -17,22 +18,26 @@ _WORDS = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0)
 # A letter may as well be a category, so it is a flag only in a column of one of these sets.
 _LETTERS = {"y": 1, "n": 0, "t": 1, "f": 0, "x": 1, "✓": 1}
 _LETTER_SETS = ({"y", "n"}, {"t", "f"}, {"y", ""}, {"n"}, {"x", ""}, {"✓", ""})
-_NUMERIC_FLAG = re.compile(r"(0|[+-]?1)(?:[.,]0+(?:e\+0+)?)?")
+_NUMERIC_FLAG = re.compile(r"([+-]?[01])(?:[.,]0+)?(?:e[+-]?0+)?")
 _MISSING = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _NUMBER = re.compile(r"[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?")
+# A number in any spelling: with brackets, a currency, grouped digits or a short unit.
+_NUMBER_LIKE = re.compile(r"([A-Z]{3} )?\W{0,3}\d([\d.,'\u2019_\s]*\d)?\s?[^\W\d]{0,3}\W{0,2}")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
 # Thai to Khmer, kana and Han are written without spaces, so each two letters count as a word.
 _UNSPACED = "\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]{{2}}|[^\W\d_{_UNSPACED}][^\s{_UNSPACED}]*")
 _FILE_NAME = re.compile(r".*\w\.[a-z]{3,4}", re.IGNORECASE)
+_TYPEWRITER = str.maketrans("\u2010\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "----''\"\"")
 _FEWEST_WORDS = 3
+_MOST_CATEGORIES = 100
 LARGEST = float(np.finfo("float32").max)
 
 
 def flag_of(cell: str, letters: bool = True) -> int | None:
     """Return 1, 0 or -1 for a cell that spells one."""
-    cell = cell.lower()
+    cell = cell.lower().replace("−", "-")
     if match := _NUMERIC_FLAG.fullmatch(cell):
         return int(match[1])
     return _WORDS.get(cell, _LETTERS.get(cell) if letters else None)
@@ -46,22 +51,34 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def shows_decimal_comma(cell: str, delimiter: str) -> bool:
-    """Spreadsheets write semicolons because of decimal commas. Elsewhere, 1,234 shows nothing."""
-    return bool(_DECIMAL_COMMA.fullmatch(cell)) and (
-        delimiter == ";" or not _THOUSANDS.fullmatch(cell)
-    )
+def plain_spelling(value: str) -> str:
+    """Drop case, typography, what joins two words, and the .0 of a whole number."""
+    text = unicodedata.normalize("NFKC", value).casefold().strip().translate(_TYPEWRITER)
+    # A hyphen after a space alone is a minus sign.
+    text = re.sub(r"(?<=[^\W_])(?:[\s_]+|-|\s-\s)(?=[^\W_])", " ", text)
+    return without_point_zero(text)
 
 
-def number_of(cell: str, decimal_comma: bool) -> float:
-    """Return a feature's value, which is NaN if it is missing."""
+def without_point_zero(text: str) -> str:
+    """One table may have whole numbers as floats, and another not."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+
+
+def shows_decimal_comma(column: Sequence[str], has_semicolons: bool) -> bool:
+    """Unless the table has semicolons, 1,234 shows nothing."""
+    decimals = (cell for cell in column[:500] if "," in cell and _DECIMAL_COMMA.fullmatch(cell))
+    return any(has_semicolons or not _THOUSANDS.fullmatch(cell) for cell in decimals)
+
+
+def number_of(cell: str, decimal_comma: bool, words: bool, letters: bool) -> float:
+    """Return a feature's value, which is NaN if it is missing. Words and letters may be flags."""
     grouped = _THOUSANDS.fullmatch(cell)
     if grouped and (grouped[1] == ",") != decimal_comma:
         raise ValueError("may have a thousands separator or a decimal mark; write it as 1234.5")
     try:
         number = float(cell.replace(",", ".").replace("−", "-").replace("_", " "))
     except ValueError:
-        if (flag := flag_of(cell)) is not None:
+        if words and (flag := flag_of(cell, letters)) is not None:
             return flag
         if is_missing(cell):
             return math.nan
@@ -89,6 +106,25 @@ def kind_of(column: Sequence[str]) -> Kind:
     if total and 2 * not_flags <= total and len(numbers) < 3:
         return "flag"
     return "number" if 2 * (not_flags - sum(counts[cell] for cell in numbers)) < total else "text"
+
+
+def looks_numeric(column: Sequence[str]) -> bool:
+    """Whether half of the cells or more are numbers, even in a spelling that is not read."""
+    cells = [cell for cell in _spread_sample(column) if not is_missing(cell)]
+    count = sum(is_number(cell) or bool(_NUMBER_LIKE.fullmatch(cell)) for cell in cells)
+    return 2 * count >= len(cells) > 0
+
+
+def has_fractions(column: Sequence[str]) -> bool:
+    return kind_of(column) == "number" and any("." in cell for cell in column)
+
+
+def is_distinct(column: Sequence[str]) -> bool:
+    return len(set(column)) == len(column)
+
+
+def is_category(column: Sequence[str], fewest: int = 1) -> bool:
+    return fewest <= len(set(column)) <= min(_MOST_CATEGORIES, len(column) // 2)
 
 
 def is_prose(column: Sequence[str]) -> bool:

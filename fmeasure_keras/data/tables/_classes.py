@@ -4,13 +4,12 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from fmeasure_keras._messages import listing, option, quoted
-from fmeasure_keras._progress import tell
+from fmeasure_keras._messages import listing, option, quoted, warn
 from fmeasure_keras.data._labels import Labels, Reading
 from fmeasure_keras.data._text import composed
-from fmeasure_keras.data.tables._categories import plain_spelling
-from fmeasure_keras.data.tables._cells import flag_of, is_number
-from fmeasure_keras.data.tables._headings import is_unnamed, names_a_target
+from fmeasure_keras.data.tables._cells import flag_of, is_number, plain_spelling
+from fmeasure_keras.data.tables._flags import unknown_label
+from fmeasure_keras.data.tables._headings import is_unnamed, names_a_target, names_an_id
 from fmeasure_keras.data.tables._table import Table
 
 _UNKNOWN = {"", "?", "n/a", "#n/a", "na", "nan", "null"}
@@ -22,10 +21,10 @@ _SAMPLE = 200
 def find_classes(table: Table, positive: str, ignored: Collection[int | None]) -> int:
     """Return the only column of a few values that has this class, or the one headed as a target."""
     wanted = _class_of(positive)
-    columns = [
-        i for i, name in enumerate(table.headings) if i not in ignored and not is_unnamed(name)
-    ]
-    classes = {i: _classes_in(table.columns[i]) for i in columns if _has_few(table.columns[i])}
+    # Of the many numbers that a format may declare, only the last can be the class.
+    columns = sorted({*table.texts, len(table.headings) - 1}.difference(ignored))
+    columns = [i for i in columns if not (is_unnamed(h := table.headings[i]) or names_an_id(h))]
+    classes = {i: _classes_in(table.cells(i)) for i in columns if _has_few(table.cells(i))}
     holders = [i for i in classes if wanted in classes[i] and len(classes[i]) <= _MOST_CLASSES]
     named = [i for i in holders if names_a_target(table.headings[i])]
     if len(candidates := named or holders) == 1:
@@ -46,27 +45,29 @@ def from_classes(
     column: int,
     positive: str,
     like: Reading | None,
-    keeps_unknown: bool,
+    allows_unknown: bool,
 ) -> Labels:
-    spellings = {cell: _class_of(cell) for cell in dict.fromkeys(table.columns[column])}
+    spellings = {cell: _class_of(cell) for cell in table.distinct(column)[0]}
     known = {cell: name for cell, name in spellings.items() if name not in _UNKNOWN}
     classes = like.classes if like and like.classes else sorted(set(known.values()))
-    for cell, name in spellings.items():
-        if cell not in known and not keeps_unknown:
-            raise table.bad_cell(column, cell, "is not a class, and each row needs one")
-        if cell in known and name not in classes:
-            raise table.bad_cell(column, cell, "is a class that the training rows lack")
     wanted = _class_of(positive)
     if wanted not in classes:
         raise ValueError(
             f"{table.path} has no {quoted(positive)} in column {table.name_all([column])}, whose "
             f"classes are {listing(list(known))}."
         )
-    values = dict.fromkeys(spellings, -1) | {cell: known[cell] == wanted for cell in known}
-    y = np.array([[values[cell]] for cell in table.columns[column]], "int32")
+
+    def meaning(cell: str) -> int:
+        if cell not in known:
+            return unknown_label("is not a class", allows_unknown)
+        if known[cell] not in classes:
+            raise ValueError("is a class that the training rows lack")
+        return known[cell] == wanted
+
+    y = table.convert(column, meaning, "int32")[:, None]
     others = listing([cell for cell, name in known.items() if name != wanted])
     if len(set(known.values())) > 2:
-        tell(f"Warning: {table.path} has more than two classes. These count as negative: {others}.")
+        warn(f"{table.path} has more than two classes. These count as negative: {others}.")
     reading = Reading(
         f"classes in column {table.name_all([column])}",
         [f"Positive: {quoted(positive)}, in {np.sum(y > 0):,} rows. Negative: {others}"],
@@ -91,7 +92,7 @@ def _has_few(cells: Sequence[str]) -> bool:
 def two_class_hint(table: Table, columns: Sequence[int]) -> str:
     """Return a sentence, after a space, about the last of these columns that has two classes."""
     for column in reversed(columns):
-        cells = table.columns[column]
+        cells = table.cells(column)
         if _has_few(cells) and len(_classes_in(cells)) == 2:
             return (
                 f" Column {table.name_all([column])} has two classes, "

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from fmeasure_keras._frames import only_count
 from fmeasure_keras.data.tables._cells import flag_of, is_missing, is_number, is_wordy, usual_words
 
 _FILE = re.compile(r"(image|img|file|photo|picture)( ?(name|file|path|id|index|label))?|fname|path")
@@ -49,6 +50,11 @@ def id_rank(heading: str) -> int | None:
     return None if names_tags(heading) else next(ranks, None)
 
 
+def names_an_id(heading: str) -> bool:
+    """Unlike `name` or `key`, these words never head a feature."""
+    return id_rank(heading) in (0, 1)
+
+
 def is_unnamed(heading: str) -> bool:
     """Whether this is how pandas or R heads its row names."""
     return not heading or _matches(_ROW_NUMBERS, heading)
@@ -58,43 +64,41 @@ def names_a_split(heading: str) -> bool:
     return _matches(_SPLIT, heading)
 
 
-def is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool | None:
-    """Tell headings from data by how they differ from the rows below. None means unclear."""
+def is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> tuple[bool | None, bool]:
+    """Return whether a row differs from those below as headings do, and whether that is sure."""
     body = [row for row in body if row[: len(first)] != first] or body
     columns = [[row[index] for row in body if len(row) > index] for index in range(len(first))]
-    if id_rank(first[0]) is not None and first[0] not in columns[0]:
-        return True
-    if not first[0] and all(columns[0]):
-        return True
-    if len(first) > 1 and any(
-        list(first) == [str(i + n) for i in range(len(first))] for n in (0, 1)
-    ):
+    heads_ids = id_rank(first[0]) is not None and first[0] not in columns[0]
+    if heads_ids or (not first[0] and all(columns[0])):
+        return True, True
+    if len(first) > 1 and only_count(first, starts=(0, 1)):
         # This is how pandas heads an array's columns, but a short row may count up by chance.
-        return True if len(first) > 3 else None
+        return True if len(first) > 3 else None, True
 
     def is_value(cell: str) -> bool:
         return is_number(cell.replace(" ", ",")) or flag_of(cell, letters=False) is not None
 
-    strong, weak, by_classes, by_texts = set(), set(), set(), set()
+    sure, by_ids, by_words, by_classes, by_texts = (set[bool]() for _ in range(5))
     for cell, column in zip(first, columns, strict=True):
         below = [other for other in column if not is_missing(other)]
         if is_missing(cell):
             continue
         if below and 4 * sum(map(is_value, below)) > 3 * len(below):
-            strong.add(not is_value(cell))
+            sure.add(not is_value(cell))
         elif _is_usual_heading(cell, below):
-            strong.add(True)
+            sure.add(True)
         elif below and is_wordy(below):
             # Any word may turn up in texts, so sharing one says little.
             by_texts.add(not _shares_a_word(cell, below) and usual_words([cell]) < 2)
-        elif _shares_a_word(cell, below):
-            weak.add(False)
         elif below and all(map(_looks_like_an_id, below)):
-            weak.add(not _looks_like_an_id(cell))
+            by_ids.add(not _looks_like_an_id(cell) and not _shares_a_word(cell, below))
+        elif _shares_a_word(cell, below):
+            by_words.add(False)
         elif below and len(below) >= _ROWS_A_CLASS * len(set(below)):
             by_classes.add(cell not in below)
-    votes = strong or weak or (by_texts and by_classes) or by_texts
-    return votes.pop() if len(votes) == 1 else None
+    votes = sure or by_ids | by_words or (by_texts and by_classes) or by_texts
+    is_sure = bool(sure or by_ids or by_classes == by_texts == votes)
+    return next(iter(votes)) if len(votes) == 1 else None, is_sure
 
 
 def _is_usual_heading(cell: str, below: Sequence[str]) -> bool:

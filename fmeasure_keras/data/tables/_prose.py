@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from fmeasure_keras._messages import option, quoted
-from fmeasure_keras._progress import tell
+from fmeasure_keras._messages import option, quoted, warn
 from fmeasure_keras.data._labels import Texts
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables import _headings
@@ -15,7 +14,7 @@ _SAMPLE = 500
 
 def text_columns(table: Table, among: Iterable[int]) -> list[int]:
     """Return the columns that may be text. Long lists of tags, and titles, look the same."""
-    return [column for column in among if _may_be_text(table, column)]
+    return [column for column in among if column in table.texts and _may_be_text(table, column)]
 
 
 def the_only_text(table: Table, columns: Sequence[int]) -> int | None:
@@ -31,7 +30,7 @@ def text_like(table: Table, heading: str) -> int | None:
     """Return the column that stands for the training texts, which had this heading."""
     if table.has_header and heading in table.headings:
         return table.find(heading, "text_column")
-    columns = text_columns(table, range(len(table.headings)))
+    columns = text_columns(table, table.texts)
     # Without a header, a heading is only a place, which another file need not share.
     if heading in table.headings and (not columns or table.headings.index(heading) in columns):
         return table.headings.index(heading)
@@ -43,8 +42,8 @@ def read_text(
 ) -> Texts | None:
     """Return a text for each distinct id. `like` heads the training texts, for test rows."""
     if like is None and has_features and unused:
-        tell(
-            f"Warning: {table.path} has features, so its text in {table.name_all(unused)} is not "
+        warn(
+            f"{table.path} has features, so its text in {table.name_all(unused)} is not "
             f"used. To learn from the text instead, give it as {option('text_column')}."
         )
         return None
@@ -52,7 +51,7 @@ def read_text(
     if column is None:
         return None
     texts: dict[str, str] = {}
-    for id_, cell in zip(ids, table.columns[column], strict=True):
+    for id_, cell in zip(ids, table.cells(column), strict=True):
         if texts.setdefault(id_, cell) != cell:
             raise ValueError(
                 f"{table.path} has several texts for the id {quoted(id_)}. To keep each line, "
@@ -63,8 +62,8 @@ def read_text(
 
 def _may_be_text(table: Table, column: int) -> bool:
     heading = table.headings[column]
-    cells = table.columns[column]
-    if _headings.names_tags(heading) or _headings.id_rank(heading) in (0, 1):
+    cells = table.texts[column]
+    if _headings.names_tags(heading) or _headings.names_an_id(heading) or column in table.declared:
         return False
     # This rules out each column of a wide table of numbers quickly.
     if not any(" " in cell or not cell.isascii() for cell in cells[:_SAMPLE]):

@@ -5,9 +5,10 @@ import json
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from fmeasure_keras._messages import option
+from fmeasure_keras._messages import listing, option, quoted, warn
+from fmeasure_keras.data._labels import Labels, Reading, multi_hot
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._cells import flag_of
 from fmeasure_keras.data.tables._headings import names_several_tags
@@ -19,15 +20,24 @@ _ITEM = re.compile(
 )
 _NUMPY_SCALAR = re.compile(r"""np\.(?:str_|int\d+)\(('[^']*'|"[^"]*"|\d+)\)""")
 _LONG_COLUMN = 20
+# A long tail of rare tags leaves far fewer alone than this share. A few rows show nothing.
+_SUSPECT_SHARE_OF_SINGLES = 0.9
+_FEWEST_TO_JUDGE = 5
+_LAYOUTS = {
+    "list": "as lists",
+    "space": "separated by spaces",
+    "none": "one a row",
+    None: "one a row",
+}
 _ASK = f"say what separates labels with {option('tag_separator')}, which may be 'space' or 'none'"
 
 
 def split_tags(
-    table: Table, column: int, separator: str | None, ids_repeat: bool
+    table: Table, column: int, id_column: int | None, separator: str | None
 ) -> tuple[dict[str, list[str]], str | None]:
     """Return the labels in each distinct cell, and the separator, if any cell showed one."""
-    cells = [cell for cell in dict.fromkeys(table.columns[column]) if cell]
-    separator = separator or _find_separator(table, column, cells, ids_repeat)
+    cells = [cell for cell in dict.fromkeys(table.cells(column)) if cell]
+    separator = separator or _find_separator(table, column, cells, id_column)
     tags = {cell: _split(table, column, cell, separator) for cell in cells}
     tags[""] = []
     lengths, words = {len(tags[cell]) for cell in cells}, {t for row in tags.values() for t in row}
@@ -37,8 +47,42 @@ def split_tags(
     return tags, separator
 
 
-def _find_separator(table: Table, column: int, cells: list[str], ids_repeat: bool) -> str | None:
-    if 2 * sum(cell[0] in "[({" and bool(_LIST.fullmatch(cell)) for cell in cells) > len(cells):
+def from_tags(
+    table: Table, ids: list[str], column: int, tags: Mapping[str, list[str]], separator: str | None
+) -> Labels:
+    """Return a row for each distinct id, with the tags of all its lines."""
+    sets: dict[str, list[str]] = {id_: [] for id_ in ids}
+    for id_, cell in zip(ids, table.cells(column), strict=True):
+        sets[id_] += tags[cell]
+    names = sorted({name for row in tags.values() for name in row})
+    if all(map(str.isdecimal, names)):
+        names.sort(key=int)
+    y = multi_hot(list(sets.values()), names, table.path)
+
+    heading = quoted(table.headings[column])
+    singles = [name for name, count in zip(names, y.sum(axis=0), strict=True) if count == 1]
+    if min(y.shape) >= _FEWEST_TO_JUDGE and len(singles) >= _SUSPECT_SHARE_OF_SINGLES * len(names):
+        warn(
+            f"{table.path}, column {heading}: {len(singles):,} of {len(names):,} labels occur only "
+            f"once, such as {listing(singles, 3)}. If they carry times or scores, remove those. "
+            f"Otherwise check {option('tag_column')} and {option('tag_separator')}."
+        )
+    layout = f"tags in column {heading}, {_LAYOUTS.get(separator, f'separated by {separator!r}')}"
+    if len(sets) < len(ids):
+        layout = f"one id and label a line, with labels in column {heading}"
+    repeats = sum(map(len, sets.values())) - y.sum()
+    notes = [f"Tags that a row repeats, counted once: {repeats:,}"] if repeats else []
+    reading = Reading(
+        layout, notes, names_every_label=False, has_order=False, tag_separator=separator
+    )
+    return Labels(list(sets), names, y, _reading=reading)
+
+
+def _find_separator(
+    table: Table, column: int, cells: list[str], id_column: int | None
+) -> str | None:
+    lists = [cell for cell in cells if cell[0] in "[({" and _LIST.fullmatch(cell)]
+    if 2 * len(lists) > len(cells) or any(cell[1] in "'\"" for cell in lists):
         return "list"
     examples = {mark: [cell for cell in cells if mark in cell] for mark in "|;,"}
     marks = sorted((mark for mark in examples if examples[mark]), key=lambda m: -len(examples[m]))
@@ -53,19 +97,40 @@ def _find_separator(table: Table, column: int, cells: list[str], ids_repeat: boo
             problem = f"has {marks[0]!r}, but other cells seem to list labels with spaces; {_ASK}"
             raise table.bad_cell(column, examples[marks[0]][0], problem)
         return marks[0]
-    if not spaced:
-        return None
-    shared, several = _share_words(spaced, cells), names_several_tags(table.headings[column])
-    if ids_repeat and not (shared and several):
-        return "none"
+    return _space_or_none(table, column, cells, spaced, id_column) if spaced else None
+
+
+def _space_or_none(
+    table: Table, column: int, cells: list[str], spaced: list[str], id_column: int | None
+) -> str:
+    """Tell lists such as "cat dog" from names such as "hot dog"."""
     words = [word for cell in spaced for word in cell.split()]
-    # In a long column of lists, words would turn up alone or in other company.
-    are_names = len(table.lines) >= _LONG_COLUMN and not set(words) & set(cells)
-    if are_names and several:
-        are_names = len(set(words)) == len(words) and 2 * len(cells) <= len(table.lines)
-    if (shared or several) and not are_names:
-        return "space"
-    raise table.bad_cell(column, spaced[0], f"may be one label or several; {_ASK}")
+    stand_alone = not set(words).isdisjoint(cells)
+    shared = _share_words(spaced, cells)
+    several = names_several_tags(table.headings[column])
+    ids = table.lines if id_column is None else table.cells(id_column)
+    num_ids = len(set(ids))
+    if num_ids < len(ids) and not (shared and several):
+        if num_ids < len(set(zip(ids, table.cells(column), strict=True))):
+            return "none"
+        # The ids repeat only in copies of a row, which show little.
+        separator = "space" if shared and stand_alone else "none"
+    else:
+        # In a long column of lists, words would turn up alone or in other company.
+        are_names = len(ids) >= _LONG_COLUMN and not stand_alone
+        if several:
+            are_names &= len(set(words)) == len(words) and 2 * len(cells) <= len(ids)
+        if are_names or not (shared or several):
+            raise table.bad_cell(column, spaced[0], f"may be one label or several; {_ASK}")
+        separator = "space"
+    if not (separator == "space" and (stand_alone or (shared and several))):
+        reading = (
+            "several labels, but may be one"
+            if separator == "space"
+            else "one label, but may be several"
+        )
+        warn(str(table.bad_cell(column, spaced[0], f"is read as {reading}; {_ASK}")))
+    return separator
 
 
 def _share_words(spaced: Collection[str], cells: Collection[str]) -> bool:

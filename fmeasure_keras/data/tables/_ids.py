@@ -1,0 +1,158 @@
+"""Which column of a table holds the ids."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+from fmeasure_keras._frames import only_count
+from fmeasure_keras._messages import option
+from fmeasure_keras.data._labels import row_numbers
+from fmeasure_keras.data.tables._cells import (
+    Kind,
+    has_fractions,
+    is_category,
+    is_distinct,
+    is_prose,
+    kind_of,
+    looks_numeric,
+)
+from fmeasure_keras.data.tables._headings import id_rank, is_unnamed, names_an_id, names_tags
+from fmeasure_keras.data.tables._table import Column, Table
+
+
+def find_id(
+    table: Table,
+    kinds: Mapping[int, Kind],
+    choice: Column | None,
+    among_features: bool = False,
+    text: int | None = None,
+) -> int | None:
+    """Return the id column among `kinds`, or None if rows are to be numbered."""
+    choice = table.stated.get("id_column") if choice is None else choice
+    if choice == "none" and choice not in table.headings:
+        return None
+    if choice is not None:
+        return table.find(choice, "id_column")
+    if table.numbers is not None:
+        return next((i for i in table.texts if i in kinds and _is_declared_id(table, i)), None)
+    return _index_or(_guess_id(table, kinds, among_features, text), table)
+
+
+def find_id_of_new_rows(
+    table: Table, inputs: Sequence[int], choice: Column | None, text: int | None = None
+) -> int | None:
+    """Return the id column of rows to be tagged, which may bring their classes along."""
+    others = sorted(table.texts.keys() - inputs)
+    kinds = {i: kind_of(table.texts[i]) for i in others if not _may_be_classes(table, i)}
+    return find_id(table, kinds, choice, text=text)
+
+
+def doubt_about_id(table: Table, column: int, kinds: Mapping[int, Kind]) -> str | None:
+    """Return the other reading of ids that the user did not choose, if there is one."""
+    cells = table.cells(column)
+    taken = f"{table.path}: the ids are taken from column {table.name_all([column])}"
+    advice = (
+        f"Say which column holds them with {option('id_column')}, or 'none' to number the rows."
+    )
+    rivals = [i for i in table.texts if i != column and names_an_id(table.headings[i])]
+    rivals = [i for i in rivals if kinds.get(i) in ("number", "text")]
+    is_headed = id_rank(table.headings[column]) is not None or is_unnamed(table.headings[column])
+    if not is_distinct(cells) and (rivals or not is_headed):
+        other = f"They could be in {table.name_all(rivals)}" if rivals else "It could be a feature"
+        return f"{taken}, and the lines that share one are merged. {other}. {advice}"
+    if not is_headed and looks_numeric(cells) and not _are_serial_numbers(cells):
+        return f"{taken}, whose numbers could be a feature. {advice}"
+    return None
+
+
+def ids_of(table: Table, column: int | None, first: int = 1) -> list[str]:
+    if column is None:
+        return row_numbers(len(table.lines), first)
+    ids = list(table.cells(column))
+    if "" in ids:
+        raise table.bad_cell(column, "", "is empty, and each row needs an id")
+    return ids
+
+
+def counts_rows(table: Table, column: int | None, choice: Column | None) -> bool:
+    """Whether ids that were only guessed are the row counter that pandas or R writes."""
+    if column is None or choice is not None or not is_unnamed(table.headings[column]):
+        return False
+    return only_count(table.cells(column), starts=(0, 1))
+
+
+def _guess_id(
+    table: Table, kinds: Mapping[int, Kind], among_features: bool, text: int | None
+) -> int | None:
+    """A heading decides, or else the first column, or else the last one of codes."""
+    columns, headings = table.texts, table.headings
+    # Two rows' ids may be 0 and 1.
+    usable = [
+        i for i, k in kinds.items() if k != "empty" and (k != "flag" or is_distinct(columns[i]))
+    ]
+    ranks = {i: rank for i in usable if (rank := id_rank(headings[i])) is not None}
+    if ranks:
+        return min(ranks, key=lambda i: (ranks[i], not is_distinct(columns[i])))
+
+    unnamed = [i for i in usable if is_unnamed(headings[i]) and is_distinct(columns[i])]
+    named = [i for i in kinds if i not in unnamed and kinds[i] != "empty"]
+    others = [i for i in usable if i in named and not names_tags(headings[i])]
+    if text is not None:
+        # Beside a text, a first column may be its class. An id is a code, or a number before it.
+        codes = [i for i in (*unnamed, *others) if _are_codes(columns[i])]
+        codes = [i for i in codes if any(map(str.isdigit, "".join(columns[i])))]
+        whole = [i for i in codes if i < text and not has_fractions(columns[i])]
+        return next((i for i in codes if kinds[i] == "text" or i in whole), None)
+    if unnamed and kinds[unnamed[0]] == "text":
+        return unnamed[0]
+    if others and others[0] == named[0] and len(headings) > 1 + len(unnamed):
+        first, cells = others[0], columns[others[0]]
+        # Among features, one may happen not to repeat.
+        among_features |= any(kinds[i] == "number" for i in others[1:]) and len(named) > 2
+        if kinds[first] == "text":
+            is_id = not is_prose(cells) and not (among_features and is_category(cells))
+        else:
+            may_be_id = not among_features and (len(named) == 2 or is_distinct(cells))
+            is_id = _are_serial_numbers(cells) or (may_be_id and all(map(str.isdecimal, cells)))
+        if is_id:
+            return first
+    if unnamed or len(named) <= 2:
+        return next(iter(unnamed), None)
+    return next((i for i in others[::-1] if kinds[i] == "text" and _are_codes(columns[i])), None)
+
+
+def _is_declared_id(table: Table, column: int) -> bool:
+    """An attribute named "id" or "image" may be a word of a bag of words."""
+    cells = table.texts[column]
+    if names_an_id(table.headings[column]):
+        return is_distinct(cells) or len(set(cells)) > max(len(cells) // 2, 2)
+    return column not in table.declared and _are_codes(cells)
+
+
+def _index_or(guess: int | None, table: Table) -> int | None:
+    """Return a DataFrame's index as its ids, unless a column is a better guess."""
+    if table.index is None or len(table.index) > 1:
+        return guess
+    (index,) = table.index
+    cells = table.texts[index]
+    if not is_distinct(cells) or "" in cells:
+        return guess
+    if guess is None or _may_be_classes(table, guess):
+        return index
+    is_users_own = bool(table.headings[index]) or not all(map(str.isdecimal, cells))
+    return index if is_users_own and not names_an_id(table.headings[guess]) else guess
+
+
+def _may_be_classes(table: Table, column: int) -> bool:
+    return id_rank(table.headings[column]) is None and is_category(table.texts[column])
+
+
+def _are_codes(cells: Sequence[str]) -> bool:
+    return is_distinct(cells) and " " not in "".join(cells)
+
+
+def _are_serial_numbers(cells: Sequence[str]) -> bool:
+    """Whether they count up, or have leading zeros."""
+    if not all(map(str.isdecimal, cells)):
+        return False
+    is_padded = any(len(cell) > 1 and cell[0] == "0" for cell in cells)
+    return is_padded or all(int(b) - int(a) == 1 for a, b in itertools.pairwise(cells))
