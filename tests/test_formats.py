@@ -73,7 +73,7 @@ def test_dense_and_sparse_arff(tmp_path, rows):
 @pytest.mark.parametrize(
     ("text", "xml", "message"),
     [
-        (HEADER + "1,red,?,1", XML, "line 9, column 'a': a label .* not missing"),
+        (HEADER + "1,red,?,1", XML, "line 9, column 'a': '.' is not 0 or 1.*unknown_labels"),
         (HEADER + "nan,red,0,1", XML, "not a finite number"),
         (HEADER + "1,green,0,1", XML, "column 'colour': 'green' is not one of"),
         (HEADER + "1,red,0", XML, "3 values"),
@@ -82,7 +82,7 @@ def test_dense_and_sparse_arff(tmp_path, rows):
         (HEADER, XML, "no rows"),
         (HEADER.replace("@data", ""), XML, "no @data"),
         (HEADER.replace("numeric", "relational") + "x,red,0,1", XML, "type 'relational'"),
-        (HEADER + "2,red,0,1", '<label name="size"/>', "must be 0 or 1"),
+        (HEADER + "2,red,0,1", '<label name="size"/>', "line 9, column 'size': '2' is not 0 or 1"),
         (HEADER + "1,red,0,1", '<label name="c"/>', "lacks labels .*'c'"),
         (HEADER + "1,red,0,1", "<labels>", "not valid XML"),
         (HEADER + "1,red,0,1", '<!DOCTYPE l [<!ENTITY e "a">]><label name="&e;"/>', "entities"),

@@ -88,7 +88,7 @@ def test_a_folder_offers_only_what_is_used():
 
 def test_heavy_libraries_load_only_when_used():
     heavy = {"pandas", "matplotlib", "sklearn", "scipy", "keras_hub", "jax", "tensorflow"}
-    heavy |= {"PIL", "pyarrow", "tensorflow_datasets", "torch"}
+    heavy |= {"PIL", "charset_normalizer", "openpyxl", "pyarrow", "tensorflow_datasets", "torch"}
     # A backend's file is imported only where Keras has loaded that backend.
     backends = {f"fmeasure_keras._backend._{name}" for name in ("jax", "tensorflow", "torch")}
     eager = {name for tree in MODULES.values() for name in imports(tree.body)}

@@ -104,11 +104,12 @@ def test_categories_match_in_any_spelling_or_are_reported(suffix, tmp_path, monk
         fk.layers.ThresholdDecoder(),
         feature_names=[f"region={category}" for category in categories],
     )
-    fk.predict(predictor, tmp_path / f"new.{suffix}", format="jsonl", verbose=False)
+    with pytest.warns(UserWarning, match="training never saw") as said:
+        fk.predict(predictor, tmp_path / f"new.{suffix}", format="jsonl", verbose=False)
     printed = capsys.readouterr()
     tags = [json.loads(line)["labels"] for line in printed.out.splitlines()]
     assert tags == [[str(known[value])] if value in known else [] for value in values]
-    (warning,) = printed.err.splitlines()
+    (warning,) = (str(each.message) for each in said)
     assert "'region': training never saw the value in 5 of the rows" in warning
     assert "such as 'south', 'Ab', '-2', " in warning
 

@@ -122,17 +122,23 @@ def test_arrays_from_a_binary_classifier(rng, capsys):
         ('id,tags\na,[0]\nb,[1]\nc,"[0, 1]"', P, "0 1"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Only one of the files has ids")
 def test_files_are_lined_up(labels, scores, names):
     data = read_scored_labels(write("labels", labels), write("scores", scores))
     assert (data.labels.y.tolist(), data.labels.names) == (Y, names.split())
     np.testing.assert_allclose(data.scores, P)
 
 
-def test_a_label_that_no_row_is_tagged_with_keeps_its_column(capsys):
+def test_a_label_that_no_row_is_tagged_with_keeps_its_column():
     labels = write("labels", "id,tags\na,dog\nb,dog\nc,")
-    data = read_scored_labels(labels, write("scores", SCORES), verbose=False)
+    with pytest.warns(UserWarning, match=r"'cat'\. They count as labels that no row has"):
+        data = read_scored_labels(labels, write("scores", SCORES), verbose=False)
     assert data.labels.y.tolist() == [[0, 1], [0, 1], [0, 0]]
-    assert "'cat'. They count as labels that no row has" in capsys.readouterr().err
+
+
+def test_rows_that_are_matched_by_position_get_a_warning():
+    with pytest.warns(UserWarning, match="matched by position"):
+        read_scored_labels(write("labels", np.array(Y)), write("scores", SCORES))
 
 
 @pytest.mark.parametrize(

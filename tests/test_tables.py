@@ -66,6 +66,7 @@ def test_one_hot_columns_read_back(tmp_path_factory, names, ids, y, x, spell, sa
     np.testing.assert_array_equal(labels.x[:, 0], x)
 
 
+@pytest.mark.filterwarnings("ignore:.*(but may be one|as two labels|occur only once)")
 @settings(max_examples=200)
 @given(
     ids=IDS,
@@ -80,6 +81,7 @@ def test_a_tag_column_reads_back(tmp_path_factory, ids, sets, join, saved):
     assert labels.ids == ids
 
 
+@pytest.mark.filterwarnings("ignore:.*(but may be several|as two labels)")
 @settings(max_examples=100)
 @given(
     pairs=st.lists(
@@ -97,8 +99,6 @@ def test_one_label_a_line_reads_back(tmp_path_factory, pairs, saved):
     "content",
     [
         "id,cat,dog\na,1,1\nb,0,1\nc,0,0",
-        "a,cat|dog\nb,dog\nc,",
-        "a,cat;dog\nb,dog\nc,",
         "Pets,,\nExported,2024-05-01,\n,,\nid,cat,dog\na,1,1\n\nb,0,1\nc,0,0\n,,\n",
         "sep=;\nid ; cat ; dog ;\n a ; 1,0 ; WAHR ;\nb;0,0;yes;\nc;0;FALSE;",
         "id,cat,dog\na,x,x\nb,,x\nc,,",
@@ -117,6 +117,13 @@ def test_one_label_a_line_reads_back(tmp_path_factory, pairs, saved):
 )
 def test_what_is_unambiguous_is_inferred(read, content):
     assert sets_of(read(content)) == SETS
+
+
+@pytest.mark.parametrize("content", ["a,cat|dog\nb,dog\nc,", "a,cat;dog\nb,dog\nc,"])
+def test_a_first_row_of_words_is_a_guess(read, content):
+    with pytest.warns(UserWarning, match="read as a row.*--no-header"):
+        assert sets_of(read(content)) == SETS
+    assert sets_of(read(content, header=False)) == SETS
 
 
 @pytest.mark.parametrize(
@@ -139,6 +146,7 @@ def test_what_is_unambiguous_is_inferred(read, content):
         ("id,label,sure\na,cat,1\na,dog,0\nb,dog,1", "0 and 1: 'sure'", {"tag_column": 2}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*'sure' may mark absent ones")
 def test_an_ambiguity_names_the_option_that_settles_it(read, content, message, options):
     with pytest.raises(ValueError, match=message):
         read(content)
@@ -201,6 +209,7 @@ def test_it_says_what_it_understood(read, capsys):
         ("0,1", ["1,1", "0,1", "1,0"], "header or a row", {"header": True}, "0|1"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*as two labels")
 def test_a_table_of_features_is_not_guessed_at(read, header, rows, message, options, names):
     content = "\n".join([header, *rows * 15])
     with pytest.raises(ValueError, match=message):
@@ -232,7 +241,8 @@ def test_features_have_categories_and_missing_values(read):
     ("cell", "message"), [("4O", "plain number"), ("12%", "plain number"), ('"1,234"', "thousands")]
 )
 def test_a_bad_feature_is_named_once_features_are_needed(read, cell, message):
-    labels = read(f"id,size,cat\na,5,1\nb,6,0\nc,7,1\nd,{cell},0")
+    with pytest.warns(UserWarning, match=f"line 5, column 'size'.*{message}"):
+        labels = read(f"id,size,cat\na,5,1\nb,6,0\nc,7,1\nd,{cell},0")
     with pytest.raises(ValueError, match=f"line 5, column 'size'.*{message}"):
         _ = labels.x
 

@@ -10,12 +10,12 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from fmeasure_keras.data._new_rows import read_texts
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
 from fmeasure_keras.cli import main
+from fmeasure_keras.data._new_rows import read_texts
 from fmeasure_keras.inputs.text._vocabulary import fit_tf_idf
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
@@ -143,14 +143,14 @@ def test_the_text_is_found_in_any_place(columns, options, texts):
     assert {x: names[y > 0].item() for p in parts for x, y in zip(p.x, p.y, strict=True)} == truth
 
 
-def test_doubt_is_named_and_then_settled(capsys):
+def test_doubt_is_named_and_then_settled():
     frame = pd.DataFrame({"summary": PHRASES, "story": SENTENCES, "spam": [0, 1] * 12})
     with pytest.raises(ValueError, match=r"'summary', 'story'.*--text-column"):
         load_splits(Settings(data=frame))
     frame = frame.drop(columns="summary").assign(length=np.arange(24) / 2)
     frame = frame[["story", "length", "spam"]]
-    assert load_splits(Settings(data=frame)).feature_names == ["length"]
-    assert "its text in 'story' is not used" in capsys.readouterr().err
+    with pytest.warns(UserWarning, match="its text in 'story' is not used"):
+        assert load_splits(Settings(data=frame)).feature_names == ["length"]
     splits = load_splits(Settings(data=frame, read_options={"text_column": "story"}))
     assert set(splits.test.x) < set(SENTENCES)
 
@@ -171,6 +171,7 @@ def test_options_that_do_not_suit_text(options, message):
         fk.compare(pd.DataFrame({"text": SENTENCES, "spam": [0, 1] * 12}), **options)
 
 
+@pytest.mark.filterwarnings("ignore:.*(as two labels|It is read as a header)")
 def test_a_heading_may_be_a_word_of_the_texts():
     pd.DataFrame({"Word": SENTENCES, "mood": ["glad", "sad"] * 12}).to_csv("a.csv", index=False)
     assert fk.data.read_labels("a.csv").names == ["glad", "sad"]
@@ -205,6 +206,7 @@ def test_words_keep_their_role_where_no_text_is_needed():
     ],
     ids=["spilt cells", "stray quotes", "repeats"],
 )
+@pytest.mark.filterwarnings("ignore:.*as two labels")
 def test_untidy_texts_keep_every_row(header, rows):
     classes = itertools.cycle(["ham", "ham", "spam"])
     Path("a.csv").write_text("\n".join([header, *(row.format(next(classes)) for row in rows)]))
@@ -213,6 +215,7 @@ def test_untidy_texts_keep_every_row(header, rows):
     assert dict(zip(splits.label_names, y.sum(axis=0), strict=True)) == {"ham": 16, "spam": 8}
 
 
+@pytest.mark.filterwarnings("ignore:.*as two labels")
 def test_a_few_test_rows_have_the_roles_of_the_training_rows():
     train = pd.DataFrame({"kind": ["k1", "k2"] * 12, "story": SENTENCES})
     test = pd.DataFrame({"kind": ["k2", "k1"], "tweet": ["so good", "very bad"]})
@@ -261,6 +264,7 @@ def test_a_long_document_and_one_label_a_line():
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*It is read as a row")
 def test_new_texts_as_people_save_them(name, content, expected):
     Path(name).write_text(content, "utf-8")
     ((ids, texts),) = read_texts(Path(name), "Inhalt", None, None)

@@ -12,7 +12,7 @@ from fmeasure_keras.data.tables._table import Choices, Table
 
 SAMPLE_ROWS = 500
 _MOST_TITLE_ROWS = 20
-_ASK = f"{option('header')[:-1]} or --no-header)"
+_ASK = f"{option('header')[:-1]} or --no-header), or add headings such as `id` and `text`"
 
 # A line's number, and its stripped cells, which are not all blank.
 Row = tuple[int, list[str]]
@@ -96,7 +96,7 @@ def _find_headings(
     usual = Counter(len(row) for row in reversed(rows)).most_common(1)[0][0]
     filled = {i for row in rows if len(row) == usual for i, cell in enumerate(row) if cell}
     width = max(filled) + 1
-    start = _skip_title(rows, width, len(filled))
+    start = _skip_title(rows, width, filled)
     first = rows[start][:width]
     if header is not False and start and _is_header_without_id(rows[start - 1], first):
         start -= 1
@@ -116,13 +116,15 @@ def _find_headings(
     return first + [""] * (width - len(first)), start + 1, titles
 
 
-def _skip_title(rows: list[list[str]], width: int, filled: int) -> int:
-    """Return the index of the row that would be the header."""
-    full = [
-        index
-        for index, row in enumerate(rows[:_MOST_TITLE_ROWS])
-        if len(row) >= width and not any(row[width:]) and 2 * sum(map(bool, row[1:]), 1) > filled
-    ]
+def _skip_title(rows: list[list[str]], width: int, filled: set[int]) -> int:
+    """Return the index of the row that would be the header, given which columns are in use."""
+
+    def is_full(row: list[str]) -> bool:
+        # A first column needs no heading.
+        count = sum(map(bool, row[1:])) + (0 in filled)
+        return len(row) >= width and not any(row[width:]) and 2 * count > len(filled)
+
+    full = [index for index, row in enumerate(rows[:_MOST_TITLE_ROWS]) if is_full(row)]
     for index in full:
         first, *others = rows[index]
         is_fuller = sum(map(bool, rows[index])) > sum(map(bool, rows[full[0]]))
@@ -146,7 +148,8 @@ def _is_header_without_id(above: Sequence[str], row: Sequence[str]) -> bool:
 
 
 def _is_shorter_header(above: Sequence[str], row: Sequence[str]) -> bool:
-    return _is_header_without_id(above, row) and all(flag_of(cell) is None for cell in above)
+    has_only_names = all(flag_of(cell) is None for cell in above)
+    return has_only_names and _is_header_without_id(above, list(filter(None, row)))
 
 
 def _fit(row: Row, width: int, delimiter: str | None, path: Path) -> list[str]:

@@ -15,6 +15,7 @@ from fmeasure_keras.data.tables._cells import (
     is_number,
     is_prose,
     kind_of,
+    looks_numeric,
 )
 from fmeasure_keras.data.tables._classes import find_classes, two_class_hint
 from fmeasure_keras.data.tables._ids import doubt_about_id, find_id
@@ -162,7 +163,8 @@ def _rival_labels(
         return sorted({*named, *(i for i, kind in kinds.items() if kind == "flag")})
     # One column of 0 and 1 is as likely to be a feature.
     if len(flags) == 1 and not _headings.names_a_target(table.headings[flags[0]]):
-        return named or [i for i in _words(table, kinds) if len(set(table.texts[i])) > 1]
+        words = [i for i in _words(table, kinds) if not looks_numeric(table.texts[i])]
+        return named or [i for i in words if 1 < len(set(table.texts[i])) < len(table.lines)]
     return named
 
 

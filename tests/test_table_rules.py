@@ -1,0 +1,180 @@
+"""The rules that find a table's header, ids and labels, and the warnings of doubt."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fmeasure_keras as fk
+from fmeasure_keras.cli import main
+from fmeasure_keras.study._settings import Settings
+from fmeasure_keras.study._splits import load_splits
+
+UNKNOWN = "id,size,fox,owl\na,0.5,1,0\nb,1.5,{},1\nc,2.5,0,1"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def read(content, name="labels.csv", **options):
+    Path(name).write_text(content, "utf-8")
+    return fk.data.read_labels(name, verbose=False, **options)
+
+
+def contents(labels):
+    return labels.ids, labels.names, labels.y.tolist()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '# Made today\n# rows=2, a=1, b=2\n# KEY, start, tags\nk1, 30.0, "fox,owl"\nk2, 5.0, "owl"',
+        '# A "note\n\n#\nid,fox,owl\nk1,1,1\nk2,0,1',
+        "# Three, short, words\nid,fox,owl\nk1,1,1\nk2,0,1",
+        "# id,fox,owl\nk1,1,1\nk2,0,1",
+        "# id fox owl\nk1 1 1\nk2 0 1",
+        "#id,fox,owl\nk1,1,1\nk2,0,1",
+        "#,fox,owl\nk1,1,1\nk2,0,1",
+        "2\nfox owl \nk1  1  1\nk2 -1  1\nk2 -1  1\n",
+        "fox owl \nk1  1  1 \nk2 -1  1 \n",
+        "id fox owl \nk1 1 1\nk2 0 1 \n",
+    ],
+)
+def test_comments_and_a_trailing_space_above_the_rows(content):
+    assert contents(read(content)) == (["k1", "k2"], ["fox", "owl"], [[1, 1], [0, 1]])
+
+
+def test_a_row_may_start_as_a_comment_does():
+    assert read("id,tags\n# 1,fox|owl\n# 2,owl").ids == ["# 1", "# 2"]
+
+
+def test_lines_are_counted_through_comments_and_quoted_breaks():
+    with pytest.raises(ValueError, match="line 8, column 'fox': '7'"):
+        read('# One\n\n# Two\nid,note,fox\na,"x\n\ny",1\nb,z,7\nc,z,0')
+
+
+def test_two_columns_could_be_the_ids():
+    content = "user_id,item_id,tag\n7,50,fox\n7,50,owl\n7,60,elk\n8,50,elk"
+    with pytest.warns(UserWarning, match="'user_id'.*could be in 'item_id'.*--id-column"):
+        assert read(content).ids == ["7", "8"]
+    expected = (["50", "60"], ["elk", "fox", "owl"], [[1, 1, 1], [1, 0, 0]])
+    assert contents(read(content, id_column="item_id")) == expected
+
+
+def test_tags_beside_one_hot_columns():
+    content = "id,keywords,day,night\na,fox owl,1,0\nb,owl,0,1\nc,fox,1,1"
+    with pytest.warns(UserWarning, match="'keywords', but could be in 'day', 'night'.*--label-col"):
+        assert read(content).names == ["fox", "owl"]
+    assert read(content, label_columns=["day", "night"]).y.tolist() == [[1, 0], [0, 1], [1, 1]]
+    assert read(content, tag_column="keywords").names == ["fox", "owl"]
+    assert read(content.replace("day,night", "fox,owl")).names == ["fox", "owl"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["id,tags\na,fox owl\nb,owl\na,owl fox", "id,fox,owl\na,1,1\nb,0,1\nb,0,1"],
+)
+def test_a_repeated_row_counts_once(content):
+    labels = read(content)
+    assert contents(labels) == (["a", "b"], ["fox", "owl"], [[1, 1], [0, 1]])
+    assert "Repeated rows, counted once: 1" in str(labels)
+
+
+@pytest.mark.parametrize("cell", ["x", "y", "t", "yes"])
+def test_a_letter_among_numbers_is_no_flag(cell):
+    message = f"line 3, column 'size': '{cell}' is not a plain number"
+    with pytest.warns(UserWarning, match=message):
+        labels = read(f"id,size,fox\na,0.5,1\nb,{cell},0\nc,3.5,1\nd,7,0")
+    with pytest.raises(ValueError, match=message):
+        _ = labels.x
+
+
+@pytest.mark.parametrize("spelling", ["({})", "{}kg", "USD {}", "1'00{}", "1 00{}", "<{}", "{}%"])
+@pytest.mark.parametrize("num_values", [3, 12])
+def test_numbers_in_another_spelling_are_named(spelling, num_values):
+    rows = (f"r{row},{spelling.format(row % num_values + 2)},{row % 2}" for row in range(12))
+    content = "\n".join(["id,amount,fox", *rows])
+    with pytest.warns(UserWarning, match="line 2, column 'amount'.*--ignore-columns"):
+        read(content)
+    assert read(content, ignore_columns=["amount"]).feature_names == []
+
+
+def test_a_cell_of_tags_is_no_decimal_comma():
+    labels = read("id\tsize\ttags\na\t1.125\t2,30\nb\t0.5\t4", "labels.tsv")
+    assert (labels.names, labels.x.tolist()) == (["2", "4", "30"], [[1.125], [0.5]])
+
+
+def test_tags_that_carry_scores_get_a_warning():
+    rows = (f"r{row},fox:0.{row}1|owl:0.{row}2" for row in range(9))
+    with pytest.warns(UserWarning, match="18 of 18 labels occur only once"):
+        read("\n".join(["id,tags", *rows]))
+
+
+def test_tags_may_run_on_from_the_last_column():
+    content = "id,tags\na,fox,owl\nb,owl\nc,owl"
+    with pytest.raises(ValueError, match=r"line 2: 3 cells.*--tag-separator"):
+        read(content)
+    assert read(content, tag_separator=",").y.tolist() == [[1, 1], [0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize("cell", ["-1", "-1.0", "", "N/A", "NaN", "?"])
+def test_unknown_labels(cell):
+    content = UNKNOWN.format(cell)
+    with pytest.raises(ValueError, match=r"line 3, column 'fox'.*--unknown-labels"):
+        read(content)
+    assert read(content, unknown_labels="absent").y.tolist() == [[1, 0], [0, 1], [0, 1]]
+    assert read(content, unknown_labels="keep").y.tolist() == [[1, 0], [-1, 1], [0, 1]]
+    rest = read(content, unknown_labels="drop")
+    assert contents(rest) == (["a", "c"], ["fox", "owl"], [[1, 0], [0, 1]])
+    assert rest.x.tolist() == [[0.5], [2.5]]
+    assert "in 1 dropped rows" in str(rest)
+
+
+def test_unknown_labels_in_other_layouts():
+    arff = "@relation 'r -C 1'\n@attribute fox {0,1}\n@attribute x real\n@data\n1,2\n?,3\n0,4"
+    assert read(arff, "a.arff", unknown_labels="drop").x.tolist() == [[2], [4]]
+    classes = "size,state\n0.5,sick\n1.5,\n2.5,well"
+    labels = read(classes, positive_label="sick", unknown_labels="keep")
+    assert labels.y.tolist() == [[1], [-1], [0]]
+    named = read(UNKNOWN.format(-1), unknown_labels="keep", label_names=["owl", "fox"])
+    assert named.y.tolist() == [[0, 1], [1, -1], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("content", "choice", "message"),
+    [
+        (UNKNOWN.format(2), "absent", "'2' is not 0 or 1"),
+        (UNKNOWN.format(0), "zero", "must be 'absent', 'drop' or 'keep'"),
+        ("id,fox,owl\na,0,\nb,,1", "drop", "none is left"),
+    ],
+)
+def test_what_unknown_labels_cannot_settle(content, choice, message):
+    with pytest.raises(ValueError, match=message):
+        read(content, unknown_labels=choice)
+
+
+def test_compare_drops_unknown_rows_from_both_files(rng):
+    frame = pd.DataFrame({"size": rng.random(60), "fox": [0, 1, -1] * 20, "owl": [0, 1] * 30})
+    files = {"data": frame[:45], "test": frame[45:]}
+    splits = load_splits(Settings(**files, read_options={"unknown_labels": "drop"}))
+    assert len(splits.train.y) + len(splits.validation.y) == 30
+    np.testing.assert_array_equal(splits.test.y, frame[45:].query("fox >= 0")[["fox", "owl"]])
+    with pytest.raises(ValueError, match="needs every label"):
+        load_splits(Settings(**files, read_options={"unknown_labels": "keep"}))
+
+
+def test_quiet_hides_no_warning(capsys):
+    Path("a.csv").write_text("id,keywords,day,night\na,fox owl,1,0\nb,owl,0,1\nc,fox,1,1")
+    assert main(["compare", "a.csv", "--quiet", "--unknown-labels", "absent"]) == 1
+    warning, error = capsys.readouterr().err.splitlines()
+    assert warning.startswith("Warning: a.csv: the labels are taken to be 'keywords'")
+    assert "20 or more" in error
+
+
+def test_a_warning_points_at_the_callers_line():
+    with pytest.warns(UserWarning, match="is read as a row") as said:
+        read("a,fox|owl\nb,owl")
+    assert said[0].filename == __file__
