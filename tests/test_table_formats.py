@@ -135,11 +135,11 @@ def test_a_key_may_first_turn_up_late():
 
 def test_a_workbook_as_people_lay_it_out():
     rows = [[None, "Sightings"], [], [None, "id", "fox", "owl"], [None, 7, True, "yes"]]
-    book = workbook([*rows, [], [None, 8, None, "yes"], [None, 10]], [["notes"]])
+    book = workbook([["A cover"], ["Notes"]], [*rows, [], [None, 8, None, "yes"], [None, 10]])
     for row in (4, 6, 7):
-        book["S0"].cell(row, 2).number_format = "000"
+        book["S1"].cell(row, 2).number_format = "000"
     book.save("a.xlsx")
-    with pytest.warns(UserWarning, match="'S0' is read, and not 'S1'"):
+    with pytest.warns(UserWarning, match="'S1' is read, and not 'S0'"):
         labels = fk.data.read_labels("a.xlsx")
     assert (labels.ids, labels.names) == (["007", "008", "010"], ["fox", "owl"])
     assert labels.y.tolist() == Y
@@ -156,6 +156,10 @@ def test_a_bad_cell_of_a_workbook_is_named(cell, message):
     workbook([["id", "fox"], ["a", 1], ["b", cell], ["c", 0]]).save("a.xlsx")
     with pytest.raises(ValueError, match=message):
         fk.data.read_labels("a.xlsx")
+
+
+def test_a_file_that_was_unpacked_may_keep_its_name():
+    assert read("a.csv.gz", "id,fox\na,1\nb,0").ids == ["a", "b"]
 
 
 def test_a_zip_file_holds_one_table():
@@ -249,7 +253,7 @@ def test_the_last_attribute_holds_the_classes(classes):
         ("a.svm", "1 1:2\n0 99999999:1", "line 2.*limit"),
         ("a.svm", "# Nothing", "no rows"),
         ("a.xlsx", "id,fox\na,1", r"not a whole \.xlsx"),
-        ("a.csv.gz", "id,fox\na,1", "cannot be unpacked"),
+        ("a.csv.bz2", "BZ, and no more", "cannot be unpacked"),
     ],
     ids=lambda value: value[:30],
 )

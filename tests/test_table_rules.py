@@ -102,6 +102,12 @@ def test_numbers_in_another_spelling_are_named(spelling, num_values):
     assert read(content, ignore_columns=["amount"]).feature_names == []
 
 
+def test_categories_that_differ_only_in_spelling_are_named():
+    labels = read("size,city,fox\n" + "0.5,Rome,1\n1.5,ROME,0\n" * 2, label_columns="fox")
+    with pytest.warns(UserWarning, match="'ROME', 'Rome' differ only in spelling"):
+        assert labels.feature_names == ["size", "city=ROME", "city=Rome"]
+
+
 def test_a_cell_of_tags_is_no_decimal_comma():
     labels = read("id\tsize\ttags\na\t1.125\t2,30\nb\t0.5\t4", "labels.tsv")
     assert (labels.names, labels.x.tolist()) == (["2", "4", "30"], [[1.125], [0.5]])

@@ -32,17 +32,21 @@ def _only_member(path: Path) -> Any:
         return archive.open(files[0])
 
 
-_UNPACKERS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _only_member,
+# By suffix, how such a file starts and what opens it.
+_UNPACKERS: dict[str, tuple[bytes, Callable[[Path], Any]]] = {
+    ".gz": (b"\x1f\x8b", gzip.open),
+    ".bz2": (b"BZ", bz2.open),
+    ".xz": (b"\xfd7", lzma.open),
+    ".zip": (b"PK", _only_member),
 }
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Any]:
-    unpack = _UNPACKERS.get(path.suffix.lower())
+    start, unpack = _UNPACKERS.get(path.suffix.lower(), (b"", None))
+    with path.open("rb") as file:
+        # A browser may unpack a download and keep its name.
+        unpack = unpack if file.read(len(start)) == start else None
     try:
         with unpack(path) if unpack else path.open("rb") as file:
             yield file

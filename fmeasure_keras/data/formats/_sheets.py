@@ -13,26 +13,33 @@ from fmeasure_keras._messages import listing, quoted, summary_of, warn
 from fmeasure_keras.data._text import open_bytes
 from fmeasure_keras.data.tables import SAMPLE_ROWS, Choices, Row, Table, grid_tables
 
+_TOP = 30
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, SyntaxError, TypeError, ValueError)
 
 
 def read_sheet(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
-    """Read the first visible sheet that has cells."""
+    """Read the first visible sheet that holds a table, and not only a cover's few lines."""
     with _open(path, values=True) as book, _open(path, values=False) as formulas:
-        visible = (sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible")
-        titles = [title for title in visible if any(_rows(book[title], formulas[title], path))]
-        if not titles:
+        visible = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        tops = {x: list(itertools.islice(_rows(book[x], formulas[x], path), _TOP)) for x in visible}
+        filled = [title for title, top in tops.items() if top]
+        if not filled:
             raise ValueError(f"{path} has no rows.")
-        if titles[1:]:
+        title = next((title for title in filled if _has_columns(tops[title])), filled[0])
+        if others := [other for other in filled if other != title]:
             warn(
-                f"{path}: the sheet {quoted(titles[0])} is read, and not {listing(titles[1:])}. To "
-                "read another, move it to the front."
+                f"{path}: the sheet {quoted(title)} is read, and not {listing(others)}. To read "
+                "another, save it alone."
             )
-        rows = _rows(book[titles[0]], formulas[titles[0]], path)
+        rows = _rows(book[title], formulas[title], path)
         sample = list(itertools.islice(rows, SAMPLE_ROWS))
         width = max(len(cells) for _, cells in sample)
         padded = ((n, x + [""] * (width - len(x))) for n, x in itertools.chain(sample, rows))
         yield from grid_tables(path, padded, choices, block_rows)
+
+
+def _has_columns(rows: list[Row]) -> bool:
+    return sum(len(cells) - cells.count("") > 1 for _, cells in rows) > 1
 
 
 @contextmanager

@@ -22,7 +22,9 @@ _NUMERIC_FLAG = re.compile(r"([+-]?[01])(?:[.,]0+)?(?:e[+-]?0+)?")
 _MISSING = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _NUMBER = re.compile(r"[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?")
 # A number in any spelling: with brackets, a currency, grouped digits or a short unit.
-_NUMBER_LIKE = re.compile(r"([A-Z]{3} )?\W{0,3}\d([\d.,'\u2019_\s]*\d)?\s?[^\W\d]{0,3}\W{0,2}")
+_NUMBER_LIKE = re.compile(
+    r"([A-Z]{3} )?[^\w\[{]{0,3}\d([\d.,'\u2019_\s]*\d)?\s?[^\W\d]{0,3}\W{0,2}"
+)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
 # Thai to Khmer, kana and Han are written without spaces, so each two letters count as a word.

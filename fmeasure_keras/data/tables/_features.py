@@ -36,6 +36,11 @@ def name_features(table: Table, kinds: Mapping[int, Kind]) -> list[str]:
         if kind == "text":
             values = table.declared.get(column) or sorted(set(table.texts[column]) - _UNKNOWN)
             names += [f"{heading}={value}" for value in values]
+            if twins := next((x for x in _by_spelling(values).values() if len(x) > 1), None):
+                warn(
+                    f"{table.path}, column {quoted(heading)}: {listing(twins)} differ only in "
+                    "spelling, and count as different categories."
+                )
         else:
             names.append(heading)
     check_distinct(names, "feature names", table.path)
@@ -123,9 +128,7 @@ class Encoder:
 
     def _one_hot(self, table: Table, column: int, categories: list[str]) -> np.ndarray:
         """A value matches its own spelling, or else the one category that is spelt alike."""
-        alike = defaultdict(list)
-        for category in categories:
-            alike[plain_spelling(category)].append(category)
+        alike = _by_spelling(categories)
         heading = table.headings[column]
         cells, rows = table.distinct(column)
         encoded = np.zeros((len(cells), len(categories)), "float32")
@@ -192,6 +195,13 @@ def warn_of_unread_numbers(table: Table, kinds: Mapping[int, Kind], dropped: Seq
             parser.parse(table, column)
         except ValueError as error:
             warn(f"{error} {outcome}. To do without it, give it in {option('ignore_columns')}.")
+
+
+def _by_spelling(categories: Sequence[str]) -> dict[str, list[str]]:
+    alike = defaultdict(list)
+    for category in categories:
+        alike[plain_spelling(category)].append(category)
+    return alike
 
 
 def _heading_of_category(name: str, headings: Container[str]) -> str | None:
