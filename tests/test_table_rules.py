@@ -184,3 +184,87 @@ def test_a_warning_points_at_the_callers_line():
     with pytest.warns(UserWarning, match="is read as a row") as said:
         read("a,fox|owl\nb,owl")
     assert said[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [("[1, 0, 0]", "[0, 1, 0]"), ("[ 1 -1 -1]", "[-1  1 -1]"), ("1 0 0", "0 1 0")],
+)
+def test_a_vector_marks_each_label_by_its_place(cells):
+    labels = read('id,labels\na,"{}"\nb,"{}"\nc,'.format(*cells))
+    assert contents(labels) == (list("abc"), list("012"), [[1, 0, 0], [0, 1, 0], [0, 0, 0]])
+
+
+def test_a_vector_may_have_unknown_labels_but_no_other_length():
+    content = 'id,labels\na,"[1, 0, -1]"\nb,"[0, 1, 0]"'
+    with pytest.raises(ValueError, match=r"line 2, .*unknown_labels"):
+        read(content)
+    assert read(content, unknown_labels="keep").y.tolist() == [[1, 0, -1], [0, 1, 0]]
+    with pytest.raises(ValueError, match=r"line 3, .*fewer than the 3 values"):
+        read('id,labels\na,"[1, 0, 0]"\nb,"[0, 1]"')
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("image,label,confidence\na,fox,0.9\na,owl,0\nb,elk,0.8", "'confidence' may mark absent"),
+        ("id,class\n" + "".join(f"s{i},fox\ns{i},owl\n" for i in range(10)), "every id and label"),
+        ("image,blur,fold,bubble\na,1,0,0\nb,0,1,0\nc,0,1,1", "could be in 'fold'"),
+        ("file,main_label,other_labels\na,fox,elk|owl\nb,owl,elk", "could be in 'main_label'"),
+        ("id,tags\na,<fox><owl>\nb,<fox>\nc,<owl>", "'<fox><owl>' may each be several"),
+        ("id,tags\na,fox#owl\nb,fox\nc,owl", "'fox#owl' may each be several"),
+        ('id,tags\na,"c(fox, owl)"\nb,fox\nc,owl', "or part of one"),
+    ],
+)
+def test_labels_that_may_be_misread_are_named(content, message):
+    with pytest.warns(UserWarning, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("id,tags,,\na,fox,,\nb,fox,owl,elk\nc,owl,elk,", {"tag_column": "2..4"}),
+        ("id,tags,,\na,fox,,\nb,fox,owl,elk\nc,owl,elk,", {"tag_separator": ","}),
+        ("id,one,two,three\na,fox,,\nb,fox,owl,elk\nc,owl,elk,", {"tag_column": "one..three"}),
+        ("id,kin\na,fox\nb,fox,owl,elk\nc,owl,elk", {"tag_column": "kin", "tag_separator": ","}),
+        (
+            "a,fox\nb,fox,owl,elk\nc,owl,elk",
+            {"tag_column": 2, "tag_separator": ",", "header": False},
+        ),
+    ],
+)
+def test_tags_in_several_columns(content, options):
+    expected = (list("abc"), ["elk", "fox", "owl"], [[0, 1, 0], [1, 1, 1], [1, 0, 1]])
+    assert contents(read(content, **options)) == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"tag_column": "2..3"}])
+def test_no_column_of_further_tags_is_passed_over(options):
+    with pytest.raises(ValueError, match=r"Give 2\.\.4 as `tag_column`"):
+        read("id,tags,,\na,fox,,\nb,fox,owl,fox\nc,owl,fox,", **options)
+
+
+@pytest.mark.parametrize("separator", [None, "none", "space"])
+def test_a_mapping_is_no_list_of_tags(separator):
+    with pytest.raises(ValueError, match=r"line 2, .*is a mapping"):
+        read("id,tags\na,\"{'NORM': 100.0, 'SR': 0.0}\"", tag_separator=separator)
+
+
+def test_a_title_above_a_table_without_a_header():
+    with pytest.warns(UserWarning, match="'Survey' is skipped as a title"):
+        labels = read("Survey\n0.5,1,0\n1.5,0,1\n2.5,1,1")
+    assert (labels.x.tolist(), labels.y.tolist()) == (
+        [[0.5], [1.5], [2.5]],
+        [[1, 0], [0, 1], [1, 1]],
+    )
+
+
+def test_a_constant_is_not_taken_for_ids():
+    rows = [f"choice,k{row},{'fox' if row % 2 else 'elk|owl'}" for row in range(10)]
+    assert read("\n".join(["view_id,key,tags", *rows])).ids == [f"k{row}" for row in range(10)]
+
+
+def test_keels_missing_value():
+    header = "@relation r -C -1\n@attribute x real\n@attribute y {0,1}\n@data\n"
+    assert np.isnan(read(header + "<null>,1\n2,0", "a.arff").x).tolist() == [[True], [False]]

@@ -9,6 +9,7 @@ from fmeasure_keras.data.synthetic import simulate_pressure_vessels, simulate_ta
 # isort: split
 # For the package's other folders. These are not public.
 from fmeasure_keras.data._labels import (
+    UNKNOWN as UNKNOWN,
     check_hand_made as check_hand_made,
     row_numbers as row_numbers,
 )

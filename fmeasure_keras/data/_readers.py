@@ -19,7 +19,13 @@ from fmeasure_keras.data.formats import (
     read_tables,
     read_voc,
 )
-from fmeasure_keras.data.tables import Choices, Column, read_input_table, read_table_labels
+from fmeasure_keras.data.tables import (
+    Choices,
+    Column,
+    read_input_table,
+    read_table_labels,
+    with_tag_range_joined,
+)
 
 _FOR_TABLES = ("positive_label", "group_column", "text_column", "weight_column")
 
@@ -54,6 +60,7 @@ def read_labels(
         id_column: The column of ids, or `"none"` to number a table's rows.
         label_columns: The one-hot columns. `"first..last"` is a range.
         tag_column: The column that lists each row's labels, or has one label a line.
+            `"first..last"` is several columns, with one label or none in each cell.
         tag_separator: What is between those labels: any text, `"space"`, `"list"` for Python or
             JSON lists, or `"none"`.
         ignore_columns: Columns that are neither labels nor features.
@@ -62,7 +69,7 @@ def read_labels(
         group_column: The column that says which rows belong together, for `compare`.
         text_column: The column of free text, which is then the input in place of any features.
         unknown_labels: What to do with -1, blanks and N/A beside 0. `"absent"` reads them as 0,
-            `"drop"` leaves their rows out, and `"keep"` holds them as -1, for `ignore_class=-1`.
+            `"drop"` leaves their rows out, and `"keep"` holds them as -1, for `ignore_label=-1`.
         label_names: All the labels in the order wanted, or a file with one a line. Where the data
             numbers its labels from 0, these are their names.
         split: VOC's split. `None` means `"trainval"`, or else `"train"`.
@@ -121,11 +128,9 @@ def read_like(
             f"{option('split')} and {option('include_difficult')} are for VOC folders."
         )
     read = read_input_table if has_inputs else read_table_labels
-    if is_frame:
-        labels = read(read_dataframe(source, path), choices, like)
-    elif is_table(path):
-        (table,) = read_tables(path, choices, None)
-        labels = read(table, choices, like)
+    if is_frame or is_table(path):
+        (table,) = [read_dataframe(source, path)] if is_frame else read_tables(path, choices, None)
+        labels = read(*with_tag_range_joined(table, choices), like)
     elif given := [name for name in _FOR_TABLES if getattr(choices, name) is not None]:
         raise ValueError(f"Options such as {option(given[0])} are for tables.")
     elif root is not None:

@@ -36,7 +36,7 @@ class _Attribute:
     is_text: bool = False
 
     def parse(self, cell: str) -> float:
-        if cell == "?" or self.is_text:
+        if cell in ("?", "<null>") or self.is_text:
             return math.nan
         cell = _unquote(cell)
         if self.codes:

@@ -1,7 +1,11 @@
 """Labels in one-hot columns, and labels that are not known."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 
+from fmeasure_keras._frames import numbers_as_names
 from fmeasure_keras._messages import option, warn
 from fmeasure_keras.data._labels import UNKNOWN, Labels, Reading, empty_labels
 from fmeasure_keras.data._text import composed
@@ -39,6 +43,32 @@ def from_flags(table: Table, ids: list[str], columns: list[int], allows_unknown:
             advice = "is read as 1. If it means unknown, write N/A"
             warn(str(table.bad_cell(column, crosses[0], advice)))
     return Labels(ids, names, y, _reading=Reading("one-hot columns", has_names=table.has_header))
+
+
+def are_vectors(lists: Mapping[str, list[str]]) -> bool:
+    """Whether cells such as `[0, 1, 0]` mark each label by its place, instead of naming some."""
+    lengths = {len(items) for items in lists.values() if items}
+    words = {word for items in lists.values() for word in items if not is_missing(word)}
+    flags = {flag_of(word, letters=False) for word in words}
+    is_long = max(lengths, default=0) > (1 if len(lengths) == 1 else 2)
+    return is_long and 1 in flags and len(flags) > 1 and None not in flags
+
+
+def from_vectors(
+    table: Table, ids: list[str], column: int, lists: Mapping[str, list[str]], allows_unknown: bool
+) -> Labels:
+    width = max(map(len, lists.values()))
+    if short := [cell for cell, items in lists.items() if 0 < len(items) < width]:
+        raise table.bad_cell(column, short[0], f"has fewer than the {width} values of other rows")
+    has_zeros = any(flag_of(word) == 0 for items in lists.values() for word in items)
+    blank = ["0" if has_zeros else "-1"] * width
+    places = zip(*(lists[cell] or blank for cell in table.cells(column)), strict=True)
+    spread = replace(
+        table, headings=numbers_as_names(width), texts=dict(enumerate(places)), has_header=False
+    )
+    labels = from_flags(spread, ids, list(range(width)), allows_unknown)
+    layout = f"vectors of 0 and 1 in column {table.name_all([column])}"
+    return replace(labels, _reading=replace(labels._reading, layout=layout))
 
 
 def label_name(heading: str) -> str:

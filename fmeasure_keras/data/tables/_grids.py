@@ -12,6 +12,7 @@ from fmeasure_keras.data.tables._table import Choices, Table
 
 SAMPLE_ROWS = 500
 _MOST_TITLE_ROWS = 20
+_NO_HEADER = ["No header"]
 _ASK = f"{option('header')[:-1]} or --no-header), or add headings such as `id` and `text`"
 
 # A line's number, and its stripped cells, which are not all blank.
@@ -43,9 +44,9 @@ def grid_tables(
         sample.insert(0, (0, list(comment)))
         header = True
     rows = itertools.chain(sample, rows)
-    if delimiter is not None and _tags_run_on(sample[0][1], delimiter, choices.tag_separator):
-        last = len(sample[0][1]) - 1
-        rows = ((line, [*x[:last], delimiter.join(x[last:]).strip()]) for line, x in rows)
+    last = _last_column_of_tags([cells for _, cells in sample], delimiter, choices)
+    if delimiter is not None and last is not None:
+        rows = ((line, [*x[:last], delimiter.join(filter(None, x[last:]))]) for line, x in rows)
     sample = list(itertools.islice(rows, len(sample)))
 
     cells = [cells for _, cells in sample]
@@ -55,10 +56,11 @@ def grid_tables(
             x[:-1] if not x[-1] and _is_shorter_header(x[:-1], cells[-1]) else x for x in cells
         ]
     headings, start, notes = _find_headings(cells, header, path)
+    has_header = notes != _NO_HEADER
     if start == len(sample):
         raise ValueError(f"{path} has no rows below its header.")
     # Files that were joined end to end repeat their header. A row of numbers may equal it too.
-    has_words = start and not all(map(is_number, cells[start - 1]))
+    has_words = has_header and not all(map(is_number, cells[start - 1]))
     repeated_header = cells[start - 1] if has_words else None
     body = (row for row in itertools.chain(sample[start:], rows) if row[1] != repeated_header)
     while block := list(itertools.islice(body, block_rows)):
@@ -70,7 +72,7 @@ def grid_tables(
             [line for line, _ in block],
             notes=notes,
             line_word="row" if delimiter is None else "line",
-            has_header=start > 0,
+            has_header=has_header,
             has_semicolons=delimiter == ";",
         )
 
@@ -83,10 +85,17 @@ def _heads(comment: Sequence[str], rows: list[list[str]]) -> bool:
     return not (is_header and is_sure) and _headings.is_header(comment, rows)[0] is not False
 
 
-def _tags_run_on(first: list[str], delimiter: str, separator: str | None) -> bool:
-    """Whether the last column's tags are separated as the columns are."""
-    is_delimiter = delimiter == (" " if separator == "space" else separator)
-    return is_delimiter and _headings.names_tags(first[-1])
+def _last_column_of_tags(
+    rows: list[list[str]], delimiter: str | None, choices: Choices
+) -> int | None:
+    """Return the column from which tags run on, if they are separated as the columns are."""
+    if delimiter != (" " if choices.tag_separator == "space" else choices.tag_separator):
+        return None
+    choice = str(choices.tag_column)
+    if choice.isdecimal() and int(choice) > 0 and len(set(map(len, rows))) > 1:
+        return int(choice) - 1
+    last = max(i for i, cell in enumerate(rows[0]) if cell)
+    return last if rows[0][last] == choice or _headings.names_tags(rows[0][last]) else None
 
 
 def _find_headings(
@@ -111,7 +120,11 @@ def _find_headings(
                 f"{doubt} It is read as {'a header' if header else 'a row'}. Settle it with {_ASK}."
             )
     if header is False:
-        return [str(number + 1) for number in range(width)], 0, ["No header"]
+        # Without a header, a title may as well be a row that was cut short.
+        start = start if width > 2 and all(len(row) == 1 for row in rows[:start]) else 0
+        for (title,) in rows[:start]:
+            warn(f"{path}: {quoted(title)} is skipped as a title. If it is a row, complete it.")
+        return [str(number + 1) for number in range(width)], start, _NO_HEADER
     titles = [f"Skipped above the header: {quoted(' '.join(row).strip())}" for row in rows[:start]]
     return first + [""] * (width - len(first)), start + 1, titles
 
@@ -125,12 +138,10 @@ def _skip_title(rows: list[list[str]], width: int, filled: set[int]) -> int:
         return len(row) >= width and not any(row[width:]) and 2 * count > len(filled)
 
     full = [index for index, row in enumerate(rows[:_MOST_TITLE_ROWS]) if is_full(row)]
-    for index in full:
-        first, *others = rows[index]
-        is_fuller = sum(map(bool, rows[index])) > sum(map(bool, rows[full[0]]))
-        if _headings.id_rank(first) is not None and (
-            is_fuller or any(map(_headings.names_tags, others))
-        ):
+    for index, (first, *others) in enumerate(rows[:_MOST_TITLE_ROWS]):
+        is_fuller = index in full and sum(map(bool, rows[index])) > sum(map(bool, rows[full[0]]))
+        has_tags = len(others) >= width - 1 and any(map(_headings.names_tags, others))
+        if _headings.id_rank(first) is not None and (is_fuller or has_tags):
             return index
     return full[0] if full else 0
 

@@ -19,6 +19,7 @@ _TEXT = re.compile(
     r"(.* )?(text|sentence|comment|review|tweet|message|content|body|abstract|description"
     r"|headline|question|utterance)s?"
 )
+_SCORE = re.compile(r"(.* )?(score|confidence|probability|prob)")
 _ROW_NUMBERS = re.compile(r"unnamed \d+|(index )?level \d+")
 _SPLIT = re.compile(r"is (valid|val|train|test)|split|k?fold")
 # With this many rows for each class, one that only the first row has is a heading.
@@ -36,6 +37,16 @@ def names_several_tags(heading: str) -> bool:
 def names_a_target(heading: str) -> bool:
     """Unlike `category` or `genre`, these words never head a feature."""
     return _matches(_TARGET, heading)
+
+
+def may_name_labels(heading: str) -> bool:
+    """Such as `primary_label`, or `fold`, which is a split or else a flaw in a slide."""
+    last_word = _words(heading).rpartition(" ")[2]
+    return names_a_target(last_word) or names_a_split(last_word)
+
+
+def names_a_score(heading: str) -> bool:
+    return _matches(_SCORE, heading)
 
 
 def names_a_text(heading: str) -> bool:

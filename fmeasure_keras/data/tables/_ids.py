@@ -18,6 +18,8 @@ from fmeasure_keras.data.tables._cells import (
 from fmeasure_keras.data.tables._headings import id_rank, is_unnamed, names_an_id, names_tags
 from fmeasure_keras.data.tables._table import Column, Table
 
+_MANY_LINES = 10
+
 
 def find_id(
     table: Table,
@@ -89,7 +91,9 @@ def _guess_id(
     usable = [
         i for i, k in kinds.items() if k != "empty" and (k != "flag" or is_distinct(columns[i]))
     ]
-    ranks = {i: rank for i in usable if (rank := id_rank(headings[i])) is not None}
+    # An export's constant, such as `_view_id`, would make all its rows one.
+    varied = [i for i in usable if len(table.lines) < _MANY_LINES or len(set(columns[i])) > 1]
+    ranks = {i: rank for i in varied if (rank := id_rank(headings[i])) is not None}
     if ranks:
         return min(ranks, key=lambda i: (ranks[i], not is_distinct(columns[i])))
 

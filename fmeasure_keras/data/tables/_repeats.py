@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 
 from fmeasure_keras._messages import listing, option, warn
 from fmeasure_keras.data.tables._cells import is_distinct
-from fmeasure_keras.data.tables._headings import id_rank
+from fmeasure_keras.data.tables._headings import id_rank, names_a_score
 from fmeasure_keras.data.tables._prose import text_columns
 from fmeasure_keras.data.tables._roles import ASK, Roles
 from fmeasure_keras.data.tables._table import Choices, Table
+
+_FEWEST_TELLING_IDS = 10
 
 
 def settle_repeats(
@@ -74,5 +76,17 @@ def _check_one_label_a_line(table: Table, roles: Roles, choices: Choices) -> Non
     )
     if marks and choices.tag_column is None:
         raise ValueError(f"{problem} Remove such lines. {ASK}.")
-    if any(len(set(table.cells(column))) > 1 for column in marks):
-        warn(f"{problem} Remove such lines, or give those columns in {option('ignore_columns')}.")
+    marks += [i for i in roles.features if names_a_score(table.headings[i])]
+    if varied := [column for column in marks if len(set(table.cells(column))) > 1]:
+        warn(
+            f"{table.path} has one label a line, and {table.name_all(varied)} may mark absent "
+            "ones, which are read as present. Remove such lines. If there are none, give those "
+            f"columns in {option('ignore_columns')}."
+        )
+    elif _is_every_pair(pairs):
+        warn(f"{table.path} has a line for every id and label. Remove those of absent labels.")
+
+
+def _is_every_pair(pairs: set[tuple[str, str]]) -> bool:
+    ids, labels = map(set, zip(*pairs, strict=True))
+    return len(ids) >= _FEWEST_TELLING_IDS and len(pairs) == len(ids) * len(labels)

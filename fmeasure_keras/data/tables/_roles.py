@@ -79,14 +79,14 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
     id_column = find_id(table, kinds, choices.id_column, has_classes, text)
     is_guess = choices.id_column is None and id_column in kinds
     doubt = doubt_about_id(table, id_column or 0, kinds) if is_guess else None
-    kinds = {
-        i: kind for i, kind in kinds.items() if i != id_column and may_hold_data(table, i, kind)
-    }
+    others = {i: kind for i, kind in kinds.items() if i != id_column}
+    kinds = {i: kind for i, kind in others.items() if may_hold_data(table, i, kind)}
     rivals = []
     if not flags and tags is None:
         candidates = {i: k for i, k in kinds.items() if table.headings[i] not in not_labels}
         flags, tags = _find_labels(table, candidates)
         rivals = _rival_labels(table, candidates, flags, tags)
+        rivals += [i for i in _lookalikes(table, others, flags, tags) if i not in rivals]
 
     # A model reads text or features.
     left = [] if text is not None else sorted(kinds.keys() - {tags, *flags})
@@ -166,6 +166,17 @@ def _rival_labels(
         words = [i for i in _words(table, kinds) if not looks_numeric(table.texts[i])]
         return named or [i for i in words if 1 < len(set(table.texts[i])) < len(table.lines)]
     return named
+
+
+def _lookalikes(
+    table: Table, kinds: Mapping[int, Kind], flags: list[int], tags: int | None
+) -> list[int]:
+    """Return the other columns of the labels' own kind whose headings may name labels too."""
+    headed = (i for i in kinds if _headings.may_name_labels(table.headings[i]))
+    if tags is None:
+        return [i for i in headed if kinds[i] == "flag" and i not in flags]
+    words = (i for i in headed if kinds[i] == "text" and i != tags)
+    return [i for i in words if not _headings.names_a_split(table.headings[i])]
 
 
 def _headed_as_tags(table: Table, kinds: Mapping[int, Kind]) -> list[int]:

@@ -16,13 +16,13 @@ from fmeasure_keras.data.tables._features import (
     read_features,
     warn_of_unread_numbers,
 )
-from fmeasure_keras.data.tables._flags import from_flags, settle_unknown
+from fmeasure_keras.data.tables._flags import are_vectors, from_flags, from_vectors, settle_unknown
 from fmeasure_keras.data.tables._ids import counts_rows, ids_of
 from fmeasure_keras.data.tables._prose import read_text, text_columns
 from fmeasure_keras.data.tables._repeats import settle_repeats
 from fmeasure_keras.data.tables._roles import ASK, Roles, assign_roles
 from fmeasure_keras.data.tables._table import Choices, Table
-from fmeasure_keras.data.tables._tags import from_tags, split_tags
+from fmeasure_keras.data.tables._tags import check_no_more_tags_follow, from_tags, split_tags
 
 
 def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> Labels:
@@ -90,7 +90,9 @@ def _read_rows(
     separator = separator or (like.tag_separator if like else None)
     if roles.tags is not None and choices.positive_label is None:
         tags, separator = split_tags(table, roles.tags, roles.id, separator)
-    table, repeats = settle_repeats(table, roles, choices, tags)
+        check_no_more_tags_follow(table, roles.tags, tags, choices)
+    has_vectors = tags is not None and are_vectors(tags)
+    table, repeats = settle_repeats(table, roles, choices, None if has_vectors else tags)
     ids = ids_of(table, roles.id)
     allows_unknown = choices.unknown_labels is not None
     if roles.tags is None:
@@ -98,6 +100,8 @@ def _read_rows(
     elif tags is None:
         positive = str(choices.positive_label)
         labels = from_classes(table, ids, roles.tags, positive, like, allows_unknown)
+    elif has_vectors:
+        labels = from_vectors(table, ids, roles.tags, tags, allows_unknown)
     else:
         labels = from_tags(table, ids, roles.tags, tags, separator)
 

@@ -1,28 +1,34 @@
 """A column whose cells each list some labels."""
 
 import ast
+import itertools
 import json
 import re
 import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
 
 from fmeasure_keras._messages import listing, option, quoted, warn
 from fmeasure_keras.data._labels import Labels, Reading, multi_hot
 from fmeasure_keras.data._text import composed
-from fmeasure_keras.data.tables._cells import flag_of
 from fmeasure_keras.data.tables._headings import names_several_tags
-from fmeasure_keras.data.tables._table import Table
+from fmeasure_keras.data.tables._table import Choices, Table
 
 _LIST = re.compile(r"\[.*\]|\(.*\)|\{.*\}|set\(\)", re.DOTALL)
 _ITEM = re.compile(
     r"""\s*(?:('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|([^,'"\[\]{}][^,\[\]{}]*))\s*,?"""
 )
 _NUMPY_SCALAR = re.compile(r"""np\.(?:str_|int\d+)\(('[^']*'|"[^"]*"|\d+)\)""")
+_MAPPING = re.compile(r"""\[?\s*\{\s*(['"]).*?\1\s*:""")
+_MARKS = re.compile(r"[^\w\s.'-]+")
 _LONG_COLUMN = 20
 # A long tail of rare tags leaves far fewer alone than this share. A few rows show nothing.
 _SUSPECT_SHARE_OF_SINGLES = 0.9
 _FEWEST_TO_JUDGE = 5
+_SUSPECT_SHARE_OF_ODD = 0.25
 _LAYOUTS = {
     "list": "as lists",
     "space": "separated by spaces",
@@ -37,13 +43,11 @@ def split_tags(
 ) -> tuple[dict[str, list[str]], str | None]:
     """Return the labels in each distinct cell, and the separator, if any cell showed one."""
     cells = [cell for cell in dict.fromkeys(table.cells(column)) if cell]
+    if mapping := next(filter(_MAPPING.match, cells), None):
+        raise table.bad_cell(column, mapping, "is a mapping, which is unsupported. List the labels")
     separator = separator or _find_separator(table, column, cells, id_column)
     tags = {cell: _split(table, column, cell, separator) for cell in cells}
     tags[""] = []
-    lengths, words = {len(tags[cell]) for cell in cells}, {t for row in tags.values() for t in row}
-    if len(lengths) == 1 < min(lengths) and {flag_of(w, letters=False) for w in words} == {0, 1}:
-        # Each cell is a multi-hot vector.
-        tags = {c: [str(i) for i, w in enumerate(row) if flag_of(w)] for c, row in tags.items()}
     return tags, separator
 
 
@@ -60,13 +64,7 @@ def from_tags(
     y = multi_hot(list(sets.values()), names, table.path)
 
     heading = quoted(table.headings[column])
-    singles = [name for name, count in zip(names, y.sum(axis=0), strict=True) if count == 1]
-    if min(y.shape) >= _FEWEST_TO_JUDGE and len(singles) >= _SUSPECT_SHARE_OF_SINGLES * len(names):
-        warn(
-            f"{table.path}, column {heading}: {len(singles):,} of {len(names):,} labels occur only "
-            f"once, such as {listing(singles, 3)}. If they carry times or scores, remove those. "
-            f"Otherwise check {option('tag_column')} and {option('tag_separator')}."
-        )
+    _warn_of_odd_labels(names, y, f"{table.path}, column {heading}")
     layout = f"tags in column {heading}, {_LAYOUTS.get(separator, f'separated by {separator!r}')}"
     if len(sets) < len(ids):
         layout = f"one id and label a line, with labels in column {heading}"
@@ -76,6 +74,53 @@ def from_tags(
         layout, notes, names_every_label=False, has_order=False, tag_separator=separator
     )
     return Labels(list(sets), names, y, _reading=reading)
+
+
+def with_tag_range_joined(table: Table, choices: Choices) -> tuple[Table, Choices]:
+    """Turn columns `first..last`, each with one tag or none, into one column of lists."""
+    if ".." not in str(choices.tag_column) or choices.tag_column in table.headings:
+        return table, choices
+    columns = table.find_all(str(choices.tag_column), "tag_column")
+    rows = zip(*map(table.cells, columns), strict=True)
+    joined = dict.fromkeys(columns, [""] * len(table.lines))
+    joined[columns[0]] = [json.dumps(list(filter(None, row))) for row in rows]
+    headings = ["" if i in columns[1:] else name for i, name in enumerate(table.headings)]
+    return (
+        replace(table, headings=headings, texts={**table.texts, **joined}),
+        replace(choices, tag_column=columns[0] + 1, tag_separator="list"),
+    )
+
+
+def check_no_more_tags_follow(
+    table: Table, column: int, tags: Mapping[str, list[str]], choices: Choices
+) -> None:
+    """A spreadsheet puts each further tag in a column without a heading."""
+    after = range(column + 1, len(table.headings))
+    blank = list(itertools.takewhile(lambda i: not table.headings[i], after))
+    unwanted = {*table.find_all(choices.ignore_columns, "ignore_columns"), *(table.index or ())}
+    more = {cell for i in blank if i not in unwanted for cell in table.cells(i) if cell}
+    if not more.isdisjoint(itertools.chain.from_iterable(tags.values())):
+        raise ValueError(
+            f"{table.path} seems to have more tags in the columns after {table.name_all([column])}."
+            f" Give {column + 1}..{blank[-1] + 1} as {option('tag_column')}, or the others in "
+            f"{option('ignore_columns')}."
+        )
+
+
+def _warn_of_odd_labels(names: list[str], y: np.ndarray, where: str) -> None:
+    singles = [name for name, count in zip(names, y.sum(axis=0), strict=True) if count == 1]
+    parts = {name: set(_MARKS.split(name)) - {""} for name in names}
+    uses = Counter(part for words in parts.values() for part in words)
+    joined = [x for x, words in parts.items() if len(words) > 1 and all(uses[w] > 1 for w in words)]
+    pieces = [name for name in names if name.count("(") != name.count(")")]
+    if min(y.shape) >= _FEWEST_TO_JUDGE and len(singles) >= _SUSPECT_SHARE_OF_SINGLES * len(names):
+        warn(
+            f"{where}: {len(singles):,} of {len(names):,} labels occur only once, such as "
+            f"{listing(singles, 3)}. If they carry times or scores, remove those. Otherwise check "
+            f"{option('tag_column')} and {option('tag_separator')}."
+        )
+    elif len(odd := sorted({*joined, *pieces})) >= _SUSPECT_SHARE_OF_ODD * len(names):
+        warn(f"{where}: {listing(odd, 3)} may each be several labels, or part of one; {_ASK}.")
 
 
 def _find_separator(
@@ -170,7 +215,7 @@ def _list_items(cell: str) -> list[str]:
         text, bare, position = match[1], match[2], match.end()
         if text:
             items.append(_unquote(text))
-        elif re.fullmatch(r"[\d.\s]+", bare):
+        elif re.fullmatch(r"[-\d.\s]+", bare):
             items += bare.split()
         elif re.search(r"""\(['"]|^:""", bare):
             raise ValueError(cell)
