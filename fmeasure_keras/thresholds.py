@@ -265,8 +265,8 @@ def fit_calibration(
         sample_weight: A weight for each row, `(n,)`.
 
     Returns:
-        A `layers.Calibration`, or with `context` a `layers.ContextCalibration`. Either goes in a
-        `layers.CalibratedDecoder`.
+        A layer from the model's output to corrected probabilities, `(n, m)`, which goes in a
+        `layers.CalibratedDecoder`. Without `context`, it is a `layers.Calibration`.
 
     Example:
         >>> rng = np.random.default_rng(0)

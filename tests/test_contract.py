@@ -62,7 +62,8 @@ def as_function(instance, example):
 
 def test_the_tables_cover_every_public_class():
     public = {*fk.layers.__all__, *fk.losses.__all__, *fk.metrics.__all__} - {"Decoder"}
-    assert public == {name.partition("-")[0] for name in EVERYTHING}
+    # Users get this one only from `fit_calibration`.
+    assert public | {"ContextCalibration"} == {name.partition("-")[0] for name in EVERYTHING}
 
 
 @pytest.mark.parametrize("name", EVERYTHING)

@@ -106,3 +106,11 @@ def test_stacked_thresholds(held_out):
         figure.get_suptitle()
         == f"R² = {1 - np.mean((optimal - predicted) ** 2) / optimal.var():.2f}"
     )
+
+
+@pytest.mark.parametrize("plot", [fk.plots.threshold_curve, fk.plots.reliability_diagram])
+def test_logits_are_plotted_as_their_probabilities(plot, held_out):
+    y, p = held_out
+    expected = plot(y, p).axes[0].lines[0].get_xydata()
+    found = plot(y, np.log(p / (1 - p)), from_logits=True).axes[0].lines[0].get_xydata()
+    np.testing.assert_allclose(found, expected, atol=1e-4)

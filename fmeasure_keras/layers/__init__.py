@@ -1,6 +1,6 @@
 """Heads, which estimate what GFM needs, and decoders, which turn probabilities into labels."""
 
-from fmeasure_keras.layers._calibration import CalibratedDecoder, Calibration, ContextCalibration
+from fmeasure_keras.layers._calibration import CalibratedDecoder, Calibration
 from fmeasure_keras.layers._decoders import (
     Decoder,
     GFMDecoder,
@@ -13,6 +13,7 @@ from fmeasure_keras.layers._masks import MaskDecoder
 
 # isort: split
 # For the package's other folders. These are not public.
+from fmeasure_keras.layers._calibration import ContextCalibration as ContextCalibration
 from fmeasure_keras.layers._columns import ColumnSelection as ColumnSelection
 from fmeasure_keras.layers._decoders import check_decoder as check_decoder
 from fmeasure_keras.layers._heads import IndependentJoint as IndependentJoint
@@ -26,7 +27,6 @@ from fmeasure_keras.layers._tf_idf import (
 __all__ = [
     "CalibratedDecoder",
     "Calibration",
-    "ContextCalibration",
     "Decoder",
     "GFMDecoder",
     "GFMMultinomial",

@@ -108,13 +108,6 @@ class ContextCalibration(_Correction):
 
     Output shape:
         Float32 probabilities, `(batch, m)`. In a graph, a row with invalid input is NaN.
-
-    Example:
-        >>> unchanged = fk.layers.Calibration([1, 1], [1, 1], [0, 0])
-        >>> first_raises_second = {"directions": [[1], [0]], "loadings": [[0, 2]], "shifts": [0, 0]}
-        >>> layer = fk.layers.ContextCalibration(unchanged, [1] + [0] * 9, **first_raises_second)
-        >>> print(np.round(layer(np.array([[0.0, 0.5], [1.0, 0.5]]))[:, 1], 2))
-        [0.5  0.88]
     """
 
     def __init__(

@@ -9,7 +9,7 @@ import keras
 from fmeasure_keras._arguments import check_names
 from fmeasure_keras._backend import plain_ops, saved_model_options
 from fmeasure_keras._extras import require_tensorflow_graphs
-from fmeasure_keras._frames import as_strings, with_columns
+from fmeasure_keras._frames import as_strings, numbers_as_names, with_columns
 from fmeasure_keras._messages import listing
 from fmeasure_keras._serialization import for_any_keras, register
 from fmeasure_keras.layers import Decoder, MaskDecoder, check_decoder
@@ -166,7 +166,7 @@ def gives_masks(predictor: Predictor) -> bool:
 
 
 def names_or_numbers(predictor: Predictor) -> list[str]:
-    return predictor.label_names or [*map(str, range(predictor.output["labels"].shape[-1]))]
+    return predictor.label_names or numbers_as_names(predictor.output["labels"].shape[-1])
 
 
 def _checked_names(argument: str, given: Iterable[str] | None, columns: Any) -> list[str] | None:

@@ -62,6 +62,7 @@ def threshold_curve(
     average: str = "auto",
     threshold: float | None = None,
     zero_division: float = 1.0,
+    from_logits: bool = False,
 ) -> "Figure":
     """Plot F against a single threshold, to see what a cut at 0.5 loses.
 
@@ -77,13 +78,14 @@ def threshold_curve(
         threshold: A threshold to mark, which was fitted on other rows. `None` marks the best on
             these.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        from_logits: Whether `y_prob` holds logits. Thresholds are probabilities all the same.
 
     Example:
         >>> y_true = [[1, 0], [0, 1], [1, 1], [1, 0]]
         >>> y_prob = [[0.4, 0.1], [0.2, 0.4], [0.9, 0.4], [0.6, 0.2]]
         >>> fk.plots.threshold_curve(y_true, y_prob, beta=2).savefig("threshold.png")
     """
-    held_out = read_held_out(y_true, y_prob)
+    held_out = read_held_out(y_true, y_prob, from_logits)
     objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
     curve = score_curve(held_out, objective)
 
@@ -106,7 +108,7 @@ def threshold_curve(
     return figure
 
 
-def reliability_diagram(y_true: Tensor, y_prob: Tensor) -> "Figure":
+def reliability_diagram(y_true: Tensor, y_prob: Tensor, *, from_logits: bool = False) -> "Figure":
     """Plot how often a label is true against its probability, to see if the model can be believed.
 
     All labels are pooled, in ten bins. True probabilities lie on the diagonal.
@@ -116,13 +118,14 @@ def reliability_diagram(y_true: Tensor, y_prob: Tensor) -> "Figure":
             With one label, `(n,)` will do.
         y_prob: The model's output for those rows: each label's probability, in the same shape, or
             the output of a GFM head.
+        from_logits: Whether `y_prob` holds logits.
 
     Example:
         >>> y_true = [[1, 0], [0, 1], [1, 1], [1, 0]]
         >>> y_prob = [[0.4, 0.1], [0.2, 0.4], [0.9, 0.4], [0.6, 0.2]]
         >>> fk.plots.reliability_diagram(y_true, y_prob).savefig("reliability.png")
     """
-    held_out = read_held_out(y_true, y_prob)
+    held_out = read_held_out(y_true, y_prob, from_logits)
     labels = held_out.labels.ravel()
     marginals = held_out.marginals.ravel()
     bins = np.minimum(marginals * _BINS, _BINS - 1).astype(int)

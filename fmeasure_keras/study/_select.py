@@ -10,13 +10,11 @@ from fmeasure_keras._extras import require_tensorflow_graphs
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import option, quoted
 from fmeasure_keras._progress import stage
-from fmeasure_keras.data import ScoredLabels, read_scored_labels
+from fmeasure_keras.data import UNKNOWN, ScoredLabels, read_scored_labels
 from fmeasure_keras.models import with_decoder
 from fmeasure_keras.ops import SLACK, Objective
 from fmeasure_keras.report import Predictions, run_folder, write_results
 from fmeasure_keras.rules import Report, read_held_out, select_rule
-
-_UNKNOWN = -1
 
 
 def select_from_files(
@@ -46,10 +44,10 @@ def select_from_files(
         _check_scores(data, from_logits, scores)
         y_true, weights = data.labels.y, data.weights
         if unknown_labels == "drop":
-            weights = (y_true != _UNKNOWN).all(axis=1) * (1 if weights is None else weights)
+            weights = (y_true != UNKNOWN).all(axis=1) * (1 if weights is None else weights)
         names = data.labels.names
         held_out = read_held_out(
-            y_true, data.scores, from_logits, _UNKNOWN, weights, data.groups, names
+            y_true, data.scores, from_logits, UNKNOWN, weights, data.groups, names
         )
         objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
         (decoder, report), decisions = select_rule(held_out, objective, folds, seed, verbose)
