@@ -59,6 +59,23 @@ keras.applications.VGG16 = lambda **options: keras.Sequential(stack)
     )
     assert (len(report["data"]["label_names"]), report["data"]["test"]["rows"]) == (20, 5)
     assert all("fine_tuning" in history for history in report["training"].values())
+    assert "The chosen method" in notebook.cells[-1].outputs[0].data["text/html"]
+
+
+def test_the_text_notebook_runs_on_goemotions(real_data, tmp_path, monkeypatch):
+    # Keras downloads nothing that is in its cache. The first rows are enough.
+    cache = tmp_path / "keras/goemotions"
+    cache.mkdir(parents=True)
+    files = {"train.tsv": "train.tsv", "test.tsv": "test.tsv", "emotions.txt": "labels.txt"}
+    for name, source in files.items():
+        lines = (real_data / "text/goemotions" / source).read_bytes().splitlines(keepends=True)
+        (cache / name).write_bytes(b"".join(lines[:1000]))
+    monkeypatch.setenv("KERAS_HOME", str(cache.parent))
+    monkeypatch.delenv("FMEASURE_OFFLINE", raising=False)
+    assert_shows_pictures(nbformat.read(FOLDER / "5_text.ipynb", 4), "", tmp_path, monkeypatch)
+    data = json.loads((tmp_path / "text/report.json").read_text())["data"]
+    assert (data["input"], data["test"]["rows"]) == ("text", 1000)
+    assert (len(data["label_names"]), data["label_names"][0]) == (28, "admiration")
 
 
 def test_one_command_sets_the_repository_everywhere(tmp_path):
