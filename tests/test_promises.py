@@ -115,7 +115,7 @@ def test_a_stored_report_can_be_plotted():
 
 
 def newer_predictors():
-    """Return models with what `instances` lacks: a preprocessor, several outputs, and logits."""
+    """Return models with what `instances` lacks: a preprocessor, logits and unknown labels."""
     inputs = keras.Input((6,))
     scaled = Preprocessing(
         keras.layers.Rescaling(2), {"": {"shape": (None, 6), "dtype": "float32"}}
@@ -124,7 +124,17 @@ def newer_predictors():
     model = keras.Model(inputs, {"pairs": pairs, "scaled": scaled})
     options = {"from_logits": True, "two_class": True, "label_names": list("abc")}
     decoder = fk.layers.LFPDecoder(zero_division=0, **options)
-    return {"Preprocessing": fk.with_decoder(model, decoder, output="pairs")}
+    pixels = keras.Model(inputs, keras.layers.Reshape((4, 4, 3))(keras.layers.Dense(48)(inputs)))
+    masks = fk.layers.MaskDecoder(from_logits="softmax")
+    head = keras.Sequential([keras.Input((6,)), fk.layers.GFMOrdinal(5, 3)])
+    metric = fk.metrics.FBeta(average="micro", ignore_label=np.nan)
+    head.compile("adam", fk.losses.GFMOrdinalLoss(), metrics=[metric])
+    head.optimizer.build(head.trainable_variables)
+    return {
+        "Preprocessing": fk.with_decoder(model, decoder, output="pairs"),
+        "MaskDecoder-softmax": fk.with_decoder(pixels, masks),
+        "FBeta-unknown": head,
+    }
 
 
 def text_predictors():

@@ -169,3 +169,16 @@ def test_what_does_not_match_is_named(labels, scores, messages, tmp_path, capsys
     error = capsys.readouterr().err
     assert [message for message in messages if message not in error] == []
     assert not (tmp_path / "rule").exists()
+
+
+def key_paths(value, path=()):
+    items = value.items() if isinstance(value, dict) else ()
+    return {path}.union(*(key_paths(inner, (*path, key)) for key, inner in items))
+
+
+def test_the_report_has_every_key_of_a_stored_one(rng):
+    p = rng.random((60, 2))
+    files = [write("labels", rng.random(p.shape) < p), write("scores", p)]
+    assert cli.main(["select", *files, "--average", "macro", "--out", "rule", "--quiet"]) == 0
+    stored = json.loads((Path(__file__).parent / "stored/select-report.json").read_text())
+    assert key_paths(stored) <= key_paths(json.loads(Path("rule/report.json").read_text()))
