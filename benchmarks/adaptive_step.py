@@ -46,7 +46,8 @@ def main() -> None:
             cells = ["-".join(map(str, (*widths, 1))), "yes" if xla else "no"]
             cells.append(f"{1e3 * baseline / STEPS:.2f}")
             rows.append(cells + [f"{other / baseline - 1:+.0%}" for other in others])
-    print_table(["Network", "XLA", "BCE, ms a step", *list(LOSSES)[1:]], rows)
+    changes = [f"Change with the {prior} prior" for prior in list(LOSSES)[1:]]
+    print_table(["Layer sizes", "XLA", "Cross-entropy, milliseconds a step", *changes], rows)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Compare the β-adaptive loss with its rivals, and print the table of docs/adaptive-loss.md.
+"""Compare the β-adaptive loss with its rivals, and print the table of docs/results.md.
 
 python benchmarks/adaptive_study.py [PROBLEM ...] [--seeds N]
 
@@ -152,7 +152,7 @@ def main() -> None:
         baseline, *others = np.transpose(means)
         gains = [paired(other - baseline) for other in others]
         rows.append(["Mean over problems", "", f"{baseline.mean():.1f}", *gains])
-    print_table(["Problem", "Positive", *METHODS], rows)
+    print_table(["Problem", "Positive rows", *METHODS], rows)
 
 
 if __name__ == "__main__":

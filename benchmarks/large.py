@@ -74,7 +74,8 @@ def main() -> None:
         sys.exit(f"Set FMEASURE_DATA, and choose among {', '.join(RUNS)}.")
     with tempfile.TemporaryDirectory() as folder:
         rows = [run(name, Path(folder)) for name in names]
-    print_table(["Run", "0.5", "One threshold", "Selected", "Method", "Minutes", "GB"], rows)
+    methods = ["Cut at 0.5", "Tuned threshold", "Selected method", "Which method"]
+    print_table(["Run", *methods, "Minutes", "Peak memory (GB)"], rows)
 
 
 if __name__ == "__main__":

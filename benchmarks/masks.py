@@ -106,7 +106,8 @@ def speed() -> None:
         cells = [f"{time:.2f} ({time / ours:.1f}×)" for time in rivals]
         rows.append([f"{images} × {side} × {side} × {classes}", f"{ours:.2f}", *cells, ""][:4])
     print(f"On {keras.backend.backend()}:\n")
-    print_table(["ms an image", "Exact", "Approximate, in NumPy", "The rankseg package"], rows)
+    columns = ["`MaskDecoder`", "The approximate rule in NumPy", "The rankseg package"]
+    print_table(["Milliseconds an image, for a batch of", *columns], rows)
 
 
 def volume_costs(name: str) -> list[str]:

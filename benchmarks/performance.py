@@ -81,7 +81,9 @@ def rivals(figure_path: str | None = None) -> None:
         rows.append([*cells, *gains, "", ""][:7])
         for key, time in times.items() if kind == "sparse" else ():
             curves.setdefault(key, []).append((m, time))
-    print_table(["Decoder", "m", "Input", "µs a row", "Reads", "Our rival", "The package"], rows)
+    speed_ups = ["Speed-up over the published algorithm", "Speed-up over example-wise-f1-maximizer"]
+    passes = "Time, in passes over the input"
+    print_table(["Decoder", "Labels", "Rows", "µs a row", passes, *speed_ups], rows)
     if figure_path:
         draw(curves).savefig(figure_path, dpi=110)
 
@@ -125,7 +127,7 @@ def real() -> None:
         for beta, time in seconds(calls).items():
             time /= len(joint)
             rows.append([f"`{head}`", beta, f"{1e6 * time:.1f}", f"{dense_time / time:.0f}×"])
-    print_table(["Head", "β", "µs a row", "Against dense GFM"], rows)
+    print_table(["Head", "β", "µs a row", "Speed-up over the published algorithm"], rows)
 
 
 def ways_to_run(case: tuple[int, int, int, str], folder: str) -> Callable[[int], dict[str, Any]]:
@@ -168,8 +170,10 @@ def serving() -> None:
                 for way, call in calls(rows).items():
                     time = seconds({way: call}, 15)[way] / (10 if "predict" in way else 1)
                     table.setdefault(way, []).append(f"{1e3 * time:.2f}")
-    header = [f"{name}, {rows}" for name in ("GFM", "LFP") for rows in ("1", "32", "10,000")]
-    print_table(["ms a batch", *header], [[way, *cells] for way, cells in table.items()])
+    header = [
+        f"{name}, {rows}" for name in ("GFM", "LFP") for rows in ("1 row", "32 rows", "10,000 rows")
+    ]
+    print_table(["Called through", *header], [[way, *cells] for way, cells in table.items()])
 
 
 def jax() -> None:
@@ -203,7 +207,9 @@ def thresholds() -> None:
         calls = {"": partial(fk.thresholds.fit_global, y, p), "sort": partial(np.argsort, p, None)}
         fit, sort = seconds(calls, 1).values()
         rows.append([f"{n:,} × 80", f"{fit:.2f}", f"{sort:.2f}", f"{fit / sort:.2f}×"])
-    print_table(["Shape", "`fit_global`, s", "`np.argsort`, s", "Ratio"], rows)
+    print_table(
+        ["Rows × labels", "Seconds for `fit_global`", "Seconds to sort the scores", "Ratio"], rows
+    )
 
 
 def training() -> None:
@@ -239,7 +245,8 @@ def training() -> None:
         for head in ("GFM-MR", "GFM-OR"):
             ratios = [f"{times[head] / times[other]:.2f}×" for other in ("bare", "BR")]
             rows.append([head, title, f"{1e3 * times[head] / steps:.1f}", *ratios])
-    print_table(["Head", "Labels", "ms a step", "Against bare softmax", "Against BR"], rows)
+    against = ["Time, against the bare model", "Time, against sigmoids"]
+    print_table(["Head", "Labels", "Milliseconds a step", *against], rows)
 
 
 def main() -> None:

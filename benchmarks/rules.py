@@ -38,7 +38,8 @@ def main() -> None:
             cells = [f"{f:.1f}" for f in scores[-1]]
             rows.append([path.parent.name, average, *cells, f"`{report.selected}`"])
     rows.append(["Mean", "", *(f"{f:.1f}" for f in np.mean(scores, axis=0)), ""])
-    print_table(["Model", "Average", "0.5", "One threshold", "Selected", "Rule"], rows)
+    rules = ["Cut at 0.5", "Tuned threshold", "Selected rule"]
+    print_table(["Data", "Average", *rules, "Which rule"], rows)
 
 
 if __name__ == "__main__":

@@ -51,7 +51,8 @@ def main() -> None:
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         rows = list(pool.map(measure, *zip(*cases, strict=True)))
-    print_table(["Rows × labels", "Average", "Seconds", "Sorts", "Peak GB"], rows)
+    costs = ["Seconds", "Time, in sorts of the scores", "Peak memory (GB)"]
+    print_table(["Rows × labels", "Average", *costs], rows)
 
 
 if __name__ == "__main__":

@@ -88,15 +88,23 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
         help="a label file, a VOC folder, or tfds:NAME (default: composed digits)",
     )
     add("--images", metavar="DIR", help="the folder that holds the images")
-    add("--text-column", metavar="COLUMN", help="the text to learn from, if that is not plain")
+    add(
+        "--text-column",
+        metavar="COLUMN",
+        help="the column of text to learn from (default: the only one)",
+    )
     add("--test", metavar="DATA", help="the test rows (default: a fifth of DATA)")
     _objective_arguments(command)
-    add("--recipe", choices=("paper", "tuned"), help="tuned is slower and better (default: paper)")
+    add(
+        "--recipe",
+        choices=("paper", "tuned"),
+        help="how to train; tuned is slower and better (default: paper)",
+    )
     add(
         "--unknown-labels",
         dest=f"{_READ}unknown_labels",
         choices=("absent", "drop"),
-        help="read -1 and blanks as 0, or drop their rows",
+        help="read -1 and blanks beside 0 as absent, or drop their rows",
     )
     add("--seed", type=int, metavar="N", help="seeds the split and the training (default: 0)")
     add("--out", metavar="DIR", help="the folder for results (default: a new fmeasure-run-N)")
@@ -107,19 +115,28 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="a keras-hub preset, a .keras model, or VGG16 weights (default: vgg16, or TF-IDF)",
     )
-    add("--image-size", type=int, metavar="N", help="in pixels (default: the backbone's, or 224)")
+    add(
+        "--image-size",
+        type=int,
+        metavar="N",
+        help="the side that images are resized to (default: the backbone's, or 224)",
+    )
     add(
         "--fine-tune-epochs",
         type=int,
         metavar="N",
-        help="the most epochs for the backbone (default: 0)",
+        help="the most epochs to train the backbone too (default: 0)",
     )
-    add("--device", help="auto (default), cpu, gpu, gpu:N, or all GPUs")
+    add(
+        "--device",
+        metavar="NAME",
+        help="where to run: auto (default), cpu, gpu, gpu:N, or all GPUs",
+    )
     add("--mixed-precision", action="store_true", help="compute hidden layers in 16 bits")
     add(
         "--cache-dir",
         metavar="DIR",
-        help="for a backbone's features (default: ~/.cache/fmeasure_keras)",
+        help="where a backbone's features are kept (default: ~/.cache/fmeasure_keras)",
     )
 
     _reading_arguments(command, "DATA")
@@ -134,10 +151,15 @@ def _select_arguments(command: argparse.ArgumentParser) -> None:
     add(
         "--unknown-labels",
         choices=("keep", "absent", "drop"),
-        help="count -1 and blanks nowhere, read them as 0, or drop their rows",
+        help="count -1 and blanks beside 0 nowhere, read them as absent, or drop their rows",
     )
-    add("--weight-column", dest=f"{_READ}weight_column", metavar="COLUMN", help="in LABELS")
-    add("--folds", type=int, metavar="N", help="for cross-validation (default: 5)")
+    add(
+        "--weight-column",
+        dest=f"{_READ}weight_column",
+        metavar="COLUMN",
+        help="each row's weight, in LABELS",
+    )
+    add("--folds", type=int, metavar="N", help="the folds of cross-validation (default: 5)")
     add("--seed", type=int, metavar="N", help="seeds the folds and the bootstrap (default: 0)")
     add("--out", metavar="DIR", help="the folder for the rule (default: a new fmeasure-run-N)")
     _reading_arguments(command, "the files")
@@ -145,13 +167,18 @@ def _select_arguments(command: argparse.ArgumentParser) -> None:
 
 def _objective_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("--beta", type=float, metavar="B", help="above 1 favours recall (default: 1)")
+    add("--beta", type=float, metavar="B", help="2 for F2; above 1 favours recall (default: 1)")
     add(
         "--average",
         choices=("auto", "samples", "micro", "macro", "binary"),
-        help="which F (default: samples, or binary for one label)",
+        help="which F to raise (default: samples, the mean of each row's, or binary for one label)",
     )
-    add("--zero-division", type=float, metavar="0|1", help="F where it is 0/0 (default: 1)")
+    add(
+        "--zero-division",
+        type=float,
+        metavar="0|1",
+        help="F where nothing is true or predicted (default: 1)",
+    )
 
 
 def _reading_arguments(command: argparse.ArgumentParser, what: str) -> None:
@@ -162,14 +189,20 @@ def _reading_arguments(command: argparse.ArgumentParser, what: str) -> None:
 
     columns = {"type": lambda text: [name.strip() for name in text.split(",")], "metavar": "A,B"}
     add_read("header", action=argparse.BooleanOptionalAction, help="whether there are headings")
-    add_read("id-column", metavar="COLUMN", help="a heading, or a number from 1")
-    add_read("label-columns", **columns, help="the one-hot columns; A..B is a range")
-    add_read("tag-column", metavar="COLUMN", help="the column that lists labels")
-    add_read("tag-separator", metavar="TEXT", help="what is between them, or space, list or none")
+    add_read("id-column", metavar="COLUMN", help="the ids, or none to number the rows")
+    add_read("label-columns", **columns, help="the columns of 0 and 1; A..B is a range")
+    add_read("tag-column", metavar="COLUMN", help="the column of tags or classes, or A..B")
+    add_read("tag-separator", metavar="TEXT", help="what is between tags, or space, list or none")
     add_read("ignore-columns", **columns, help="columns that are neither labels nor features")
     add_read("positive-label", metavar="CLASS", help="in a column of classes, the one that matters")
-    add_read("group-column", metavar="COLUMN", help="says which rows belong together")
-    add_read("label-names", metavar="FILE", help="one a line, for labels that are numbered from 0")
+    add_read(
+        "group-column", metavar="COLUMN", help="the column that says which rows belong together"
+    )
+    add_read(
+        "label-names",
+        metavar="FILE",
+        help="the labels' order, or numbered labels' names, one a line",
+    )
     add_read("split", metavar="NAME", help="VOC's split to train on (default: trainval)")
     add_read("include-difficult", action="store_true", help="count VOC's difficult objects")
 
@@ -179,9 +212,17 @@ def _predict_arguments(command: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a .keras file, or the folder of a select or compare run")
     add("inputs", metavar="INPUT", help="a folder of images, or a file of features or texts")
     add("--out", metavar="FILE", help="where to write (default: standard output)")
-    add("--format", choices=("csv", "jsonl", "kaggle"), help="(default: by --out, or csv)")
+    add(
+        "--format",
+        choices=("csv", "jsonl", "kaggle"),
+        help="how to write each row (default: by the suffix of --out, or csv)",
+    )
     add("--id-column", metavar="COLUMN", help="the table's ids: a heading, or a number from 1")
-    add("--text-column", metavar="COLUMN", help="its texts, if they are headed otherwise")
+    add(
+        "--text-column",
+        metavar="COLUMN",
+        help="the table's texts, if they are headed otherwise than in training",
+    )
 
 
 def _select(**options: Any) -> None:

@@ -3,7 +3,9 @@
 import doctest
 import inspect
 import re
+import runpy
 import shlex
+from fractions import Fraction
 from pathlib import Path
 
 import keras
@@ -15,6 +17,7 @@ import fmeasure_keras as fk
 from fmeasure_keras import cli
 from fmeasure_keras.rules import _catalogue
 
+import oracles
 from support import (
     ON_TENSORFLOW,
     comments,
@@ -73,6 +76,9 @@ def example_files(rng, tmp_path, monkeypatch):
 )
 def test_python_examples(page, example_files):
     examples = [x for x in blocks(page, "python") if ON_TENSORFLOW or "litert" not in x]
+    if page.name == "README.md":
+        # It starts from the reader's own model and rows, and points to these.
+        examples.insert(0, blocks(ROOT / "docs/trained-model.md", "python")[0])
     exec(compile("\n".join(examples), page, "exec"), {})
 
 
@@ -131,20 +137,41 @@ def test_ci_runs_the_readme_test_command():
     assert command in (ROOT / ".ci/run").read_text()
 
 
-def test_the_api_page_has_every_name_and_parameter():
-    rows = dict(re.findall(r"^\| `([\w.]+)\((.*?)\)` \|", PAGES[ROOT / "docs/api.md"], re.M))
-    assert rows.keys() == public_callables().keys()
-    for name, function in public_callables().items():
-        # Priors are abbreviated.
-        texts = [re.sub(r"=.*Prior.*", "=", text) for text in parameters_of(function)]
-        pattern = ", ".join(re.escape(t) + ".*" * t.endswith("=") for t in texts if t != "**kwargs")
-        assert re.fullmatch(pattern, rows[name].replace('"', "'")), name
+def test_the_generated_pages_are_current_and_complete():
+    for name, write in runpy.run_path(ROOT / "docs/generate.py")["PAGES"].items():
+        assert PAGES[ROOT / "docs" / name] == write(), "Run python docs/generate.py"
+    listed = re.findall(r"^\| `([\w.]+)\(", PAGES[ROOT / "docs/api.md"], re.M)
+    assert sorted(listed) == sorted(public_callables())
+
+
+def test_the_worked_example_adds_up():
+    def marked(text):
+        return [label in text for label in ("beach", "boat", "dog")]
+
+    tables = re.findall(r"^\| If the truth.*?\n\n", PAGES[ROOT / "docs/idea.md"], re.M | re.S)
+    assert len(tables) == 2
+    for table in tables:
+        lines = table.replace("*", "").strip().splitlines()
+        header, _, *rows, totals = (line.split("|")[1:-1] for line in lines)
+        truths = np.array([marked(row[0]) for row in rows])
+        numbers = np.array([[float(Fraction(cell)) for cell in row[1:]] for row in rows])
+        chances, scores = numbers[:, 0], numbers[:, 1:].T
+        np.testing.assert_allclose([chances.sum(), *chances @ truths], [1, 0.4, 0.4, 0.1])
+        for heading, column, total in zip(header[2:], scores, totals[2:], strict=True):
+            predicted = np.broadcast_to(marked(heading), truths.shape)
+            np.testing.assert_allclose(column, oracles.f_measure(truths, predicted, 1))
+            assert chances @ column == pytest.approx(float(total), abs=5e-4)
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\(docs/([\w-]+\.md)", PAGES[ROOT / "README.md"]))
+    assert linked == {page.name for page in PAGES} - {"README.md"}
 
 
 def test_every_flag_is_in_the_manual():
     commands = cli._parser()._subparsers._group_actions[0].choices.values()
     flags = {flag for command in commands for flag in command._option_string_actions}
-    assert flags - set(re.findall(r"--[\w-]+", " ".join(PAGES.values()))) == {"-h", "--help"}
+    assert flags - set(re.findall(r"--[\w-]+", " ".join(PAGES.values()))) == {"-h"}
 
 
 def test_links_lead_somewhere():
