@@ -12,6 +12,8 @@ from fmeasure_keras.data.synthetic._digits import compose_digits
 
 from support import write_voc
 
+pytestmark = pytest.mark.colab
+
 TEXT = st.text("abé0 ,%{\"'", min_size=1, max_size=5).map(lambda text: f"x{text}y")
 NAMES = st.lists(TEXT, min_size=3, max_size=3, unique=True)
 ENCODINGS = st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"])

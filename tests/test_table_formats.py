@@ -20,6 +20,8 @@ from fmeasure_keras.data import read_texts
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 
+pytestmark = pytest.mark.colab
+
 Y = [[1, 1], [0, 1], [0, 0]]
 FRAME = pd.DataFrame(
     {"id": ["007", "é b", "NA"], "size": [0.5, None, 3], "fox": [1, 0, 0], "owl": [1, 1, 0]}

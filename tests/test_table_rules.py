@@ -11,6 +11,8 @@ from fmeasure_keras.cli import main
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 
+pytestmark = pytest.mark.colab
+
 UNKNOWN = "id,size,fox,owl\na,0.5,1,0\nb,1.5,{},1\nc,2.5,0,1"
 
 

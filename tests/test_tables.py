@@ -11,6 +11,8 @@ from hypothesis.extra.numpy import arrays
 
 import fmeasure_keras as fk
 
+pytestmark = pytest.mark.colab
+
 TEXT = st.text("abé0 ,;|\"'", min_size=1, max_size=5).map(lambda text: f"x{text}y")
 WORD = st.text("abéß_", min_size=2, max_size=5) | st.sampled_from(["NA", "N/A", "None", "=1+1"])
 IDS = st.lists(TEXT | st.sampled_from(["007", "NA", "1e5"]), min_size=4, max_size=4, unique=True)
