@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_wine
 
 import fmeasure_keras as fk
 from fmeasure_keras.cli import main
@@ -270,3 +271,25 @@ def test_a_constant_is_not_taken_for_ids():
 def test_keels_missing_value():
     header = "@relation r -C -1\n@attribute x real\n@attribute y {0,1}\n@data\n"
     assert np.isnan(read(header + "<null>,1\n2,0", "a.arff").x).tolist() == [[True], [False]]
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+def test_a_target_of_three_numbered_classes(dtype):
+    wine = load_wine(as_frame=True).frame.astype({"target": dtype})
+    labels = fk.data.read_labels(wine, verbose=False)
+    assert labels.names == [str(dtype(number)) for number in range(3)]
+    assert labels.y.tolist() == np.eye(3)[wine["target"].astype(int)].tolist()
+    assert labels.feature_names == list(wine.columns[:-1])
+
+
+def test_a_category_of_1_and_2_is_no_label():
+    rows = [f"{20.5 + i},{1 + (i % 3 == 0)},{i / 4},{i % 2},{int(i > 5)}" for i in range(12)]
+    labels = read("\n".join(["age,sex,size,fox,owl", *rows]))
+    assert (labels.names, labels.feature_names) == (["fox", "owl"], ["age", "sex", "size"])
+
+
+@pytest.mark.parametrize(("heading", "twos"), [("target", 2), ("fox", 20)])
+def test_a_2_among_0_and_1_may_be_a_typo_or_a_third_answer(heading, twos):
+    rows = [f"{i / 4},{2 if i < twos else i % 2}" for i in range(100)]
+    with pytest.raises(ValueError, match=r"'2' is not 0 or 1.*--tag-column"):
+        read("\n".join([f"size,{heading}", *rows]))

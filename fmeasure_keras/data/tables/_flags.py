@@ -34,7 +34,8 @@ def from_flags(table: Table, ids: list[str], columns: list[int], allows_unknown:
             return unknown_label("is not 0 or 1", allows_unknown)
         raise ValueError(
             "is not 0 or 1, as one-hot labels are. If this column is no label, name those that "
-            f"are with {option('label_columns')}"
+            f"are with {option('label_columns')}. If it holds classes, give it as "
+            f"{option('tag_column')}"
         )
 
     for index, (column, cells) in enumerate(spellings.items()):

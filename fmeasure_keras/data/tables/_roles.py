@@ -16,6 +16,7 @@ from fmeasure_keras.data.tables._cells import (
     is_prose,
     kind_of,
     looks_numeric,
+    without_point_zero,
 )
 from fmeasure_keras.data.tables._classes import find_classes, two_class_hint
 from fmeasure_keras.data.tables._ids import doubt_about_id, find_id
@@ -23,6 +24,8 @@ from fmeasure_keras.data.tables._prose import text_columns
 from fmeasure_keras.data.tables._table import Choices, Table
 
 ASK = f"Name the labels with {option('label_columns')} or {option('tag_column')}"
+# As a share of a column's cells.
+_MOST_TYPOS = 0.05
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
     rivals = []
     if not flags and tags is None:
         candidates = {i: k for i, k in kinds.items() if table.headings[i] not in not_labels}
+        candidates |= {i: "number" for i in candidates if _holds_codes(table, i, kinds[i])}
         flags, tags = _find_labels(table, candidates)
         rivals = _rival_labels(table, candidates, flags, tags)
         rivals += [i for i in _lookalikes(table, others, flags, tags) if i not in rivals]
@@ -124,6 +128,18 @@ def _feature_kind(table: Table, column: int, kind: Kind) -> Kind | None:
     if kind == "text" or (kind == "flag" and _has_third_word(cells)):
         return "text" if is_category(cells, fewest=2) else None
     return kind
+
+
+def _holds_codes(table: Table, column: int, kind: Kind) -> bool:
+    """Whether what passes for flags is a target of 0, 1 and 2, or a category of 1 and 2."""
+    if kind != "flag":
+        return False
+    cells = table.cells(column)
+    spellings = {without_point_zero(cell): count for cell, count in Counter(cells).items()}
+    twos = spellings.get("2", 0)
+    if twos < 2 or twos < _MOST_TYPOS * len(cells):
+        return False
+    return spellings.keys() == {"1", "2"} or _headings.names_a_target(table.headings[column])
 
 
 def _find_labels(table: Table, kinds: Mapping[int, Kind]) -> tuple[list[int], int | None]:
