@@ -1,4 +1,4 @@
-"""Measure `MaskDecoder`, and print the tables of docs/masks.md and docs/performance.md.
+"""Measure `MaskDecoder`, and print the tables of docs/results.md and docs/performance.md.
 
 python benchmarks/masks.py [SECTION ...] [--figure docs/masks.png]
 
@@ -55,9 +55,15 @@ def packaged_masks(p: np.ndarray) -> Callable[[], Any]:
 
 
 def dice(y: np.ndarray, masks: Any) -> np.ndarray:
-    """Return each image's Dice, in percent. No true mask here is empty."""
-    y, masks = (np.asarray(x, float).reshape(len(y), -1) for x in (y, masks))
-    return 200 * (y * masks).sum(axis=1) / (y + masks).sum(axis=1)
+    """Return each image's mean Dice over the classes, in percent. Two empty masks score 100."""
+    y, masks = np.asarray(y, float), np.asarray(masks, float)
+    hits, sizes = (x.sum(axis=(1, 2)) for x in (y * masks, y + masks))
+    return 100 * np.divide(2 * hits, sizes, out=np.ones_like(sizes), where=sizes > 0).mean(axis=1)
+
+
+def likely_masks(p: np.ndarray) -> np.ndarray:
+    outputs = keras.tree.map_structure(np.asarray, fk.layers.MaskDecoder()(p))
+    return outputs["labels"] * (outputs["expected_f"] > 0.5)[:, None, None]
 
 
 def gain() -> None:
@@ -72,6 +78,7 @@ def gain() -> None:
         "A tuned threshold": p > thresholds,
         "RankSEG's approximate rule": approximate_masks(p),
         "`MaskDecoder`": exact_masks(p),
+        "`MaskDecoder`, without its doubtful masks": likely_masks(p),
     }
     rows = []
     for name, masks in rules.items():
@@ -83,6 +90,33 @@ def gain() -> None:
     expected = np.asarray(fk.layers.MaskDecoder()(p)["expected_f"])[:, 0]
     correlation = np.corrcoef(expected, dice(y, rules["`MaskDecoder`"]))[0, 1]
     print(f"Expected Dice: mean {100 * expected.mean():.1f}, correlation {correlation:.2f}\n")
+
+
+def rectangles(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return noisy images and their pixels' classes. Each of four shapes is in 40% of them."""
+    classes = np.zeros((count, 24, 24), int)
+    for image, shape in np.argwhere(rng.random((count, 4)) < 0.4):
+        top, left = rng.integers(0, 17, 2)
+        height, width = rng.integers(4, 8, 2)
+        classes[image, top : top + height, left : left + width] = shape + 1
+    colours = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0.6, 0.6, 0]])
+    return colours[classes] + rng.normal(0, 0.45, (count, 24, 24, 3)), classes
+
+
+def absent() -> None:
+    rng = np.random.default_rng(0)
+    training, (images, classes) = rectangles(rng, 600), rectangles(rng, 300)
+    rows = []
+    for epochs in (4, 10, 25):
+        keras.utils.set_random_seed(0)
+        hidden = [keras.layers.Conv2D(16, 3, padding="same", activation="relu") for _ in range(2)]
+        model = keras.Sequential([*hidden, keras.layers.Conv2D(5, 1, activation="softmax")])
+        model.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy")
+        model.fit(*training, epochs=epochs, verbose=0)
+        p = model.predict(images, verbose=0)
+        rules = (p > 0.5, exact_masks(p), likely_masks(p))
+        rows.append([str(epochs), *(f"{dice(np.eye(5)[classes], x).mean():.1f}" for x in rules)])
+    print_table(["Epochs", "A cut at 0.5", "`MaskDecoder`", "Without its doubtful masks"], rows)
 
 
 def enlarged(side: int, images: int, classes: int) -> np.ndarray:
@@ -146,13 +180,13 @@ def picture() -> Figure:
 
 
 def main() -> None:
-    sections = {f.__name__: f for f in (gain, speed, memory)}
+    sections = {f.__name__: f for f in (gain, absent, speed, memory)}
     arguments = parse_sections(__doc__, sections)
     if arguments.figure:
         picture().savefig(arguments.figure, dpi=90)
     for name in arguments.sections:
         print(f"## {name}\n", flush=True)
-        if name == "memory" or "FMEASURE_DATA" in os.environ:
+        if name in ("absent", "memory") or "FMEASURE_DATA" in os.environ:
             sections[name]()
         else:
             print("Skipped: FMEASURE_DATA is not set.\n")

@@ -48,6 +48,7 @@ class MaskDecoder(Decoder):
          [0. 1.]]
 
     Dice is the F1 of one image's pixels. The method is `ops.lfp`, which takes them as independent.
+    So it may draw a small mask, with a low `"expected_f"`, for a class that is absent.
     """
 
     def __init__(
