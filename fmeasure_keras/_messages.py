@@ -31,6 +31,10 @@ def listing(values: Sequence[str], limit: int = 5) -> str:
     return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def quoted(value: str) -> str:
     text = str(value)
     if len(text) > _LONGEST_QUOTE:

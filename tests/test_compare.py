@@ -60,6 +60,11 @@ def test_the_command_with_no_arguments(few_epochs, tmp_path, monkeypatch, capsys
         (line,) = [line for line in result.out.splitlines() if line.split()[:1] == [name]]
         assert f"{100 * methods[name]['test']:.2f}" in line
     assert (folder / "report.html").read_text("utf-8").count("data:image/jpeg;base64,/9j/") == 12
+    gain = 100 * (methods[report["selected"]]["test"] - methods["br"]["test"])
+    assert f"its gain over 0.5 is {gain:+.2f} points" in result.out
+    assert (
+        f"{report['selected']}, the selected method, and its report in {folder.name}" in result.err
+    )
     assert "Training gfm_or" in result.err
     assert "Training" not in result.out
 

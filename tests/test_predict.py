@@ -147,3 +147,8 @@ def test_an_error_is_one_line_and_loses_nothing(arguments, message, files, tmp_p
     assert (printed.out, printed.err.count("\n")) == ("", 1)
     assert message in printed.err
     assert (set(tmp_path.iterdir()), (tmp_path / "kept.csv").read_text()) == (before, "mine")
+
+
+def test_data_in_memory_is_sent_to_the_predictor(files):
+    with pytest.raises(TypeError, match=r"predictor's own `predict`.*ndarray"):
+        fk.predict("table.keras", np.ones((2, 2)))

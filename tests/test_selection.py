@@ -198,3 +198,15 @@ def test_the_kernel_member_learns_what_a_linear_one_cannot(rng):
     assert np.mean((kernel.out_of_fold > 0.5) == y[:200]) > 0.9
     assert np.mean((to_numpy(kernel.model(x[200:])) > 0.5) == y[200:]) > 0.9
     assert np.mean((linear.out_of_fold > 0.5) == y[:200]) < 0.65
+
+
+def test_a_ratio_of_nothing_is_shown_as_a_dash():
+    y = np.zeros((100, 3))
+    y[:50, 0] = y[0, 1] = 1
+    scores = np.full_like(y, 0.01)
+    scores[:50, 0] = 0.99
+    report = fk.select_decoder(y, scores, average="micro").report
+    rows = [line.split() for line in str(report).splitlines()]
+    assert ["0", "50", "100.00", "100.00", "100.00"] in rows
+    assert ["1", "1", "-", "0.00", "0.00"] in rows
+    assert ["2", "0", "-", "-", "100.00"] in rows

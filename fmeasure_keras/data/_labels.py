@@ -10,7 +10,7 @@ import numpy as np
 
 from fmeasure_keras._frames import numbers_as_names
 from fmeasure_keras._matrices import Matrix, dense
-from fmeasure_keras._messages import listing
+from fmeasure_keras._messages import counted, listing
 from fmeasure_keras.data._text import check_distinct
 
 MOST_LABELS = 100_000
@@ -100,8 +100,9 @@ class Labels:
 
     def __repr__(self) -> str:
         sizes = np.sum(self.y > 0, axis=1)
+        shape = f"{counted(len(self.ids), 'row')} and {counted(len(self.names), 'label')}"
         lines = [
-            f"{len(self.ids):,} rows and {len(self.names):,} labels, from {self._reading.layout}",
+            f"{shape}, from {self._reading.layout}",
             f"Labels: {listing(self.names, 8)}",
             f"Labels a row: {sizes.mean():.2f} on average, {sizes.min()} to {sizes.max()}",
             *self._reading.notes,

@@ -1,5 +1,6 @@
 """Tagging a folder of images or a table of features or texts with a saved model."""
 
+import os
 import zipfile
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from fmeasure_keras._arguments import check_choice
 from fmeasure_keras._files import StrPath, whole_text
-from fmeasure_keras._messages import option, quoted, summary_of
+from fmeasure_keras._messages import counted, option, quoted, summary_of
 from fmeasure_keras._progress import stage
 from fmeasure_keras.deploy._writers import WRITERS
 from fmeasure_keras.inputs import TEXT, Source, kind_taken_by
@@ -59,6 +60,11 @@ def predict(
         >>> rows = fk.predict(predictor, "new.csv", format="jsonl")
         {"id": "a", "labels": ["cat"], "expected_f": null}
     """
+    if not isinstance(inputs, str | os.PathLike):
+        raise TypeError(
+            "`inputs` must be the path of a file or folder. For data in memory, call the "
+            f"predictor's own `predict`. Received: {type(inputs).__name__}"
+        )
     source = Source(Path(inputs), id_column, text_column, skip_bad_images, verbose)
     target = None if out is None else Path(out)
     is_jsonl = target is not None and target.suffix.lower() in (".jsonl", ".ndjson")
@@ -87,7 +93,7 @@ def predict(
                 writer.write(ids, outputs["labels"], outputs.get("expected_f"))
                 count += len(ids)
                 reporter.show(count, total)
-            reporter.description = f"Predicted {count:,} rows"
+            reporter.description = f"Predicted {counted(count, 'row')}"
     return count
 
 

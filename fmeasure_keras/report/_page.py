@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from fmeasure_keras.ops import Objective
 from fmeasure_keras.report._mistakes import Predictions, worst_mistakes
 from fmeasure_keras.report._plain_names import PLAIN_NAMES
+from fmeasure_keras.rules import LabelScore, percentages
 
 _MEANINGS = {
     "samples": "It is computed for each row, and then averaged over the rows.",
@@ -66,7 +67,8 @@ def write_page(
     environment.filters |= {
         "base64": lambda data: base64.b64encode(data).decode(),
         "percent": lambda share: f"{100 * share:.1f}",
-        "points": lambda share: f"{100 * share:+.1f}".replace("-", "−"),
+        "percentages": lambda label: percentages(LabelScore(**label), 1),
+        "points": lambda share: f"{100 * share:+z.1f}".replace("-", "−"),
         "thousands": "{:,}".format,
     }
     is_comparison = "methods" in report

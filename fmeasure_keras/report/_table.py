@@ -1,5 +1,6 @@
 """A comparison's report, as a table on standard output."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from rich import box
@@ -8,7 +9,17 @@ from rich.table import Table
 
 from fmeasure_keras.ops import Objective
 
-_NUMBER_HEADINGS = ("validation", "test", "gain, 95%", "labels", "empty")
+_NUMBER_HEADINGS = (
+    "validation",
+    "test",
+    "gain over br,\n95% interval",
+    "labels\na row",
+    "empty\nrows",
+)
+_RIVALS = (
+    ("br", "0.5", "gain_interval"),
+    ("br_glob", "the best single threshold", "gain_over_threshold_interval"),
+)
 _LOG_WIDTH = 100
 
 
@@ -23,7 +34,7 @@ def print_report(report: dict[str, Any]) -> None:
     for name, result in report["methods"].items():
         scores = [f"{100 * result[split]:.2f}" for split in ("validation", "test")]
         low, high = result["gain_interval"]
-        gain = "" if name == "br" else f"{100 * low:+.1f} to {100 * high:+.1f}"
+        gain = "" if name == "br" else f"{100 * low:+z.1f} to {100 * high:+z.1f}"
         style = "bold" if name == report["selected"] else None
         table.add_row(name, result["description"], *scores, gain, *_set_sizes(result), style=style)
     true_sizes = _set_sizes(report["data"]["test"])
@@ -34,10 +45,23 @@ def print_report(report: dict[str, Any]) -> None:
         console.width = _LOG_WIDTH
     console.print(table)
     console.print(f"Selected on validation data: {report['selected']}")
+    for sentence in _verdicts(report):
+        console.print(sentence)
     for note in report["notes"]:
         console.print(f"Note: {note}")
     written = "the model, report.html and the other results"
     console.print(f"Wrote {written} to {report['settings']['out']}", soft_wrap=True)
+
+
+def _verdicts(report: dict[str, Any]) -> Iterator[str]:
+    methods = report["methods"]
+    best = methods[report["selected"]]
+    for rival, name, interval in _RIVALS:
+        if report["selected"] not in ("br", rival):
+            gain = 100 * (best["test"] - methods[rival]["test"])
+            low, high = best[interval]
+            doubt = ", which may be noise" if low <= 0 <= high else ""
+            yield f"On test rows, its gain over {name} is {gain:+z.2f} points{doubt}."
 
 
 def _set_sizes(sets: dict[str, Any]) -> tuple[str, str]:

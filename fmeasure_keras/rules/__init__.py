@@ -19,6 +19,7 @@ from fmeasure_keras.rules._report import (
     LabelScore as LabelScore,
     Report as Report,
     RuleScore as RuleScore,
+    percentages as percentages,
 )
 from fmeasure_keras.rules._rule import Rule as Rule
 from fmeasure_keras.rules._scan import (

@@ -92,9 +92,7 @@ class Report:
         lines = [f"  {'label':<{width}}{'support':>9}{'precision':>11}{'recall':>8}{'F':>8}"]
         for name in names:
             label = self.labels[name]
-            scores = (
-                f"{100 * label.precision:11.2f}{100 * label.recall:8.2f}{100 * label.fbeta:8.2f}"
-            )
+            scores = "{:>11}{:>8}{:>8}".format(*percentages(label, 2))
             lines.append(f"  {printable(name):<{width}}{label.support:9,}{scores}")
         if hidden := len(self.labels) - len(names):
             lines.append(f"  The report's `labels` has these and the {hidden:,} rarer ones.")
@@ -116,6 +114,13 @@ class Report:
         return [f"The best rule leads the best single threshold by {lead}.", verdict]
 
 
+def percentages(label: LabelScore, decimals: int) -> list[str]:
+    """Return precision, recall and F, with a dash for a ratio of 0/0 that would show as 100."""
+    has_hits = label.support > 0 and label.recall > 0
+    ratios = [x if has_hits or x == 0 else None for x in (label.precision, label.recall)]
+    return ["-" if x is None else f"{100 * x:.{decimals}f}" for x in (*ratios, label.fbeta)]
+
+
 def _gain_text(gain: float, interval: tuple[float, float]) -> str:
     low, high = interval
-    return f"{100 * gain:+6.2f} ({100 * low:+.2f} to {100 * high:+.2f})".ljust(_GAIN_WIDTH)
+    return f"{100 * gain:+z6.2f} ({100 * low:+z.2f} to {100 * high:+z.2f})".ljust(_GAIN_WIDTH)

@@ -179,7 +179,8 @@ def _run(
     predictions = predictions_of(comparison, splits)
     report = report_of(objective, comparison, predictions, splits, trained)
     report["settings"] = settings.for_report(splits.train.kind, folder.path)
-    with stage("Saving the selected model", settings.verbose):
+    saving = f"Saving {comparison.selected}, the selected method, and its report in {folder.path}"
+    with stage(saving, settings.verbose):
         return write_results(
             folder, predictor, report, predictions, material_of(comparison, trained)
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fmeasure_keras._matrices import Matrix, is_sparse, stored_values
+from fmeasure_keras._messages import counted
 from fmeasure_keras.study.recipes._columns import network_width
 from fmeasure_keras.study.recipes._linear import MOST_LANDMARKS
 from fmeasure_keras.study.recipes._networks import GFM_HEADS, joint_size
@@ -58,7 +59,7 @@ def plan_search(x: Matrix, y: np.ndarray, heads: Sequence[str]) -> Plan:
     kept = [head for head in heads if head not in unaffordable]
     regressions = [*_penalties(x, y), *(["rbf"] if _affords_kernel(x, y) else [])]
     missing = list(_describe_missing(regressions, len(heads) - len(kept)))
-    sizes = f"{len(y):,} rows, {x.shape[1]:,} features and {y.shape[1]:,} labels"
+    sizes = f"{len(y):,} rows, {x.shape[1]:,} features and {counted(y.shape[1], 'label')}"
     left_out = [f"For {sizes}, the search left out: {'; '.join(missing)}."] if missing else []
     return Plan(kept, regressions, _schedule(x, y), left_out)
 
