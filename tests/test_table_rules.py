@@ -282,6 +282,13 @@ def test_a_target_of_three_numbered_classes(dtype):
     assert labels.feature_names == list(wine.columns[:-1])
 
 
+@pytest.mark.parametrize("classes", [3, 5])
+def test_a_row_of_totals_under_numbered_classes(classes):
+    rows = [f"k{i},{i / 4},{i % classes}" for i in range(15)]
+    with pytest.warns(UserWarning, match="ends with the id 'Total'.*delete it"):
+        read("\n".join(["id,size,target", *rows, "Total,26.25,30"]))
+
+
 def test_a_category_of_1_and_2_is_no_label():
     rows = [f"{20.5 + i},{1 + (i % 3 == 0)},{i / 4},{i % 2},{int(i > 5)}" for i in range(12)]
     labels = read("\n".join(["age,sex,size,fox,owl", *rows]))

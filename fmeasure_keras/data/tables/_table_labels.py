@@ -24,6 +24,8 @@ from fmeasure_keras.data.tables._roles import ASK, Roles, assign_roles
 from fmeasure_keras.data.tables._table import Choices, Table
 from fmeasure_keras.data.tables._tags import check_no_more_tags_follow, from_tags, split_tags
 
+_TOTALS = ("total", "totals", "grand total", "sum")
+
 
 def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> Labels:
     """Read a table. `like` is how the training file was read, if this one holds test rows."""
@@ -40,6 +42,11 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
         kinds = {}
     else:
         warn_of_unread_numbers(table, kinds, roles.dropped)
+    if labels.ids[-1].casefold().rstrip(":") in _TOTALS:
+        warn(
+            f"{table.path} ends with the id {quoted(labels.ids[-1])}, which is read like any "
+            "other. If that row sums the rest, delete it."
+        )
     if like is None:
         _warn_of_other_readings(table, roles, labels, choices)
     used = {roles.id, roles.tags, roles.group, roles.weight, roles.text, *roles.flags, *kinds}
