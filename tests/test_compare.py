@@ -187,11 +187,13 @@ def test_tables_from_training_to_predictions(few_epochs, rng, tmp_path, capsys):
     frame[:200].to_csv(tmp_path / "train.csv", index=False)
     test = frame[200:].iloc[:, ::-1]
     test.to_csv(tmp_path / "test.csv", index=False, sep=";", decimal=",")
-    report = fk.compare(tmp_path / "train.csv", test=tmp_path / "test.csv", out=tmp_path / "run")
+    with pytest.warns(UserWarning, match="never saw the value in 1 of the rows, such as 'green'"):
+        report = fk.compare(
+            tmp_path / "train.csv", test=tmp_path / "test.csv", out=tmp_path / "run"
+        )
     assert report["data"]["unseen_labels"] == ["brand new"]
     said = capsys.readouterr().err
     assert "never saw, which count as misses: 'brand new'" in said
-    assert "never saw the value in 1 of the rows, such as 'green'" in said
 
     assert (
         main(["predict", str(tmp_path / "run"), str(tmp_path / "test.csv"), "--format", "jsonl"])
