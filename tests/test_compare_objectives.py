@@ -143,6 +143,64 @@ def test_test_rows_are_read_as_the_training_rows_were(rng):
         fk.data.read_labels(frame.assign(sex=np.arange(300) % 2), verbose=False)
 
 
+def test_labels_and_dataframes_read_as_their_files_do(rng):
+    frame = patients(rng).drop(columns=NAMES).astype({"patient": "Int64"})
+    frame["tags"] = [["a b", "c"][: row % 3] for row in range(300)]
+    frame.iloc[0, :4] = None
+    frame.to_csv("patients.csv")
+    sources = ["patients.csv", frame, fk.data.read_labels(frame)]
+    expected, *others = (load_splits(Settings(data=source)) for source in sources)
+    assert (expected.label_names, expected.test_ids[0][:2]) == (["a b", "c"], "<v")
+    for splits in others:
+        assert (splits.test_ids, splits.feature_names) == (expected.test_ids, list(frame)[:4])
+        np.testing.assert_array_equal(splits.train.x, expected.train.x)
+        np.testing.assert_array_equal(splits.train.y, expected.train.y)
+    with pytest.raises(ValueError, match="shares rows"):
+        load_splits(Settings(data=frame, test=frame))
+    with pytest.raises(ValueError, match="must hold 0 and 1"):
+        fk.compare(fk.data.Labels(["a"], ["cat"], np.array([[2]])))
+
+
+@pytest.mark.parametrize(
+    ("text", "positive", "name", "features"),
+    [
+        ("age,smokes,state\n3,1,sick\n5,0,well\n9,0,Sick", "sick", "sick", ["age", "smokes"]),
+        ("3.5,0.5,'1'\n2,0.2,'-1'\n9.5,0.1,'1'", 1, "1", ["1", "2"]),
+        ("dose,age,grade\n7,3,2\n3.5,5,4\n1.5,9,2", 2, "grade=2", ["dose", "age"]),
+        ("dose,age,sick\n2.5,3,False\n3,5,True\n7,9,False", 0, "sick=0", ["dose", "age"]),
+        ("dose,smokes,target\n2.5,1,1\n3,0,0\n1,0,1", 1, "target", ["dose", "smokes"]),
+    ],
+)
+def test_a_column_of_classes_is_one_label(text, positive, name, features):
+    Path("table.csv").write_text(text)
+    labels = fk.data.read_labels("table.csv", positive_label=positive)
+    assert (labels.names, labels.y.ravel().tolist()) == ([name], [1, 0, 1])
+    assert labels.feature_names == features
+
+
+@pytest.mark.parametrize(
+    ("text", "positive", "message"),
+    [
+        ("dose,state\n1.5,sick\n2.5,well", "ill", "'sick', 'well'. For binary F"),
+        ("dose,state\n1.5,sick\n2.5,?\n3.5,well", "sick", "line 3, column 'state'"),
+        ("dose,sick,sex\n1.5,True,0\n2.5,,1\n3.5,False,1", 1, "'sick', 'sex'.*--tag-column"),
+        ("dose,smokes,ill\n1.5,no,yes\n2.5,yes,no", "yes", "'smokes', 'ill'.*--tag-column"),
+    ],
+)
+def test_doubtful_classes_are_named(text, positive, message):
+    Path("table.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        fk.data.read_labels("table.csv", positive_label=positive, header=True)
+
+
+def test_predict_does_not_take_classes_for_ids(capsys):
+    Path("table.csv").write_text("dose,state\n0.1,sick\n0.9,well\n0.2,sick\n0.8,well")
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Identity()])
+    predictor = fk.with_decoder(model, fk.layers.ThresholdDecoder(), feature_names=["dose"])
+    fk.predict(predictor, "table.csv", format="jsonl")
+    assert [json.loads(row)["id"] for row in capsys.readouterr().out.splitlines()] == [*"1234"]
+
+
 def test_a_third_class_gets_a_warning():
     Path("table.csv").write_text("dose,state\n1.5,sick\n2.5,well\n3.5,sikc")
     with pytest.warns(UserWarning, match="negative: 'well', 'sikc'"):
