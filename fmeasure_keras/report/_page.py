@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fmeasure_keras.ops import Objective
+from fmeasure_keras.report._gains import compared_methods, selected_rules
 from fmeasure_keras.report._mistakes import Predictions, worst_mistakes
-from fmeasure_keras.report._plain_names import PLAIN_NAMES
 from fmeasure_keras.rules import LabelScore, percentages
 
 _MEANINGS = {
@@ -24,20 +24,6 @@ class Picture(NamedTuple):
 
     png: bytes
     caption: str
-
-
-class _Gain(NamedTuple):
-    points: float
-    interval: Sequence[float]
-
-
-class _Method(NamedTuple):
-    key: str
-    name: str
-    fbeta: float
-    over_half: _Gain | None
-    over_threshold: _Gain | None
-    validation: float | None = None
 
 
 class DisplayedReport(dict[str, Any]):
@@ -72,7 +58,7 @@ def write_page(
         "thousands": "{:,}".format,
     }
     is_comparison = "methods" in report
-    methods = _compared_methods(report) if is_comparison else _selected_rules(report)
+    methods = compared_methods(report) if is_comparison else selected_rules(report)
     mistakes = worst_mistakes(predictions)
     page = environment.get_template("page.html").render(
         report=report,
@@ -88,26 +74,3 @@ def write_page(
         pictures=pictures,
     )
     path.write_text(page, "utf-8", errors="backslashreplace")
-
-
-def _compared_methods(report: Mapping[str, Any]) -> dict[str, _Method]:
-    scores = {key: result["test"] for key, result in report["methods"].items()}
-    return {
-        key: _method(key, result, scores, "br", "br_glob")._replace(validation=result["validation"])
-        for key, result in report["methods"].items()
-    }
-
-
-def _selected_rules(report: Mapping[str, Any]) -> dict[str, _Method]:
-    scores = {key: rule["fbeta"] for key, rule in report["rules"].items()}
-    return {key: _method(key, x, scores, "half", "global") for key, x in report["rules"].items()}
-
-
-def _method(
-    key: str, result: Mapping[str, Any], scores: Mapping[str, float], half: str, threshold: str
-) -> _Method:
-    def gain(rival: str, interval: str) -> _Gain | None:
-        return None if key == rival else _Gain(scores[key] - scores[rival], result[interval])
-
-    gains = gain(half, "gain_interval"), gain(threshold, "gain_over_threshold_interval")
-    return _Method(key, PLAIN_NAMES.get(key, result["description"]), scores[key], *gains)

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from fmeasure_keras.ops import Objective
+from fmeasure_keras.report._gains import compared_methods
 
 _NUMBER_HEADINGS = (
     "validation",
@@ -15,10 +16,6 @@ _NUMBER_HEADINGS = (
     "gain over br,\n95% interval",
     "labels\na row",
     "empty\nrows",
-)
-_RIVALS = (
-    ("br", "0.5", "gain_interval"),
-    ("br_glob", "the best single threshold", "gain_over_threshold_interval"),
 )
 _LOG_WIDTH = 100
 
@@ -54,14 +51,15 @@ def print_report(report: dict[str, Any]) -> None:
 
 
 def _verdicts(report: dict[str, Any]) -> Iterator[str]:
-    methods = report["methods"]
-    best = methods[report["selected"]]
-    for rival, name, interval in _RIVALS:
-        if report["selected"] not in ("br", rival):
-            gain = 100 * (best["test"] - methods[rival]["test"])
-            low, high = best[interval]
+    best = compared_methods(report)[report["selected"]]
+    if best.over_half is None:
+        return
+    gains = {"0.5": best.over_half, "the best single threshold": best.over_threshold}
+    for rival, gain in gains.items():
+        if gain is not None:
+            low, high = gain.interval
             doubt = ", which may be noise" if low <= 0 <= high else ""
-            yield f"On test rows, its gain over {name} is {gain:+z.2f} points{doubt}."
+            yield f"On test rows, its gain over {rival} is {100 * gain.points:+z.2f} points{doubt}."
 
 
 def _set_sizes(sets: dict[str, Any]) -> tuple[str, str]:
