@@ -1,6 +1,7 @@
 """Score every method under both recipes, and print the tables of docs/results.md.
 
 python benchmarks/methods.py [SET ...] [--recipes NAME ...] [--seeds N] [--keep DIR]
+    [--image-size N] [--fine-tune-epochs N]
 
 The sets are looked for in the folder that FMEASURE_DATA names. This trains and scores as `compare`
 does, but scores every objective from one training, and saves no model.
@@ -30,7 +31,8 @@ from fmeasure_keras.study.recipes._training import Trainer
 from _tables import print_table
 
 BACKBONES = {
-    "ucmerced": "hf://timm/resnet18.a1_in1k",
+    "ucmerced-vgg16": "vgg16",
+    "ucmerced-resnet18": "hf://timm/resnet18.a1_in1k",
     "ucmerced-dinov2": "hf://facebook/dinov2-small",
 }
 SETS = (*BACKBONES, "scene", "yeast", "enron", "medical", "birds", "bibtex")
@@ -42,7 +44,7 @@ OBJECTIVES = {
 }
 
 
-def run(name: str, recipe: str, seed: int) -> dict[str, Any]:
+def run(name: str, recipe: str, seed: int, options: dict[str, int]) -> dict[str, Any]:
     root = Path(os.environ["FMEASURE_DATA"])
     if name in BACKBONES:
         sources = {
@@ -54,7 +56,7 @@ def run(name: str, recipe: str, seed: int) -> dict[str, Any]:
         stem = root / "multilabel" / name / name
         sources = {"data": f"{stem}-train.arff", "test": f"{stem}-test.arff"}
     placement = choose_placement("auto", False)
-    settings = Settings(**sources, recipe=recipe, seed=seed, placement=placement)
+    settings = Settings(**sources, **options, recipe=recipe, seed=seed, placement=placement)
 
     keras.utils.set_random_seed(seed)
     start = time.monotonic()
@@ -68,14 +70,18 @@ def run(name: str, recipe: str, seed: int) -> dict[str, Any]:
         heads = trained if objective.is_instance_wise else sigmoids
         comparison = compare_methods(heads, splits.test, objective, settings)
         result[title] = {"selected": comparison.selected, "methods": comparison.results}
-    return {**result, "seconds": time.monotonic() - start}
+    training = {head: tagger.history for head, tagger in trained.taggers.items()}
+    return {**result, "training": training, "seconds": time.monotonic() - start}
 
 
-def kept_run(name: str, recipe: str, seed: int, folder: Path | None) -> dict[str, Any]:
-    path = folder and folder / f"{name}-{recipe}-{seed}.json"
+def kept_run(
+    name: str, recipe: str, seed: int, options: dict[str, int], folder: Path | None
+) -> dict[str, Any]:
+    parts = [name, recipe, str(seed), *(f"{key}={value}" for key, value in options.items())]
+    path = folder and folder / f"{'-'.join(parts)}.json"
     if path and path.exists():
         return json.loads(path.read_text())
-    result = run(name, recipe, seed)
+    result = run(name, recipe, seed, options)
     print(name, recipe, seed, f"{result['seconds']:.0f} s", file=sys.stderr)
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -97,13 +103,20 @@ def main() -> None:
     parser.add_argument(
         "--keep", type=Path, help="keep each run here, and reuse those already kept"
     )
+    parser.add_argument("--image-size", type=int)
+    parser.add_argument("--fine-tune-epochs", type=int)
     arguments = parser.parse_args()
+    given = {"image_size": arguments.image_size, "fine_tune_epochs": arguments.fine_tune_epochs}
+    options = {key: value for key, value in given.items() if value}
     names, seeds = arguments.sets or SETS, range(arguments.seeds)
     if "FMEASURE_DATA" not in os.environ or set(names) - set(SETS):
         parser.error(f"set FMEASURE_DATA, and choose among {', '.join(SETS)}")
 
     for recipe in arguments.recipes:
-        runs = [[kept_run(name, recipe, seed, arguments.keep) for seed in seeds] for name in names]
+        runs = [
+            [kept_run(name, recipe, seed, options, arguments.keep) for seed in seeds]
+            for name in names
+        ]
         for title in OBJECTIVES:
             columns = [[run[title] for run in column] for column in runs]
             methods = columns[0][0]["methods"]

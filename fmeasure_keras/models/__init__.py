@@ -28,5 +28,6 @@ from fmeasure_keras.models._text_encoder import (
     text_backbone as text_backbone,
 )
 from fmeasure_keras.models._tools import outputs_of as outputs_of, trainable_copy as trainable_copy
+from fmeasure_keras.models._vgg16 import downloaded_weights_of as downloaded_weights_of
 
 __all__ = ["load_backbone"]

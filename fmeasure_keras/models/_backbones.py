@@ -1,8 +1,6 @@
 """Pretrained networks that turn images into feature vectors."""
 
 import os
-import sys
-from contextlib import redirect_stdout
 
 import keras
 from keras import layers
@@ -13,9 +11,9 @@ from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import summary_of
 from fmeasure_keras.models._image_presets import load_image_preset
 from fmeasure_keras.models._sources import check_exists, load_file
+from fmeasure_keras.models._vgg16 import download_vgg16, read_vgg16
 
 _IMAGE_SIZE = 224
-_VGG16_FILE = "vgg16_weights_tf_dim_ordering_tf_kernels_notop.h5"
 
 
 def load_backbone(
@@ -28,10 +26,10 @@ def load_backbone(
     cannot be loaded, this raises.
 
     Args:
-        source: `"vgg16"`, for VGG16 with ImageNet weights, which Keras downloads; the path of an
-            `.h5` file of VGG16 weights without the top; a `keras.Model`, or the path of a `.keras`
-            file, that takes pixels in [0, 255]; or a keras-hub preset, such as
-            `"hf://timm/resnet18.a1_in1k"`.
+        source: `"vgg16"`, for VGG16 with ImageNet weights, which are Keras' or, if those cannot be
+            downloaded, torchvision's; the path of an `.h5` file of VGG16 weights without the top;
+            a `keras.Model`, or the path of a `.keras` file, that takes pixels in [0, 255]; or a
+            keras-hub preset, such as `"hf://timm/resnet18.a1_in1k"`.
         image_size: The side that images are resized to. `None` means the network's own, or 224.
 
     Example:
@@ -62,30 +60,13 @@ def load_backbone(
 
 def _load(source: str, image_size: int | None) -> keras.Model:
     if source.lower() == "vgg16":
-        return _vgg16("imagenet")
+        return download_vgg16()
     if source.endswith(".keras"):
         return load_file(source)
     if not source.endswith((".h5", ".hdf5")):
         return load_image_preset(source, image_size)
     check_exists(source)
-    return _vgg16(source)
-
-
-def _vgg16(weights: str) -> keras.Model:
-    try:
-        # The download reports on standard output, which is for results.
-        with redirect_stdout(sys.stderr):
-            network = keras.applications.VGG16(include_top=False, weights=weights, pooling="max")
-    # Keras reports a failed download as a bare Exception.
-    except Exception as error:
-        cause = "be downloaded" if weights == "imagenet" else f"be read from {weights}"
-        raise OSError(
-            f"VGG16's weights could not {cause} ({summary_of(error)}). Get Keras' "
-            f"{_VGG16_FILE} and give its path as the backbone, or use another backbone."
-        ) from error
-    pixels = keras.Input((None, None, 3))
-    features = network(keras.applications.vgg16.preprocess_input(pixels))
-    return keras.Model(pixels, features, name="vgg16")
+    return read_vgg16(source)
 
 
 def _input_size(network: keras.Model, image_size: int | None) -> tuple[int, int]:

@@ -178,7 +178,7 @@ def _run(
 
     predictions = predictions_of(comparison, splits)
     report = report_of(objective, comparison, predictions, splits, trained)
-    report["settings"] = settings.for_report(splits.train.kind, folder.path)
+    report["settings"] = settings.for_report(trainer.kind, trainer.backbone, folder.path)
     saving = f"Saving {comparison.selected}, the selected method, and its report in {folder.path}"
     with stage(saving, settings.verbose):
         return write_results(

@@ -12,7 +12,7 @@ import keras
 from fmeasure_keras._files import StrPath
 from fmeasure_keras.data import name_of
 from fmeasure_keras.inputs import Backbone, InputKind
-from fmeasure_keras.models import Placement
+from fmeasure_keras.models import Placement, downloaded_weights_of
 
 _ONE_CPU = Placement(("cpu:0",), "float32")
 
@@ -35,13 +35,14 @@ class Settings:
     cache_dir: StrPath | None = None
     verbose: bool = False
 
-    def for_report(self, kind: InputKind, out: Path) -> dict[str, Any]:
+    def for_report(self, kind: InputKind, backbone: keras.Model, out: Path) -> dict[str, Any]:
         return {
             "data": _name(self.data),
             "images": _name(self.images),
             "test": _name(self.test),
             "read_options": json.loads(json.dumps(dict(self.read_options), default=str)),
             "backbone": _name(self.backbone) or kind.default_backbone,
+            "backbone_weights": downloaded_weights_of(backbone),
             "image_size": None if self.image_size is None else int(self.image_size),
             "fine_tune_epochs": self.fine_tune_epochs,
             "recipe": self.recipe,
