@@ -1,6 +1,7 @@
 """Writing files so that a failure leaves nothing half-written, and replaces nothing unasked."""
 
 import os
+import secrets
 import shutil
 import sys
 import tempfile
@@ -31,10 +32,17 @@ def writable_folder(folder: Path) -> Iterator[None]:
             cleanups.enter_context(finally_run(partial(remove_if_empty, path)))
         try:
             real.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=real).close()
+            _make_scratch(real).rmdir()
         except OSError as error:
             raise type(error)(f"Nothing can be written in {folder}: {error.strerror}.") from error
         yield
+
+
+def _make_scratch(folder: Path) -> Path:
+    """On Windows, `tempfile` would try a folder that denies it 2³¹ times (cpython#66305)."""
+    scratch = folder / f".staging-{secrets.token_hex(8)}"
+    scratch.mkdir()
+    return scratch
 
 
 def remove_if_empty(folder: Path) -> None:
@@ -46,7 +54,7 @@ def remove_if_empty(folder: Path) -> None:
 def scratch_in(folder: Path) -> Iterator[Path]:
     """Yield a temporary folder from which files move into `folder` at no cost."""
     with writable_folder(folder):
-        scratch = Path(tempfile.mkdtemp(dir=folder, prefix=".staging-"))
+        scratch = _make_scratch(folder)
         with finally_run(partial(shutil.rmtree, scratch, ignore_errors=True)):
             yield scratch
 

@@ -7,11 +7,12 @@ from typing import Any
 import keras
 
 from fmeasure_keras._backend._generic import (
+    SAVED_MODEL as SAVED_MODEL,
     Backend,
     Shape as Shape,
     Tensor as Tensor,
+    exporting as exporting,
     needs_plain_ops as needs_plain_ops,
-    plain_ops as plain_ops,
 )
 
 
@@ -28,17 +29,27 @@ def _load_backend() -> Backend:
         from fmeasure_keras._backend._torch import Torch
 
         return Torch()
-    return Backend()
+    # NumPy's, for one, updates tensors in place, and the decoders then give wrong sets.
+    raise ImportError(
+        f"fmeasure_keras does not run on Keras' {keras.backend.backend()} backend. Set "
+        "KERAS_BACKEND to tensorflow, jax or torch."
+    )
 
 
 _active = _load_backend()
 
+allow_other_device = _active.allow_other_device
 erfc = _active.erfc
+exact_einsum = _active.exact_einsum
+exact_matmul = _active.exact_matmul
 fused = _active.fused
 has_values = _active.has_values
+index_dtype = _active.index_dtype
 is_stand_in = _active.is_stand_in
 kernel = _active.kernel
 long_sum = _active.long_sum
+max_with = _active.max_with
+min_with = _active.min_with
 needs_static_shapes = _active.needs_static_shapes
 replay = _active.replay
 saved_model_options = _active.saved_model_options

@@ -1,5 +1,6 @@
 """What the package needs of a backend, with the answers that plain `keras.ops` gives."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,25 +18,36 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SHORT_SUM = 256
 
-_plain_ops = ContextVar("plain_ops", default=False)
+SAVED_MODEL = "tf_saved_model"
+
+_export_format: ContextVar[str | None] = ContextVar("export_format", default=None)
 
 
 @contextmanager
-def plain_ops() -> Iterator[None]:
-    """Trace for a converter, such as LiteRT's or ONNX's, that needs a graph without branches."""
-    token = _plain_ops.set(True)
+def exporting(format: str) -> Iterator[None]:
+    """Trace graphs for one of Keras' export formats."""
+    token = _export_format.set(format)
     try:
         yield
     finally:
-        _plain_ops.reset(token)
+        _export_format.reset(token)
 
 
 def needs_plain_ops() -> bool:
-    return _plain_ops.get()
+    """Whether a converter, such as LiteRT's or ONNX's, needs a graph without branches."""
+    return _export_format.get() not in (None, SAVED_MODEL)
 
 
-class Backend:
+def may_run_elsewhere() -> bool:
+    """Whether the graph being traced is for a machine whose devices are not known."""
+    return _export_format.get() == SAVED_MODEL
+
+
+class Backend(ABC):
     """Each backend's file overrides what differs there."""
+
+    # Of a weight that holds indices.
+    index_dtype = "int32"
 
     def has_values(self, x: Tensor) -> bool:
         """Tell an eager tensor from one that is being traced into a graph."""
@@ -70,6 +82,21 @@ class Backend:
         """Return 1 - erf(x), accurately in the tail too. Colab's Keras has no such op."""
         return keras.ops.erfc(x)
 
+    @abstractmethod
+    def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        """Multiply float32 matrices in full, where a GPU's TF32 would keep three digits."""
+
+    @abstractmethod
+    def exact_einsum(self, subscripts: str, a: Tensor, b: Tensor) -> Tensor:
+        """Do the same for any contraction of two tensors."""
+
+    def max_with(self, initial: float, x: Tensor, axis: int) -> Tensor:
+        """Return the largest of `initial` and the entries along an axis, which may have none."""
+        return keras.ops.max(x, axis=axis, initial=initial)
+
+    def min_with(self, initial: float, x: Tensor, axis: int) -> Tensor:
+        return keras.ops.min(x, axis=axis, initial=initial)
+
     def long_sum(self, x: Tensor, axis: int) -> Tensor:
         """Sum float32 along an axis of any length, without drift."""
         x = keras.ops.moveaxis(x, axis, 0)
@@ -91,6 +118,10 @@ class Backend:
     def saved_model_options(self) -> dict[str, Any]:
         """Return the arguments that Keras needs to export a predictor."""
         return {}
+
+    def allow_other_device(self, layer: keras.Layer) -> None:
+        """Let any model with this layer run, though its weights are not on the default device."""
+        return
 
     def count_gpus(self) -> int:
         return 0

@@ -17,15 +17,9 @@ class Jax(Backend):
         return not isinstance(x, jax.core.Tracer)
 
     def kernel(self, function: Function) -> Function:
-        @functools.wraps(function)
-        def precise(*args: Any, **kwargs: Any) -> Any:
-            # On accelerators, JAX's default keeps only three digits of a matrix product.
-            with jax.default_matmul_precision("highest"):
-                return function(*args, **kwargs)
-
         # Without jit, every eager call would compile the kernel's loops again.
         static = inspect.getfullargspec(function).kwonlyargs
-        jitted = jax.jit(precise, static_argnames=static)
+        jitted = jax.jit(function, static_argnames=static)
 
         @functools.wraps(function)
         def run(*args: Any, **kwargs: Any) -> Any:
@@ -36,6 +30,12 @@ class Jax(Backend):
 
     def erfc(self, x: Tensor) -> Tensor:
         return jax.lax.erfc(x)
+
+    def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        return jax.numpy.matmul(a, b, precision="highest")
+
+    def exact_einsum(self, subscripts: str, a: Tensor, b: Tensor) -> Tensor:
+        return jax.numpy.einsum(subscripts, a, b, precision="highest")
 
     def saved_model_options(self) -> dict[str, Any]:
         # The decoders' loops have no gradient, and the default is this machine's device alone.

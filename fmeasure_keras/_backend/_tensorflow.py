@@ -6,9 +6,17 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+import keras
 import tensorflow as tf
 
-from fmeasure_keras._backend._generic import Backend, Function, Shape, Tensor
+from fmeasure_keras._backend._generic import (
+    Backend,
+    Function,
+    Shape,
+    Tensor,
+    may_run_elsewhere,
+    needs_plain_ops,
+)
 
 _MOST_GRAPHS = 32
 _RECENT_CALLS = 4
@@ -49,6 +57,9 @@ class _Graphs:
 class TensorFlow(Backend):
     """Keras compiles nothing by XLA on a CPU here, and each replica runs its own graph."""
 
+    # An int32 variable stays on the host, where XLA on a GPU cannot read it.
+    index_dtype = "int64"
+
     def __init__(self) -> None:
         self._graphs = _Graphs()
 
@@ -77,8 +88,7 @@ class TensorFlow(Backend):
         @functools.wraps(function)
         def run(*args: Any, **kwargs: Any) -> Any:
             # Keras compiles a GPU's whole step, or else that GPU lacks XLA.
-            has_gpu = bool(tf.config.get_visible_devices("GPU"))
-            if tf.executing_eagerly() or self.needs_static_shapes() or has_gpu:
+            if tf.executing_eagerly() or self.needs_static_shapes() or _has_gpu():
                 return function(*args, **kwargs)
             return compiled(*args, **kwargs)
 
@@ -86,6 +96,12 @@ class TensorFlow(Backend):
 
     def erfc(self, x: Tensor) -> Tensor:
         return tf.math.erfc(x)
+
+    def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        return _exactly(tf.matmul, a, b)
+
+    def exact_einsum(self, subscripts: str, a: Tensor, b: Tensor) -> Tensor:
+        return _exactly(functools.partial(tf.einsum, subscripts), a, b)
 
     def long_sum(self, x: Tensor, axis: int) -> Tensor:
         # TensorFlow may add one term at a time, which in float32 stops counting at 2^24.
@@ -100,6 +116,7 @@ class TensorFlow(Backend):
     def take_columns(self, x: Tensor, columns: Tensor) -> Tensor:
         if not isinstance(x, tf.SparseTensor):
             return tf.gather(x, columns, axis=1)
+        columns = tf.cast(columns, "int32")
         # Every other column lands in place 0, which is then dropped.
         count = columns.shape[0]
         shape = tf.cast(x.dense_shape, "int32")
@@ -108,8 +125,24 @@ class TensorFlow(Backend):
         indices = tf.stack([rows, tf.gather(places, x.indices[:, 1])], axis=1)
         return tf.scatter_nd(indices, x.values, (shape[0], count + 1))[:, 1:]
 
+    def allow_other_device(self, layer: keras.Layer) -> None:
+        # Keras would compile for the default GPU, and XLA reads no variable from elsewhere.
+        layer.supports_jit = False
+
     def count_gpus(self) -> int:
         return len(tf.config.list_logical_devices("GPU"))
 
     def engine(self, devices: tuple[str, ...]) -> Any:
         return tf.distribute.MirroredStrategy([f"/{name.upper()}" for name in devices])
+
+
+def _has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
+def _exactly(multiply: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
+    """TF32 has only a global switch, which is the user's. It leaves float64 alone."""
+    has_tf32 = _has_gpu() and tf.config.experimental.tensor_float_32_execution_enabled()
+    if needs_plain_ops() or not (has_tf32 or may_run_elsewhere()):
+        return multiply(a, b)
+    return tf.cast(multiply(tf.cast(a, "float64"), tf.cast(b, "float64")), "float32")

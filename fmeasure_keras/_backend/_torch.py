@@ -1,7 +1,8 @@
 """What differs on PyTorch."""
 
 import functools
-from typing import Any, cast
+from collections.abc import Callable
+from typing import cast
 
 import torch
 
@@ -19,19 +20,37 @@ class Torch(Backend):
         return False
 
     def kernel(self, function: Function) -> Function:
-        @functools.wraps(function)
-        def precise(first: Tensor, *args: Any, **kwargs: Any) -> Any:
-            # Autocast would keep only three digits of a matrix product.
-            device = "cpu" if first.is_meta else first.device.type
-            with torch.autocast(device, enabled=False):
-                return function(first, *args, **kwargs)
-
         # `torch.compile` would break its graph at every step of a loop.
-        return cast(Function, torch.compiler.disable(precise))
+        return cast(Function, torch.compiler.disable(function))
 
     def erfc(self, x: Tensor) -> Tensor:
         return torch.erfc(x)
 
+    def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        return _exactly(torch.matmul, a, b)
+
+    def exact_einsum(self, subscripts: str, a: Tensor, b: Tensor) -> Tensor:
+        return _exactly(functools.partial(torch.einsum, subscripts), a, b)
+
+    # Keras makes `initial` a tensor on the CPU, wherever `x` is.
+    def max_with(self, initial: float, x: Tensor, axis: int) -> Tensor:
+        largest = x.amax(axis) if x.shape[axis] else x.sum(axis) + initial
+        return largest.clamp(min=initial)
+
+    def min_with(self, initial: float, x: Tensor, axis: int) -> Tensor:
+        least = x.amin(axis) if x.shape[axis] else x.sum(axis) + initial
+        return least.clamp(max=initial)
+
     def long_sum(self, x: Tensor, axis: int) -> Tensor:
         # PyTorch already adds in a cascade.
         return torch.sum(x, axis)
+
+
+@torch.compiler.disable
+def _exactly(multiply: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
+    """Undo autocast, and `set_float32_matmul_precision`, which leaves float64 alone."""
+    device = "cpu" if b.is_meta else b.device.type
+    library = {"cuda": torch.backends.cuda, "cpu": torch.backends.mkldnn}.get(device)
+    is_rounded = library is not None and library.matmul.fp32_precision in ("tf32", "bf16")
+    with torch.autocast(device, enabled=False):
+        return multiply(a.double(), b.double()).float() if is_rounded else multiply(a, b)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import keras
 
-from fmeasure_keras._backend import Tensor, saved_model_options
+from fmeasure_keras._backend import SAVED_MODEL, Tensor, exporting, saved_model_options
 from fmeasure_keras._extras import require_tensorflow_graphs
 from fmeasure_keras._files import StrPath, move_into, scratch_in
 from fmeasure_keras._progress import quiet_logger, tell
@@ -14,8 +14,9 @@ from fmeasure_keras.inputs import Endpoint, kind_taken_by
 from fmeasure_keras.models import Predictor
 
 _JAX_NOTE = (
-    "A SavedModel from JAX is compiled by XLA. On a CPU, start TF Serving with "
-    "--xla_cpu_compilation_enabled=true, or export the .keras file under KERAS_BACKEND=tensorflow."
+    "A SavedModel from JAX is compiled by XLA, which TF Serving turns off. Start it with "
+    "--xla_cpu_compilation_enabled=true, and for a GPU with --xla_gpu_compilation_enabled=true "
+    "too, or export the .keras file under KERAS_BACKEND=tensorflow."
 )
 
 
@@ -53,7 +54,7 @@ def export_saved_model(predictor: keras.Model, path: StrPath) -> None:
     if not _is_replaceable(folder):
         raise FileExistsError(f"{path} exists and is not a SavedModel. Choose another path.")
     replaced = [folder.name] if folder.exists() else []
-    with scratch_in(folder.parent) as scratch, quiet_logger("tensorflow"):
+    with scratch_in(folder.parent) as scratch, quiet_logger("tensorflow"), exporting(SAVED_MODEL):
         _archive_of(predictor).write_out(str(scratch / folder.name), verbose=False)
         move_into(folder.parent, scratch, [folder.name], replaced)
     if keras.backend.backend() == "jax":

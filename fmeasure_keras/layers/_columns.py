@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from fmeasure_keras._backend import Shape, Tensor, take_columns
+from fmeasure_keras._backend import Shape, Tensor, index_dtype, take_columns
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._base import Float32Layer
 
@@ -17,7 +17,7 @@ class ColumnSelection(Float32Layer):
         super().__init__(**kwargs)
         self.count = count
         self.columns = self.add_weight(
-            name="columns", shape=(count,), dtype="int32", initializer="zeros", trainable=False
+            name="columns", shape=(count,), dtype=index_dtype, initializer="zeros", trainable=False
         )
 
     def call(self, inputs: Tensor) -> Tensor:

@@ -1,16 +1,11 @@
 """keras-hub's image networks, each behind the scaling of pixels that it was trained with."""
 
-import json
-from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
-from fmeasure_keras.models._sources import loading_preset
-
-_HUGGING_FACE = "hf://"
-_PREPROCESSOR_FILE = "preprocessor_config.json"
+from fmeasure_keras.models._sources import loading_preset, read_config
 
 
 def load_image_preset(preset: str, image_size: int | None) -> keras.Model:
@@ -19,7 +14,7 @@ def load_image_preset(preset: str, image_size: int | None) -> keras.Model:
         network = keras_hub.models.Backbone.from_preset(preset)
         if converter is None:
             # keras-hub converts the weights of a Transformers model, but not its preprocessing.
-            config = _preprocessor_config(preset)
+            config = read_config(preset, "preprocessor_config.json")
             scale, offset = _scaling_in(config)
             if type(network).__name__ == "DINOV2Backbone":
                 # Its default of 518 pixels is five times the work, and it omits the last layer.
@@ -37,15 +32,6 @@ def load_image_preset(preset: str, image_size: int | None) -> keras.Model:
         network = keras.Model(network.input, network.output, name="network")
     features = network(keras.tree.pack_sequence_as(network.input, [scaled]))
     return keras.Model(pixels, features, name="preset")
-
-
-def _preprocessor_config(preset: str) -> dict[str, Any]:
-    path = Path(preset, _PREPROCESSOR_FILE)
-    if preset.startswith(_HUGGING_FACE):
-        from huggingface_hub import hf_hub_download
-
-        path = Path(hf_hub_download(preset.removeprefix(_HUGGING_FACE), _PREPROCESSOR_FILE))
-    return json.loads(path.read_text("utf-8"))
 
 
 def _scaling_in(config: dict[str, Any]) -> tuple[Any, Any]:

@@ -43,6 +43,14 @@ class Placement:
         """Return a scope whose models split each batch among all the devices."""
         return _backend.data_parallel(self.devices) if len(self.devices) > 1 else nullcontext()
 
+    def release(self, model: keras.Model) -> keras.Model:
+        """Return a model that was built here, ready to run outside `active`."""
+        default = next(iter(_backend.list_gpus()), "cpu:0")
+        if self.devices[0] != default:
+            # The last layer is ours, and a backbone may be the user's.
+            _backend.allow_other_device(model.layers[-1])
+        return model
+
     def round_up(self, rows: int) -> int:
         return rows + -rows % len(self.devices)
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import keras
 
 from fmeasure_keras._arguments import check_names
-from fmeasure_keras._backend import plain_ops, saved_model_options
+from fmeasure_keras._backend import SAVED_MODEL, exporting, saved_model_options
 from fmeasure_keras._extras import require_tensorflow_graphs
 from fmeasure_keras._frames import as_strings, numbers_as_names, with_columns
 from fmeasure_keras._messages import listing
@@ -132,11 +132,9 @@ class Predictor(keras.Model):
     ) -> None:
         """Run Keras' own export. For formats without loops, GFM and LFP decode without pruning."""
         require_tensorflow_graphs("A predictor's `export`")
-        if format == "tf_saved_model":
-            super().export(filepath, format, *args, **(saved_model_options() | kwargs))
-            return
-        with plain_ops():
-            super().export(filepath, format, *args, **kwargs)
+        defaults = saved_model_options() if format == SAVED_MODEL else {}
+        with exporting(format):
+            super().export(filepath, format, *args, **(defaults | kwargs))
 
     def get_config(self) -> dict[str, Any]:
         return {

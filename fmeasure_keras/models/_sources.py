@@ -1,5 +1,6 @@
 """Loading a backbone from a `.keras` file or a keras-hub preset."""
 
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -10,6 +11,8 @@ import keras
 
 from fmeasure_keras._extras import import_extra
 from fmeasure_keras._messages import summary_of
+
+_HUGGING_FACE = "hf://"
 
 
 def check_exists(path: str) -> None:
@@ -31,9 +34,21 @@ def loading_preset(preset: str, role: str) -> Iterator[Any]:
         # Downloads report on standard output, which is for results.
         with redirect_stdout(sys.stderr):
             yield keras_hub
+    except ImportError:
+        raise
     # Each model host has its own exceptions.
     except Exception as error:
         raise OSError(
             f"The keras-hub preset {preset!r} could not be loaded as {role} ({summary_of(error)}). "
             "Check its name, or give the path of a downloaded preset or of a .keras model."
         ) from error
+
+
+def read_config(preset: str, name: str) -> dict[str, Any]:
+    """Read one of the JSON files of a Transformers model, which keras-hub converts only in part."""
+    path = Path(preset, name)
+    if preset.startswith(_HUGGING_FACE):
+        from huggingface_hub import hf_hub_download
+
+        path = Path(hf_hub_download(preset.removeprefix(_HUGGING_FACE), name))
+    return json.loads(path.read_text("utf-8"))

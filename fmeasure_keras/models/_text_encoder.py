@@ -1,5 +1,6 @@
 """Pretrained networks that turn raw strings into feature vectors."""
 
+import importlib
 import os
 from typing import Any, Self
 
@@ -8,9 +9,10 @@ from keras import ops
 
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._files import StrPath
+from fmeasure_keras._messages import summary_of
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers import check_strings_are_supported
-from fmeasure_keras.models._sources import load_file, loading_preset
+from fmeasure_keras.models._sources import load_file, loading_preset, read_config
 
 _MOST_TOKENS = 256
 
@@ -24,7 +26,8 @@ def load_text_encoder(source: StrPath | keras.Model) -> keras.Model:
     except Exception as error:
         raise ValueError(
             "For text, a backbone must map strings, (batch,), to features, (batch, d). Give a "
-            "keras-hub text encoder's preset, or no backbone for TF-IDF."
+            "keras-hub text encoder's preset, or no backbone for TF-IDF. This one failed with: "
+            f"{summary_of(error)}"
         ) from error
 
 
@@ -40,15 +43,40 @@ def _load(source: str) -> keras.Layer:
     if source.endswith(".keras"):
         return load_file(source)
     with loading_preset(source, "a text encoder") as keras_hub:
+        _check_tokenizers_run_in_graphs()
         preprocessor = keras_hub.models.TextClassifierPreprocessor.from_preset(source)
         network = keras_hub.models.Backbone.from_preset(source)
     longest = getattr(network, "max_sequence_length", _MOST_TOKENS)
     preprocessor.sequence_length = min(longest, _MOST_TOKENS)
     tokenizer = preprocessor.tokenizer
-    if hasattr(tokenizer, "strip_accents") and "\u00e9" not in tokenizer.get_vocabulary():
-        # Uncased BERT learnt without accents, and keras-hub would make each such word unknown.
-        tokenizer.strip_accents = True
+    if hasattr(tokenizer, "strip_accents"):
+        tokenizer.strip_accents = _strips_accents(source, tokenizer)
     return TextEncoder(preprocessor, network)
+
+
+def _strips_accents(preset: str, tokenizer: Any) -> bool:
+    """Whether the network learnt without accents. keras-hub does not carry that setting over."""
+    from huggingface_hub.errors import EntryNotFoundError
+
+    try:
+        stated = read_config(preset, "tokenizer_config.json").get("strip_accents")
+    # keras-hub's own presets have no such file.
+    except (FileNotFoundError, EntryNotFoundError):
+        stated = tokenizer.strip_accents or None
+    # Unless it is told otherwise, BERT strips accents whenever it lowers the case.
+    return tokenizer.lowercase if stated is None else stated
+
+
+def _check_tokenizers_run_in_graphs() -> None:
+    try:
+        importlib.import_module("tensorflow_text")
+    # A clash with TensorFlow's version can raise anything.
+    except Exception as error:
+        raise ImportError(
+            f"A text encoder needs tensorflow-text, which does not import ({summary_of(error)}). "
+            "Install the release that matches TensorFlow. Windows has none, so there use WSL2, or "
+            "leave the backbone out for TF-IDF."
+        ) from error
 
 
 @register

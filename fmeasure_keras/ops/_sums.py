@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, exact_matmul
+from fmeasure_keras.ops._values import as_float32
 
 _RUN = 32
 # Up to here, one run is both accurate and quicker than padding and reshaping.
@@ -38,8 +39,8 @@ def prefix_sums(x: Tensor) -> Tensor:
     shape = ops.shape(x)
     x = ops.reshape(x, (length, -1))
     if length <= _SHORT:
-        return ops.reshape(ops.matmul(np.tri(length, dtype="float32"), x), shape)
-    runs = ops.matmul(np.tri(_RUN, dtype="float32"), _runs(x))
+        return ops.reshape(exact_matmul(as_float32(np.tri(length)), x), shape)
+    runs = exact_matmul(as_float32(np.tri(_RUN)), _runs(x))
     before = prefix_sums(ops.concatenate([ops.zeros_like(x[:1]), runs[:-1, -1]]))
     sums = ops.reshape(runs + before[:, None], (runs.shape[0] * _RUN, -1))
     return ops.reshape(sums[:length], shape)

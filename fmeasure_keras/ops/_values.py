@@ -13,7 +13,15 @@ import keras
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Shape, Tensor, has_values, is_stand_in, needs_plain_ops
+from fmeasure_keras._backend import (
+    Shape,
+    Tensor,
+    has_values,
+    is_stand_in,
+    max_with,
+    min_with,
+    needs_plain_ops,
+)
 from fmeasure_keras._frames import values_of
 
 # How far rounding may have pushed one probability, or a sum of half-precision ones, out of range.
@@ -111,8 +119,8 @@ def require_probabilities(valid: Tensor, x: Tensor, name: str, for_logits: str) 
 def rows_within(x: Tensor, high: float) -> Tensor:
     """Map `(..., m)` to whether each row lies in [0, high], `(...)`."""
     # Reductions are cheaper than comparisons. Only the sum shows NaN on every device.
-    low = ops.min(x, axis=-1, initial=0.0)
-    top = ops.max(x, axis=-1, initial=0.0)
+    low = min_with(0.0, x, axis=-1)
+    top = max_with(0.0, x, axis=-1)
     within = ops.logical_and(low >= -SLACK, top <= high)
     return ops.logical_and(within, ops.sum(x, axis=-1) < math.inf)
 

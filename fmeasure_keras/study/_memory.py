@@ -1,6 +1,7 @@
 """Refusing a comparison that would not fit in memory, before it starts to train."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
@@ -41,7 +42,10 @@ def check_room_for_gfm(y_train: np.ndarray, num_rows: int) -> None:
 def _check(needed: int, what: str, advice: str) -> None:
     import psutil
 
-    free = psutil.virtual_memory().available + psutil.swap_memory().free
+    free = psutil.virtual_memory().available
+    # Windows can have its counters of swap turned off (psutil#2458).
+    with suppress(RuntimeError, OSError):
+        free += psutil.swap_memory().free
     if needed > free:
         raise MemoryError(
             f"{what} need about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "

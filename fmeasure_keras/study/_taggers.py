@@ -86,4 +86,4 @@ def train_taggers(
         raise ValueError("`validation_data` must have the labels of `y`, and inputs like `x`.")
     with settings.placement.active():
         trainer = Trainer(train, validation, settings)
-        return {head: trainer.fit(head).model for head in heads}
+        return {head: settings.placement.release(trainer.fit(head).model) for head in heads}

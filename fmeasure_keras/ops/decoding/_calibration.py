@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, kernel
+from fmeasure_keras._backend import Tensor, exact_matmul, kernel
 from fmeasure_keras.ops._counts import library_of
 
 CONTEXT_TERMS = 10
@@ -50,5 +50,5 @@ def in_context(
     marginals: Tensor, slopes: Tensor, directions: Tensor, loadings: Tensor, shifts: Tensor
 ) -> Tensor:
     """Return each label's probability, given the calibrated ones of its whole row."""
-    from_others = ops.matmul(ops.matmul(ops.sqrt(marginals), directions), loadings)
+    from_others = exact_matmul(exact_matmul(ops.sqrt(marginals), directions), loadings)
     return ops.sigmoid(shared_logits(marginals, slopes) + from_others + shifts)

@@ -3,7 +3,7 @@
 from keras import ops
 
 from fmeasure_keras._arguments import check_beta, check_size_limits
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, min_with
 from fmeasure_keras.ops import _values
 from fmeasure_keras.ops._eager import run_checked
 from fmeasure_keras.ops._objective import check_zero_division
@@ -91,7 +91,8 @@ def _checked_gfm(
             "must hold probabilities, not logits or NaN, and each label's must sum to at most 1. "
             "For the output of a GFM head, use `layers.GFMDecoder`."
         )
-        not_negative = ops.min(joint, axis=(-2, -1), initial=0.0) >= -_values.SLACK
+        least_of_labels = min_with(0.0, joint, axis=-1)
+        not_negative = min_with(0.0, least_of_labels, axis=-1) >= -_values.SLACK
         _values.require(
             ops.logical_and(not_negative, are_marginals(marginals)), joint, "joint", rule
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, kernel
+from fmeasure_keras._backend import Tensor, exact_einsum, exact_matmul, kernel
 from fmeasure_keras.ops import _values
 from fmeasure_keras.ops.decoding import _search, _sorting
 from fmeasure_keras.ops.decoding._gfm_sizes import (
@@ -27,7 +27,7 @@ _WIDEST_SQUARE = 256
 def joint_marginals(joint: Tensor, *, first_size: int) -> Tensor:
     """Sum `(..., S)` over the sizes above 0. This is the only pass over the whole joint."""
     counted = _values.as_float32(_true_sizes(joint, first_size) > 0)
-    sums = ops.einsum("ks,ns->kn", counted[None], ops.reshape(joint, (-1, joint.shape[-1])))
+    sums = exact_einsum("ks,ns->kn", counted[None], ops.reshape(joint, (-1, joint.shape[-1])))
     return ops.reshape(sums, ops.shape(joint)[:-1])
 
 
@@ -98,12 +98,12 @@ class _GFMSolver:
             joint = ops.take(by_row, rows, axis=0)[:, :width]
         found, mass, least = self._score_sizes(joint, runner_up, width)
 
-        inside = ops.einsum("s,bs->b", self.gains.counted, mass)
+        inside = exact_einsum("s,bs->b", self.gains.counted, mass)
         remainder = ops.maximum(ops.sum(marginals, axis=1) - inside, runner_up)
         # Gains fall with k, so those at an interval's low end hold for all of it.
         low, high = _search.intervals(width + 1, self.sizes[1])
         outside = ops.minimum(runner_up * high[:, None], remainder) * self.gains.most(low)[:, None]
-        beyond = ops.einsum("ks,bs->kb", self.gains.at(low), mass) + outside
+        beyond = exact_einsum("ks,bs->kb", self.gains.at(low), mass) + outside
 
         empty_score = ops.take(self.empty_score, rows, axis=0)
         bounds = ops.concatenate([found.bounds, beyond])
@@ -120,7 +120,7 @@ class _GFMSolver:
         num_labels = marginals.shape[1]
         last = max(self.sizes[1], 1)
         sizes = _values.sizes_up_to(last)
-        delta = ops.matmul(self.joint, ops.transpose(self.gains.at(sizes)))
+        delta = exact_matmul(self.joint, ops.transpose(self.gains.at(sizes)))
         delta = ops.transpose(
             ops.reshape(delta, (-1, self.stride, last))[:, :num_labels], (0, 2, 1)
         )

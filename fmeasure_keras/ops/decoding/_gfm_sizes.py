@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, exact_einsum
 from fmeasure_keras.ops import _sums
 from fmeasure_keras.ops._counts import fbeta_ratio
 from fmeasure_keras.ops._values import as_float32, sizes_up_to
@@ -61,7 +61,7 @@ def sort_every_column(
     width = joint.shape[0]
     sizes = sizes_up_to(last)
     flat = ops.reshape(joint, (-1, joint.shape[2]))
-    delta = ops.reshape(ops.einsum("ks,ns->kn", gains.at(sizes), flat), (last, width, -1))
+    delta = ops.reshape(exact_einsum("ks,ns->kn", gains.at(sizes), flat), (last, width, -1))
     delta = ops.transpose(delta, (1, 0, 2))
     ranked = ops.reshape(
         _sorting.largest(ops.reshape(delta, (width, -1)), last), (-1, last, ops.shape(joint)[1])
@@ -91,7 +91,7 @@ def sort_promising_columns(
     sizes = sizes_up_to(last)
     flat = ops.reshape(joint, (-1, joint.shape[2]))
     # A size and a row make a pair, and each pair has a column.
-    columns = ops.reshape(ops.einsum("ks,ns->kn", gains.at(sizes), flat), (-1, width))
+    columns = ops.reshape(exact_einsum("ks,ns->kn", gains.at(sizes), flat), (-1, width))
     outsiders = runner_up * gains.most(sizes)[:, None]
 
     def pairs_of(places: Tensor) -> Tensor:
@@ -108,7 +108,7 @@ def sort_promising_columns(
         bound = ops.where(outsider > weakest, with_outsiders, 0.0)
         return [ops.sum(ranked * is_in, axis=1), bound, weakest]
 
-    totals = ops.einsum("ks,bs->kb", gains.at(sizes), ops.sum(joint, axis=1))
+    totals = exact_einsum("ks,bs->kb", gains.at(sizes), ops.sum(joint, axis=1))
     ceilings = _ceilings(ops.reshape(columns, (last, -1, width)), totals, outsiders)
     ceilings = ceilings - as_float32(sizes < first)[:, None] * _ABOVE_ANY_SCORE
 
@@ -175,7 +175,7 @@ def sort_few_columns(
         return ops.square(1 / fbeta_ratio(1.0, ops.maximum(mean_size, 1), size, gains.beta))
 
     def sort_column(size: Tensor) -> tuple[Tensor, Tensor]:
-        column = ops.einsum("bcs,bs->bc", joint, gains.at(size))
+        column = exact_einsum("bcs,bs->bc", joint, gains.at(size))
         return column, ops.transpose(ops.top_k(column, last)[0])
 
     zeros = ops.zeros((last, ops.shape(runner_up)[0]), "float32")

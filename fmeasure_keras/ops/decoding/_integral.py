@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, needs_plain_ops
+from fmeasure_keras._backend import Tensor, exact_einsum, exact_matmul, needs_plain_ops
 from fmeasure_keras.ops import _sums
 from fmeasure_keras.ops._counts import size_weights
 from fmeasure_keras.ops._values import as_float32, sizes_up_to
@@ -59,7 +59,7 @@ class Nodes(NamedTuple):
         terms = power_sums.shape[0]
         losses = ops.pad(self.loss, [(1, 0)], constant_values=1.0)
         exponents = sizes_up_to(terms)
-        return ops.exp(ops.matmul(ops.transpose(powers(losses, terms)) / -exponents, power_sums))
+        return ops.exp(exact_matmul(ops.transpose(powers(losses, terms)) / -exponents, power_sums))
 
     def score_top(self, top: Tensor, others: Tensor | None, largest: int) -> TopScores:
         """Score each top k of falling marginals, `(width, b)`, for k up to `largest`.
@@ -82,7 +82,7 @@ class Nodes(NamedTuple):
         last = max(min(p.shape[0], largest), 1)
         weights = product * self.weight[:, None]
         sums = _sums.prefix_sums((p[:, None] / factors)[:last]) * weights
-        scores = ops.einsum("kt,ktb->kb", self.discounts(sizes_up_to(last)), sums)
+        scores = exact_einsum("kt,ktb->kb", self.discounts(sizes_up_to(last)), sums)
         return TopScores(p_empty, scores, weights, sums)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, kernel
+from fmeasure_keras._backend import Tensor, exact_matmul, kernel
 from fmeasure_keras.ops.decoding import _search, _sorting
 from fmeasure_keras.ops.decoding._cuts import best_cuts
 from fmeasure_keras.ops.decoding._integral import Nodes, powers
@@ -60,7 +60,7 @@ class _SortingSolver:
         outside = ops.minimum(runner_up * (high[:, None] - width), remainder)
         discounts = self.nodes.discounts(low)
         rate = found.weights / (1 - ops.minimum(runner_up, 1.0) * self.nodes.loss[:, None])
-        beyond = ops.matmul(discounts, found.sums[-1]) + outside * ops.matmul(discounts, rate)
+        beyond = exact_matmul(discounts, found.sums[-1]) + outside * exact_matmul(discounts, rate)
 
         empty_score = found.p_empty * self.zero_division
         size, value, unproved = _search.choose_size(empty_score, found.scores, beyond, self.sizes)

@@ -13,7 +13,7 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._arguments import check_size_limits
-from fmeasure_keras._backend import Tensor, needs_plain_ops
+from fmeasure_keras._backend import Tensor, max_with, needs_plain_ops
 from fmeasure_keras.ops._counts import size_weights
 from fmeasure_keras.ops._values import as_float32, nan_unless, spoil_rows
 from fmeasure_keras.ops.decoding._blocks import update_rows
@@ -169,7 +169,7 @@ def choose_size(
     # A product is several times quicker than `where`.
     size = largest - ops.max(ops.cast(scores >= cutoff, "float32") * below_largest, axis=0)
     # A head estimates each label's row separately, so their sum can pass 1.
-    return size, ops.clip(best, 0.0, 1.0), ops.max(bounds, axis=0, initial=0.0) > cutoff
+    return size, ops.clip(best, 0.0, 1.0), max_with(0.0, bounds, axis=0) > cutoff
 
 
 def intervals(first: int, last: int) -> tuple[Tensor, Tensor]:

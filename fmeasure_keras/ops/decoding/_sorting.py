@@ -8,7 +8,7 @@ import math
 
 from keras import ops
 
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, min_with
 from fmeasure_keras.ops._values import shortcut, sizes_up_to
 
 NETWORK_WIDTH = 8
@@ -66,7 +66,7 @@ def mark_largest(x: Tensor, counts: Tensor, smallest_kept: Tensor, axis: int) ->
 def entry_at(ranked: Tensor, counts: Tensor) -> Tensor:
     """Return entry `counts - 1` of each column of `(K, n)`, or infinity for a count of 0."""
     positions = sizes_up_to(ranked.shape[0])[:, None]
-    return ops.min(ops.where(counts >= positions, ranked, math.inf), axis=0, initial=math.inf)
+    return min_with(math.inf, ops.where(counts >= positions, ranked, math.inf), axis=0)
 
 
 def _run(network: str, wires: list[Tensor]) -> list[Tensor]:

@@ -3,7 +3,7 @@
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, exact_matmul
 from fmeasure_keras.ops._values import as_float32
 
 # Sets this many times larger than the largest modelled are taken to be impossible.
@@ -24,7 +24,7 @@ def independent_joint(marginals: Tensor, max_cardinality: int) -> Tensor:
 
     def coefficients(real: Tensor, imaginary: Tensor) -> Tensor:
         cosines, sines = (as_float32(weights * f(phases)) for f in (np.cos, np.sin))
-        return ops.relu(ops.matmul(real, cosines) + ops.matmul(imaginary, sines))
+        return ops.relu(exact_matmul(real, cosines) + exact_matmul(imaginary, sines))
 
     def with_the_rest(sizes: Tensor) -> Tensor:
         return ops.concatenate([sizes, ops.relu(1 - ops.sum(sizes, axis=2, keepdims=True))], axis=2)

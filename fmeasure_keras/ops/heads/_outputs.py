@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from keras import ops
 
-from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._backend import Shape, Tensor, min_with
 from fmeasure_keras.ops import _values
 from fmeasure_keras.ops.decoding import are_marginals, joint_marginals
 
@@ -73,7 +73,7 @@ def read_head(output: Tensor, name: str) -> tuple[Tensor, Tensor]:
 
     def are_distributions(x: Tensor) -> Tensor:
         sums_to_1 = ops.abs(ops.sum(x, axis=-1) - 1) <= _values.SUM_SLACK
-        return ops.logical_and(sums_to_1, ops.min(x, axis=-1, initial=0.0) >= -_values.SLACK)
+        return ops.logical_and(sums_to_1, min_with(0.0, x, axis=-1) >= -_values.SLACK)
 
     if _values.can_raise(output):
         rule = (
