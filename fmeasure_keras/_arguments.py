@@ -4,10 +4,14 @@ import math
 import numbers
 from collections import Counter
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from keras import ops
+
+from fmeasure_keras._frames import values_of
+
+FromLogits: TypeAlias = bool | Literal["softmax"]
 
 
 def check_positive(name: str, value: Any, advice: str = "") -> float:
@@ -42,6 +46,19 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> Any:
     return value
 
 
+def check_from_logits(from_logits: Any) -> FromLogits:
+    if isinstance(from_logits, str):
+        return check_choice("from_logits", from_logits, (False, True, "softmax"))
+    return bool(from_logits)
+
+
+def check_sigmoid_logits(from_logits: Any) -> bool:
+    """Check `from_logits` where only a sigmoid makes sense, since any text would pass for True."""
+    if isinstance(from_logits, str):
+        check_choice("from_logits", from_logits, (False, True))
+    return bool(from_logits)
+
+
 def check_size_limits(min_labels: Any, max_labels: Any) -> tuple[int, int | None]:
     min_labels = check_integer("min_labels", min_labels, 0)
     if max_labels is None:
@@ -60,7 +77,7 @@ def check_finite(name: str, value: Any, ranks: Collection[int]) -> np.ndarray:
     if ops.is_tensor(value):
         value = ops.convert_to_numpy(value)
     try:
-        array = np.asarray(value, "float32")
+        array = np.asarray(values_of(value), "float32")
     except (TypeError, ValueError):
         array = np.array(np.nan)
     if array.ndim not in ranks or not array.size or not np.isfinite(array).all():

@@ -1,12 +1,22 @@
 """DataFrames, whose columns and rows are matched by name, and scikit-learn's lists of outputs."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from fmeasure_keras._messages import listing
+from fmeasure_keras._messages import listing, warn
+
+_PRESENT_THEN_ABSENT = {
+    ("1", "0"),
+    ("1", "-1"),
+    ("1.0", "0.0"),
+    ("true", "false"),
+    ("yes", "no"),
+    ("positive", "negative"),
+    ("pos", "neg"),
+    ("present", "absent"),
+}
 
 
 def numbers_as_names(count: int, first: int = 0) -> list[str]:
@@ -31,8 +41,34 @@ def column_names(table: Any) -> list[str] | None:
     return None if names is None or only_count(names) else names
 
 
+def warn_of_reversed_classes(headings: Sequence[str] | None) -> None:
+    """Warn if two columns of scores are headed as present and then absent."""
+    if headings and tuple(name.lower() for name in headings) in _PRESENT_THEN_ABSENT:
+        warn(
+            f"The columns {listing(headings)} are read as absent and then present. Pass them in "
+            f"the other order, or only {listing(headings[:1])}."
+        )
+
+
+def check_unmasked(x: Any) -> None:
+    if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
+        raise ValueError(
+            "This NumPy array has masked entries, whose hidden values would be used. Leave their "
+            "rows out. For unknown targets, use `.filled(-1)` and ignore_label=-1."
+        )
+
+
+def masked_as_missing(x: Any) -> Any:
+    """Return features with NaN wherever NumPy had masked them."""
+    is_masked = isinstance(x, np.ma.MaskedArray) and x.dtype.kind in "biuf" and np.ma.is_masked(x)
+    return np.ma.filled(x.astype("float32"), np.nan) if is_masked else x
+
+
 def values_of(table: Any) -> Any:
-    """Return a DataFrame or Series as float32, with NaN for a blank, and all else as it is."""
+    """Return pandas' or PyTorch's values as float32, with NaN for a blank. All else stays."""
+    check_unmasked(table)
+    if hasattr(table, "detach"):
+        return table.detach().cpu().float().numpy()
     if not hasattr(table, "iloc"):
         return table
     try:
@@ -76,10 +112,9 @@ def column_order(
             _check_places(names, wanted, "columns", subject, other)
         return None
     if may_only_count:
-        warnings.warn(
+        warn(
             f"{subject} has the numbered columns of {other} in another order, and they are matched "
-            "by those numbers. To match them by position, pass arrays.",
-            stacklevel=2,
+            "by those numbers. To match them by position, pass arrays."
         )
     position = {name: index for index, name in enumerate(names)}
     return np.array([position[name] for name in wanted])
@@ -100,10 +135,9 @@ def with_rows_of(y_true: Any, table: Any, subject: str) -> Any:
     # A new DataFrame counts its rows, whichever they are.
     if only_count(ids, (0, 1)) or only_count(wanted, (0, 1)):
         if has_same_ids:
-            warnings.warn(
+            warn(
                 f"{subject} has the index of `y_true` in another order, but it may only number the "
-                "rows, so they are matched by position. If it holds ids, `sort_index` both.",
-                stacklevel=2,
+                "rows, so they are matched by position. If it holds ids, `sort_index` both."
             )
         return table
     if not has_same_ids:
@@ -145,12 +179,11 @@ def is_list_of_outputs(outputs: Any) -> bool:
 def stacked_outputs(outputs: Sequence[Any]) -> np.ndarray:
     """Return such a list as `(n, m, 2)`."""
     if constant := [index for index, output in enumerate(outputs) if output.shape[1] == 1]:
-        warnings.warn(
+        warn(
             f"The outputs at {constant} have one class, so they are read as labels that training "
-            "never saw. For a label that it always saw, pass the two probabilities 0 and 1.",
-            stacklevel=2,
+            "never saw. For a label that it always saw, pass the two probabilities 0 and 1."
         )
-    padded = [np.pad(output, ((0, 0), (0, 2 - output.shape[1]))) for output in outputs]
+    padded = [np.pad(values_of(output), ((0, 0), (0, 2 - output.shape[1]))) for output in outputs]
     return np.stack(padded, axis=1)
 
 
@@ -163,4 +196,4 @@ def _check_places(
     pairs = zip(found, wanted, strict=False)
     if len(found) != len(wanted) or any(a != b and {a, b} & shared for a, b in pairs):
         raise ValueError(f"{problem} Give both the same {what}.")
-    warnings.warn(f"{problem} They are matched by position.", stacklevel=2)
+    warn(f"{problem} They are matched by position.")

@@ -3,12 +3,16 @@
 import inspect
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 _LONGEST_QUOTE = 160
 _QUOTED_START = 60
 _QUOTED_END = 90
 _LONGEST_SUMMARY = 300
+
+_given_warnings: ContextVar[list[str] | None] = ContextVar("given_warnings", default=None)
 
 
 class DataWarning(UserWarning):
@@ -17,12 +21,26 @@ class DataWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep in the package the doubt arose."""
+    given = _given_warnings.get()
+    if given is not None and message not in given:
+        given.append(message)
     frame = inspect.currentframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
         frame = frame.f_back
         level += 1
     warnings.warn(message, DataWarning, stacklevel=level)
+
+
+@contextmanager
+def recording_warnings() -> Iterator[list[str]]:
+    """Yield a list that gets each distinct warning, whether or not the user's filters show it."""
+    given: list[str] = []
+    token = _given_warnings.set(given)
+    try:
+        yield given
+    finally:
+        _given_warnings.reset(token)
 
 
 def listing(values: Sequence[str], limit: int = 5) -> str:

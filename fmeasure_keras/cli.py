@@ -17,6 +17,7 @@ from fmeasure_keras.study import compare, select_from_files
 __all__ = ["main"]
 
 _READ = "read_"
+_ENCODING_HELP = "that of any file which is not Unicode, such as cp1251 or gbk"
 # The statuses that a shell gives a command which these signals end.
 _AFTER_SIGINT = 130
 _AFTER_SIGPIPE = 141
@@ -203,6 +204,7 @@ def _reading_arguments(command: argparse.ArgumentParser, what: str) -> None:
         metavar="FILE",
         help="the labels' order, or numbered labels' names, one a line",
     )
+    add_read("encoding", metavar="NAME", help=_ENCODING_HELP)
     add_read("split", metavar="NAME", help="VOC's split to train on (default: trainval)")
     add_read("include-difficult", action="store_true", help="count VOC's difficult objects")
 
@@ -223,6 +225,7 @@ def _predict_arguments(command: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="the table's texts, if they are headed otherwise than in training",
     )
+    add("--encoding", metavar="NAME", help=_ENCODING_HELP)
 
 
 def _select(**options: Any) -> None:

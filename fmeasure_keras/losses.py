@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Self
 import keras
 from keras import ops
 
-from fmeasure_keras._arguments import check_finite, check_label_count
+from fmeasure_keras._arguments import check_finite, check_label_count, check_sigmoid_logits
 from fmeasure_keras._backend import Tensor, sum_over_replicas
+from fmeasure_keras._frames import check_unmasked
 from fmeasure_keras._serialization import register
 from fmeasure_keras.ops import (
     as_columns,
@@ -47,6 +48,14 @@ class _Float32Loss(keras.losses.Loss):
 
     def __init__(self, reduction: str | None, name: str | None) -> None:
         super().__init__(name=name, reduction=reduction, dtype="float32")
+
+    def __call__(
+        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
+    ) -> Tensor:
+        # Keras would drop a mask unseen.
+        for x in (y_true, y_pred, sample_weight):
+            check_unmasked(x)
+        return super().__call__(y_true, y_pred, sample_weight)
 
     def get_config(self) -> dict[str, Any]:
         # From 3.16, Keras' own config has the dtype too, which is no argument here.
@@ -216,7 +225,7 @@ class AdaptiveBetaBCE(_Float32Loss):
     ) -> None:
         super().__init__(reduction, name)
         self.prior = check_prior(prior)
-        self.from_logits = bool(from_logits)
+        self.from_logits = check_sigmoid_logits(from_logits)
         self.ignore_label = check_ignore_label(ignore_label)
 
     def __call__(

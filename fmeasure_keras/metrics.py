@@ -1,14 +1,19 @@
 """Keras metrics: the F-measure of all rows, and the statistics of each batch."""
 
-import warnings
 from typing import Any, Self, cast
 
 import keras
 from keras import ops
 
-from fmeasure_keras._arguments import check_beta, check_choice, check_label_count
+from fmeasure_keras._arguments import (
+    check_beta,
+    check_choice,
+    check_label_count,
+    check_sigmoid_logits,
+)
 from fmeasure_keras._backend import Shape, Tensor, is_stand_in
-from fmeasure_keras._frames import headings_of, matched_to
+from fmeasure_keras._frames import headings_of, matched_to, warn_of_reversed_classes
+from fmeasure_keras._messages import warn
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers import Decoder, MaskDecoder, check_decoder
 from fmeasure_keras.ops import (
@@ -23,6 +28,7 @@ from fmeasure_keras.ops import (
     fbeta_totals,
     holds_class_numbers,
     mask_totals,
+    masked_as_unknown,
     nan_unless,
     padding_mask,
     split_unknown,
@@ -99,7 +105,9 @@ class FBeta(keras.metrics.Metric):
         self.zero_division = check_zero_division(zero_division)
         self.decoder = None if decoder is None else check_decoder(decoder)
         if isinstance(from_logits, str):
-            raise ValueError(f"Give {from_logits=} to the `MaskDecoder`, not to the metric.")
+            raise ValueError(
+                f"Give {from_logits=} to a decoder, such as `MaskDecoder`, not to the metric."
+            )
         self.from_logits = bool(from_logits or (decoder is not None and decoder.from_logits))
         self.ignore_label = check_ignore_label(ignore_label)
         # Callbacks with mode="auto" read this to learn that higher is better.
@@ -152,26 +160,27 @@ class FBeta(keras.metrics.Metric):
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None
     ) -> tuple[Tensor, int]:
         y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
+        y_true, ignore_label = masked_as_unknown(y_true, self.ignore_label)
         y_true = as_columns(as_float32(y_true))
         labels = y_true if _are_stand_ins(y_true, y_pred) else self._labels_of(y_pred, y_true.shape)
         num_labels = labels.shape[1]
         objective = self._objective(num_labels)
         y_true, labels = aligned_labels(y_true, labels, objective)
-        targets = split_unknown(y_true, self.ignore_label)
+        targets = split_unknown(y_true, ignore_label)
         return fbeta_totals(targets, labels, sample_weight, objective), num_labels
 
     def _mask_totals(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None
     ) -> tuple[Tensor, int]:
         decoder = cast(MaskDecoder, self.decoder)
+        y_true, ignore_label = masked_as_unknown(y_true, self.ignore_label)
         y_true, y_pred = as_float32(y_true), as_tensor(y_pred)
         mask = padding_mask(y_pred)
         has_sigmoid = self.from_logits and decoder.from_logits != "softmax"
         if has_sigmoid and holds_class_numbers(y_true.shape, y_pred.shape):
-            warnings.warn(
+            warn(
                 "`y_true` gives each position one class, as for a softmax, and the logits go "
-                "through a sigmoid. For a softmax, use MaskDecoder(from_logits='softmax').",
-                stacklevel=3,
+                "through a sigmoid. For a softmax, use MaskDecoder(from_logits='softmax')."
             )
         y_pred = _as_constant(y_pred)
         if has_sigmoid and not decoder.from_logits:
@@ -179,11 +188,13 @@ class FBeta(keras.metrics.Metric):
         labels = decoder(y_pred, mask=mask)["labels"]
         num_classes = labels.shape[-1]
         objective = self._objective(num_classes)
-        totals = mask_totals(y_true, labels, mask, sample_weight, self.ignore_label, objective)
+        totals = mask_totals(y_true, labels, mask, sample_weight, ignore_label, objective)
         return totals, num_classes
 
     def _labels_of(self, y_pred: Tensor, true_shape: Shape) -> Tensor:
         if self.decoder is None:
+            if true_shape[1] == 1:
+                warn_of_reversed_classes(headings_of(y_pred))
             y_pred = _as_constant(y_pred)
             form = Form.shown_by(true_shape, y_pred.shape, self.from_logits)
             if output_kind(form.shape_of(y_pred.shape)) is not OutputKind.JOINT:
@@ -231,7 +242,7 @@ class BatchStatistics(keras.metrics.Metric):
         super().__init__(name=name, dtype="float32")
         self.beta = check_beta(beta)
         self.prior = check_prior(prior)
-        self.from_logits = bool(from_logits)
+        self.from_logits = check_sigmoid_logits(from_logits)
         self.ignore_label = check_ignore_label(ignore_label)
         shape = (len(STATISTICS),)
         # Every replica holds the global batch's values, so these must not add up.

@@ -4,7 +4,7 @@ Fit on rows that the model was not trained on: it is too sure of the others. `se
 all of these and keeps the best.
 """
 
-from fmeasure_keras._arguments import check_beta, check_choice, check_non_negative
+from fmeasure_keras._arguments import FromLogits, check_beta, check_choice, check_non_negative
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.layers import (
     Calibration,
@@ -43,7 +43,7 @@ def fit_global(
     beta: float = 1.0,
     average: str = "auto",
     zero_division: float = 1.0,
-    from_logits: bool = False,
+    from_logits: FromLogits = False,
     ignore_label: float | None = None,
     sample_weight: Tensor | None = None,
 ) -> ThresholdDecoder:
@@ -84,7 +84,7 @@ def fit_average(
     *,
     beta: float = 1.0,
     zero_division: float = 1.0,
-    from_logits: bool = False,
+    from_logits: FromLogits = False,
     ignore_label: float | None = None,
     sample_weight: Tensor | None = None,
 ) -> ThresholdDecoder:
@@ -125,7 +125,7 @@ def fit_per_label(
     beta: float = 1.0,
     shrinkage: float = SHRINKAGE,
     zero_division: float = 1.0,
-    from_logits: bool = False,
+    from_logits: FromLogits = False,
     ignore_label: float | None = None,
     sample_weight: Tensor | None = None,
 ) -> ThresholdDecoder:
@@ -166,7 +166,7 @@ def fit_expected_f(
     beta: float = 1.0,
     average: str = "macro",
     zero_division: float = 1.0,
-    from_logits: bool = False,
+    from_logits: FromLogits = False,
     sample_weight: Tensor | None = None,
 ) -> ThresholdDecoder:
     """Set thresholds from probabilities alone, where the F that they expect is highest.
@@ -206,7 +206,7 @@ def fit_stacked(
     *,
     beta: float = 1.0,
     zero_division: float = 1.0,
-    from_logits: bool = False,
+    from_logits: FromLogits = False,
     ignore_label: float | None = None,
     sample_weight: Tensor | None = None,
 ) -> StackedThresholdDecoder:
@@ -246,7 +246,7 @@ def fit_calibration(
     y_prob: Tensor,
     *,
     context: bool = False,
-    from_logits: bool = False,
+    from_logits: FromLogits = False,
     ignore_label: float | None = None,
     sample_weight: Tensor | None = None,
 ) -> Calibration | ContextCalibration:

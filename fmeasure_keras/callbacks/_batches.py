@@ -1,10 +1,10 @@
 """The callback that records the statistics of each batch."""
 
-import warnings
 from typing import Any
 
 import keras
 
+from fmeasure_keras._messages import warn
 from fmeasure_keras.losses import AdaptiveBetaBCE
 from fmeasure_keras.metrics import BatchStatistics
 from fmeasure_keras.ops.adaptive import STATISTICS
@@ -69,10 +69,7 @@ class BatchPrecisionRecall(keras.callbacks.Callback):
             )
         # By their text, since NaN differs from itself.
         if any(repr(getattr(found[0], name)) != repr(value) for name, value in options.items()):
-            warnings.warn(
-                f"The recorded β_opt is not the one that the loss uses. For that, use {line}.",
-                stacklevel=1,
-            )
+            warn(f"The recorded β_opt is not the one that the loss uses. For that, use {line}.")
         return found[0]
 
 

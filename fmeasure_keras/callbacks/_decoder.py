@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from fmeasure_keras._arguments import check_integer
+from fmeasure_keras._arguments import FromLogits, check_from_logits, check_integer, check_names
 from fmeasure_keras._frames import headings_of, with_columns
 from fmeasure_keras.layers import Decoder, ThresholdDecoder
 from fmeasure_keras.models import choose_output, graph_of, name_outputs, with_decoder
@@ -60,7 +60,7 @@ class RefitDecoder(keras.callbacks.Callback):
         beta: float = 1.0,
         average: str = "auto",
         zero_division: float = 1.0,
-        from_logits: bool = False,
+        from_logits: FromLogits = False,
         ignore_label: float | None = None,
         output: str | int | None = None,
         folds: int = 5,
@@ -74,13 +74,14 @@ class RefitDecoder(keras.callbacks.Callback):
         self._objective = partial(
             Objective.to_maximise, beta=beta, average=average, zero_division=zero_division
         )
-        self._from_logits = bool(from_logits)
+        self._from_logits = check_from_logits(from_logits)
         self._ignore_label = check_ignore_label(ignore_label)
         self._output = output
         self._data = validation_data
         self._folds = check_integer("folds", folds, 2)
         self._seed = check_integer("seed", seed, 0)
-        self._names = {"label_names": label_names, "feature_names": feature_names}
+        label_names = None if label_names is None else check_names("label_names", label_names)
+        self._names: dict[str, Any] = {"label_names": label_names, "feature_names": feature_names}
         self._fitted_for: bytes | None = None
 
     @property
@@ -134,7 +135,14 @@ class RefitDecoder(keras.callbacks.Callback):
         names = self._names["label_names"]
         if set(headings_of(y_true) or ()) == set(names or ()):
             y_true = with_columns(y_true, names, "`y`", "`label_names`")
-        return read_held_out(y_true, y_prob, self._from_logits, self._ignore_label, *weights)
+        return read_held_out(
+            y_true,
+            y_prob,
+            self._from_logits,
+            self._ignore_label,
+            weights[0] if weights else None,
+            label_names=names,
+        )
 
     def _decoded_parts(self, structures: list[Any]) -> list[Any]:
         """Pick the decoded output's share of the predictions, the targets and any weights."""

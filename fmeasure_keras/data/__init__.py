@@ -22,6 +22,7 @@ from fmeasure_keras.data._scored_labels import (
     ScoredLabels as ScoredLabels,
     read_scored_labels as read_scored_labels,
 )
+from fmeasure_keras.data._text import reading_as as reading_as
 
 __all__ = [
     "Labels",

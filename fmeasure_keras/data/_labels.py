@@ -15,6 +15,7 @@ from fmeasure_keras.data._text import check_distinct
 
 MOST_LABELS = 100_000
 MOST_ENTRIES = 10**9
+_MOST_COLUMNS = 10**6
 UNKNOWN = -1
 
 
@@ -154,6 +155,13 @@ def check_entries(num_rows: int, num_columns: int, what: str, source: Path | str
         raise ValueError(
             f"{source} has {num_rows:,} rows × {num_columns:,} {what} or more, and the limit on "
             f"that product is {MOST_ENTRIES:,}."
+        )
+
+
+def check_width(num_columns: int, source: Path) -> None:
+    if num_columns > _MOST_COLUMNS:
+        raise ValueError(
+            f"{source} has {num_columns:,} columns, and the limit is {_MOST_COLUMNS:,}."
         )
 
 

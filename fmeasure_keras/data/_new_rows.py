@@ -15,7 +15,7 @@ from fmeasure_keras._messages import listing, option, quoted
 from fmeasure_keras._progress import tell
 from fmeasure_keras.data._readers import existing, is_table
 from fmeasure_keras.data._text import composed, filled_lines, first_lines, open_text, unpacked_name
-from fmeasure_keras.data.formats import allow_long_cells, format_of, read_tables, share_in_columns
+from fmeasure_keras.data.formats import csv_reader, format_of, read_tables, share_in_columns
 from fmeasure_keras.data.tables import (
     Choices,
     Column,
@@ -165,9 +165,8 @@ def _one_column(
 
 def _quoted_lines(path: Path, start: int) -> Iterator[tuple[int, str]]:
     """Nothing separates cells here, so a comma is the text's own, whether it is quoted or not."""
-    allow_long_cells()
     with open_text(path) as file:
-        rows = csv.reader(file, strict=True)
+        rows = csv_reader(file, strict=True)
         try:
             # An empty text is written as "", and a blank line is no row.
             filled = (x for x in (",".join(row) for row in rows if row) if not x.isspace())

@@ -10,7 +10,7 @@ from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import listing, option
 from fmeasure_keras._progress import tell
 from fmeasure_keras.data._labels import Labels, Reading, empty_labels
-from fmeasure_keras.data._text import filled_lines
+from fmeasure_keras.data._text import filled_lines, reading_as
 from fmeasure_keras.data.formats import (
     find_voc_root,
     format_of,
@@ -46,12 +46,13 @@ def read_labels(
     label_names: Sequence[str] | StrPath | None = None,
     split: str | None = None,
     include_difficult: bool = False,
+    encoding: str | None = None,
     verbose: bool = True,
 ) -> Labels:
     """Read the labels of a table, a PASCAL VOC folder or a COCO JSON file.
 
-    A table is CSV, TSV, `.xlsx`, Parquet, JSON Lines, ARFF, LIBSVM, fastText or `.npy`. Where it
-    could be read in two ways, an error or a warning names both and the option that settles it. A
+    A table is CSV, TSV, `.xlsx`, Parquet, JSON, ARFF, LIBSVM, fastText or `.npy`. Where it could
+    be read in two ways, an error or a warning names both and the option that settles it. A
     column is given by its heading, or by its number from 1.
 
     Args:
@@ -74,6 +75,7 @@ def read_labels(
             numbers its labels from 0, these are their names.
         split: VOC's split. `None` means `"trainval"`, or else `"train"`.
         include_difficult: Whether a VOC label counts if all its instances are marked difficult.
+        encoding: That of any file which is not Unicode, such as `"cp1251"` or `"gbk"`.
         verbose: Whether to print what was understood, on standard error.
 
     Returns:
@@ -100,6 +102,7 @@ def read_labels(
         label_names=label_names,
         split=split,
         include_difficult=include_difficult,
+        encoding=encoding,
         verbose=verbose,
     )
 
@@ -111,6 +114,7 @@ def read_like(
     label_names: Sequence[str] | StrPath | None = None,
     split: str | None = None,
     include_difficult: bool = False,
+    encoding: str | None = None,
     has_inputs: bool = False,
     verbose: bool = True,
     **column_options: Any,
@@ -128,19 +132,22 @@ def read_like(
             f"{option('split')} and {option('include_difficult')} are for VOC folders."
         )
     read = read_input_table if has_inputs else read_table_labels
-    if is_frame or is_table(path):
-        (table,) = [read_dataframe(source, path)] if is_frame else read_tables(path, choices, None)
-        labels = read(*with_tag_range_joined(table, choices), like)
-    elif given := [name for name in _FOR_TABLES if getattr(choices, name) is not None]:
-        raise ValueError(f"Options such as {option(given[0])} are for tables.")
-    elif root is not None:
-        labels = read_voc(path, root, split, include_difficult)
-    elif path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder, but not PASCAL VOC's. Give a label file.")
-    else:
-        labels = read_coco(path)
-    if label_names is not None:
-        labels = _renamed(labels, label_names, path)
+    with reading_as(encoding):
+        if is_frame or is_table(path):
+            (table,) = (
+                [read_dataframe(source, path)] if is_frame else read_tables(path, choices, None)
+            )
+            labels = read(*with_tag_range_joined(table, choices), like)
+        elif given := [name for name in _FOR_TABLES if getattr(choices, name) is not None]:
+            raise ValueError(f"Options such as {option(given[0])} are for tables.")
+        elif root is not None:
+            labels = read_voc(path, root, split, include_difficult)
+        elif path.is_dir():
+            raise IsADirectoryError(f"{path} is a folder, but not PASCAL VOC's. Give a label file.")
+        else:
+            labels = read_coco(path)
+        if label_names is not None:
+            labels = _renamed(labels, label_names, path)
     tell(f"{path}: {labels}", verbose)
     return labels
 

@@ -10,8 +10,9 @@ import numpy as np
 from fmeasure_keras._frames import only_count
 from fmeasure_keras._matrices import dense
 from fmeasure_keras._messages import listing
+from fmeasure_keras.data._labels import check_entries
 from fmeasure_keras.data._text import check_distinct, composed
-from fmeasure_keras.data.formats import format_of, read_tables
+from fmeasure_keras.data.formats import format_of, open_array, read_tables
 from fmeasure_keras.data.tables import (
     Choices,
     Column,
@@ -49,8 +50,11 @@ def read_scores(
     ignore_columns: Collection[str],
 ) -> Scores:
     """Read every column that is named after a label, and every other column of numbers."""
-    # An array has no ids, even if the labels have.
-    id_column = None if format_of(path) == "array" else id_column
+    if format_of(path) == "array":
+        num_rows, num_columns = open_array(path).shape
+        check_entries(num_rows, num_columns, "scores", path)
+        # It has no ids, even if the labels have.
+        id_column = None
     blocks = read_tables(path, Choices(header=header, id_column=id_column), _BLOCK_ROWS)
     first = next(blocks)
     has_names = first.has_header and not only_count(first.headings)
@@ -62,6 +66,7 @@ def read_scores(
     parts = []
     for table in itertools.chain([first], blocks):
         ids += ids_of(table, column_of_ids, len(ids) + 1)
+        check_entries(len(ids), len(headings), "scores", path)
         parts.append(dense(encoder.encode(table)))
     check_distinct(ids, "ids", path)
 

@@ -11,6 +11,7 @@ from fmeasure_keras._arguments import check_choice
 from fmeasure_keras._files import StrPath, whole_text
 from fmeasure_keras._messages import counted, option, quoted, summary_of
 from fmeasure_keras._progress import stage
+from fmeasure_keras.data import reading_as
 from fmeasure_keras.deploy._writers import WRITERS
 from fmeasure_keras.inputs import TEXT, Source, kind_taken_by
 from fmeasure_keras.models import Predictor, gives_masks, names_or_numbers
@@ -24,6 +25,7 @@ def predict(
     format: str | None = None,
     id_column: str | int | None = None,
     text_column: str | int | None = None,
+    encoding: str | None = None,
     skip_bad_images: bool = False,
     overwrite: bool = False,
     verbose: bool = True,
@@ -43,6 +45,7 @@ def predict(
             `out` ends in `.jsonl` or `.ndjson`, and otherwise CSV.
         id_column: The table's column of ids, if it is not plain which that is.
         text_column: The table's column of text, if it is headed otherwise than in training.
+        encoding: That of a file which is not Unicode, such as `"cp1251"` or `"gbk"`.
         skip_bad_images: Whether to leave out images that cannot be read, instead of raising.
         overwrite: Whether `out` may be replaced.
         verbose: Whether to show progress on standard error.
@@ -75,7 +78,7 @@ def predict(
         _check_target(target, source.path, model)
 
     count = 0
-    with whole_text(target, overwrite) as file:
+    with whole_text(target, overwrite) as file, reading_as(encoding):
         predictor = _load(model)
         kind = kind_taken_by(predictor)
         if text_column is not None and kind is not TEXT:

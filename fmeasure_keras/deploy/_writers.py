@@ -9,8 +9,7 @@ from typing import TextIO
 
 import numpy as np
 
-from fmeasure_keras._messages import listing, printable, quoted
-from fmeasure_keras._progress import tell
+from fmeasure_keras._messages import listing, printable, quoted, warn
 
 
 class Writer:
@@ -66,7 +65,7 @@ class _KaggleWriter(Writer):
             return
         stem = PurePosixPath(id_).with_suffix("")
         if stem == self._last_stem:
-            tell(f"Warning: {quoted(id_)} has no row, since the file before it has the same name.")
+            warn(f"{quoted(id_)} has no row, since the file before it has the same name.")
         else:
             self._write_cells(stem.name, " ".join(tags))
         self._last_stem = stem

@@ -8,7 +8,8 @@ import keras
 import numpy as np
 
 from fmeasure_keras._extras import require_tensorflow
-from fmeasure_keras._progress import stage, tell
+from fmeasure_keras._messages import warn
+from fmeasure_keras._progress import stage
 from fmeasure_keras.data.images import (
     FORMATS,
     describe_other_files,
@@ -55,7 +56,7 @@ def _check_images(source: Path, skip_bad: bool, verbose: bool) -> tuple[set[str]
         raise ValueError(" ".join([problem, *faults, others]).strip())
     report_bad(faults, skip_bad)
     if others:
-        tell(f"Warning: {others}")
+        warn(others)
     return set(unreadable), total - len(unreadable)
 
 

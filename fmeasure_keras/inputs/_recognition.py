@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from fmeasure_keras._frames import check_unmasked, masked_as_missing
 from fmeasure_keras.data.images import describe_unreadable, find_unreadable
 from fmeasure_keras.inputs._features import FEATURES
 from fmeasure_keras.inputs._images import IMAGES
@@ -23,7 +24,8 @@ def kind_taken_by(model: keras.Model) -> InputKind:
 
 def rows_of(x: Any, y: Any) -> Rows:
     """Check a user's arrays."""
-    x, y = np.asarray(x), np.asarray(y)
+    check_unmasked(y)
+    x, y = np.asarray(masked_as_missing(x)), np.asarray(y)
     are_paths = x.ndim == 1 and x.dtype.kind in "UO"
     are_pixels = x.ndim == 4 and x.shape[3] == 3
     if not (are_paths or are_pixels or x.ndim == 2):

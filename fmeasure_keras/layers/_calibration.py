@@ -5,7 +5,7 @@ from typing import Any, Self
 import keras
 from keras import ops
 
-from fmeasure_keras._arguments import check_finite, check_label_count
+from fmeasure_keras._arguments import FromLogits, check_finite, check_label_count
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._decoders import Decoder, GFMDecoder, check_decoder
@@ -62,7 +62,7 @@ class Calibration(_Correction):
         high_slopes: Any,
         intercepts: Any,
         *,
-        from_logits: bool = False,
+        from_logits: FromLogits = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(from_logits=from_logits, **kwargs)
@@ -118,7 +118,7 @@ class ContextCalibration(_Correction):
         loadings: Any,
         shifts: Any,
         *,
-        from_logits: bool = False,
+        from_logits: FromLogits = False,
         **kwargs: Any,
     ) -> None:
         _check_calibration(calibration, Calibration)
@@ -183,7 +183,7 @@ class CalibratedDecoder(Decoder):
         calibration: Calibration | ContextCalibration,
         decoder: Decoder,
         *,
-        from_logits: bool = False,
+        from_logits: FromLogits = False,
         **kwargs: Any,
     ) -> None:
         _check_calibration(calibration, _Correction)

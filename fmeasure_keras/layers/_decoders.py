@@ -6,7 +6,13 @@ import keras
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._arguments import check_beta, check_finite, check_label_count, check_size_limits
+from fmeasure_keras._arguments import (
+    FromLogits,
+    check_beta,
+    check_finite,
+    check_label_count,
+    check_size_limits,
+)
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._scores import ScoreLayer
@@ -24,10 +30,11 @@ class Decoder(ScoreLayer):
 
     Args:
         from_logits: Whether the model gives logits instead of probabilities. They go through a
-            sigmoid, or a softmax where there is an axis of classes. Thresholds and `"marginals"`
-            are probabilities all the same.
+            sigmoid, or a softmax where there is an axis of classes. `"softmax"` asks for one over
+            the labels. Thresholds and `"marginals"` are probabilities all the same.
         two_class: Whether a last axis of length 2 holds a label's two classes, absent and present:
             `(batch, 2)`, `(batch, m, 2)`, or the list that scikit-learn's `predict_proba` gives.
+            Given as those classes' two names, it matches a DataFrame's columns by them.
         label_names: The labels' names, by which the columns of a DataFrame are matched. The result
             has that DataFrame's order.
 
@@ -72,7 +79,7 @@ class _ExpectedFDecoder(Decoder):
         min_labels: int = 0,
         max_labels: int | None = None,
         zero_division: float = 1.0,
-        from_logits: bool = False,
+        from_logits: FromLogits = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(from_logits=from_logits, **kwargs)
@@ -185,7 +192,9 @@ class ThresholdDecoder(Decoder):
         [[1. 0. 0.]]
     """
 
-    def __init__(self, threshold: Any = 0.5, *, from_logits: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, threshold: Any = 0.5, *, from_logits: FromLogits = False, **kwargs: Any
+    ) -> None:
         super().__init__(from_logits=from_logits, **kwargs)
         value = check_finite("threshold", threshold, ranks=(0, 1))
         if value.min() < -SLACK or value.max() > 1:
@@ -231,7 +240,7 @@ class StackedThresholdDecoder(Decoder):
         intercept: float = 0.5,
         means: Any = None,
         *,
-        from_logits: bool = False,
+        from_logits: FromLogits = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(from_logits=from_logits, **kwargs)

@@ -1,17 +1,18 @@
 """The decoder for segmentation."""
 
-import warnings
-from typing import Any, Literal
+from typing import Any
 
 import keras
 from keras import ops
 
-from fmeasure_keras._arguments import check_beta, check_choice, check_finite
+from fmeasure_keras._arguments import FromLogits, check_beta, check_choice, check_finite
 from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._messages import warn
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._decoders import Decoder
 from fmeasure_keras.ops import check_zero_division, zero_padding
 from fmeasure_keras.ops.decoding import best_masks
+from fmeasure_keras.ops.heads import ONE_CLASS_SOFTMAX
 
 # From this size on, as many classes as positions is likelier a square image than a sequence.
 _SMALLEST_IMAGE = 32
@@ -55,21 +56,16 @@ class MaskDecoder(Decoder):
         self,
         beta: float = 1.0,
         *,
-        from_logits: bool | Literal["softmax"] = False,
+        from_logits: FromLogits = False,
         zero_division: float = 1.0,
         **kwargs: Any,
     ) -> None:
         check_choice("from_logits", from_logits, (False, True, "softmax"))
-        super().__init__(from_logits=bool(from_logits), **kwargs)
+        super().__init__(from_logits=from_logits, **kwargs)
         if self.two_class:
             raise ValueError("`MaskDecoder` has no `two_class`. It decodes each of the classes.")
         self.beta = self._add_fitted("beta", check_finite("beta", check_beta(beta), (0,)))
-        self._has_softmax = from_logits == "softmax"
         self._zero_division = check_zero_division(zero_division)
-
-    @property
-    def from_logits(self) -> bool | Literal["softmax"]:  # type: ignore[override]
-        return "softmax" if self._has_softmax else self._form.from_logits
 
     @property
     def zero_division(self) -> float:
@@ -78,22 +74,20 @@ class MaskDecoder(Decoder):
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
         if len(input_shape) == 3 and input_shape[1] == input_shape[2] >= _SMALLEST_IMAGE:
-            warnings.warn(
+            warn(
                 f"An input of shape {tuple(input_shape)} is read as sequences with "
-                f"{input_shape[2]} classes. If it holds images, add a last axis for the class.",
-                stacklevel=2,
+                f"{input_shape[2]} classes. If it holds images, add a last axis for the class."
             )
         if len(input_shape) > 3 and keras.config.image_data_format() == "channels_first":
-            warnings.warn(
+            warn(
                 "Keras is set to channels_first, and `MaskDecoder` reads classes from the last "
-                "axis. End the model with a `keras.layers.Permute` that moves them there.",
-                stacklevel=2,
+                "axis. End the model with a `keras.layers.Permute` that moves them there."
             )
 
     def call(self, inputs: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
         values = self._checked(inputs)
         if self.from_logits:
-            values = ops.softmax(values) if self._has_softmax else ops.sigmoid(values)
+            values = ops.softmax(values) if self.from_logits == "softmax" else ops.sigmoid(values)
         beta = ops.convert_to_tensor(self.beta)
         return best_masks(zero_padding(values, mask), beta, self.zero_division)
 
@@ -115,6 +109,6 @@ class MaskDecoder(Decoder):
                 "which may be 1. For (batch, labels), use `LFPDecoder`. "
                 f"Received: shape={tuple(input_shape)}"
             )
-        if self._has_softmax and input_shape[-1] == 1:
-            raise ValueError("A softmax over one class is always 1. Pass from_logits=True.")
+        if self.from_logits == "softmax" and input_shape[-1] == 1:
+            raise ValueError(ONE_CLASS_SOFTMAX)
         return input_shape[-1]

@@ -1,6 +1,6 @@
 """The base of the layers that read a model's output: decoders and calibrations."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._arguments import check_label_count, check_names
+from fmeasure_keras._arguments import FromLogits, check_from_logits, check_label_count, check_names
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._frames import (
     column_order,
@@ -16,9 +16,10 @@ from fmeasure_keras._frames import (
     is_list_of_outputs,
     stacked_outputs,
     values_of,
+    with_columns,
 )
 from fmeasure_keras.layers._base import FittedLayer
-from fmeasure_keras.ops import as_float32
+from fmeasure_keras.ops import as_float32, as_tensor
 from fmeasure_keras.ops.heads import Form, Output, count_labels
 
 
@@ -28,19 +29,22 @@ class ScoreLayer(FittedLayer):
     def __init__(
         self,
         *,
-        from_logits: bool = False,
-        two_class: bool = False,
+        from_logits: FromLogits = False,
+        two_class: bool | Sequence[str] = False,
         label_names: Iterable[str] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self._label_names = None if label_names is None else check_names("label_names", label_names)
         is_one_label = len(self._label_names or ()) <= 1
-        self._form = Form(bool(from_logits), bool(two_class), is_one_label)
+        self._form = Form(check_from_logits(from_logits), bool(two_class), is_one_label)
+        self._class_names = None
+        if isinstance(two_class, list | tuple):
+            self._class_names = tuple(check_names("two_class", two_class))
 
     # These shape the graph, so they cannot change.
     @property
-    def from_logits(self) -> bool:
+    def from_logits(self) -> FromLogits:
         return self._form.from_logits
 
     @property
@@ -79,11 +83,15 @@ class ScoreLayer(FittedLayer):
         """Give `compute` an array with this layer's columns, and answer in those of `inputs`."""
         if self.two_class and is_list_of_outputs(inputs):
             inputs = stacked_outputs(inputs)
-        # One label needs no matching, and two columns of scores are then its classes.
-        names = None if self._form.is_one_label else headings_of(inputs)
-        order = column_order(names, self.label_names, "The DataFrame", f"`{self.name}`")
+        subjects = ("The DataFrame", f"`{self.name}`")
+        if self._form.is_one_label:
+            # One label needs no matching, and two columns of scores are its classes.
+            is_pair = len(headings_of(inputs) or ()) == 2
+            inputs = with_columns(inputs, self._class_names if is_pair else None, *subjects)
+            return compute(_as_input(inputs))
+        order = column_order(headings_of(inputs), self.label_names, *subjects)
         if order is None:
-            return compute(values_of(inputs))
+            return compute(_as_input(inputs))
 
         def in_given_order(x: Tensor) -> Tensor:
             return ops.take(x, np.argsort(order), axis=1) if len(x.shape) == 2 else x
@@ -105,6 +113,11 @@ class ScoreLayer(FittedLayer):
         raise NotImplementedError
 
 
+def _as_input(x: Any) -> Tensor:
+    """Keras itself would refuse a list or a sparse matrix, and drop a masked array's mask."""
+    return x if isinstance(x, keras.KerasTensor) else as_tensor(x)
+
+
 def reading_like(inner: ScoreLayer, **arguments: Any) -> dict[str, Any]:
     """Return the arguments of a layer that reads a model's output on behalf of an inner one."""
     return arguments | {name: value for name, value in _reading_of(inner).items() if value}
@@ -113,6 +126,6 @@ def reading_like(inner: ScoreLayer, **arguments: Any) -> dict[str, Any]:
 def _reading_of(layer: ScoreLayer) -> dict[str, Any]:
     return {
         "from_logits": layer.from_logits,
-        "two_class": layer.two_class,
+        "two_class": list(layer._class_names or ()) or layer.two_class,
         "label_names": layer.label_names,
     }

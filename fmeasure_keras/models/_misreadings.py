@@ -1,6 +1,5 @@
 """Warnings for a decoder that would take a model's output for what it is not."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -8,6 +7,7 @@ import keras
 import numpy as np
 from keras import layers
 
+from fmeasure_keras._messages import warn
 from fmeasure_keras.layers import Decoder, GFMMultinomial, GFMOrdinal, IndependentJoint, MaskDecoder
 from fmeasure_keras.losses import GFMMultinomialLoss, GFMOrdinalLoss
 from fmeasure_keras.models._preprocessing import is_task
@@ -41,7 +41,7 @@ def warn_of_misreadings(graph: keras.Model, decoder: Decoder, loss: Any) -> None
     """Check a graph with one output, given the loss that it was compiled with."""
     for problem in (_wrong_axes(graph, decoder, loss), _wrong_scale(graph, decoder, loss)):
         if problem:
-            warnings.warn(problem, stacklevel=3)
+            warn(problem)
 
 
 def loss_of(model: keras.Model, names: list[str], name: str) -> Any:
@@ -90,12 +90,9 @@ def _wrong_scale(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
             "labels. Make or fit the decoder without from_logits."
         )
     if decoder.from_logits is True and isinstance(loss, _SOFTMAX_LOSSES) and not decoder.two_class:
-        advice = "End the model with `keras.layers.Softmax`, and make or fit the decoder on that."
-        if isinstance(decoder, MaskDecoder):
-            advice = "Pass from_logits='softmax'."
         return (
             "The model is trained for a softmax, and the decoder puts logits through a sigmoid. "
-            + advice
+            "Pass from_logits='softmax' to the decoder, or to what fitted it."
         )
     return None
 

@@ -1,6 +1,5 @@
 """A model joined to its decision rule."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -9,8 +8,8 @@ import keras
 from fmeasure_keras._arguments import check_names
 from fmeasure_keras._backend import SAVED_MODEL, exporting, saved_model_options
 from fmeasure_keras._extras import require_tensorflow_graphs
-from fmeasure_keras._frames import as_strings, numbers_as_names, with_columns
-from fmeasure_keras._messages import listing
+from fmeasure_keras._frames import as_strings, masked_as_missing, numbers_as_names, with_columns
+from fmeasure_keras._messages import listing, warn
 from fmeasure_keras._serialization import for_any_keras, register
 from fmeasure_keras.layers import Decoder, MaskDecoder, check_decoder
 from fmeasure_keras.models._graphs import choose_output, graph_of
@@ -76,10 +75,9 @@ def with_decoder(
     )
     given, fitted = predictor.label_names, decoder.label_names
     if given and fitted and given != fitted and set(given) == set(fitted):
-        warnings.warn(
+        warn(
             f"The decoder was fitted on labels in another order, {listing(fitted)}, so its values "
-            "may go to the wrong ones. Fit it on columns in the order of the model's output.",
-            stacklevel=2,
+            "may go to the wrong ones. Fit it on columns in the order of the model's output."
         )
     return predictor
 
@@ -155,7 +153,9 @@ class Predictor(keras.Model):
 
     def _as_input(self, x: Any) -> Any:
         if getattr(self.input, "dtype", None) != "string":
-            return with_columns(x, self.feature_names, "The DataFrame", "`feature_names`")
+            return with_columns(
+                masked_as_missing(x), self.feature_names, "The DataFrame", "`feature_names`"
+            )
         return as_strings(x, self.feature_names[0] if self.feature_names else None)
 
 

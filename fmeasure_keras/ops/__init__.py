@@ -30,6 +30,7 @@ from fmeasure_keras.ops._objective import (
 )
 from fmeasure_keras.ops._unknown import (
     check_ignore_label as check_ignore_label,
+    masked_as_unknown as masked_as_unknown,
     split_unknown as split_unknown,
 )
 from fmeasure_keras.ops._values import (

@@ -1,14 +1,19 @@
 """The F-measure of hard predictions."""
 
-import warnings
-
 from keras import ops
 
 from fmeasure_keras._arguments import check_beta, check_choice
 from fmeasure_keras._backend import Tensor, long_sum
 from fmeasure_keras._frames import matched_to
+from fmeasure_keras._messages import warn
 from fmeasure_keras.ops._objective import AVERAGES, Objective, check_zero_division
-from fmeasure_keras.ops._unknown import UNKNOWN_ADVICE, Targets, check_ignore_label, split_unknown
+from fmeasure_keras.ops._unknown import (
+    UNKNOWN_ADVICE,
+    Targets,
+    check_ignore_label,
+    masked_as_unknown,
+    split_unknown,
+)
 from fmeasure_keras.ops._values import (
     as_columns,
     as_float32,
@@ -58,14 +63,11 @@ def fbeta_score(
         check_choice("average", average, AVERAGES),
         check_zero_division(zero_division),
     )
-    ignore_label = check_ignore_label(ignore_label)
+    y_true, ignore_label = masked_as_unknown(y_true, check_ignore_label(ignore_label))
     y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
     y_true, y_pred = aligned_labels(y_true, y_pred, objective)
     if objective.is_instance_wise and y_true.shape[1] == 1:
-        warnings.warn(
-            "With one label, instance-wise F is only accuracy. For F, pass average='binary'.",
-            stacklevel=2,
-        )
+        warn("With one label, instance-wise F is only accuracy. For F, pass average='binary'.")
     targets = split_unknown(y_true, ignore_label)
     return objective.score(fbeta_totals(targets, y_pred, sample_weight, objective))
 

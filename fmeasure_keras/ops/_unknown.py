@@ -4,11 +4,14 @@ import math
 import numbers
 from typing import Any, NamedTuple
 
+import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Tensor
 
 UNKNOWN_ADVICE = "If -1 or NaN marks an unknown entry, pass it as `ignore_label`."
+# No user's targets hold this, so a stray -1 or NaN is still refused.
+_MASKED = -(2.0**100)
 
 
 class Targets(NamedTuple):
@@ -37,3 +40,11 @@ def split_unknown(y_true: Tensor, ignore_label: float | None) -> Targets:
         return Targets(y_true, None)
     is_unknown = ops.isnan(y_true) if math.isnan(ignore_label) else ops.equal(y_true, ignore_label)
     return Targets(ops.where(is_unknown, 0.0, y_true), 1 - ops.cast(is_unknown, "float32"))
+
+
+def masked_as_unknown(y_true: Tensor, ignore_label: float | None) -> tuple[Tensor, float | None]:
+    """Return targets and their `ignore_label`, which now also marks what NumPy had masked."""
+    if not isinstance(y_true, np.ma.MaskedArray) or not np.ma.is_masked(y_true):
+        return y_true, ignore_label
+    marker = _MASKED if ignore_label is None else ignore_label
+    return np.ma.filled(y_true.astype("float32"), marker), marker

@@ -28,6 +28,7 @@ class HeldOut(Truth):
     joint: np.ndarray | None = None  # The output of a GFM head
     form: Form = field(default_factory=Form)  # Of the output that these were read from
     label_names: list[str] | None = None
+    class_names: list[str] | None = None  # The headings of one label's two classes
     _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -55,7 +56,7 @@ class HeldOut(Truth):
         """Return a layer that was fitted on these probabilities, to read the model's own output."""
         reading = {
             "from_logits": self.form.from_logits,
-            "two_class": self.form.two_class,
+            "two_class": self.class_names or self.form.two_class,
             "label_names": self.label_names,
         }
         return layer.from_config(layer.get_config() | reading) if any(reading.values()) else layer

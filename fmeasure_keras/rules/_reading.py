@@ -1,6 +1,5 @@
 """Checking a user's labels, scores, weights and groups, and lining them up."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +7,16 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras import _frames
+from fmeasure_keras._arguments import FromLogits
 from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._messages import warn
 from fmeasure_keras.ops import (
     as_columns,
     as_float32,
     check_ignore_label,
     check_targets,
     checked_weights,
+    masked_as_unknown,
     split_unknown,
 )
 from fmeasure_keras.ops.heads import Form, OutputKind, count_labels
@@ -29,7 +31,7 @@ _MOST_SATURATED = 0.05
 def read_held_out(
     y_true: Tensor,
     y_prob: Tensor,
-    from_logits: bool = False,
+    from_logits: FromLogits = False,
     ignore_label: float | None = None,
     sample_weight: Tensor | None = None,
     groups: Any = None,
@@ -40,13 +42,17 @@ def read_held_out(
     sample_weight = _frames.with_rows_of(y_true, sample_weight, "`sample_weight`")
     groups = _frames.with_rows_of(y_true, groups, "`groups`")
     y_true, names = _with_matching_columns(y_true, y_prob)
+    y_true, ignore_label = masked_as_unknown(y_true, check_ignore_label(ignore_label))
     y_true = as_columns(as_float32(y_true))
+    headings = _frames.headings_of(y_prob)
     if _frames.is_list_of_outputs(y_prob) and (len(y_prob[0]), len(y_prob)) == y_true.shape:
         y_prob = _frames.stacked_outputs(y_prob)
     y_prob = as_float32(y_prob)
 
     form = Form.shown_by(y_true.shape, y_prob.shape, from_logits)
     _check_shapes(tuple(y_true.shape), tuple(y_prob.shape), form)
+    class_names = headings if form.two_class else None
+    _frames.warn_of_reversed_classes(class_names)
     truth = _read_truth(y_true, ignore_label, sample_weight, groups)
     output = form.read(y_prob, "y_prob")
     # The names also tell a decoder of pairs that `(n, 2)` is two labels.
@@ -58,13 +64,16 @@ def read_held_out(
         places=np.arange(len(truth)),
         form=form,
         label_names=label_names or (names if len(names or ()) == truth.num_labels else numbers),
+        class_names=class_names,
     )
     if from_logits:
         _check_logits(ops.convert_to_numpy(y_prob), held_out)
     return _rows_that_count(held_out)
 
 
-def read_unlabelled(y_prob: Tensor, from_logits: bool, sample_weight: Tensor | None) -> HeldOut:
+def read_unlabelled(
+    y_prob: Tensor, from_logits: FromLogits, sample_weight: Tensor | None
+) -> HeldOut:
     """Read scores alone, as rows that have no label."""
     if _frames.is_list_of_outputs(y_prob):
         shape = (len(y_prob[0]), len(y_prob))
@@ -110,7 +119,7 @@ def _check_shapes(true_shape: Shape, shape: Shape, form: Form) -> None:
 def _read_truth(
     y_true: Tensor, ignore_label: float | None, sample_weight: Tensor | None, groups: Any
 ) -> Truth:
-    targets = split_unknown(y_true, check_ignore_label(ignore_label))
+    targets = split_unknown(y_true, ignore_label)
     check_targets(targets)
     known = None if targets.known is None else _as_booleans(targets.known)
     weights = None
@@ -130,6 +139,7 @@ def _as_booleans(flags: Tensor) -> np.ndarray:
 
 def _numbered(groups: Any, num_rows: int) -> np.ndarray:
     """Number groups as they first appear, so that nothing depends on how their ids are spelled."""
+    _frames.check_unmasked(groups)
     ids = np.asarray(groups, object)
     if ids.shape not in ((num_rows,), (num_rows, 1)):
         raise ValueError(
@@ -153,18 +163,22 @@ def _equals_itself(value: Any) -> bool:
 
 def _check_logits(logits: np.ndarray, held_out: HeldOut) -> None:
     if logits.size >= _FEWEST_TELLING_LOGITS and logits.min() >= 0 and logits.max() <= 1:
-        warnings.warn(
+        warn(
             "from_logits is set, but every score lies in [0, 1]. If they are probabilities, leave "
-            "it out.",
-            stacklevel=4,
+            "it out."
         )
     is_negative = held_out.where_known(~held_out.labels)
-    if np.sum(held_out.marginals == 1, where=is_negative) > _MOST_SATURATED * is_negative.sum():
-        warnings.warn(
-            "Many absent labels have logits above 17, whose sigmoids are all 1, so no rule can "
-            "tell them apart. Scale or shift the logits first.",
-            stacklevel=4,
-        )
+    extremes = (
+        ("absent", is_negative, "above 17", 1),
+        ("present", held_out.labels, "below -87", 0),
+    )
+    for kind, is_of_kind, beyond, probability in extremes:
+        saturated = np.sum(held_out.marginals == probability, where=is_of_kind)
+        if saturated > _MOST_SATURATED * is_of_kind.sum():
+            warn(
+                f"Many {kind} labels have logits {beyond}, whose sigmoids are all {probability}, "
+                "so no rule can tell them apart. Scale or shift the logits first."
+            )
 
 
 def _rows_that_count(held_out: HeldOut) -> HeldOut:

@@ -1,10 +1,10 @@
 """Choosing the best decision rule for a model that is already trained."""
 
-import warnings
 from typing import Any, NamedTuple
 
-from fmeasure_keras._arguments import check_beta, check_choice, check_integer
+from fmeasure_keras._arguments import FromLogits, check_beta, check_choice, check_integer
 from fmeasure_keras._backend import Tensor
+from fmeasure_keras._messages import warn
 from fmeasure_keras._progress import stage
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops import Objective
@@ -42,7 +42,7 @@ def select_decoder(
     beta: float = 1.0,
     average: str = "auto",
     zero_division: float = 1.0,
-    from_logits: bool = False,
+    from_logits: FromLogits = False,
     ignore_label: float | None = None,
     sample_weight: Tensor | None = None,
     groups: Any = None,
@@ -67,7 +67,8 @@ def select_decoder(
             entries, `"macro"` is the mean of each label's F, and `"binary"` is the F of a single
             label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1.
-        from_logits: Whether `y_prob` holds logits. The decoder then reads logits too.
+        from_logits: Whether `y_prob` holds logits. The decoder then reads logits too. They go
+            through a sigmoid, or with `"softmax"` through a softmax over the labels.
         ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown.
         sample_weight: A weight for each row, `(n,)`.
         groups: An id for each row, `(n,)`, where rows such as one patient's belong together. A
@@ -96,7 +97,7 @@ def select_decoder(
     objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
     selection = select_rule(held_out, objective, folds, seed, verbose).selection
     if note := accuracy_note(held_out, objective):
-        warnings.warn(note, stacklevel=2)
+        warn(note)
     return selection
 
 

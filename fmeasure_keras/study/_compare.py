@@ -10,7 +10,7 @@ import keras
 from fmeasure_keras._arguments import check_choice, check_integer
 from fmeasure_keras._extras import require_tensorflow_graphs
 from fmeasure_keras._files import StrPath
-from fmeasure_keras._messages import listing
+from fmeasure_keras._messages import listing, recording_warnings
 from fmeasure_keras._progress import stage, tell
 from fmeasure_keras.data import Labels
 from fmeasure_keras.data.synthetic import COMPOSED_SIDE
@@ -35,6 +35,7 @@ def compare(
     positive_label: str | int | None = None,
     group_column: str | int | None = None,
     text_column: str | int | None = None,
+    encoding: str | None = None,
     read_options: Mapping[str, Any] | None = None,
     skip_bad_images: bool = False,
     backbone: StrPath | keras.Model | None = None,
@@ -70,6 +71,7 @@ def compare(
             group stays on one side of every split, and is resampled whole.
         text_column: The column of text to learn from, if that is not plain. The model then takes
             raw strings, and no features.
+        encoding: That of any file which is not Unicode, such as `"cp1251"` or `"gbk"`.
         read_options: Keyword arguments of `data.read_labels`, for both files.
         skip_bad_images: Whether to leave out missing and unreadable images, instead of raising.
         backbone: The network that turns images into features, which is never changed: `"vgg16"`, an
@@ -110,7 +112,8 @@ def compare(
     require_tensorflow_graphs("`compare`")
     # The number of labels is not known yet, and one suits every average.
     Objective.to_maximise(1, beta, average, zero_division)
-    columns = {
+    shortcuts = {
+        "encoding": encoding,
         "positive_label": positive_label,
         "group_column": group_column,
         "text_column": text_column,
@@ -125,7 +128,7 @@ def compare(
         test=test,
         read_options={
             **(read_options or {}),
-            **{k: x for k, x in columns.items() if x is not None},
+            **{k: x for k, x in shortcuts.items() if x is not None},
         },
         skip_bad_images=skip_bad_images,
         backbone=backbone,
@@ -137,8 +140,8 @@ def compare(
         cache_dir=cache_dir,
         verbose=verbose,
     )
-    with run_folder(out, overwrite) as folder:
-        return _run(settings, partial(_objective, beta, average, zero_division), folder)
+    with run_folder(out, overwrite) as folder, recording_warnings() as warnings:
+        return _run(settings, partial(_objective, beta, average, zero_division), folder, warnings)
 
 
 def _objective(beta: float, average: str, zero_division: float, num_labels: int) -> Objective:
@@ -149,7 +152,10 @@ def _objective(beta: float, average: str, zero_division: float, num_labels: int)
 
 
 def _run(
-    settings: Settings, objective_for: Callable[[int], Objective], folder: RunFolder
+    settings: Settings,
+    objective_for: Callable[[int], Objective],
+    folder: RunFolder,
+    warnings: list[str],
 ) -> dict[str, Any]:
     keras.utils.set_random_seed(settings.seed)
     splits = load_splits(settings)
@@ -179,6 +185,9 @@ def _run(
     predictions = predictions_of(comparison, splits)
     report = report_of(objective, comparison, predictions, splits, trained)
     report["settings"] = settings.for_report(trainer.kind, trainer.backbone, folder.path)
+    if weights := report["settings"]["backbone_weights"]:
+        report["notes"].append(f"The backbone is VGG16, with {weights}.")
+    report["notes"] += warnings
     saving = f"Saving {comparison.selected}, the selected method, and its report in {folder.path}"
     with stage(saving, settings.verbose):
         return write_results(

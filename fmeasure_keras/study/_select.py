@@ -1,6 +1,6 @@
 """`select_decoder` on files, with a rule that `predict` applies to new scores."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import keras
@@ -8,9 +8,9 @@ import numpy as np
 
 from fmeasure_keras._extras import require_tensorflow_graphs
 from fmeasure_keras._files import StrPath
-from fmeasure_keras._messages import option, quoted
+from fmeasure_keras._messages import option, quoted, recording_warnings
 from fmeasure_keras._progress import stage
-from fmeasure_keras.data import UNKNOWN, ScoredLabels, read_scored_labels
+from fmeasure_keras.data import UNKNOWN, ScoredLabels, read_scored_labels, reading_as
 from fmeasure_keras.models import with_decoder
 from fmeasure_keras.ops import SLACK, Objective
 from fmeasure_keras.report import Predictions, run_folder, write_results
@@ -35,12 +35,14 @@ def select_from_files(
 ) -> tuple[Report, str]:
     """Write the best rule as a run's folder, and return its report and that folder."""
     require_tensorflow_graphs("`fmeasure-keras select`, which exports a SavedModel,")
-    with run_folder(out, overwrite) as folder:
+    with run_folder(out, overwrite) as folder, recording_warnings() as warnings:
         # A dropped row still has its scores, so it stays until the two files are matched.
         unknown = "keep" if unknown_labels == "drop" else unknown_labels
-        data = read_scored_labels(
-            labels, scores, **read_options, unknown_labels=unknown, verbose=verbose
-        )
+        options = dict(read_options)
+        with reading_as(options.pop("encoding", None)):
+            data = read_scored_labels(
+                labels, scores, **options, unknown_labels=unknown, verbose=verbose
+            )
         _check_scores(data, from_logits, scores)
         y_true, weights = data.labels.y, data.weights
         if unknown_labels == "drop":
@@ -57,6 +59,7 @@ def select_from_files(
         inputs = keras.Input(data.scores.shape[1:], name="scores")
         model = keras.Model(inputs, keras.layers.Identity(dtype="float32")(inputs))
         predictor = with_decoder(model, decoder, label_names=names, feature_names=data.score_names)
+        report = replace(report, notes=(*report.notes, *warnings))
         settings = {
             "labels": str(labels),
             "scores": str(scores),

@@ -1,9 +1,10 @@
 """The syntax of each format. All but PASCAL VOC, COCO and tensorflow-datasets become a `Table`."""
 
+from fmeasure_keras.data.formats._arrays import open_array as open_array
 from fmeasure_keras.data.formats._choice import format_of as format_of, read_tables as read_tables
 from fmeasure_keras.data.formats._coco import read_coco as read_coco
 from fmeasure_keras.data.formats._delimited import (
-    allow_long_cells as allow_long_cells,
+    csv_reader as csv_reader,
     share_in_columns as share_in_columns,
 )
 from fmeasure_keras.data.formats._records import read_dataframe as read_dataframe

@@ -7,6 +7,7 @@ import numpy as np
 
 from fmeasure_keras._frames import numbers_as_names
 from fmeasure_keras._messages import option, summary_of
+from fmeasure_keras.data._labels import check_entries, check_width
 from fmeasure_keras.data.tables import Choices, Table
 
 
@@ -15,8 +16,10 @@ def read_array(path: Path, choices: Choices, block_rows: int | None) -> Iterator
     values = open_array(path)
     if choices.id_column not in (None, "none"):
         raise ValueError(f"{path} has no ids, so leave {option('id_column')} out.")
+    step = min(block_rows or len(values), len(values))
+    check_entries(step, values.shape[1], "columns", path)
+    check_width(values.shape[1], path)
     names = numbers_as_names(values.shape[1])
-    step = block_rows or len(values)
     for start in range(0, len(values), step):
         block = np.array(values[start : start + step], "float32")
         yield Table(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from fmeasure_keras.data._text import NotTextError, first_lines, unpacked_name
+from fmeasure_keras.data._text import ASK_FOR_ENCODING, NotTextError, first_lines, unpacked_name
 from fmeasure_keras.data.formats._arff import read_arff
 from fmeasure_keras.data.formats._arrays import read_array
 from fmeasure_keras.data.formats._delimited import read_delimited
@@ -14,7 +14,7 @@ from fmeasure_keras.data.formats._labelled_lines import (
     read_fasttext,
     read_libsvm,
 )
-from fmeasure_keras.data.formats._records import read_json_lines, read_parquet
+from fmeasure_keras.data.formats._records import read_json_array, read_json_lines, read_parquet
 from fmeasure_keras.data.formats._sheets import read_sheet
 from fmeasure_keras.data.tables import Choices, MisshapenError, Table
 
@@ -23,6 +23,7 @@ _READERS: dict[str, Callable[[Path, Choices, int | None], Iterator[Table]]] = {
     "arff": read_arff,
     "array": read_array,
     "fasttext": read_fasttext,
+    "json array": read_json_array,
     "json lines": read_json_lines,
     "libsvm": read_libsvm,
     "parquet": read_parquet,
@@ -53,11 +54,11 @@ def format_of(path: Path) -> str:
     try:
         lines = first_lines(path, 2 if suffix == ".json" else _SAMPLE_LINES)
     except NotTextError:
-        raise _unsupported(path) from None
+        raise _unsupported(path, advice=ASK_FOR_ENCODING) from None
     if all(line.lstrip().startswith('{"') and line.rstrip().endswith("}") for line in lines[:2]):
         return "coco" if suffix == ".json" and len(lines) == 1 else "json lines"
     if suffix == ".json":
-        return "coco"
+        return "json array" if lines[0].lstrip().startswith("[") else "coco"
     if any(line.lower().startswith("@relation ") for line in lines):
         return "arff"
     if lines[0].lower().startswith(("<?xml", "<!doctype", "<html")):
@@ -76,15 +77,16 @@ def read_tables(path: Path, choices: Choices, block_rows: int | None) -> Iterato
     try:
         yield from _READERS[name](path, choices, block_rows)
     except NotTextError:
-        raise _unsupported(path, "is not text, and its format") from None
+        raise _unsupported(path, "is not text, and its format", ASK_FOR_ENCODING) from None
     except MisshapenError as error:
         if unpacked_name(path).suffix.lower() in _TABLE_SUFFIXES:
             raise
         raise _unsupported(path, f"is no table ({error.fault}), and its format") from None
 
 
-def _unsupported(path: Path, subject: str = "has a format that") -> ValueError:
+def _unsupported(path: Path, subject: str = "has a format that", advice: str = "") -> ValueError:
     return ValueError(
         f"{path} {subject} is unsupported. These are read: CSV, TSV, .xlsx, .parquet, JSON Lines, "
-        "ARFF, LIBSVM, fastText, .npy, COCO's .json and PASCAL VOC folders."
+        "JSON arrays, ARFF, LIBSVM, fastText, .npy, COCO's .json and PASCAL VOC folders. "
+        f"{advice}".strip()
     )

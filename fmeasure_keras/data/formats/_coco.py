@@ -1,11 +1,11 @@
 """COCO's instances JSON."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from fmeasure_keras.data._labels import Labels, Reading, multi_hot
-from fmeasure_keras.data._text import check_distinct, open_text
+from fmeasure_keras.data._text import check_distinct
+from fmeasure_keras.data.formats._records import read_json
 
 # The outlines are most of a file, and would take gigabytes.
 _KEPT = {
@@ -21,16 +21,7 @@ _KEPT = {
 
 
 def read_coco(path: Path) -> Labels:
-    try:
-        with open_text(path) as file:
-            content = json.load(file, object_hook=lambda d: {k: d[k] for k in d.keys() & _KEPT})
-    except json.JSONDecodeError as error:
-        raise ValueError(
-            f"{path}, line {error.lineno}, column {error.colno}: {error.msg}."
-        ) from None
-    except RecursionError:
-        raise ValueError(f"{path} is nested too deeply to be a COCO file.") from None
-
+    content = read_json(path, object_hook=lambda d: {k: d[k] for k in d.keys() & _KEPT})
     images = _records(content, "images", ("id", "file_name"), path)
     categories = _records(content, "categories", ("id", "name"), path)
     check_distinct((id_ for id_, _ in images), "image ids", path)
@@ -57,7 +48,7 @@ def _records(content: Any, key: str, fields: tuple[str, str], path: Path) -> lis
     if not isinstance(records, list):
         raise ValueError(
             f"{path} has no list of {key!r}, so it is not a COCO instances file. Other JSON is "
-            "unsupported, unless it has one object a line."
+            "unsupported, unless it is an array of objects or has one a line."
         )
     pairs = []
     for index, record in enumerate(records):

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
+from fmeasure_keras.data._labels import check_width
 from fmeasure_keras.data._text import NotTextError, first_lines, open_text
 from fmeasure_keras.data.tables import SAMPLE_ROWS, Choices, Row, Table, grid_tables
 
@@ -19,12 +20,12 @@ _MOST_ROWS_A_CHUNK = 1024
 
 
 def read_delimited(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
-    allow_long_cells()
     sample = first_lines(path, SAMPLE_ROWS)
     comments = list(itertools.takewhile(_COMMENT.match, sample))
     if len(comments) == len(sample):
         comments = []
     delimiter = _find_delimiter(sample[len(comments) :])
+    check_width(len(_cells_of_line(max(sample, key=len), delimiter)), path)
     last_comment = _cells_of_line(comments[-1], delimiter) if comments else []
     headings = [cell.strip() for cell in last_comment if cell != "#" or delimiter != " "]
     with open_text(path) as file:
@@ -32,9 +33,10 @@ def read_delimited(path: Path, choices: Choices, block_rows: int | None) -> Iter
         yield from grid_tables(path, rows, choices, block_rows, delimiter, headings)
 
 
-def allow_long_cells() -> None:
-    """A document may well pass the default of 131,072 characters. Only a global setting says so."""
+def csv_reader(lines: Iterable[str], **dialect: Any) -> Any:
+    # A document may well pass the default of 131,072 characters. Only a global setting says so.
     csv.field_size_limit(_LONGEST_CELL)
+    return csv.reader(lines, **dialect)
 
 
 def share_in_columns(lines: list[str], delimiter: str) -> float:
@@ -70,6 +72,7 @@ def _rows(file: TextIO, num_comments: int, delimiter: str, path: Path) -> Iterat
     has_equal_tabs = delimiter == "\t" and len({x.count("\t") for x in file if x.strip()}) == 1
     rewind()
     width = None if has_equal_tabs else _width_if_well_quoted(file, delimiter)
+    check_width(width or 0, path)
     line = rewind() + 1
     parsed = (
         _parse(file, delimiter, width) if width else (_cells_of_line(x, delimiter) for x in file)
@@ -117,4 +120,4 @@ def _cells_of_line(line: str, delimiter: str) -> list[str]:
 
 
 def _reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    return csv_reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)

@@ -1,8 +1,10 @@
-"""DataFrames, Parquet and JSON Lines, read as text so that they are understood as a CSV file is."""
+"""DataFrames, Parquet and JSON, read as text so that they are understood as a CSV file is."""
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,14 @@ import numpy as np
 from fmeasure_keras._extras import import_extra
 from fmeasure_keras._messages import quoted
 from fmeasure_keras.data._labels import check_entries
-from fmeasure_keras.data._text import filled_lines, open_bytes
+from fmeasure_keras.data._text import filled_lines, open_bytes, open_text
 from fmeasure_keras.data.tables import Choices, Table, names_tags
 
 _LISTS = list | tuple | set | frozenset | np.ndarray
 # The keys that lead to a value, from the outermost object.
 _Keys = tuple[str, ...]
+# A line's or a row's number, and its cells.
+_Record = tuple[int, dict[_Keys, str]]
 
 
 def read_dataframe(frame: Any, name: Path) -> Table:
@@ -54,8 +58,20 @@ def read_parquet(path: Path, choices: Choices, block_rows: int | None) -> Iterat
 
 
 def read_json_lines(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
+    return _json_tables(path, partial(_records_of_lines, path), "line", block_rows)
+
+
+def read_json_array(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
+    items = enumerate(read_json(path), start=1)
+    records = [(number, _cells_of(item, f"{path}, row {number}")) for number, item in items]
+    return _json_tables(path, partial(iter, records), "row", block_rows)
+
+
+def _json_tables(
+    path: Path, read: Callable[[], Iterator[_Record]], line_word: str, block_rows: int | None
+) -> Iterator[Table]:
     """Each key is a column. An object such as spaCy's `cats` holds a column for each label."""
-    columns = list(dict.fromkeys(keys for _, record in _records(path) for keys in record))
+    columns = list(dict.fromkeys(keys for _, record in read() for keys in record))
     if not columns:
         raise ValueError(f"{path} has no rows.")
     owners = [keys[0] for keys in columns if len(keys) == 2]
@@ -66,30 +82,53 @@ def read_json_lines(path: Path, choices: Choices, block_rows: int | None) -> Ite
         headings[column] = columns[column][1]
 
     def find_labels() -> tuple[list[int], str]:
-        return labels, f"JSON Lines, with labels in {quoted(str(owner))}"
+        return labels, f"JSON objects, with labels in {quoted(str(owner))}"
 
-    records = _records(path)
+    records = read()
     while block := list(itertools.islice(records, block_rows)):
         check_entries(len(block), len(columns), "columns", path)
         texts = {i: [record.get(keys, "") for _, record in block] for i, keys in enumerate(columns)}
         lines = [line for line, _ in block]
-        yield Table(path, headings, texts, lines, find_labels=find_labels if labels else None)
+        yield Table(
+            path,
+            headings,
+            texts,
+            lines,
+            line_word=line_word,
+            find_labels=find_labels if labels else None,
+        )
 
 
-def _records(path: Path) -> Iterator[tuple[int, dict[_Keys, str]]]:
+def _records_of_lines(path: Path) -> Iterator[_Record]:
     for number, line in filled_lines(path):
-        try:
-            record = json.loads(line)
-            cells = dict(_flattened(record, ())) if isinstance(record, dict) else None
-        except json.JSONDecodeError as error:
-            raise ValueError(
-                f"{path}, line {number}, column {error.pos + 1}: {error.msg}."
-            ) from None
-        except RecursionError:
-            raise ValueError(f"{path}, line {number} is nested too deeply.") from None
-        if cells is None:
-            raise ValueError(f'{path}, line {number} must be an object, such as {{"labels": []}}.')
-        yield number, cells
+        with _naming_faults(path, number):
+            item = json.loads(line)
+        yield number, _cells_of(item, f"{path}, line {number}")
+
+
+def read_json(path: Path, **options: Any) -> Any:
+    with open_text(path) as file, _naming_faults(path, 1):
+        return json.load(file, **options)
+
+
+@contextmanager
+def _naming_faults(path: Path, first_line: int) -> Iterator[None]:
+    try:
+        yield
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise ValueError(f"{path}, line {line}, column {error.colno}: {error.msg}.") from None
+    except RecursionError:
+        raise ValueError(f"{path}, line {first_line} is nested too deeply.") from None
+
+
+def _cells_of(item: Any, place: str) -> dict[_Keys, str]:
+    if not isinstance(item, dict):
+        raise ValueError(f'{place} must be an object, such as {{"labels": []}}.')
+    try:
+        return dict(_flattened(item, ()))
+    except RecursionError:
+        raise ValueError(f"{place} is nested too deeply.") from None
 
 
 def _flattened(record: dict[str, Any], outer: _Keys) -> Iterator[tuple[_Keys, str]]:

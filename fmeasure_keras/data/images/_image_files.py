@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from fmeasure_keras._messages import listing, option, quoted
-from fmeasure_keras._progress import Reporter, stage, tell
+from fmeasure_keras._messages import listing, option, quoted, warn
+from fmeasure_keras._progress import Reporter, stage
 from fmeasure_keras.data.images._decoding import FORMATS, PILLOW_FORMATS, decode_pixels
 
 # Of several files with one id, as in a set with JPEG and TIFF copies, these come first.
@@ -116,8 +116,8 @@ def find_images(
         paths.append(matches[0] if matches else "")
         passed_over += [path for path in any_matches if path not in matches]
     if passed_over:
-        tell(
-            "Warning: these images are passed over, since their ids match a JPEG, PNG, BMP or GIF "
+        warn(
+            "These images are passed over, since their ids match a JPEG, PNG, BMP or GIF "
             f"too: {listing(passed_over)}. To use them, give ids with their suffixes."
         )
 
@@ -182,4 +182,4 @@ def report_bad(faults: Sequence[str], skip: bool) -> None:
             "\n".join(faults) + f" To go on without them, set {option('skip_bad_images')}."
         )
     for fault in faults:
-        tell(f"Skipped. {fault}")
+        warn(f"Skipped. {fault}")

@@ -11,6 +11,7 @@ from fmeasure_keras.data.tables._cells import flag_of, is_number, plain_spelling
 from fmeasure_keras.data.tables._flags import unknown_label
 from fmeasure_keras.data.tables._headings import is_unnamed, names_a_target, names_an_id
 from fmeasure_keras.data.tables._table import Table
+from fmeasure_keras.data.tables._tags import items_if_list
 
 _UNKNOWN = {"", "?", "n/a", "#n/a", "na", "nan", "null"}
 # A column with more values than this is a feature, even if one of them is the class.
@@ -60,6 +61,10 @@ def from_classes(
     def meaning(cell: str) -> int:
         if cell not in known:
             return unknown_label("is not a class", allows_unknown)
+        if known[cell] != wanted and wanted in map(_class_of, items_if_list(cell) or ()):
+            raise ValueError(
+                f"has several labels. To read them, leave {option('positive_label')} out"
+            )
         if known[cell] not in classes:
             raise ValueError("is a class that the training rows lack")
         return known[cell] == wanted
@@ -107,7 +112,9 @@ def _classes_in(cells: Sequence[str]) -> set[str]:
 
 
 def _class_of(cell: str) -> str:
-    """Drop the quotes and full stop that some exports add, and spell yes and True as 1."""
+    """Drop the list, quotes and full stop that some exports add, and spell yes and True as 1."""
+    items = items_if_list(cell) or []
+    cell = items[0] if len(items) == 1 else cell
     text = plain_spelling(cell.strip("'\"").removesuffix("."))
     flag = flag_of(text, letters=False)
     return text if flag is None else str(flag)

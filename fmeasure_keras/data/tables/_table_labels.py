@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fmeasure_keras._matrices import dense
-from fmeasure_keras._messages import option, quoted, warn
+from fmeasure_keras._messages import listing, option, quoted, warn
 from fmeasure_keras.data._labels import Features, Labels, Reading, Texts
 from fmeasure_keras.data.tables._cells import is_missing, without_point_zero
 from fmeasure_keras.data.tables._classes import from_classes, two_class_hint
@@ -25,6 +25,7 @@ from fmeasure_keras.data.tables._table import Choices, Table
 from fmeasure_keras.data.tables._tags import check_no_more_tags_follow, from_tags, split_tags
 
 _TOTALS = ("total", "totals", "grand total", "sum")
+_FEWEST_TO_JUDGE = 10
 
 
 def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> Labels:
@@ -134,6 +135,14 @@ def _warn_of_other_readings(table: Table, roles: Roles, labels: Labels, choices:
         warn(
             f"{table.path}: the labels are taken to be {table.name_all(taken)}, but could be in "
             f"{table.name_all(rivals)}. {ASK}.{hint}"
+        )
+    is_always = (labels.y > 0).all(axis=0)
+    if is_always.any() and len(labels.y) >= _FEWEST_TO_JUDGE:
+        names = [name for name, always in zip(labels.names, is_always, strict=True) if always]
+        warn(
+            f"{table.path} has {listing(names)} in every row, so that may be no label, or another "
+            f"column may say where it holds. {ASK}, and for a column of two classes give the one "
+            f"that matters as {option('positive_label')}."
         )
     is_one_of_two = len(labels.names) == 2 and (labels.y.sum(axis=1) == 1).all()
     if roles.tags is not None and is_one_of_two and choices.tag_separator is None:

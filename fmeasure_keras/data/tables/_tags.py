@@ -24,6 +24,8 @@ _ITEM = re.compile(
 _NUMPY_SCALAR = re.compile(r"""np\.(?:str_|int\d+)\(('[^']*'|"[^"]*"|\d+)\)""")
 _MAPPING = re.compile(r"""\[?\s*\{\s*(['"]).*?\1\s*:""")
 _MARKS = re.compile(r"[^\w\s.'-]+")
+# A full stop also joins, but 1.2 is a number or a subclass.
+_JOINERS = re.compile(r"[^\w.]+|_+")
 _LONG_COLUMN = 20
 # A long tail of rare tags leaves far fewer alone than this share. A few rows show nothing.
 _SUSPECT_SHARE_OF_SINGLES = 0.9
@@ -64,7 +66,7 @@ def from_tags(
     y = multi_hot(list(sets.values()), names, table.path)
 
     heading = quoted(table.headings[column])
-    _warn_of_odd_labels(names, y, f"{table.path}, column {heading}")
+    _warn_of_odd_labels(names, y, separator, f"{table.path}, column {heading}")
     layout = f"tags in column {heading}, {_LAYOUTS.get(separator, f'separated by {separator!r}')}"
     if len(sets) < len(ids):
         layout = f"one id and label a line, with labels in column {heading}"
@@ -107,7 +109,7 @@ def check_no_more_tags_follow(
         )
 
 
-def _warn_of_odd_labels(names: list[str], y: np.ndarray, where: str) -> None:
+def _warn_of_odd_labels(names: list[str], y: np.ndarray, separator: str | None, where: str) -> None:
     singles = [name for name, count in zip(names, y.sum(axis=0), strict=True) if count == 1]
     parts = {name: set(_MARKS.split(name)) - {""} for name in names}
     uses = Counter(part for words in parts.values() for part in words)
@@ -121,6 +123,15 @@ def _warn_of_odd_labels(names: list[str], y: np.ndarray, where: str) -> None:
         )
     elif len(odd := sorted({*joined, *pieces})) >= _SUSPECT_SHARE_OF_ODD * len(names):
         warn(f"{where}: {listing(odd, 3)} may each be several labels, or part of one; {_ASK}.")
+    elif separator is None and (compounds := _made_of_others(names)):
+        warn(f"{where}: {listing(compounds, 3)} may each be several labels; {_ASK}.")
+
+
+def _made_of_others(names: list[str]) -> list[str]:
+    """Return the names such as `calm_loud`, whose every part is a label too."""
+    known = set(names)
+    parts = {name: _JOINERS.split(name) for name in names}
+    return [name for name in names if len(parts[name]) > 1 and known.issuperset(parts[name])]
 
 
 def _find_separator(
@@ -198,6 +209,13 @@ def _split(table: Table, column: int, cell: str, separator: str | None) -> list[
     else:
         parts = cell.split(None if separator in ("space", " ") else separator)
     return [composed(part.strip()) for part in parts if part.strip()]
+
+
+def items_if_list(cell: str) -> list[str] | None:
+    try:
+        return _list_items(cell) if cell[:2] in ("['", '["') else None
+    except (ValueError, SyntaxError):
+        return None
 
 
 def _list_items(cell: str) -> list[str]:

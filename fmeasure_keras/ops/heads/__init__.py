@@ -6,7 +6,7 @@ from fmeasure_keras.ops.heads._distributions import (
     row_softmax as row_softmax,
     with_presence as with_presence,
 )
-from fmeasure_keras.ops.heads._forms import Form as Form
+from fmeasure_keras.ops.heads._forms import ONE_CLASS_SOFTMAX as ONE_CLASS_SOFTMAX, Form as Form
 from fmeasure_keras.ops.heads._independent import independent_joint as independent_joint
 from fmeasure_keras.ops.heads._likelihoods import (
     NO_UNKNOWN_ADVICE as NO_UNKNOWN_ADVICE,

@@ -5,25 +5,28 @@ from typing import Self
 
 from keras import ops
 
+from fmeasure_keras._arguments import FromLogits, check_from_logits
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras.ops import _values
 from fmeasure_keras.ops.heads._outputs import Output, OutputKind, output_kind, read_output
+
+ONE_CLASS_SOFTMAX = "A softmax over one class is always 1. Pass from_logits=True."
 
 
 @dataclass(frozen=True)
 class Form:
     """How an output becomes marginals, or a GFM head's distributions."""
 
-    from_logits: bool = False
+    from_logits: FromLogits = False
     two_class: bool = False  # A last axis of 2 is "absent" and "present".
     is_one_label: bool = True  # As far as is known. If not, `(n, 2)` is two labels.
 
     @classmethod
-    def shown_by(cls, true_shape: Shape, shape: Shape, from_logits: bool) -> Self:
+    def shown_by(cls, true_shape: Shape, shape: Shape, from_logits: FromLogits) -> Self:
         """Return the form of an output for labels `(n, m)`, by whether it has two numbers each."""
         labels = tuple(true_shape[1:])
         shapes_of_pairs = [(1, 2), (2,)] if labels == (1,) else [(*labels, 2)]
-        return cls(bool(from_logits), two_class=tuple(shape[1:]) in shapes_of_pairs)
+        return cls(check_from_logits(from_logits), two_class=tuple(shape[1:]) in shapes_of_pairs)
 
     def shape_of(self, shape: Shape) -> Shape:
         """Return the shape of the probabilities that an output of this shape states."""
@@ -32,7 +35,11 @@ class Form:
     def probabilities(self, values: Tensor, name: str) -> Tensor:
         values = _values.as_float32(values)
         has_pairs = self._has_pairs(values.shape)
-        if self.from_logits:
+        if self.from_logits == "softmax":
+            if _values.as_columns(values).shape[-1] == 1:
+                raise ValueError(ONE_CLASS_SOFTMAX)
+            values = ops.softmax(values)
+        elif self.from_logits:
             has_classes = has_pairs or output_kind(values.shape) is OutputKind.JOINT
             values = ops.softmax(values) if has_classes else ops.sigmoid(values)
         if not has_pairs:

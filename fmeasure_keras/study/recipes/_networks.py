@@ -23,6 +23,7 @@ ADAPTIVE_HEADS: dict[str, UniformPrior | GaussianPrior] = {
 _INPUT_DROPOUT = 0.2
 _PAPER_UNITS = 128
 _WIDE_DROPOUT = 0.4
+_FURTHEST_IN_FLOAT16 = 256.0
 _PLACES_OF_STEPS = (-1.0, 0.0, 1.0)
 _STEEPNESS = 2.0
 _USUAL_SHARE = 0.99
@@ -33,7 +34,11 @@ def classifier(
     head: str, num_features: int, y: np.ndarray, scaling: keras.Layer | None = None
 ) -> tuple[keras.Model, keras.Loss]:
     """Return the top of the network of Decubber et al., sized for the labels `y`, and its loss."""
-    hidden = [layers.Dropout(_INPUT_DROPOUT), layers.Dense(_PAPER_UNITS, "relu")]
+    hidden = [
+        *_overflow_guard(num_features),
+        layers.Dropout(_INPUT_DROPOUT),
+        layers.Dense(_PAPER_UNITS, "relu"),
+    ]
     stack = hidden if scaling is None else [scaling, *hidden]
     return _with_head(head, num_features, y, stack, head)
 
@@ -42,11 +47,21 @@ def wide_classifier(
     head: str, num_features: int, y: np.ndarray, units: int
 ) -> tuple[keras.Model, keras.Loss]:
     hidden = [
+        *_overflow_guard(num_features),
         layers.Dropout(_INPUT_DROPOUT),
         layers.Dense(units, "relu"),
         layers.Dropout(_WIDE_DROPOUT),
     ]
     return _with_head(head, num_features, y, hidden, None)
+
+
+def _overflow_guard(num_features: int) -> list[keras.Layer]:
+    """Clip standardised features under float16, which ends at 65,504. Infinity would give NaN."""
+    if keras.config.dtype_policy().compute_dtype != "float16":
+        return []
+    features = keras.Input((num_features,))
+    clipped = keras.ops.clip(features, -_FURTHEST_IN_FLOAT16, _FURTHEST_IN_FLOAT16)
+    return [keras.Model(features, clipped, name="clipping")]
 
 
 def compile_recording(
