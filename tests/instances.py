@@ -7,6 +7,9 @@ import keras
 import numpy as np
 
 import fmeasure_keras as fk
+from fmeasure_keras.layers import IndependentJoint
+
+from support import head_output
 
 # Each entry builds an instance, with arguments that are not the defaults, for m labels and S sizes.
 HEADS = {
@@ -86,6 +89,19 @@ def model_with(name, m=5, s=3):
     loss = LOSSES.get("AdaptiveBetaBCE" if name in BATCH_WISE else name, LOSSES["GFMOrdinalLoss"])
     model.compile("adam", loss(m, s), metrics=[METRICS[name](m, s)] if name in METRICS else None)
     return model
+
+
+def exact_parts(rng):
+    """Return each layer that multiplies matrices to reach a decision, with an input."""
+    joint = head_output(rng, 9, 300, 4)
+    marginals = rng.random((9, 300), "float32")
+    return [
+        (fk.layers.GFMDecoder(), joint),
+        (fk.layers.LFPDecoder(), marginals),
+        (fk.layers.MaskDecoder(), rng.random((2, 400, 2), "float32")),
+        (IndependentJoint(3), marginals[:, :9]),
+        (CALIBRATIONS["ContextCalibration"](300, 4), marginals),
+    ]
 
 
 def run(model):

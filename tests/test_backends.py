@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import traceback
 from pathlib import Path
 
 import keras
@@ -11,6 +12,7 @@ import pytest
 
 import fmeasure_keras as fk
 
+from instances import EVERYTHING, exact_parts, model_with, run
 from support import ON_TENSORFLOW, ON_TORCH, assert_close, head_output, run_python
 
 OTHERS = [name for name in ("jax", "torch") if importlib.util.find_spec(name)]
@@ -121,6 +123,70 @@ def test_what_only_torch_does(rng):
             decoder(output * np.nan)
     cuts = torch.nn.Parameter(torch.full((3,), 0.4))
     assert_close(fk.layers.ThresholdDecoder(cuts).threshold.numpy(), 0.4)
+
+
+@pytest.mark.skipif(not ON_TORCH, reason="PyTorch's devices")
+def test_no_tensor_is_made_without_a_device(rng, tmp_path):
+    """Such a tensor is on the CPU, and cannot meet one on CUDA or MPS."""
+    import torch
+
+    makers = {"arange", "as_tensor", "empty", "eye", "full", "linspace", "ones", "tensor", "zeros"}
+    strays = set()
+
+    class Recording(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if getattr(function, "__name__", "") in makers and not (kwargs or {}).get("device"):
+                stack = traceback.extract_stack()
+                ours = [x for x in stack if x.filename.startswith(fk.__path__[0])]
+                # PyTorch's loader of batches draws its seed on the CPU.
+                if ours and not stack[-2].filename.endswith("dataloader.py"):
+                    strays.add(f"{ours[-1].filename}:{ours[-1].lineno}")
+            return function(*args, **(kwargs or {}))
+
+    with Recording():
+        use_the_core(tmp_path)
+        for layer, x in exact_parts(rng):
+            layer(x)
+        for name in EVERYTHING:
+            run(model_with(name))
+        fk.ops.gfm(head_output(rng, 2, 3, 3)[:, :-1, 1:], np.zeros(2))
+        fk.metrics.FBeta(decoder=fk.layers.MaskDecoder())(*np.ones((2, 1, 9, 2)))
+    assert not strays
+
+
+@pytest.mark.skipif(not ON_TORCH, reason="PyTorch's precision")
+def test_a_lower_precision_of_products_changes_no_decision(rng):
+    import torch
+
+    def as_tf32(x):
+        is_float32 = torch.is_tensor(x) and x.dtype == torch.float32
+        return (x.contiguous().view(torch.int32) & -(2**13)).view(x.dtype) if is_float32 else x
+
+    class Rounding(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            is_product = getattr(function, "__name__", "") in ("matmul", "einsum")
+            return function(*(map(as_tf32, args) if is_product else args), **(kwargs or {}))
+
+    parts = exact_parts(rng)
+    expected = [layer(x) for layer, x in parts]
+    torch.set_float32_matmul_precision("high")
+    try:
+        with Rounding():
+            found = [layer(x) for layer, x in parts]
+        assert torch.get_float32_matmul_precision() == "high"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert_close(found, expected)
+
+
+def test_a_backend_that_no_test_runs_is_refused(monkeypatch):
+    script = """
+import pytest
+with pytest.raises(ImportError, match="numpy backend.*tensorflow, jax or torch"):
+    import fmeasure_keras
+"""
+    monkeypatch.setenv("KERAS_BACKEND", "numpy")
+    run_python(script)
 
 
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="only TensorFlow replays eager calls as graphs")

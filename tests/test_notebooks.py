@@ -57,6 +57,7 @@ keras.applications.VGG16 = lambda **options: keras.Sequential(stack)
         "tfds:voc/2007",
         "vgg16",
     )
+    assert report["settings"]["backbone_weights"] == "Keras' ImageNet weights"
     assert (len(report["data"]["label_names"]), report["data"]["test"]["rows"]) == (20, 5)
     assert all("fine_tuning" in history for history in report["training"].values())
     assert "The chosen method" in notebook.cells[-1].outputs[0].data["text/html"]

@@ -4,13 +4,19 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.python.framework import kernels
 
 import fmeasure_keras as fk
 from fmeasure_keras import _backend
+from fmeasure_keras.layers import ColumnSelection, IndependentJoint, TfIdf
+from fmeasure_keras.models import Placement
+from fmeasure_keras.models._preprocessing import Preprocessing
+from fmeasure_keras.models._text_encoder import TextEncoder
+from fmeasure_keras.models._tools import all_layers
 
-from instances import EVERYTHING, X, model_with
-from support import ON_TENSORFLOW, write_arff
+from instances import EVERYTHING, X, exact_parts, model_with
+from support import ON_TENSORFLOW, assert_close, write_arff
 
 # Enough labels for every stage of pruning.
 M = 70
@@ -67,6 +73,92 @@ def test_every_op_has_a_gpu_kernel(name):
 def test_a_step_compiles_under_xla(name):
     outputs = tf.function(step_of(model_with(name, 12)), jit_compile=True)(X, Y[:, :12])
     assert all(np.isfinite(value).all() for value in keras.tree.flatten(outputs))
+
+
+def inner_models():
+    """Return a model with each registered layer that users do not make themselves."""
+    selection = ColumnSelection(3)
+    selection.columns.assign([0, 2, 5])
+    specs = {"": {"shape": (None, 6), "dtype": "float32"}}
+    stacks = {
+        "ColumnSelection": [selection],
+        "IndependentJoint": [keras.layers.Activation("sigmoid"), IndependentJoint(3)],
+        "Preprocessing": [Preprocessing(keras.layers.Rescaling(2), specs)],
+    }
+    return {name: keras.Sequential([keras.Input((6,)), *x]) for name, x in stacks.items()}
+
+
+@on_tensorflow
+def test_every_registered_class_suits_a_gpu():
+    models = [*inner_models().values(), *map(model_with, EVERYTHING)]
+    layers = [layer for model in models for layer in all_layers(model)]
+    # XLA on a GPU cannot read an int32 variable, which TensorFlow keeps on the host.
+    assert not [w.path for layer in layers for w in layer.weights if w.dtype == "int32"]
+    for model in inner_models().values():
+        tf.function(model, jit_compile=True)(X)
+        nodes = nodes_of(tf.function(model).get_concrete_function(X))
+        assert not tf.test.is_built_with_cuda() or all(map(has_gpu_kernel, nodes))
+
+    # Strings stay on the CPU, so these two must turn XLA off. The priors hold no tensors.
+    of_strings = [TfIdf(2), TextEncoder(keras.layers.Identity(), keras.layers.Identity())]
+    assert not any(layer.supports_jit for layer in of_strings)
+    seen = {type(x).__name__ for x in layers + of_strings} | {*EVERYTHING}
+    registered = [x.split(">") for x in keras.saving.get_custom_objects()]
+    ours = {name for package, name in registered if package == "fmeasure_keras"}
+    assert ours - seen == {"GaussianPrior", "UniformPrior"}
+
+
+def float32_products(nodes):
+    products = [node for node in nodes if "MatMul" in node.op or node.op == "Einsum"]
+    return [node.name for node in products if node.attr["T"].type == tf.float32.as_datatype_enum]
+
+
+@on_tensorflow
+def test_tf32_finds_no_product_to_round(rng, monkeypatch):
+    parts = exact_parts(rng)
+    expected = [layer(x) for layer, x in parts]
+    monkeypatch.setattr("fmeasure_keras._backend._tensorflow._has_gpu", lambda: True)
+    for (layer, x), on_cpu in zip(parts, expected, strict=True):
+        graph = tf.function(layer).get_concrete_function(x)
+        assert not float32_products(nodes_of(graph))
+        assert_close(graph(x), on_cpu)
+    assert tf.config.experimental.tensor_float_32_execution_enabled()
+
+
+@on_tensorflow
+def test_a_saved_model_is_exact_on_whatever_serves_it(tmp_path):
+    model = keras.Sequential([keras.Input((M,)), keras.layers.Identity()])
+    fk.export_saved_model(fk.with_decoder(model, fk.layers.LFPDecoder()), tmp_path / "1")
+    (saved,) = SavedModel.FromString((tmp_path / "1/saved_model.pb").read_bytes()).meta_graphs
+    nodes = [node for body in saved.graph_def.library.function for node in body.node_def]
+    assert any(node.op == "MatMul" for node in nodes)
+    assert not float32_products(nodes)
+
+
+@on_tensorflow
+def test_a_model_from_another_device_predicts_on_the_default_one(few_epochs, monkeypatch):
+    monkeypatch.setattr(_backend, "list_gpus", lambda: ["cpu:0", "cpu:1"])
+    # Keras turns XLA on if it sees this.
+    gpu = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda *kind: [gpu])
+    for device, uses_xla in (("gpu:0", True), ("gpu:1", False)):
+        rows = (X, Y[:, :3])
+        model = fk.train_taggers(*rows, validation_data=rows, heads=["br"], device=device)["br"]
+        predictor = fk.with_decoder(model, fk.layers.ThresholdDecoder())
+        assert_close(predictor.predict(X, verbose=0)["marginals"], model.predict(X, verbose=0))
+        assert predictor.jit_compile == uses_xla
+
+
+@pytest.mark.parametrize("recipe", ["paper", "tuned"])
+def test_a_far_outlier_does_not_overflow_float16(recipe, few_epochs, rng, tmp_path, monkeypatch):
+    placement = Placement(("cpu:0",), "mixed_float16")
+    monkeypatch.setattr("fmeasure_keras.study._compare.choose_placement", lambda *_: placement)
+    x = rng.normal(size=(200, 3))
+    data = write_arff(tmp_path / "toy-train.arff", x, x[:, :2] > 0)
+    fk.compare(data, recipe=recipe, average="micro", out=tmp_path)
+    predictor = keras.saving.load_model(tmp_path / "model.keras")
+    outputs = predictor.predict(np.array([[1e9, 0, 0], [0, -1e6, 1e7]]), verbose=0)
+    assert np.isfinite(outputs["labels"]).all()
 
 
 def device_of(tensor):

@@ -9,7 +9,7 @@ import pytest
 
 import fmeasure_keras as fk
 from fmeasure_keras.inputs import TEXT, Rows
-from fmeasure_keras.models import choose_placement
+from fmeasure_keras.models import choose_placement, load_text_encoder
 
 from support import GRADIENT, comments, downloaded, run_python, to_numpy
 
@@ -79,3 +79,27 @@ def test_a_vision_transformer_gets_the_pixels_it_was_trained_on(
     scaled = (to_numpy(keras.ops.image.resize(images, (224, 224))) / 255 - mean) / deviation
     tokens = network({"images": scaled} if isinstance(network.input, dict) else scaled)
     np.testing.assert_allclose(found, to_numpy(tokens).mean(axis=1), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("config", "is_stripped"),
+    [
+        ({"do_lower_case": False}, False),
+        ({"do_lower_case": True}, True),
+        ({"do_lower_case": True, "strip_accents": None}, True),
+        ({"do_lower_case": True, "strip_accents": False}, False),
+        ({"do_lower_case": False, "strip_accents": True}, True),
+    ],
+)
+def test_accents_are_stripped_as_the_tokenizers_config_says(
+    config, is_stripped, tmp_path, monkeypatch
+):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "한국", "uber", "über"]
+    (tmp_path / "vocab.txt").write_text("\n".join(words), "utf-8")
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    network = keras_hub.models.BertBackbone(len(words), 1, 1, 4, 4, max_sequence_length=8)
+    monkeypatch.setattr(keras_hub.models.Backbone, "from_preset", lambda preset: network)
+    preprocessor = load_text_encoder(tmp_path).layers[-1].preprocessor
+    tokens = to_numpy(preprocessor(["한국 über"]))["token_ids"][0, 1:3]
+    assert [words[x] for x in tokens] == (["[UNK]", "uber"] if is_stripped else ["한국", "über"])

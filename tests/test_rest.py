@@ -39,6 +39,9 @@ def respond(base_path, request):
         outputs = session.run(fetches, {feed.name: rows})
     assert {len(value) for value in outputs.values()} == {len(rows)}
     answer = [{key: x[row].tolist() for key, x in outputs.items()} for row in range(len(rows))]
+    if len(outputs) == 1:
+        # The server names outputs only if there are several.
+        answer = [value for row in answer for value in row.values()]
     return json.loads(json.dumps(answer, default=bytes.decode))
 
 
@@ -54,7 +57,7 @@ def test_the_manuals_requests_are_answered(tmp_path):
     image, names = (json.loads(body.replace("BASE64", encoded)) for body in bodies)
     (answer,) = respond(tmp_path / "tagger", image)
     assert (answer["labels"], answer["label_names"]) == ([1, 0, 1], ["red", "café"])
-    assert respond(tmp_path / "tagger", names) == [{"label_names": NAMES}]
+    assert respond(tmp_path / "tagger", names) == [NAMES]
 
 
 def test_a_table_model_gives_both_lists_and_says_if_it_needs_xla(tmp_path, capsys):
@@ -70,7 +73,8 @@ def test_a_table_model_gives_both_lists_and_says_if_it_needs_xla(tmp_path, capsy
     assert released <= set(saved.signature_def)
     nodes = [node for body in saved.graph_def.library.function for node in body.node_def]
     xla = [node for node in nodes if node.op.startswith("Xla") or "_XlaMustCompile" in node.attr]
-    is_said = "--xla_cpu_compilation_enabled=true" in capsys.readouterr().err
+    flags = {"--xla_cpu_compilation_enabled=true", "--xla_gpu_compilation_enabled=true"}
+    is_said = flags <= set(re.findall(r"--\w+=true", capsys.readouterr().err))
     assert bool(xla) == is_said == (not ON_TENSORFLOW)
     for node in xla:
         assert node.attr["platforms"].list.s == [b"CPU", b"CUDA"]

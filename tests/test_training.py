@@ -48,8 +48,11 @@ def test_the_default_asks_for_imagenet_and_says_what_to_do_without_it(monkeypatc
         raise Exception(f"URL fetch failure for {weights}")
 
     monkeypatch.setattr(keras.applications, "VGG16", offline)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda name, file: offline(name))
     x, y = np.zeros((2, 32, 32, 3)), np.ones((2, 1))
-    with pytest.raises(OSError, match=r"downloaded .*for imagenet.*notop\.h5 and give its path"):
+    with pytest.raises(
+        OSError, match=r"downloaded .*for imagenet.*for timm/vgg16.*notop\.h5 and give its path"
+    ):
         fk.train_taggers(x, y, validation_data=(x, y))
 
 

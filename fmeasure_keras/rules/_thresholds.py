@@ -83,7 +83,9 @@ def stacked_threshold(
     means, spreads = _moments(held_out.marginals, stakes)
     columns = np.sort(np.argsort(-spreads, kind="stable")[:most_labels])
     scales = np.maximum(spreads[columns], _SMALLEST_SCALE)
-    standardised = (held_out.marginals[np.ix_(rows, columns)] - means[columns]) / scales
+    standardised = (
+        held_out.marginals[np.ix_(np.flatnonzero(rows), columns)] - means[columns]
+    ) / scales
     targets = row_thresholds(held_out, objective)[rows].astype("float64")
     ridge = RidgeCV(alphas=_RIDGE_PENALTIES).fit(standardised, targets, sample_weight=stakes[rows])
     coefficients = np.zeros(held_out.num_labels)
