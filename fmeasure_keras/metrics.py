@@ -15,7 +15,7 @@ from fmeasure_keras._backend import Shape, Tensor, is_stand_in
 from fmeasure_keras._frames import headings_of, matched_to, warn_of_reversed_classes
 from fmeasure_keras._messages import warn
 from fmeasure_keras._serialization import register
-from fmeasure_keras.layers import Decoder, MaskDecoder, check_decoder
+from fmeasure_keras.layers import Decoder, check_decoder
 from fmeasure_keras.ops import (
     AVERAGES,
     Objective,
@@ -150,11 +150,12 @@ class FBeta(keras.metrics.Metric):
 
     @property
     def _scores_masks(self) -> bool:
-        return isinstance(self.decoder, MaskDecoder)
+        return self.decoder is not None and self.decoder.task == "masks"
 
     def _objective(self, num_labels: int) -> Objective:
-        average = "samples" if self._scores_masks and self.average == "auto" else self.average
-        return Objective.for_labels(num_labels, self.beta, average, self.zero_division)
+        if self._scores_masks:
+            return Objective.for_masks(self.beta, self.average, self.zero_division)
+        return Objective.for_labels(num_labels, self.beta, self.average, self.zero_division)
 
     def _row_totals(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None
@@ -172,7 +173,7 @@ class FBeta(keras.metrics.Metric):
     def _mask_totals(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None
     ) -> tuple[Tensor, int]:
-        decoder = cast(MaskDecoder, self.decoder)
+        decoder = cast(Decoder, self.decoder)
         y_true, ignore_label = masked_as_unknown(y_true, self.ignore_label)
         y_true, y_pred = as_float32(y_true), as_tensor(y_pred)
         mask = padding_mask(y_pred)

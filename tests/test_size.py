@@ -53,7 +53,7 @@ def test_sparse_features_are_never_made_dense(rng):
 
 @pytest.mark.core
 def test_a_network_finds_the_telling_columns_of_wide_features(few_epochs, rng, monkeypatch):
-    monkeypatch.setattr("fmeasure_keras.study._table_inputs._MOST_DENSE_FEATURES", 100)
+    monkeypatch.setattr("fmeasure_keras.study._splits._MOST_DENSE_FEATURES", 100)
     for module in ("_recipes", "_training"):
         monkeypatch.setattr(f"fmeasure_keras.study.recipes.{module}.MOST_COLUMNS", 20)
     write_words("train.arff", rng, 400, 300)

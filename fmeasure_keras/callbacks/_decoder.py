@@ -13,7 +13,14 @@ from fmeasure_keras._frames import headings_of, with_columns
 from fmeasure_keras.layers import Decoder, ThresholdDecoder
 from fmeasure_keras.models import choose_output, graph_of, name_outputs, with_decoder
 from fmeasure_keras.ops import Objective, check_ignore_label
-from fmeasure_keras.rules import HeldOut, Report, check_enough_rows, read_held_out, select_rule
+from fmeasure_keras.rules import (
+    LABELS,
+    Contest,
+    HeldOut,
+    Report,
+    check_enough_rows,
+    select_rule,
+)
 
 
 class RefitDecoder(keras.callbacks.Callback):
@@ -114,9 +121,9 @@ class RefitDecoder(keras.callbacks.Callback):
             return
         held_out = self._held_out()
         objective = self._objective(held_out.num_labels)
-        outcome = select_rule(held_out, objective, self._folds, self._seed, "auto")
-        decoder, self._report = outcome.selection
-        self._predictor = self._with(decoder)
+        outcome = select_rule(Contest(LABELS, objective, self._folds, self._seed), held_out, "auto")
+        self._report = outcome.report
+        self._predictor = self._with(outcome.decoder)
         self._fitted_for = digest.digest()
 
     def _with(self, decoder: Decoder) -> keras.Model:
@@ -135,7 +142,7 @@ class RefitDecoder(keras.callbacks.Callback):
         names = self._names["label_names"]
         if set(headings_of(y_true) or ()) == set(names or ()):
             y_true = with_columns(y_true, names, "`y`", "`label_names`")
-        return read_held_out(
+        return LABELS.read(
             y_true,
             y_prob,
             self._from_logits,

@@ -10,19 +10,18 @@ from fmeasure_keras.data.synthetic import simulate_pressure_vessels, simulate_ta
 # For the package's other folders. These are not public.
 from fmeasure_keras.data._labels import (
     UNKNOWN as UNKNOWN,
-    check_hand_made as check_hand_made,
     row_numbers as row_numbers,
 )
 from fmeasure_keras.data._new_rows import feature_blocks as feature_blocks, read_texts as read_texts
 from fmeasure_keras.data._readers import (
     name_of as name_of,
-    read_like as read_like,
 )
 from fmeasure_keras.data._scored_labels import (
     ScoredLabels as ScoredLabels,
     read_scored_labels as read_scored_labels,
 )
 from fmeasure_keras.data._text import reading_as as reading_as
+from fmeasure_keras.data._training_files import TrainingFiles as TrainingFiles
 
 __all__ = [
     "Labels",

@@ -2,9 +2,9 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,32 +35,44 @@ class Texts:
     cells: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How a file was understood."""
+class Summary(NamedTuple):
+    """How a file was understood, in words."""
 
     layout: str
     notes: Sequence[str] = ()
-    # Whether the file names every label, so that one which it does not name is unknown, not absent.
-    names_every_label: bool = True
+
+
+class Naming(NamedTuple):
+    """How far a file's ids and names can be trusted, in matching it to another."""
+
     # Whether ids and names are more than the numbers of rows and columns.
     has_ids: bool = True
     has_names: bool = True
     # Whether the ids were guessed to be in a column that may only count the rows.
     counts_rows: bool = False
+    # Whether the file names every label, so that one which it does not name is unknown, not absent.
+    names_every_label: bool = True
     # Whether the order of the labels is the file's or the user's, and not only alphabetical.
     has_order: bool = True
-    # What a matching test file must be read with.
+
+
+class Precedent(NamedTuple):
+    """What reading a training file settled, for its test file."""
+
+    choices: Mapping[str, Any] = {}
     other_columns: Collection[str] = ()
     tag_separator: str | None = None
     text_heading: str | None = None
     tag_heading: str | None = None
     classes: Sequence[str] = ()
-    choices: Mapping[str, Any] = field(default_factory=dict)
-    # Each row's group and weight, if a column of them was asked for.
+
+
+class OtherColumns(NamedTuple):
+    """What a table holds beside its labels. Inputs are read only if they are asked for."""
+
     groups: Sequence[str] | None = None
     weights: np.ndarray | None = None
-    # From the names wanted, or None for all, to the features. Only a run without images needs them.
+    # From the names wanted, or None for all, to the features.
     features: Callable[[Sequence[str] | None], Features] | None = None
     # From the heading of the training texts, or None in training, to the text that is the input.
     texts: Callable[[str | None], Texts | None] = lambda heading: None
@@ -89,7 +101,11 @@ class Labels:
     ids: list[str]
     names: list[str]
     y: np.ndarray
-    _reading: Reading = field(default=Reading("arrays"), kw_only=True)
+    _: KW_ONLY
+    _summary: Summary = Summary("arrays")
+    _naming: Naming = Naming()
+    _precedent: Precedent = Precedent()
+    _others: OtherColumns = OtherColumns()
 
     @property
     def x(self) -> np.ndarray:
@@ -103,10 +119,10 @@ class Labels:
         sizes = np.sum(self.y > 0, axis=1)
         shape = f"{counted(len(self.ids), 'row')} and {counted(len(self.names), 'label')}"
         lines = [
-            f"{shape}, from {self._reading.layout}",
+            f"{shape}, from {self._summary.layout}",
             f"Labels: {listing(self.names, 8)}",
             f"Labels a row: {sizes.mean():.2f} on average, {sizes.min()} to {sizes.max()}",
-            *self._reading.notes,
+            *self._summary.notes,
         ]
         return "\n  ".join(lines)
 
@@ -117,7 +133,7 @@ class Labels:
 
     @functools.cached_property
     def _features(self) -> Features:
-        read = self._reading.features
+        read = self._others.features
         return read(None) if read else Features([], np.empty((len(self.ids), 0), "float32"))
 
 

@@ -29,20 +29,20 @@ def matched(labels: Labels, path: Path, scores: Scores) -> tuple[Labels, np.ndar
 
 
 def _match_rows(labels: Labels, path: Path, scores: Scores) -> np.ndarray:
-    reading = labels._reading
-    if scores.ids is None or not reading.has_ids:
+    naming = labels._naming
+    if scores.ids is None or not naming.has_ids:
         if len(scores.values) != len(labels.y):
             raise ValueError(
                 f"{path} has {len(labels.y):,} rows and {scores.path} has {len(scores.values):,}. "
                 "Without ids in both, they must have the same rows in the same order. If a header "
                 f"was read as a row, pass {option('header')}."
             )
-        if scores.ids is not None or reading.has_ids:
+        if scores.ids is not None or naming.has_ids:
             warn("Only one of the files has ids, so rows are matched by position.")
         return np.arange(len(labels.y))
 
     found, wanted = ([*map(composed, ids)] for ids in (scores.ids, labels.ids))
-    if found != wanted and (scores.counts_rows or reading.counts_rows):
+    if found != wanted and (scores.counts_rows or naming.counts_rows):
         raise ValueError(
             f"The column without a heading in {scores.path if scores.counts_rows else path} may "
             f"only number its rows, and the other file's ids differ. Set {option('id_column')} to "
@@ -55,9 +55,9 @@ def _match_rows(labels: Labels, path: Path, scores: Scores) -> np.ndarray:
 
 
 def _match_columns(labels: Labels, path: Path, scores: Scores) -> Labels:
-    reading = labels._reading
+    naming = labels._naming
     headings = [composed(heading) for heading in scores.headings]
-    if not reading.has_names:
+    if not naming.has_names:
         return _by_position(labels, path, scores, headings if scores.has_names else labels.names)
     if len(labels.names) == len(headings) == 1:
         return labels
@@ -69,7 +69,7 @@ def _match_columns(labels: Labels, path: Path, scores: Scores) -> Labels:
 
 
 def _by_position(labels: Labels, path: Path, scores: Scores, names: list[str]) -> Labels:
-    if not labels._reading.has_order:
+    if not labels._naming.has_order:
         raise ValueError(
             f"{scores.path} does not name its columns, and {path} does not give the labels an "
             f"order. List them in the order of the scores, in a file for {option('label_names')}."
@@ -87,7 +87,7 @@ def _by_position(labels: Labels, path: Path, scores: Scores, names: list[str]) -
 def _by_name(labels: Labels, path: Path, scores: Scores, headings: list[str]) -> Labels:
     if problem := describe_mismatch("columns", headings, labels.names, scores.path, path):
         # A column of tags does not show a label that no row has.
-        if labels._reading.names_every_label or not set(labels.names) <= set(headings):
+        if labels._naming.names_every_label or not set(labels.names) <= set(headings):
             alone = (
                 " One label needs only its own class's column." if len(labels.names) == 1 else ""
             )

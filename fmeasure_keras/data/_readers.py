@@ -9,7 +9,7 @@ from typing import Any
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._messages import listing, option
 from fmeasure_keras._progress import tell
-from fmeasure_keras.data._labels import Labels, Reading, empty_labels
+from fmeasure_keras.data._labels import Labels, Precedent, empty_labels
 from fmeasure_keras.data._text import filled_lines, reading_as
 from fmeasure_keras.data.formats import (
     find_voc_root,
@@ -108,7 +108,7 @@ def read_labels(
 
 
 def read_like(
-    like: Reading | None,
+    like: Precedent | None,
     source: StrPath | Any,
     *,
     label_names: Sequence[str] | StrPath | None = None,
@@ -189,5 +189,5 @@ def _renamed(labels: Labels, source: Sequence[str] | StrPath, path: Path) -> Lab
         )
     for name, column in zip(labels.names, labels.y.T, strict=True):
         y[:, position[name]] |= column
-    reading = replace(labels._reading, has_names=True, has_order=True)
-    return replace(labels, names=names, y=y, _reading=reading)
+    naming = labels._naming._replace(has_names=True, has_order=True)
+    return replace(labels, names=names, y=y, _naming=naming)

@@ -71,13 +71,13 @@ def read_scored_labels(
         ignore_columns=set_aside,
     )
     tell(f"{paths[1]}: {scores.summary}", verbose)
-    reading = labels._reading
+    others = labels._others
     labels, values = matched(labels, paths[0], scores)
 
     is_array = format_of(paths[1]) == "array"
     takes_label_names = is_array and len(labels.names) == len(scores.headings)
     score_names = labels.names if takes_label_names else scores.headings
-    return ScoredLabels(labels, values, score_names, reading.weights, reading.groups)
+    return ScoredLabels(labels, values, score_names, others.weights, others.groups)
 
 
 def _headings(path: Path, header: bool | None) -> list[str]:

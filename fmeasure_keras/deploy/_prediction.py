@@ -13,7 +13,7 @@ from fmeasure_keras._messages import counted, option, quoted, summary_of
 from fmeasure_keras._progress import stage
 from fmeasure_keras.data import reading_as
 from fmeasure_keras.deploy._writers import WRITERS
-from fmeasure_keras.inputs import TEXT, Source, kind_taken_by
+from fmeasure_keras.inputs import Source, kind_taken_by
 from fmeasure_keras.models import Predictor, gives_masks, names_or_numbers
 
 
@@ -81,7 +81,7 @@ def predict(
     with whole_text(target, overwrite) as file, reading_as(encoding):
         predictor = _load(model)
         kind = kind_taken_by(predictor)
-        if text_column is not None and kind is not TEXT:
+        if text_column is not None and not kind.has_text_column:
             raise ValueError(f"This model takes {kind.name}, so leave {option('text_column')} out.")
         writer = WRITERS[format](file, names_or_numbers(predictor), kind.ids_are_paths)
         batches, total = kind.read(predictor, source)

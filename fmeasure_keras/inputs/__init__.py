@@ -9,6 +9,7 @@ from fmeasure_keras.inputs._kind import (
     InputKind as InputKind,
     Rows as Rows,
     Source as Source,
+    Usage as Usage,
 )
 from fmeasure_keras.inputs._recognition import (
     are_alike as are_alike,

@@ -9,7 +9,7 @@ from fmeasure_keras._files import StrPath
 from fmeasure_keras._matrices import Matrix, is_sparse
 from fmeasure_keras._messages import option
 from fmeasure_keras.data import feature_blocks
-from fmeasure_keras.inputs._kind import Backbone, InputKind, Rows, Source, Stream
+from fmeasure_keras.inputs._kind import Backbone, InputKind, Rows, Source, Stream, Usage
 from fmeasure_keras.inputs._scaling import standardised, standardizer
 from fmeasure_keras.models import Placement, Predictor
 
@@ -20,6 +20,8 @@ class _Features(InputKind):
     has_trainable_backbone = False
     is_standardised = True
     ids_are_paths = False
+    has_text_column = False
+    usage = Usage("a row for each example, with the columns that predictor.feature_names lists")
 
     def backbone(self, x: Any, source: Backbone, image_size: int | None) -> keras.Model:
         if source is not None:

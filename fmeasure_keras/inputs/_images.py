@@ -20,6 +20,7 @@ from fmeasure_keras.inputs._kind import (
     Rows,
     Source,
     Stream,
+    Usage,
 )
 from fmeasure_keras.inputs._scaling import feature_scaling
 from fmeasure_keras.models import Placement, Predictor, image_size_of, load_backbone
@@ -31,6 +32,8 @@ class _Images(InputKind):
     has_trainable_backbone = True
     is_standardised = False
     ids_are_paths = True
+    has_text_column = False
+    usage = Usage("RGB images with values from 0 to 255", path_ending="/")
 
     def backbone(self, x: Any, source: Backbone, image_size: int | None) -> keras.Model:
         source = self.default_backbone if source is None else source

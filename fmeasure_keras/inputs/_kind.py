@@ -54,6 +54,15 @@ class Endpoint(NamedTuple):
     inputs: tuple[Any, ...] = ()
 
 
+class Usage(NamedTuple):
+    """What a report says of how to call a model."""
+
+    arrays: str  # What its input holds
+    path_ending: str = ".csv"
+    dtype: str = "float32"
+    backbone_library: str | None = None  # What a SavedModel needs if it has a backbone
+
+
 class InputKind(ABC):
     """Features, images or text. Nothing outside this folder asks which it holds."""
 
@@ -63,6 +72,8 @@ class InputKind(ABC):
     # Whether the backbone's features are standardised already.
     is_standardised: bool
     ids_are_paths: bool
+    has_text_column: bool
+    usage: Usage
 
     @abstractmethod
     def backbone(self, x: Any, source: Backbone, image_size: int | None) -> keras.Model:

@@ -1,4 +1,4 @@
-"""Which kind of input an array holds, or a model takes. Nothing else tells that from a shape."""
+"""Which kind of input an array holds, or a model takes. Nothing else picks a kind by a shape."""
 
 from typing import Any
 

@@ -9,7 +9,6 @@ from fmeasure_keras._arguments import FromLogits, check_finite, check_label_coun
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._serialization import register
 from fmeasure_keras.layers._decoders import Decoder, GFMDecoder, check_decoder
-from fmeasure_keras.layers._masks import MaskDecoder
 from fmeasure_keras.layers._scores import ScoreLayer, reading_like
 from fmeasure_keras.ops.decoding import CONTEXT_TERMS, calibration_features, in_context
 from fmeasure_keras.ops.heads import Output
@@ -195,8 +194,9 @@ class CalibratedDecoder(Decoder):
             )
         if isinstance(decoder, GFMDecoder):
             raise ValueError("Calibration gives marginals, which GFM cannot use. Use `LFPDecoder`.")
-        if isinstance(decoder, MaskDecoder):
-            raise ValueError("Calibration is for (batch, labels), and cannot serve `MaskDecoder`.")
+        if decoder.task != self.task:
+            name = type(decoder).__name__
+            raise ValueError(f"Calibration is for (batch, labels), and cannot serve `{name}`.")
         self.calibration = calibration
         self.decoder = decoder
 

@@ -52,6 +52,9 @@ class Decoder(ScoreLayer):
         True
     """
 
+    # Which kind of decision it makes.
+    task = "labels"
+
     def __setattr__(self, name: str, value: Any) -> None:
         is_stray = name in ("beta", "threshold") and not hasattr(self, name)
         if is_stray and not isinstance(value, keras.Variable):

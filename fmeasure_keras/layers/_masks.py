@@ -52,6 +52,8 @@ class MaskDecoder(Decoder):
     So it may draw a small mask, with a low `"expected_f"`, for a class that is absent.
     """
 
+    task = "masks"
+
     def __init__(
         self,
         beta: float = 1.0,

@@ -8,11 +8,12 @@ import numpy as np
 from keras import layers
 
 from fmeasure_keras._messages import warn
-from fmeasure_keras.layers import Decoder, GFMMultinomial, GFMOrdinal, IndependentJoint, MaskDecoder
+from fmeasure_keras.layers import Decoder, GFMMultinomial, GFMOrdinal, IndependentJoint
 from fmeasure_keras.losses import GFMMultinomialLoss, GFMOrdinalLoss
 from fmeasure_keras.models._preprocessing import is_task
 from fmeasure_keras.models._tools import all_layers
 from fmeasure_keras.ops import SUM_SLACK, as_float32
+from fmeasure_keras.ops.heads import OutputKind, output_kind
 
 _Scale = Literal["logits", "probabilities"] | None
 
@@ -54,11 +55,11 @@ def loss_of(model: keras.Model, names: list[str], name: str) -> Any:
 
 def _wrong_axes(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
     shape = graph.output.shape
-    if len(shape) != 3 or (decoder.two_class and shape[2] == 2):
+    if output_kind(shape) is not OutputKind.JOINT or (decoder.two_class and shape[2] == 2):
         return None
     has_head = any(isinstance(layer, _HEADS) for layer in all_layers(graph))
     is_joint = has_head or isinstance(loss, GFMMultinomialLoss | GFMOrdinalLoss)
-    if isinstance(decoder, MaskDecoder):
+    if decoder.task == "masks":
         problem = "`MaskDecoder` would read this GFM head's output as sequences. Use `GFMDecoder`."
         return problem if is_joint else None
     if is_joint:

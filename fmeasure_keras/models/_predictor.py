@@ -11,7 +11,7 @@ from fmeasure_keras._extras import require_tensorflow_graphs
 from fmeasure_keras._frames import as_strings, masked_as_missing, numbers_as_names, with_columns
 from fmeasure_keras._messages import listing, warn
 from fmeasure_keras._serialization import for_any_keras, register
-from fmeasure_keras.layers import Decoder, MaskDecoder, check_decoder
+from fmeasure_keras.layers import Decoder, check_decoder
 from fmeasure_keras.models._graphs import choose_output, graph_of
 from fmeasure_keras.models._misreadings import loss_of, warn_of_misreadings
 from fmeasure_keras.models._preprocessing import with_preprocessor
@@ -160,7 +160,7 @@ class Predictor(keras.Model):
 
 
 def gives_masks(predictor: Predictor) -> bool:
-    return isinstance(predictor.decoder, MaskDecoder)
+    return predictor.decoder.task == "masks"
 
 
 def names_or_numbers(predictor: Predictor) -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Tensor, long_sum
+from fmeasure_keras._matrices import is_sparse
 
 
 class Counts(NamedTuple):
@@ -23,6 +24,8 @@ class Counts(NamedTuple):
 
     def summed(self, axis: int) -> "Counts":
         """Add up along an axis, which stays with a length of 1."""
+        if is_sparse(self.hits):
+            return Counts(*(np.expand_dims(x.sum(axis, dtype="float32"), axis) for x in self))
         if isinstance(self.hits, np.ndarray):
             return Counts(*(count.sum(axis, keepdims=True) for count in self))
         return Counts(*(ops.expand_dims(long_sum(count, axis), axis) for count in self))

@@ -46,7 +46,7 @@ def mask_totals(
 ) -> Tensor:
     """Return what `objective.score` takes, for float32 masks. It adds up over batches."""
     num_classes = labels.shape[-1]
-    if objective.average == "binary" and num_classes > 1:
+    if objective.is_binary and num_classes > 1:
         raise ValueError(f"average='binary' scores one class, and there are {num_classes}.")
     targets, valid = _targets(y_true, labels.shape, mask, ignore_label)
     known = zero_padding(targets.where_known(ops.ones_like(labels)), mask)

@@ -6,6 +6,7 @@ from fmeasure_keras._arguments import check_beta, check_choice
 from fmeasure_keras._backend import Tensor, long_sum
 from fmeasure_keras._frames import matched_to
 from fmeasure_keras._messages import warn
+from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._objective import AVERAGES, Objective, check_zero_division
 from fmeasure_keras.ops._unknown import (
     UNKNOWN_ADVICE,
@@ -81,8 +82,8 @@ def fbeta_totals(
         check_labels(y_pred, "y_pred", "Turn probabilities into labels with a decoder first."),
     )
     weights = nan_unless(valid, checked_weights(sample_weight, targets.values))
-    terms = objective.row_terms(targets.values, targets.where_known(y_pred), targets.known)
-    return weighted_totals(terms, weights)
+    counts = Counts.of_entries(targets.values, targets.where_known(y_pred))
+    return weighted_totals(ops.stack(objective.row_terms(counts, targets.known)), weights)
 
 
 def weighted_totals(terms: Tensor, weights: Tensor) -> Tensor:
@@ -97,7 +98,7 @@ def aligned_labels(y_true: Tensor, y_pred: Tensor, objective: Objective) -> tupl
     """Return both as float32 `(n, m)`, if the objective can score them."""
     y_true, y_pred = as_float32(y_true), as_float32(y_pred)
     received = f"Received: y_true.shape={tuple(y_true.shape)}, y_pred.shape={tuple(y_pred.shape)}"
-    if objective.average == "binary":
+    if objective.is_binary:
         y_true, y_pred = as_columns(y_true), as_columns(y_pred)
     if len(y_true.shape) != 2 or len(y_pred.shape) != 2:
         raise ValueError(
@@ -106,7 +107,7 @@ def aligned_labels(y_true: Tensor, y_pred: Tensor, objective: Objective) -> tupl
         )
     if not same_shape(y_true.shape, y_pred.shape):
         raise ValueError(f"`y_true` and `y_pred` must have the same rows and labels. {received}")
-    if objective.average == "binary" and y_pred.shape[1] != 1:
+    if objective.is_binary and y_pred.shape[1] != 1:
         raise ValueError(
             "average='binary' scores one label. For several, use 'samples', 'micro', 'macro' or "
             f"'weighted'. {received}"

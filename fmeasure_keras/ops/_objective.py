@@ -1,17 +1,24 @@
 """Which F is meant. This is the only place that knows what each average does."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from keras import ops
 
 from fmeasure_keras._arguments import check_beta, check_choice
 from fmeasure_keras._backend import Tensor, long_sum
-from fmeasure_keras.ops._counts import Counts, library_of
+from fmeasure_keras.ops._counts import Counts, fbeta_ratio, library_of
 
 AVERAGES = ("samples", "micro", "macro", "weighted", "binary", None)
 _AVERAGES_WITH_RULES = ("auto", "samples", "micro", "macro", "binary")
+_MEANINGS = {
+    "samples": "It is computed for each row, and then averaged over the rows.",
+    "micro": "It is computed once, over every label of every row.",
+    "macro": "It is computed for each label, and then averaged, so rare labels count fully.",
+    "binary": "It is computed for the one label.",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,16 @@ class Objective:
         return cls(beta, average, zero_division)
 
     @classmethod
+    def for_masks(cls, beta: float, average: str | None, zero_division: float) -> Self:
+        """Settle `average="auto"`, which is the mean Dice of each image's each class."""
+        return cls(beta, "samples" if average == "auto" else average, zero_division)
+
+    @classmethod
+    def of_report(cls, fields: Mapping[str, Any]) -> Self:
+        """Read what `report_fields` wrote. The first reports had only β."""
+        return cls(**{name: fields[name] for name in cls().report_fields if name in fields})
+
+    @classmethod
     def to_maximise(
         cls, num_labels: int, beta: float, average: str = "auto", zero_division: float = 1.0
     ) -> Self:
@@ -55,42 +72,92 @@ class Objective:
         return self.average == "samples"
 
     @property
+    def is_binary(self) -> bool:
+        return self.average == "binary"
+
+    @property
     def pools_labels(self) -> bool:
         return self.average in ("micro", "binary")
+
+    @property
+    def averages_labels(self) -> bool:
+        return self.average == "macro"
+
+    @property
+    def by_row(self) -> Self:
+        return replace(self, average="samples")
+
+    @property
+    def by_label(self) -> Self:
+        return replace(self, average="macro")
 
     @property
     def title(self) -> str:
         kind = "Instance-wise" if self.is_instance_wise else str(self.average).capitalize()
         return f"{kind} F{self.beta:g}"
 
-    def groups(self, entries: np.ndarray) -> np.ndarray:
-        """Arrange `(n, m)` so that the entries which share one F make a row."""
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS[str(self.average)]
+
+    @property
+    def report_fields(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def simplest_for(self, num_labels: int) -> Self:
+        """Call micro and macro F by the name of binary F, where one label makes them that."""
+        is_binary = num_labels == 1 and not self.is_instance_wise
+        return replace(self, average="binary") if is_binary else self
+
+    def pools(self, entries: np.ndarray) -> np.ndarray:
+        """Arrange `(n, m)` so that each pool, the entries which share one F, makes a row."""
         if self.is_instance_wise:
             return entries
         return entries.reshape(1, -1) if self.pools_labels else entries.T
 
+    def pool_weights(self, of_rows: np.ndarray, of_labels: np.ndarray) -> np.ndarray:
+        """Return how much each pool's F counts, given how much each row and each label does."""
+        if self.is_instance_wise:
+            return of_rows
+        return np.ones(1) if self.pools_labels else of_labels
+
     def fbeta(self, counts: Counts) -> Tensor:
         return counts.fbeta(self.beta, self.zero_division)
 
-    def row_terms(self, y_true: Tensor, y_pred: Tensor, known: Tensor | None = None) -> Tensor:
-        """Map float labels `(n, m)` to `(terms, n, 1 or m)`: F and 1, or else the `Counts`.
+    def prefix_scores(self, labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        """Map each pool's ranked entries, `(pools, c)`, to the F of its top k, for k = 0..c."""
+        hits = np.cumsum(labels if weights is None else labels * weights, axis=1, dtype="float64")
+        true_size = hits[:, -1:]
+        nothing = np.zeros_like(true_size)
+        of_none = self.fbeta(Counts(nothing, true_size, nothing))
+        if weights is None:
+            predicted_size = np.arange(1.0, labels.shape[1] + 1)
+        else:
+            predicted_size = np.cumsum(weights, axis=1, dtype="float64")
+        # Only an empty prediction can give 0/0, so the rest take the bare ratio, which is quicker.
+        divisor = np.where(true_size > 0, true_size, 1)
+        of_some = fbeta_ratio(hits, divisor, predicted_size, self.beta)
+        if weights is not None:
+            of_some = np.where(predicted_size > 0, of_some, of_none)
+        return np.hstack([of_none, of_some])
 
-        Both must be 0 where `known` is. A row or label with no known entry then has no F.
+    def row_terms(self, counts: Counts, known: Tensor | None = None) -> list[Tensor]:
+        """Map each entry's counts, `(n, m)`, to terms `(n, 1 or m)`: F and 1, or else counts.
+
+        They may be sparse, and are 0 where `known` is. A row or label with none known has no F.
         """
-        library = library_of(y_true)
-        counts = Counts.of_entries(y_true, y_pred)
         if self.pools_labels:
-            return library.stack(list(counts.summed(axis=1)))
+            return list(counts.summed(axis=1))
         if not self.is_instance_wise:
-            return library.stack(list(counts) if known is None else [*counts, known])
+            return list(counts) if known is None else [*counts, known]
         scores = self.fbeta(counts.summed(axis=1))
         if known is None:
-            return library.stack([scores, library.ones_like(scores)])
-        is_scored = library.max(known, axis=1, keepdims=True)
-        return library.stack([scores * is_scored, is_scored])
+            return [scores, library_of(scores).ones_like(scores)]
+        is_scored = ops.max(known, axis=1, keepdims=True)
+        return [scores * is_scored, is_scored]
 
     def mask_terms(self, y_true: Tensor, y_pred: Tensor, known: Tensor) -> Tensor:
-        """Do the same for masks, `(n, positions, m)`. Each class of a row has its own F."""
+        """Stack the terms of masks, `(n, positions, m)`. Each class of a row has its own F."""
         counts = Counts(*(long_sum(x, axis=1) for x in Counts.of_entries(y_true, y_pred)))
         is_scored = ops.sign(long_sum(known, axis=1))
         if self.pools_labels:

@@ -44,9 +44,7 @@ def method_scores(report: Mapping[str, Any]) -> "Figure":
         axes.hlines(names, *(100 * np.array([method[key] for method in methods]).T), colours)
         axes.scatter(values, names, color=colours, zorder=3)
         axes.grid(axis="x", alpha=0.3)
-    # A report without an average is instance-wise.
-    measure = Objective(report["beta"], report.get("average", "samples")).title
-    left.set_xlabel(f"{measure} on test rows (%)")
+    left.set_xlabel(f"{Objective.of_report(report).title} on test rows (%)")
     left.invert_yaxis()
     right.set_xlabel("Paired gain over br (points)")
     right.axvline(0, color="grey", linestyle=":")

@@ -10,7 +10,7 @@ from fmeasure_keras import plots
 from fmeasure_keras.layers import StackedThresholdDecoder
 from fmeasure_keras.report._mistakes import Predictions
 from fmeasure_keras.report._page import Picture
-from fmeasure_keras.report._plain_names import PLAIN_NAMES
+from fmeasure_keras.rules import Standings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,12 +45,16 @@ class Material(NamedTuple):
 
 
 def draw_figures(
-    report: Mapping[str, Any], predictions: Predictions, material: Material, folder: Path
+    report: Mapping[str, Any],
+    standings: Standings,
+    predictions: Predictions,
+    material: Material,
+    folder: Path,
 ) -> list[Picture]:
     """Write the figures, and return those that the page shows."""
     from matplotlib import pyplot
 
-    figures = _figures_of(report, predictions, material)
+    figures = _figures_of(report, standings, predictions, material)
     # They are for files, so pyplot must neither show nor keep them.
     for figure in figures.values():
         pyplot.close(figure)
@@ -62,7 +66,7 @@ def draw_figures(
 
 
 def _figures_of(
-    report: Mapping[str, Any], predictions: Predictions, material: Material
+    report: Mapping[str, Any], standings: Standings, predictions: Predictions, material: Material
 ) -> dict[str, "Figure"]:
     # The model has no probabilities for the labels that only test rows have.
     trained_on = np.s_[:, : material.plain_marginals.shape[1]]
@@ -70,44 +74,44 @@ def _figures_of(
     reliability = plots.reliability_diagram(y, predictions.marginals[trained_on])
     reliability.suptitle("Can the chosen method's probabilities be believed?")
     figures = {
-        "methods": _methods(report),
-        "threshold": _thresholds(report, predictions, material.plain_marginals),
+        "methods": _methods(report, standings),
+        "threshold": _thresholds(report, standings, predictions, material.plain_marginals),
         "reliability": reliability,
     }
     if material.stacked is not None:
         figures["stacked_thresholds"] = plots.stacked_thresholds(
-            y, material.plain_marginals, material.stacked, beta=report["beta"]
+            y, material.plain_marginals, material.stacked, beta=standings.objective.beta
         )
     if material.batches:
         key = max(material.batches, key=lambda key: report["methods"][key]["validation"])
         figures["batch_history"] = plots.batch_history(material.batches[key])
-        figures["batch_history"].axes[0].set_title(f"{PLAIN_NAMES[key]}, batch by batch")
+        figures["batch_history"].axes[0].set_title(f"{standings.explanations[key]}, batch by batch")
     return figures
 
 
-def _methods(report: Mapping[str, Any]) -> "Figure":
+def _methods(report: Mapping[str, Any], standings: Standings) -> "Figure":
     figure = plots.method_scores(report)
-    figure.set_figwidth(10)
     figure.suptitle("How each method scores on the test rows")
     scores, gains = figure.axes
-    names = [PLAIN_NAMES.get(key, x["description"]) for key, x in report["methods"].items()]
+    names = [rule.description for rule in standings.rules.values()]
     scores.set_yticks(range(len(names)), names)
-    gains.set_xlabel("Gain over a cut at 0.5 (points)")
+    gains.set_xlabel(f"Gain over {standings.opponents[0].name} (points)")
     return figure
 
 
 def _thresholds(
-    report: Mapping[str, Any], predictions: Predictions, marginals: np.ndarray
+    report: Mapping[str, Any], standings: Standings, predictions: Predictions, marginals: np.ndarray
 ) -> "Figure":
     y = predictions.truth.labels
+    _, rival = standings.opponents
     figure = plots.threshold_curve(
         y,
         np.pad(marginals, ((0, 0), (0, y.shape[1] - marginals.shape[1]))),
-        threshold=report["methods"]["br_glob"]["threshold"],
-        **{option: report[option] for option in ("beta", "average", "zero_division")},
+        threshold=report["methods"][rival.key]["threshold"],
+        **standings.objective.report_fields,
     )
     figure.suptitle("The chosen method against every single threshold")
-    score = 100 * report["methods"][report["selected"]]["test"]
+    score = 100 * standings.rules[standings.selected].fbeta
     (axes,) = figure.axes
     axes.axhline(score, color="C2", linestyle="--", label=f"The chosen method: {score:.1f}")
     axes.legend(loc="best")

@@ -6,17 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fmeasure_keras.ops import Objective
-from fmeasure_keras.report._gains import compared_methods, selected_rules
+from fmeasure_keras.inputs import Usage
 from fmeasure_keras.report._mistakes import Predictions, worst_mistakes
-from fmeasure_keras.rules import LabelScore, percentages
-
-_MEANINGS = {
-    "samples": "It is computed for each row, and then averaged over the rows.",
-    "micro": "It is computed once, over every label of every row.",
-    "macro": "It is computed for each label, and then averaged, so rare labels count fully.",
-    "binary": "It is computed for the one label.",
-}
+from fmeasure_keras.rules import LabelScore, Standings, percentages
 
 
 class Picture(NamedTuple):
@@ -30,6 +22,7 @@ class DisplayedReport(dict[str, Any]):
     """A report, which a notebook shows as its page."""
 
     page = ""
+    standings: Standings
 
     def _repr_html_(self) -> str | None:
         # A frame keeps the page's style and the notebook's apart.
@@ -38,7 +31,12 @@ class DisplayedReport(dict[str, Any]):
 
 
 def write_page(
-    report: Mapping[str, Any], predictions: Predictions, pictures: Sequence[Picture], path: Path
+    report: Mapping[str, Any],
+    standings: Standings,
+    predictions: Predictions,
+    usage: Usage,
+    pictures: Sequence[Picture],
+    path: Path,
 ) -> None:
     """Write the page of a report from `compare` or from `select`."""
     import jinja2
@@ -57,19 +55,15 @@ def write_page(
         "points": lambda share: f"{100 * share:+z.1f}".replace("-", "−"),
         "thousands": "{:,}".format,
     }
-    is_comparison = "methods" in report
-    methods = compared_methods(report) if is_comparison else selected_rules(report)
-    mistakes = worst_mistakes(predictions)
+    is_comparison = standings.are_test_rows
     page = environment.get_template("page.html").render(
         report=report,
+        standings=standings,
         is_comparison=is_comparison,
-        measure=Objective(report["beta"], report["average"]).title,
-        meaning=_MEANINGS[report["average"]],
         rows=len(predictions.ids),
-        methods=methods.values(),
-        best=methods[report["selected"]],
         labels=sorted(report["labels"].items(), key=lambda item: -item[1]["support"]),
-        mistakes=mistakes,
+        mistakes=worst_mistakes(predictions),
+        usage=usage,
         takes=report["data"]["input"] if is_comparison else "scores",
         pictures=pictures,
     )

@@ -12,10 +12,12 @@ from fmeasure_keras._files import scratch_in, whole_text
 from fmeasure_keras._messages import summary_of
 from fmeasure_keras._version import __version__
 from fmeasure_keras.deploy import WRITERS, export_saved_model
+from fmeasure_keras.inputs import kind_taken_by
 from fmeasure_keras.report import _run_folder
 from fmeasure_keras.report._figures import Material, draw_figures
 from fmeasure_keras.report._mistakes import Predictions
 from fmeasure_keras.report._page import DisplayedReport, Picture, write_page
+from fmeasure_keras.rules import Standings
 
 _REPORT_FORMAT = 1
 
@@ -24,9 +26,10 @@ def write_results(
     folder: _run_folder.RunFolder,
     predictor: keras.Model,
     report: dict[str, Any],
+    standings: Standings,
     predictions: Predictions,
     material: Material | None = None,
-) -> dict[str, Any]:
+) -> DisplayedReport:
     """Write the model and its report, and return the report as it was written.
 
     A comparison has `material` for figures, and its predictions are written too.
@@ -41,10 +44,11 @@ def write_results(
         _run_folder.SAVED_MODEL: lambda path: export_saved_model(predictor, path),
     }
     if material is not None:
-        draw = partial(draw_figures, report, predictions, material)
+        draw = partial(draw_figures, report, standings, predictions, material)
         writers[_run_folder.FIGURES] = lambda path: pictures.extend(draw(path))
         writers[_run_folder.PREDICTIONS] = partial(_write_predictions, predictions)
-    writers[_run_folder.PAGE] = partial(write_page, report, predictions, pictures)
+    usage = kind_taken_by(predictor).usage
+    writers[_run_folder.PAGE] = partial(write_page, report, standings, predictions, usage, pictures)
     with scratch_in(folder.path) as scratch:
         failures = _write_each(writers, scratch)
         files = _run_folder.digests_of(scratch)
@@ -66,6 +70,7 @@ def write_results(
     if failures:
         raise OSError(f"{' '.join(failures)} The rest of this run is kept in {folder.path}.")
     displayed = DisplayedReport(report)
+    displayed.standings = standings
     displayed.page = (folder.path / _run_folder.PAGE).read_text("utf-8")
     return displayed
 

@@ -2,14 +2,12 @@
 
 from fmeasure_keras.rules._calibration import calibrate as calibrate
 from fmeasure_keras.rules._catalogue import RULES as RULES
-from fmeasure_keras.rules._context import calibrate_in_context as calibrate_in_context
-from fmeasure_keras.rules._evidence import (
+from fmeasure_keras.rules._contest import (
+    Contest as Contest,
     Entrant as Entrant,
-    bootstrap as bootstrap,
-    interval_of as interval_of,
-    run_contest as run_contest,
+    winner_of as winner_of,
 )
-from fmeasure_keras.rules._findings import label_scores as label_scores, notes_on as notes_on
+from fmeasure_keras.rules._context import calibrate_in_context as calibrate_in_context
 from fmeasure_keras.rules._held_out import HeldOut as HeldOut, decide as decide, decode as decode
 from fmeasure_keras.rules._reading import (
     read_held_out as read_held_out,
@@ -18,7 +16,8 @@ from fmeasure_keras.rules._reading import (
 from fmeasure_keras.rules._report import (
     LabelScore as LabelScore,
     Report as Report,
-    RuleScore as RuleScore,
+    label_scores as label_scores,
+    notes_on as notes_on,
     percentages as percentages,
 )
 from fmeasure_keras.rules._rule import Rule as Rule
@@ -32,6 +31,12 @@ from fmeasure_keras.rules._selection import (
     select_decoder as select_decoder,
     select_rule as select_rule,
 )
+from fmeasure_keras.rules._standings import (
+    RuleScore as RuleScore,
+    Standings as Standings,
+    record_of as record_of,
+)
+from fmeasure_keras.rules._tasks import LABELS as LABELS, Task as Task
 from fmeasure_keras.rules._thresholds import (
     SHRINKAGE as SHRINKAGE,
     average_threshold as average_threshold,

@@ -1,35 +1,32 @@
 """Every decision rule. An entry here competes in both `select_decoder` and `compare`."""
 
+from dataclasses import replace
 from functools import partial
 
 from fmeasure_keras.layers import Decoder, GFMDecoder, LFPDecoder, ThresholdDecoder
 from fmeasure_keras.ops import Objective
 from fmeasure_keras.ops.heads import OutputKind
 from fmeasure_keras.rules import _thresholds
-from fmeasure_keras.rules._context import calibrate_in_context
 from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._rule import Rule, calibrated
-
-BASELINE = "half"
-ONE_THRESHOLD = "global"
 
 # A ridge regression on all labels would take time cubic in their number.
 _MOST_STACKED_LABELS = 256
 
 
-def _for_instance_wise(objective: Objective, held_out: HeldOut) -> bool:
+def _for_instance_wise(held_out: HeldOut, objective: Objective) -> bool:
     return objective.is_instance_wise
 
 
-def _for_macro(objective: Objective, held_out: HeldOut) -> bool:
-    return objective.average == "macro"
+def _for_macro(held_out: HeldOut, objective: Objective) -> bool:
+    return objective.averages_labels
 
 
-def _for_micro_or_macro(objective: Objective, held_out: HeldOut) -> bool:
+def _for_micro_or_macro(held_out: HeldOut, objective: Objective) -> bool:
     return not objective.is_instance_wise
 
 
-def _for_a_head(objective: Objective, held_out: HeldOut) -> bool:
+def _for_a_head(held_out: HeldOut, objective: Objective) -> bool:
     return objective.is_instance_wise and held_out.kind is OutputKind.JOINT
 
 
@@ -51,23 +48,51 @@ def _gfm(held_out: HeldOut, objective: Objective) -> Decoder:
     return GFMDecoder(objective.beta, zero_division=objective.zero_division)
 
 
-_GLOBAL = Rule("global threshold", _thresholds.global_threshold)
-_LIMITED_LFP = Rule("LFP", _lfp_with_fewest_labels, suits=_for_instance_wise)
-_EXPECTED = Rule("expected-F cuts", _thresholds.expected_f_thresholds, suits=_for_micro_or_macro)
-_stacked = partial(_thresholds.stacked_threshold, most_labels=_MOST_STACKED_LABELS)
+_GLOBAL = Rule("global threshold", "One tuned threshold", _thresholds.global_threshold)
+_LFP = Rule(
+    "LFP", "Each row's best set of labels", _lfp, suits=_for_instance_wise, can_overfit=False
+)
+_LIMITED_LFP = replace(_LFP, fit=_lfp_with_fewest_labels)
+_EXPECTED = Rule(
+    "expected-F cuts",
+    "Thresholds from expected F",
+    _thresholds.expected_f_thresholds,
+    suits=_for_micro_or_macro,
+)
 
 # Simpler rules come first, and win ties. The keys are in users' reports, so they never change.
 RULES = {
-    BASELINE: Rule("threshold 0.5", _half, can_overfit=False),
-    ONE_THRESHOLD: _GLOBAL,
+    "half": Rule("threshold 0.5", "Cut each probability at 0.5", _half, can_overfit=False),
+    "global": _GLOBAL,
     "global_cal": calibrated("calibrated threshold", _GLOBAL),
-    "per_label": Rule("per-label thresholds", _thresholds.label_thresholds, suits=_for_macro),
-    "average": Rule("average threshold", _thresholds.average_threshold, suits=_for_instance_wise),
-    "stacked": Rule("stacked thresholds", _stacked, suits=_for_instance_wise),
-    "lfp": Rule("LFP", _lfp, suits=_for_instance_wise, can_overfit=False),
+    "per_label": Rule(
+        "per-label thresholds",
+        "A tuned threshold for each label",
+        _thresholds.label_thresholds,
+        suits=_for_macro,
+    ),
+    "average": Rule(
+        "average threshold",
+        "The mean of each row's best threshold",
+        _thresholds.average_threshold,
+        suits=_for_instance_wise,
+    ),
+    "stacked": Rule(
+        "stacked thresholds",
+        "A predicted threshold for each row",
+        partial(_thresholds.stacked_threshold, most_labels=_MOST_STACKED_LABELS),
+        suits=_for_instance_wise,
+    ),
+    "lfp": _LFP,
     "lfp_cal": calibrated("calibrated LFP", _LIMITED_LFP),
-    "gfm": Rule("GFM", _gfm, suits=_for_a_head, can_overfit=False),
+    "gfm": Rule(
+        "GFM",
+        "Each row's best set, from a model of its size",
+        _gfm,
+        suits=_for_a_head,
+        can_overfit=False,
+    ),
     "expected_cal": calibrated("expected-F thresholds", _EXPECTED),
-    "expected_context": calibrated("expected F in context", _EXPECTED, calibrate_in_context),
-    "lfp_context": calibrated("LFP in context", _LIMITED_LFP, calibrate_in_context),
+    "expected_context": calibrated("expected F in context", _EXPECTED, in_context=True),
+    "lfp_context": calibrated("LFP in context", _LIMITED_LFP, in_context=True),
 }

@@ -1,31 +1,21 @@
-"""What `select_decoder` found."""
+"""What `select_decoder` found: a view of the standings, each label's scores, and caveats."""
 
 import textwrap
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from fmeasure_keras._messages import printable
-from fmeasure_keras.ops import Objective
-from fmeasure_keras.rules._catalogue import BASELINE, ONE_THRESHOLD
+import numpy as np
+
+from fmeasure_keras._messages import listing, printable
+from fmeasure_keras.ops import Counts, Objective
+from fmeasure_keras.rules._standings import RuleScore, Standings
+from fmeasure_keras.rules._tasks import LABELS, TASKS, Task
+from fmeasure_keras.rules._truth import Truth
 
 _WIDTH = 92
 _NAME_WIDTH = 24
 _GAIN_WIDTH = 28
 _MOST_LABELS_SHOWN = 30
-
-
-@dataclass(frozen=True)
-class RuleScore:
-    """A rule's cross-validated F, and its gains over 0.5 and over the best single threshold.
-
-    Each interval is the middle 95% of paired bootstrap resamples.
-    """
-
-    description: str
-    fbeta: float
-    gain: float
-    gain_interval: tuple[float, float]
-    gain_over_threshold: float = 0.0
-    gain_over_threshold_interval: tuple[float, float] = (0.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -50,35 +40,45 @@ class Report:
     zero_division: float = 1.0
     labels: dict[str, LabelScore] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    task: str = LABELS.name
 
     @property
     def has_gain(self) -> bool:
         """Whether the interval of the selected rule's gain over 0.5 lies above 0."""
-        return self.rules[self.selected].gain_interval[0] > 0
+        return self._standings.has_gain
 
     def __str__(self) -> str:
-        notes = [textwrap.fill(f"Note: {note}", _WIDTH) for note in self.notes]
-        parts = [self._rule_table(), self._label_table(), [*notes, *self._verdict()]]
+        sentences = [f"Note: {note}" for note in self.notes]
+        sentences += [f"Selected: {self.rules[self.selected].description}."]
+        sentences += self._standings.verdict()
+        paragraphs = [textwrap.fill(sentence, _WIDTH) for sentence in sentences]
+        parts = [self._rule_table(), self._label_table(), paragraphs]
         return "\n\n".join("\n".join(line.rstrip() for line in part) for part in parts if part)
 
     __repr__ = __str__
 
+    @property
+    def _standings(self) -> Standings:
+        task = TASKS[self.task]
+        opponents = (task.baseline, task.rival)
+        return Standings(Objective.of_report(vars(self)), opponents, self.selected, self.rules)
+
     def _rule_table(self) -> list[str]:
-        title = Objective(self.beta, self.average).title
-        gains = f"{'gain over 0.5':<{_GAIN_WIDTH}}over the best single threshold"
+        standings = self._standings
+
+        def line(mark: str, name: str, score: str, gains: Sequence[object]) -> str:
+            cells = "".join(f"{gain or ''!s:<{_GAIN_WIDTH}}" for gain in gains)
+            return f"{mark} {name:<{_NAME_WIDTH}}{score:>7}    {cells}"
+
+        title = standings.objective.title
         lines = [
             f"{title} (%), cross-validated on {self.rows:,} rows, with 95% intervals",
-            f"  {'rule':<{_NAME_WIDTH}}{'F':>7}    {gains}",
+            line(" ", "rule", "F", [f"gain over {x.name}" for x in standings.opponents]),
         ]
         for key, rule in self.rules.items():
-            gains = ""
-            if key != BASELINE:
-                gains += _gain_text(rule.gain, rule.gain_interval)
-            if key not in (BASELINE, ONE_THRESHOLD):
-                gains += _gain_text(rule.gain_over_threshold, rule.gain_over_threshold_interval)
             mark = "*" if key == self.selected else " "
             lines.append(
-                f"{mark} {rule.description:<{_NAME_WIDTH}}{100 * rule.fbeta:7.2f}   {gains}"
+                line(mark, rule.description, f"{100 * rule.fbeta:.2f}", standings.gains(key))
             )
         return lines
 
@@ -98,21 +98,6 @@ class Report:
             lines.append(f"  The report's `labels` has these and the {hidden:,} rarer ones.")
         return lines
 
-    def _verdict(self) -> list[str]:
-        best = self.rules[self.selected]
-        if self.selected == BASELINE:
-            return ["No gain: no rule beats a threshold of 0.5, so that is selected."]
-        verdict = f"No clear gain: {best.description} is selected, but its lead may be noise."
-        if self.has_gain:
-            verdict = (
-                f"Selected {best.description}, which gains {100 * best.gain:.2f} points over 0.5."
-            )
-        if self.selected == ONE_THRESHOLD:
-            return [verdict]
-        doubt = "" if best.gain_over_threshold_interval[0] > 0 else ", which may be noise"
-        lead = f"{100 * best.gain_over_threshold:.2f} points{doubt}"
-        return [f"The best rule leads the best single threshold by {lead}.", verdict]
-
 
 def percentages(label: LabelScore, decimals: int) -> list[str]:
     """Return precision, recall and F, with a dash for a ratio of 0/0 that would show as 100."""
@@ -121,6 +106,37 @@ def percentages(label: LabelScore, decimals: int) -> list[str]:
     return ["-" if x is None else f"{100 * x:.{decimals}f}" for x in (*ratios, label.fbeta)]
 
 
-def _gain_text(gain: float, interval: tuple[float, float]) -> str:
-    low, high = interval
-    return f"{100 * gain:+z6.2f} ({100 * low:+z.2f} to {100 * high:+z.2f})".ljust(_GAIN_WIDTH)
+def label_scores(
+    truth: Truth, names: Sequence[str], counts: Counts, objective: Objective
+) -> dict[str, LabelScore]:
+    """Score each label that is known in any row."""
+    totals = truth.totals(counts)
+
+    def share_of_hits(sizes: np.ndarray) -> np.ndarray:
+        undefined = np.full_like(sizes, objective.zero_division)
+        return np.divide(totals.hits, sizes, out=undefined, where=sizes > 0)
+
+    columns = zip(
+        (counts.true_size > 0).sum(axis=0).tolist(),
+        share_of_hits(totals.predicted_size).tolist(),
+        share_of_hits(totals.true_size).tolist(),
+        objective.fbeta(totals).tolist(),
+        strict=True,
+    )
+    entries = zip(names, columns, truth.known_labels, strict=True)
+    return {name: LabelScore(*scores) for name, scores, is_known in entries if is_known}
+
+
+def notes_on(
+    task: Task, truth: Truth, labels: dict[str, LabelScore], objective: Objective
+) -> Iterator[str]:
+    yield from task.notes(truth, objective)
+    free = [name for name, label in labels.items() if not label.support and label.fbeta]
+    if objective.averages_labels and free:
+        overall = np.mean([label.fbeta for label in labels.values()])
+        present = np.mean([label.fbeta for label in labels.values() if label.support])
+        yield (
+            f"Labels with no positives score 100 by never being predicted: {listing(free)}. Macro "
+            f"F is {100 * overall:.2f}, but {100 * present:.2f} over the labels that have "
+            "positives. With zero_division 0, such labels score 0."
+        )

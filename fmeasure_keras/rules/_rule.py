@@ -5,11 +5,12 @@ from dataclasses import KW_ONLY, dataclass
 
 from fmeasure_keras.layers import CalibratedDecoder, Decoder
 from fmeasure_keras.ops import Objective
-from fmeasure_keras.rules._calibration import Calibrated, calibrate
+from fmeasure_keras.rules._calibration import calibrate
+from fmeasure_keras.rules._context import calibrate_in_context
 from fmeasure_keras.rules._held_out import HeldOut
 
 
-def _always(objective: Objective, held_out: HeldOut) -> bool:
+def _always(held_out: HeldOut, objective: Objective) -> bool:
     return True
 
 
@@ -19,29 +20,31 @@ class Rule:
 
     Attributes:
         description: Its name in reports.
+        explanation: What it does, for someone who has not read the papers.
         fit: Returns its decoder.
         suits: Whether it is worth trying.
         can_overfit: Whether it must be judged on other rows than those it was fitted on.
     """
 
     description: str
+    explanation: str
     fit: Callable[[HeldOut, Objective], Decoder]
     _: KW_ONLY
-    suits: Callable[[Objective, HeldOut], bool] = _always
+    suits: Callable[[HeldOut, Objective], bool] = _always
     can_overfit: bool = True
 
 
-def calibrated(
-    description: str, rule: Rule, how: Callable[[HeldOut], Calibrated] = calibrate
-) -> Rule:
+def calibrated(description: str, rule: Rule, in_context: bool = False) -> Rule:
     """Return the rule that first calibrates the marginals, and then applies `rule` to them."""
+    how = calibrate_in_context if in_context else calibrate
+    basis = "using the other labels" if in_context else "on corrected probabilities"
 
     def fit(held_out: HeldOut, objective: Objective) -> Decoder:
         calibration, corrected = held_out.once(how)
         return CalibratedDecoder(calibration, rule.fit(corrected, objective))
 
-    def suits(objective: Objective, held_out: HeldOut) -> bool:
+    def suits(held_out: HeldOut, objective: Objective) -> bool:
         # With one label, calibration keeps the order of rows, and there is no context.
-        return objective.average != "binary" and rule.suits(objective, held_out)
+        return not objective.is_binary and rule.suits(held_out, objective)
 
-    return Rule(description, fit, suits=suits)
+    return Rule(description, f"{rule.explanation}, {basis}", fit, suits=suits)

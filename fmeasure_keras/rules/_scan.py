@@ -1,7 +1,7 @@
 """Exact thresholds by sort and scan.
 
-A group is a set of entries that share one F: a row for instance-wise F, a label for macro F, and
-all entries for micro F. Lowering a threshold past an entry changes the F of its group alone.
+A pool is a set of entries that share one F: a row for instance-wise F, a label for macro F, and
+all entries for micro F. Lowering a threshold past an entry changes the F of its pool alone.
 """
 
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fmeasure_keras.ops import SLACK, Counts, Objective, fbeta_ratio
+from fmeasure_keras.ops import SLACK, Objective
 from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._truth import row_blocks
 
@@ -21,12 +21,12 @@ _BITS_IN_A_BIN = 18
 _BINS = (int(np.float32(1).view("int32")) >> _BITS_IN_A_BIN) + 2
 
 
-class Groups(NamedTuple):
-    """Arrays with a row for each group."""
+class Pools(NamedTuple):
+    """Arrays with a row for each pool."""
 
     labels: np.ndarray  # Booleans, or the probability of each being true
     marginals: np.ndarray
-    weights: np.ndarray | None  # Of each entry in its group's counts
+    weights: np.ndarray | None  # Of each entry in its pool's counts
 
     @classmethod
     def of(cls, held_out: HeldOut, objective: Objective) -> Self:
@@ -37,43 +37,43 @@ class Groups(NamedTuple):
         # At 0, an unknown entry does not even move a cut within the gap between two others.
         marginals = held_out.where_known(held_out.marginals)
         return cls(
-            objective.groups(held_out.labels),
-            objective.groups(marginals),
-            None if weights is None else objective.groups(weights),
+            objective.pools(held_out.labels),
+            objective.pools(marginals),
+            None if weights is None else objective.pools(weights),
         )
 
     def scan(self, objective: Objective) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Yield some groups, their marginals in falling order, and the F of each top k from 0."""
+        """Yield some pools, their marginals in falling order, and the F of each top k from 0."""
         for block in row_blocks(self.marginals):
             marginals = np.ascontiguousarray(self.marginals[block])
             order = _falling_order(marginals)
             labels = np.ravel(self.labels[block])[order]
             weights = None if self.weights is None else np.ravel(self.weights[block])[order]
-            yield block, marginals.ravel()[order], _prefix_scores(labels, weights, objective)
+            yield block, marginals.ravel()[order], objective.prefix_scores(labels, weights)
 
 
 class ThresholdCurve(NamedTuple):
     """F at every single threshold."""
 
     ranked: np.ndarray  # All probabilities, in falling order
-    sums: np.ndarray  # Of F over the groups, with none of them switched on, then one, and so on
-    total_weight: float  # Of the groups
+    sums: np.ndarray  # Of F over the pools, with none of them switched on, then one, and so on
+    total_weight: float  # Of the pools
 
     def at(self, thresholds: np.ndarray | float) -> np.ndarray:
         switched_on = np.searchsorted(-self.ranked, -thresholds)
         return self.sums[switched_on] / self.total_weight
 
 
-def group_thresholds(held_out: HeldOut, objective: Objective) -> np.ndarray:
-    """Return the best threshold for each group."""
-    blocks = Groups.of(held_out, objective).scan(objective)
+def pool_thresholds(held_out: HeldOut, objective: Objective) -> np.ndarray:
+    """Return the best threshold for each pool."""
+    blocks = Pools.of(held_out, objective).scan(objective)
     return np.concatenate([_best_cuts(ranked, scores) for _, ranked, scores in blocks])
 
 
 def shared_threshold(held_out: HeldOut, objective: Objective) -> float:
     """Return the one threshold with the highest F."""
     if objective.pools_labels:
-        return group_thresholds(held_out, objective)[0]
+        return pool_thresholds(held_out, objective)[0]
     # Only the entries down to the best cut are kept and sorted together, which is worth a pass.
     curve = score_curve(held_out, objective, _lowest_needed(held_out, objective))
     return _best_cuts(curve.ranked[None], curve.sums[None])[0]
@@ -91,12 +91,12 @@ def score_curve(held_out: HeldOut, objective: Objective, lowest: float = 0.0) ->
     marginals = np.concatenate(kept_marginals)
     order = _falling_order(marginals[None])[0]
     sums = np.concatenate([[with_none_on], np.concatenate(kept_changes)[order]])
-    total_weight = _group_weights(held_out, objective).sum()
+    total_weight = _pool_weights(held_out, objective).sum()
     return ThresholdCurve(marginals[order], np.cumsum(sums, out=sums), total_weight)
 
 
 class _Steps(NamedTuple):
-    """What switching each entry of some groups on adds to the sum of their F."""
+    """What switching each entry of some pools on adds to the sum of their F."""
 
     marginals: np.ndarray
     changes: np.ndarray
@@ -104,9 +104,9 @@ class _Steps(NamedTuple):
 
 
 def _steps(held_out: HeldOut, objective: Objective) -> Iterator[_Steps]:
-    group_weights = _group_weights(held_out, objective)
-    for block, ranked, scores in Groups.of(held_out, objective).scan(objective):
-        scores *= group_weights[block, None]
+    pool_weights = _pool_weights(held_out, objective)
+    for block, ranked, scores in Pools.of(held_out, objective).scan(objective):
+        scores *= pool_weights[block, None]
         yield _Steps(ranked.ravel(), np.diff(scores, axis=1).ravel(), scores[:, 0].sum())
 
 
@@ -130,10 +130,8 @@ def _lowest_needed(held_out: HeldOut, objective: Objective) -> float:
     return float(np.int32(next_below << _BITS_IN_A_BIN).view("float32"))
 
 
-def _group_weights(held_out: HeldOut, objective: Objective) -> np.ndarray:
-    if objective.is_instance_wise:
-        return held_out.row_weights
-    return np.ones(1) if objective.pools_labels else held_out.known_labels
+def _pool_weights(held_out: HeldOut, objective: Objective) -> np.ndarray:
+    return objective.pool_weights(held_out.row_weights, held_out.known_labels)
 
 
 def _falling_order(marginals: np.ndarray) -> np.ndarray:
@@ -148,26 +146,6 @@ def _falling_order(marginals: np.ndarray) -> np.ndarray:
     keys.sort(axis=1)
     keys &= np.uint64(np.iinfo("uint32").max)
     return keys.view("int64")
-
-
-def _prefix_scores(
-    labels: np.ndarray, weights: np.ndarray | None, objective: Objective
-) -> np.ndarray:
-    """Map ranked entries `(groups, c)` to the F of the top k, for k = 0..c."""
-    hits = np.cumsum(labels if weights is None else labels * weights, axis=1, dtype="float64")
-    true_size = hits[:, -1:]
-    nothing = np.zeros_like(true_size)
-    of_none = objective.fbeta(Counts(nothing, true_size, nothing))
-    if weights is None:
-        predicted_size = np.arange(1.0, labels.shape[1] + 1)
-    else:
-        predicted_size = np.cumsum(weights, axis=1, dtype="float64")
-    # Only an empty prediction can give 0/0, so the rest take the bare ratio, which is quicker.
-    divisor = np.where(true_size > 0, true_size, 1)
-    of_some = fbeta_ratio(hits, divisor, predicted_size, objective.beta)
-    if weights is not None:
-        of_some = np.where(predicted_size > 0, of_some, of_none)
-    return np.hstack([of_none, of_some])
 
 
 def _best_cuts(ranked: np.ndarray, scores: np.ndarray) -> np.ndarray:

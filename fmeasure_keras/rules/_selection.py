@@ -1,20 +1,20 @@
 """Choosing the best decision rule for a model that is already trained."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from fmeasure_keras._arguments import FromLogits, check_beta, check_choice, check_integer
 from fmeasure_keras._backend import Tensor
+from fmeasure_keras._frames import numbers_as_names
 from fmeasure_keras._messages import warn
 from fmeasure_keras._progress import stage
 from fmeasure_keras.layers import Decoder
-from fmeasure_keras.ops import Objective
-from fmeasure_keras.rules._catalogue import RULES
-from fmeasure_keras.rules._evidence import Entrant, run_contest
-from fmeasure_keras.rules._findings import accuracy_note, report_on
+from fmeasure_keras.ops import Counts, Objective
+from fmeasure_keras.rules._contest import Contest, Entrant, winner_of
 from fmeasure_keras.rules._held_out import HeldOut
-from fmeasure_keras.rules._reading import read_held_out
-from fmeasure_keras.rules._report import Report
-from fmeasure_keras.rules._truth import PackedLabels
+from fmeasure_keras.rules._report import Report, label_scores, notes_on
+from fmeasure_keras.rules._standings import Standings
+from fmeasure_keras.rules._tasks import LABELS
 
 # From here on, the wait is long enough to want progress.
 _MANY_ENTRIES = 10**6
@@ -29,10 +29,12 @@ class Selection(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """A selection, and its rule's labels out of fold."""
+    """A selection, with the standings behind its report and its rule's counts out of fold."""
 
-    selection: Selection
-    decisions: PackedLabels
+    decoder: Decoder
+    report: Report
+    standings: Standings
+    counts: Counts
 
 
 def select_decoder(
@@ -93,33 +95,53 @@ def select_decoder(
     """
     check_beta(beta)
     check_choice("verbose", verbose, ("auto", True, False))
-    held_out = read_held_out(y_true, y_prob, from_logits, ignore_label, sample_weight, groups)
+    task = LABELS
+    held_out = task.read(y_true, y_prob, from_logits, ignore_label, sample_weight, groups)
     objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
-    selection = select_rule(held_out, objective, folds, seed, verbose).selection
-    if note := accuracy_note(held_out, objective):
+    outcome = select_rule(Contest(task, objective, folds, seed), held_out, verbose)
+    for note in task.notes(held_out, objective):
         warn(note)
-    return selection
+    return Selection(outcome.decoder, outcome.report)
 
 
-def select_rule(
-    held_out: HeldOut, objective: Objective, folds: int, seed: int, verbose: bool | str
-) -> Outcome:
-    folds = check_integer("folds", folds, 2)
-    seed = check_integer("seed", seed, 0)
-    check_enough_rows(held_out, folds)
+def select_rule(contest: Contest, held_out: HeldOut, verbose: bool | str) -> Outcome:
+    task, objective, folds, seed = contest
+    check_enough_rows(held_out, check_integer("folds", folds, 2))
+    check_integer("seed", seed, 0)
     is_shown = held_out.labels.size >= _MANY_ENTRIES if verbose == "auto" else bool(verbose)
-    entrants = {
-        key: Entrant(rule, held_out)
-        for key, rule in RULES.items()
-        if rule.suits(objective, held_out)
-    }
-    contest = run_contest(entrants, objective, folds, seed, is_shown)
+    rules = task.suitable_rules(held_out, objective)
+    records = contest.run({key: Entrant(rule, held_out) for key, rule in rules.items()}, is_shown)
+    winner = winner_of(records)
+    counts = records[winner].counts
+
     with stage("Measuring the gains", is_shown):
-        report = report_on(contest, held_out, objective, seed)
-    winner = entrants[contest.winner]
-    with stage(f"Fitting the best: {winner.rule.description}", is_shown):
-        decoder = held_out.for_model(winner.fit(objective))
-    return Outcome(Selection(decoder, report), contest.decisions[contest.winner])
+        opponents = (task.baseline, task.rival)
+        standings = Standings.measure(records, held_out, objective, opponents, winner, seed)
+        names = held_out.label_names or numbers_as_names(held_out.num_labels)
+        labels = label_scores(held_out, names, counts, objective)
+        report = Report(
+            **objective.report_fields,
+            selected=winner,
+            rules=standings.rules,
+            rows=len(held_out),
+            labels=labels,
+            notes=(*notes_on(task, held_out, labels, objective), *_notes_on_order(held_out)),
+            task=task.name,
+        )
+    del records
+    with stage(f"Fitting the best: {rules[winner].description}", is_shown):
+        decoder = held_out.for_model(rules[winner].fit(held_out, objective))
+    return Outcome(decoder, report, standings, counts)
+
+
+def _notes_on_order(held_out: HeldOut) -> Iterator[str]:
+    kinds_of_entry = (held_out.labels, held_out.where_known(~held_out.labels))
+    present, absent = (held_out.marginals.mean(where=x, dtype="float64") for x in kinds_of_entry)
+    if present < absent:
+        yield (
+            "Present labels have lower scores than absent ones, on average. The scores may be the "
+            "other class's, or those of other rows or columns."
+        )
 
 
 def check_enough_rows(held_out: HeldOut, folds: int) -> None:

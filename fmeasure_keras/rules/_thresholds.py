@@ -7,7 +7,7 @@ import numpy as np
 from fmeasure_keras.layers import StackedThresholdDecoder, ThresholdDecoder
 from fmeasure_keras.ops import Objective, size_weights
 from fmeasure_keras.rules._held_out import HeldOut
-from fmeasure_keras.rules._scan import Groups, group_thresholds, shared_threshold
+from fmeasure_keras.rules._scan import Pools, pool_thresholds, shared_threshold
 from fmeasure_keras.rules._truth import row_blocks
 
 SHRINKAGE = 10.0
@@ -20,7 +20,7 @@ _HALF = np.float32(0.5)
 
 def row_thresholds(held_out: HeldOut, objective: Objective) -> np.ndarray:
     """Return the threshold that gives each row its own highest F."""
-    return held_out.once(group_thresholds, replace(objective, average="samples"))
+    return held_out.once(pool_thresholds, objective.by_row)
 
 
 def average_threshold(held_out: HeldOut, objective: Objective) -> ThresholdDecoder:
@@ -35,8 +35,8 @@ def global_threshold(held_out: HeldOut, objective: Objective) -> ThresholdDecode
 def label_thresholds(
     held_out: HeldOut, objective: Objective, shrinkage: float = SHRINKAGE
 ) -> ThresholdDecoder:
-    macro = replace(objective, average="macro")
-    own = group_thresholds(held_out, macro)
+    macro = objective.by_label
+    own = pool_thresholds(held_out, macro)
     if not shrinkage:
         return ThresholdDecoder(np.where(held_out.known_labels, own, _HALF))
     positives = np.einsum("n,nm->m", held_out.row_weights, held_out.labels)
@@ -51,18 +51,16 @@ def label_thresholds(
 
 
 def expected_f_thresholds(held_out: HeldOut, objective: Objective) -> ThresholdDecoder:
-    """Cut each group at its best expected F over 1 + β² (Lipton et al., 2014)."""
-    probabilities = objective.groups(held_out.marginals)
+    """Cut each pool at its best expected F over 1 + β² (Lipton et al., 2014)."""
+    probabilities = objective.pools(held_out.marginals)
     weights = None
     if held_out.weights is not None:
-        weights = objective.groups(
-            np.broadcast_to(held_out.weights[:, None], held_out.labels.shape)
-        )
+        weights = objective.pools(np.broadcast_to(held_out.weights[:, None], held_out.labels.shape))
     # A label that may never occur can score more by never being predicted. One that has occurred
     # will again, given enough rows.
-    is_unseen = objective.groups(held_out.labels).sum(axis=1) == 0
+    is_unseen = objective.pools(held_out.labels).sum(axis=1) == 0
     thresholds = np.empty(len(probabilities))
-    for block, ranked, scores in Groups(probabilities, probabilities, weights).scan(objective):
+    for block, ranked, scores in Pools(probabilities, probabilities, weights).scan(objective):
         best = scores[:, 1:].max(axis=1)
         of_nothing = objective.zero_division * is_unseen[block] * np.prod(1 - ranked, axis=1)
         cuts = best * size_weights(objective.beta)[1]
@@ -121,9 +119,8 @@ def _threshold_for(seen: np.ndarray, held_out: HeldOut, macro: Objective) -> flo
 
 def _no_worse_than_half(thresholds: np.ndarray, held_out: HeldOut, macro: Objective) -> np.ndarray:
     """A shrunken cut can fall between two good ones. If that loses overall, mend those labels."""
-    each_label = replace(macro, average=None)
     ours, at_half = (
-        each_label.score(held_out.totals(held_out.marginals > cuts, each_label))
+        macro.fbeta(held_out.totals(held_out.count(held_out.marginals > cuts)))
         for cuts in (thresholds, _HALF)
     )
     if ours.sum() >= at_half.sum():

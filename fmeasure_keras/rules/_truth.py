@@ -1,33 +1,16 @@
 """True labels, with what is known of them, and the weights and groups of their rows."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
-from fmeasure_keras.ops import Objective
+from fmeasure_keras._matrices import Matrix
+from fmeasure_keras.ops import Counts
 
 # Work on this many entries at a time stays in the cache, and bounds its temporaries.
 _BLOCK_ENTRIES = 2**17
-
-
-class PackedLabels:
-    """Booleans `(n, m)` in a bit each, which are read and written by rows."""
-
-    def __init__(self, num_rows: int, num_labels: int) -> None:
-        self._bits = np.empty((num_rows, math.ceil(num_labels / 8)), "uint8")
-        self._num_labels = num_labels
-
-    def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
-        return np.unpackbits(self._bits[rows], axis=1, count=self._num_labels).view(bool)
-
-    def __setitem__(self, rows: np.ndarray | slice, labels: np.ndarray) -> None:
-        self._bits[rows] = np.packbits(labels, axis=1)
-
-
-Decisions: TypeAlias = np.ndarray | PackedLabels
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,6 +64,14 @@ class Truth:
         starts = np.unique(self.groups[order], return_index=True)[1]
         return np.logical_or.reduceat(flags[order], starts)
 
+    def sum_in_groups(self, x: Matrix) -> Matrix:
+        """Map a sparse matrix with a row for each row to one with a row for each group."""
+        from scipy import sparse
+
+        if self.groups is None:
+            return x
+        return sparse.csr_array((np.ones(len(self)), (self.group_numbers, range(len(self))))) @ x
+
     def where_known(self, x: np.ndarray) -> np.ndarray:
         return x if self.known is None else x * self.known
 
@@ -89,21 +80,15 @@ class Truth:
         x = self.where_known(x)
         return x if self.weights is None else x * self.weights[:, None].astype(x.dtype)
 
-    def terms(self, decisions: Decisions, objective: Objective) -> Iterator[np.ndarray]:
-        """Yield the weighted `Objective.row_terms` of these decisions, in blocks of rows."""
-        # A label that is never known has no F to take the mean of.
-        columns = self.known_labels if objective.average == "macro" else slice(None)
-        for rows in row_blocks(self.labels):
-            block = self[rows]
-            y_true = block.labels[:, columns].astype("float32")
-            y_pred = block.where_known(decisions[rows])[:, columns].astype("float32")
-            yield objective.row_terms(y_true, y_pred) * block.row_weights[:, None]
+    def count(self, labels: np.ndarray) -> Counts:
+        """Return the counts of each entry under these predicted booleans, as sparse matrices."""
+        from scipy import sparse
 
-    def totals(self, decisions: Decisions, objective: Objective) -> np.ndarray:
-        return np.sum([terms.sum(axis=1) for terms in self.terms(decisions, objective)], axis=0)
+        return Counts.of_entries(*map(sparse.csr_array, (self.labels, self.where_known(labels))))
 
-    def score(self, decisions: Decisions, objective: Objective) -> float:
-        return float(objective.score(self.totals(decisions, objective)))
+    def totals(self, counts: Counts) -> Counts:
+        """Add up each label's counts over the weighted rows."""
+        return Counts(*(self.row_weights @ count for count in counts))
 
     def deal_folds(self, folds: int, seed: int) -> np.ndarray:
         """Return each row's fold. Dealing groups by their rarest label gives each fold a share."""

@@ -16,7 +16,7 @@ from fmeasure_keras.data import Labels
 from fmeasure_keras.data.synthetic import COMPOSED_SIDE
 from fmeasure_keras.models import choose_placement, with_decoder
 from fmeasure_keras.ops import Objective
-from fmeasure_keras.report import RunFolder, run_folder, write_results
+from fmeasure_keras.report import DisplayedReport, RunFolder, run_folder, write_results
 from fmeasure_keras.study._memory import check_room_for_gfm
 from fmeasure_keras.study._methods import compare_methods, heads_for
 from fmeasure_keras.study._reporting import material_of, predictions_of, report_of
@@ -52,7 +52,7 @@ def compare(
     out: StrPath | None = None,
     overwrite: bool = False,
     verbose: bool = True,
-) -> dict[str, Any]:
+) -> DisplayedReport:
     """Train taggers on your data, compare the ways to decide by their F, and save the best.
 
     The best is chosen on validation rows, and test rows choose nothing. This calls
@@ -110,8 +110,11 @@ def compare(
         >>> predictor = keras.saving.load_model("run/model.keras")
     """
     require_tensorflow_graphs("`compare`")
+    objective_for = partial(
+        Objective.to_maximise, beta=beta, average=average, zero_division=zero_division
+    )
     # The number of labels is not known yet, and one suits every average.
-    Objective.to_maximise(1, beta, average, zero_division)
+    objective_for(1)
     shortcuts = {
         "encoding": encoding,
         "positive_label": positive_label,
@@ -141,14 +144,7 @@ def compare(
         verbose=verbose,
     )
     with run_folder(out, overwrite) as folder, recording_warnings() as warnings:
-        return _run(settings, partial(_objective, beta, average, zero_division), folder, warnings)
-
-
-def _objective(beta: float, average: str, zero_division: float, num_labels: int) -> Objective:
-    is_binary = num_labels == 1 and average != "samples"
-    return Objective.to_maximise(
-        num_labels, beta, "binary" if is_binary else average, zero_division
-    )
+        return _run(settings, objective_for, folder, warnings)
 
 
 def _run(
@@ -156,13 +152,14 @@ def _run(
     objective_for: Callable[[int], Objective],
     folder: RunFolder,
     warnings: list[str],
-) -> dict[str, Any]:
+) -> DisplayedReport:
     keras.utils.set_random_seed(settings.seed)
     splits = load_splits(settings)
     if splits.unseen_labels:
         listed = listing(splits.unseen_labels, _MOST_LISTED)
         tell(f"Test labels that training never saw, which count as misses: {listed}")
-    objective = objective_for(len(splits.label_names))
+    num_labels = len(splits.label_names)
+    objective = objective_for(num_labels).simplest_for(num_labels)
     if settings.recipe == "paper" and objective.is_instance_wise:
         check_room_for_gfm(splits.train.y, len(splits.validation.y) + len(splits.test.y))
 
@@ -183,7 +180,7 @@ def _run(
         )
 
     predictions = predictions_of(comparison, splits)
-    report = report_of(objective, comparison, predictions, splits, trained)
+    report = report_of(comparison, predictions, splits, trained)
     report["settings"] = settings.for_report(trainer.kind, trainer.backbone, folder.path)
     if weights := report["settings"]["backbone_weights"]:
         report["notes"].append(f"The backbone is VGG16, with {weights}.")
@@ -191,5 +188,10 @@ def _run(
     saving = f"Saving {comparison.selected}, the selected method, and its report in {folder.path}"
     with stage(saving, settings.verbose):
         return write_results(
-            folder, predictor, report, predictions, material_of(comparison, trained)
+            folder,
+            predictor,
+            report,
+            comparison.standings,
+            predictions,
+            material_of(comparison, trained),
         )

@@ -5,27 +5,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fmeasure_keras._matrices import Matrix
 from fmeasure_keras._progress import stage
 from fmeasure_keras.inputs import Rows
 from fmeasure_keras.layers import Decoder, GFMDecoder, ThresholdDecoder
-from fmeasure_keras.ops import Objective
+from fmeasure_keras.ops import Counts, Objective
 from fmeasure_keras.rules import (
+    LABELS,
     RULES,
+    Contest,
     Entrant,
     HeldOut,
     Rule,
+    Standings,
+    Task,
     Truth,
-    bootstrap,
     decide,
-    interval_of,
-    run_contest,
+    record_of,
+    winner_of,
 )
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study.recipes import ADAPTIVE_HEADS, HEADS, Trained
 
 _FOLDS = 5
-_BASELINE_METHOD = "br"
-_ONE_THRESHOLD = "br_glob"
 
 
 class _Method(NamedTuple):
@@ -40,21 +42,31 @@ def _gfm_with_fewest_labels(held_out: HeldOut, objective: Objective) -> Decoder:
     )
 
 
-_GFM = RULES["gfm"]
-_HALF = RULES["half"]
-# These names are in users' reports, so they never change.
-_NAMES_OF_RULES = {
-    "half": _BASELINE_METHOD,
-    "average": "br_avg",
-    "global": _ONE_THRESHOLD,
-    "stacked": "br_stack",
-}
+def _variant(key: str, description: str, explanation: str, **changes: Any) -> Rule:
+    return replace(RULES[key], description=description, explanation=explanation, **changes)
+
+
+# These keys are in users' reports, so they never change.
+_METHODS_OF_RULES = {"half": "br", "average": "br_avg", "global": "br_glob", "stacked": "br_stack"}
 _RULES_OF_HEADS = {
-    "gfm_mr": replace(_GFM, description="GFM, softmax head"),
-    "gfm_or": replace(_GFM, description="GFM, ordinal head"),
-    "gfm_mix": replace(_GFM, description="GFM, all heads", fit=_gfm_with_fewest_labels),
-    "adaptive_uniform": replace(_HALF, description="adaptive, uniform"),
-    "adaptive_gaussian": replace(_HALF, description="adaptive, Gaussian"),
+    "gfm_mr": _variant(
+        "gfm", "GFM, softmax head", "Each row's best set, with a softmax model of its size"
+    ),
+    "gfm_or": _variant(
+        "gfm", "GFM, ordinal head", "Each row's best set, with an ordinal model of its size"
+    ),
+    "gfm_mix": _variant(
+        "gfm",
+        "GFM, all heads",
+        "Each row's best set, from all the models together",
+        fit=_gfm_with_fewest_labels,
+    ),
+    "adaptive_uniform": _variant(
+        "half", "adaptive, uniform", "Training with the adaptive loss, uniform prior"
+    ),
+    "adaptive_gaussian": _variant(
+        "half", "adaptive, Gaussian", "Training with the adaptive loss, Gaussian prior"
+    ),
 }
 
 
@@ -62,68 +74,79 @@ _RULES_OF_HEADS = {
 class Comparison:
     """The method that won on validation rows, and how every method did on test rows."""
 
-    selected: str
+    task: Task
+    standings: Standings
     selected_head: str
+    selected_counts: Counts
     decoders: dict[str, Decoder]
     results: dict[str, dict[str, Any]]  # The report's `methods`
     test_outputs: dict[str, np.ndarray]  # For each head
+
+    @property
+    def selected(self) -> str:
+        return self.standings.selected
 
 
 def heads_for(objective: Objective) -> tuple[str, ...]:
     """The first paper's heads serve instance-wise F, and the second paper's loss binary F."""
     if objective.is_instance_wise:
         return HEADS
-    return ("br", *ADAPTIVE_HEADS) if objective.average == "binary" else ("br",)
+    return ("br", *ADAPTIVE_HEADS) if objective.is_binary else ("br",)
 
 
 def compare_methods(
     trained: Trained, test: Rows, objective: Objective, settings: Settings
 ) -> Comparison:
-    methods = _methods_for(trained, objective)
-    entrants = {
-        name: Entrant(rule, trained.held_out[head]) for name, (head, rule) in methods.items()
-    }
+    task = LABELS
+    methods = _methods_for(task, trained, objective)
+    entrants = {key: Entrant(rule, trained.held_out[head]) for key, (head, rule) in methods.items()}
     with stage("Validating the methods", settings.verbose):
-        contest = run_contest(entrants, objective, _FOLDS, settings.seed, verbose=False)
-        decoders = {name: entrant.fit(objective) for name, entrant in entrants.items()}
+        validated = Contest(task, objective, _FOLDS, settings.seed).run(entrants, verbose=False)
+        decoders = {key: entrant.fit(objective) for key, entrant in entrants.items()}
+    selected = winner_of(validated)
 
     # Everything is chosen by now.
     outputs = {head: tagger.predict(test) for head, tagger in trained.taggers.items()}
-    decisions = {
-        name: widened(decide(decoders[name], outputs[method.head]), test.y.shape[1])
-        for name, method in methods.items()
-    }
     truth = Truth(labels=test.y > 0, groups=test.groups)
-    resampled = bootstrap(truth, decisions, objective, settings.seed)
+    tested = {}
+    for key, (head, rule) in methods.items():
+        labels = widened(decide(decoders[key], outputs[head]), truth.num_labels)
+        tested[key] = record_of(task, rule, truth, task.count(truth, labels), objective)
+    baseline, rival = (x._replace(key=_method_of(x.key)) for x in (task.baseline, task.rival))
+    standings = Standings.measure(
+        tested, truth, objective, (baseline, rival), selected, settings.seed, are_test_rows=True
+    )
     results = {
-        name: {
-            "description": method.rule.description,
-            "validation": contest.scores[name],
-            "test": truth.score(decisions[name], objective),
-            **describe_sets(decisions[name]),
-            **_describe_decoder(decoders[name]),
-            "test_interval": list(interval_of(resampled[name])),
-            "gain_interval": list(interval_of(resampled[name] - resampled[_BASELINE_METHOD])),
-            "gain_over_threshold_interval": list(
-                interval_of(resampled[name] - resampled[_ONE_THRESHOLD])
-            ),
+        key: {
+            "description": rule.description,
+            "validation": validated[key].score,
+            "test": rule.fbeta,
+            **describe_sets(tested[key].counts.predicted_size),
+            **_describe_decoder(decoders[key]),
+            "test_interval": list(standings.intervals[key]),
+            "gain_interval": list(rule.gain_interval),
+            "gain_over_threshold_interval": list(rule.gain_over_threshold_interval),
         }
-        for name, method in methods.items()
+        for key, rule in standings.rules.items()
     }
-    return Comparison(contest.winner, methods[contest.winner].head, decoders, results, outputs)
+    head = methods[selected].head
+    return Comparison(task, standings, head, tested[selected].counts, decoders, results, outputs)
 
 
-def describe_sets(labels: np.ndarray) -> dict[str, float]:
+def describe_sets(labels: Matrix) -> dict[str, float]:
     sizes = labels.sum(axis=1, dtype="float64")
     return {"mean_labels": float(sizes.mean()), "empty_share": float(np.mean(sizes == 0))}
 
 
-def _methods_for(trained: Trained, objective: Objective) -> dict[str, _Method]:
+def _method_of(rule_key: str) -> str:
+    return _METHODS_OF_RULES.get(rule_key, rule_key)
+
+
+def _methods_for(task: Task, trained: Trained, objective: Objective) -> dict[str, _Method]:
     """Return each rule that suits the plain sigmoids, and then each other head under its own."""
-    sigmoids = trained.held_out["br"]
-    keys = dict.fromkeys([*_NAMES_OF_RULES, *RULES])
-    suitable = (key for key in keys if RULES[key].suits(objective, sigmoids))
-    methods = {_NAMES_OF_RULES.get(key, key): _Method("br", RULES[key]) for key in suitable}
+    rules = task.suitable_rules(trained.held_out["br"], objective)
+    papers_first = [key for key in dict.fromkeys([*_METHODS_OF_RULES, *rules]) if key in rules]
+    methods = {_method_of(key): _Method("br", rules[key]) for key in papers_first}
     others = (head for head in trained.held_out if head != "br")
     return methods | {head: _Method(head, _RULES_OF_HEADS[head]) for head in others}
 

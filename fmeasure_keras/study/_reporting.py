@@ -7,7 +7,6 @@ from typing import Any
 
 from fmeasure_keras._messages import listing
 from fmeasure_keras.data import row_numbers
-from fmeasure_keras.ops import Objective
 from fmeasure_keras.report import Material, Predictions
 from fmeasure_keras.rules import Truth, decode, label_scores, notes_on
 from fmeasure_keras.study._methods import Comparison, describe_sets, widened
@@ -38,25 +37,26 @@ def material_of(comparison: Comparison, trained: Trained) -> Material:
 
 
 def report_of(
-    objective: Objective,
     comparison: Comparison,
     predictions: Predictions,
     splits: Splits,
     trained: Trained,
 ) -> dict[str, Any]:
+    objective = comparison.standings.objective
+    truth = predictions.truth
     parts = {
         "train": trained.y_train,
         "validation": trained.held_out["br"].labels,
         "test": splits.test.y,
     }
-    labels = label_scores(predictions.truth, predictions.label_names, predictions.labels, objective)
+    labels = label_scores(truth, predictions.label_names, comparison.selected_counts, objective)
     return {
-        **asdict(objective),
+        **objective.report_fields,
         "selected": comparison.selected,
         "methods": comparison.results,
         "labels": {name: asdict(scores) for name, scores in labels.items()},
         "notes": [
-            *notes_on(predictions.truth, labels, objective),
+            *notes_on(comparison.task, truth, labels, objective),
             *_notes_on_data(splits),
             *trained.left_out,
         ],

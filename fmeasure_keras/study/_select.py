@@ -14,7 +14,7 @@ from fmeasure_keras.data import UNKNOWN, ScoredLabels, read_scored_labels, readi
 from fmeasure_keras.models import with_decoder
 from fmeasure_keras.ops import SLACK, Objective
 from fmeasure_keras.report import Predictions, run_folder, write_results
-from fmeasure_keras.rules import Report, read_held_out, select_rule
+from fmeasure_keras.rules import LABELS, Contest, Report, select_rule
 
 
 def select_from_files(
@@ -48,13 +48,15 @@ def select_from_files(
         if unknown_labels == "drop":
             weights = (y_true != UNKNOWN).all(axis=1) * (1 if weights is None else weights)
         names = data.labels.names
-        held_out = read_held_out(
+        held_out = LABELS.read(
             y_true, data.scores, from_logits, UNKNOWN, weights, data.groups, names
         )
         objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
-        (decoder, report), decisions = select_rule(held_out, objective, folds, seed, verbose)
+        contest = Contest(LABELS, objective, folds, seed)
+        decoder, report, standings, counts = select_rule(contest, held_out, verbose)
         ids = [data.labels.ids[place] for place in held_out.places]
-        predictions = Predictions(ids, names, held_out, decisions[:], held_out.marginals)
+        decisions = counts.predicted_size.toarray()
+        predictions = Predictions(ids, names, held_out, decisions, held_out.marginals)
 
         inputs = keras.Input(data.scores.shape[1:], name="scores")
         model = keras.Model(inputs, keras.layers.Identity(dtype="float32")(inputs))
@@ -72,7 +74,7 @@ def select_from_files(
         }
         with stage("Saving the rule", verbose):
             fields = {"command": "select", **asdict(report), "settings": settings}
-            write_results(folder, predictor, fields, predictions)
+            write_results(folder, predictor, fields, standings, predictions)
     return report, str(folder.path)
 
 

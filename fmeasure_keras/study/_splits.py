@@ -1,28 +1,30 @@
 """Training, validation and test rows, from files, tensorflow-datasets or composed digits."""
 
+import math
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fmeasure_keras._files import StrPath
-from fmeasure_keras._matrices import Matrix, dense
+from fmeasure_keras._matrices import Matrix, dense, is_mostly_zero, is_sparse, stacked
 from fmeasure_keras._messages import listing, option, warn
-from fmeasure_keras.data import Labels, check_hand_made, name_of, read_like
+from fmeasure_keras.data import TrainingFiles, name_of
 from fmeasure_keras.data.formats import find_voc_root, labelled_test_list, read_tfds
 from fmeasure_keras.data.images import find_images
 from fmeasure_keras.data.synthetic import DIGIT_NAMES, compose_digits
-from fmeasure_keras.inputs import IMAGES, Rows
+from fmeasure_keras.inputs import FEATURES, IMAGES, TEXT, InputKind, Rows
 from fmeasure_keras.study._holding_out import check_positives, hold_out
-from fmeasure_keras.study._memory import check_room_for_labels
+from fmeasure_keras.study._memory import check_room_for_features, check_room_for_labels
 from fmeasure_keras.study._settings import Settings
-from fmeasure_keras.study._table_inputs import inputs_of
 
 _FEWEST_ROWS = 20
 _DIGIT_COUNTS = (4000, 1500, 1500)
 _TFDS = "tfds:"
+_MOST_DENSE_FEATURES = 8192
+_MOST_DENSE_ENTRIES = 2**25
 
 
 @dataclass(frozen=True)
@@ -75,91 +77,112 @@ def _tfds_splits(data: str, settings: Settings) -> Splits:
 
 
 def _table_splits(settings: Settings) -> Splits:
-    options = dict(settings.read_options)
+    files, images = _read_files(settings)
+    names = files.train.names
+    check_room_for_labels(len(files.ids), len(names))
+    y, extra_labels = files.labels()
+    inputs = _inputs_in_tables(files) if images is None else _images_of(files, images, settings)
+
+    kept = np.flatnonzero(inputs.is_usable & ~files.is_test)
+    if len(kept) < _FEWEST_ROWS:
+        raise ValueError(
+            f"{files.train_path} has {len(kept)} rows. A comparison needs {_FEWEST_ROWS} or more."
+        )
+    rng = np.random.default_rng(settings.seed)
+    trained_on = y[:, : len(names)]
+    groups = files.group_numbers()
+    if files.test is None:
+        kept, held = hold_out(kept, trained_on, groups, rng)
+    else:
+        held = np.flatnonzero(inputs.is_usable & files.is_test)
+    if not len(held):
+        raise ValueError(f"No row of {files.test_path} has an image that can be read.")
+
+    def part(rows: np.ndarray, y: np.ndarray) -> Rows:
+        return Rows(inputs.x[rows], y[rows], inputs.kind, None if groups is None else groups[rows])
+
+    train, validation = (part(rows, trained_on) for rows in hold_out(kept, trained_on, groups, rng))
+    test = part(held, y)
+    if len(names) == 1:
+        check_positives({"training": train.y, "validation": validation.y, "test": test.y})
+    ids = np.array(files.ids, object)
+    return Splits(
+        train,
+        validation,
+        test,
+        list(names),
+        inputs.names,
+        extra_labels,
+        skipped_ids=ids[~inputs.is_usable].tolist(),
+        test_ids=ids[held].tolist(),
+    )
+
+
+def _read_files(settings: Settings) -> tuple[TrainingFiles, StrPath | None]:
+    """Also return the folder of images, if there is one."""
+    options = settings.read_options
     if settings.images is not None and options.get("text_column") is not None:
         raise ValueError(f"A model reads images or text. Give --images or {option('text_column')}.")
     if options.get("unknown_labels") == "keep":
         raise ValueError(
             f"A comparison needs every label. Set {option('unknown_labels')} to 'absent' or 'drop'."
         )
-    data = name_of(settings.data)
-    labels = _read(settings.data, None, options, settings)
-    images, test_source = _images_and_test_file(data, settings)
-    test = None
-    test_labels = None
-    if test_source is not None:
-        options.pop("split", None)
-        test = name_of(test_source)
-        test_labels = _read(test_source, labels, options, settings)
-    if not labels.y.any():
-        raise ValueError(f"No row of {data} has a label, so there is nothing to learn.")
+    has_inputs = settings.images is None
+    files = TrainingFiles.read(settings.data, options, has_inputs, settings.verbose)
+    images, test = _images_and_test_file(files.train_path, settings)
+    if test is not None:
+        files = files.with_test(test, options, has_inputs, settings.verbose)
+    if not files.train.y.any():
+        raise ValueError(f"No row of {files.train_path} has a label, so there is nothing to learn.")
+    if images is None and test is not None and _are_same(settings.data, test):
+        raise _leak(files)
+    return files, images
 
+
+class _Inputs(NamedTuple):
+    """Those of the training file's rows and then of the test file's."""
+
+    x: Matrix
+    kind: InputKind
+    names: list[str] | None
+    is_usable: np.ndarray
+
+
+def _images_of(files: TrainingFiles, folder: StrPath, settings: Settings) -> _Inputs:
     # Both files' rows go through together, so that all bad images are listed at once.
-    ids = labels.ids + (test_labels.ids if test_labels else [])
-    is_test = np.arange(len(ids)) >= len(labels.ids)
-    check_room_for_labels(len(ids), len(labels.names))
-    y, extra_labels = _stack_labels(labels, test_labels, test)
-    if extra_labels and len(labels.names) == 1:
-        raise ValueError(f"{data} has one label, and {test} has more: {listing(extra_labels)}.")
-    if images is None:
-        x, kind, feature_names = inputs_of(labels, test_labels, data, test)
-        usable = np.ones(len(ids), bool)
-        is_leak = test is not None and _are_same(settings.data, test_source)
-    else:
-        kind = IMAGES
-        feature_names = None
-        x, usable = find_images(Path(images), ids, settings.skip_bad_images, settings.verbose)
-        is_leak = bool(set(x[usable & is_test]) & set(x[usable & ~is_test]))
-    if is_leak:
-        raise ValueError(f"{test} shares rows with {data}. Test rows must not be trained on.")
-
-    if test_labels is not None and images is None and labels._reading.has_ids:
-        _warn_of_copies(ids, x, is_test)
-
-    kept = np.flatnonzero(usable & ~is_test)
-    if len(kept) < _FEWEST_ROWS:
-        raise ValueError(f"{data} has {len(kept)} rows. A comparison needs {_FEWEST_ROWS} or more.")
-    rng = np.random.default_rng(settings.seed)
-    known = y[:, : len(labels.names)]
-    groups = _numbered_groups(labels, test_labels)
-    if test is None:
-        kept, held = hold_out(kept, known, groups, rng)
-    else:
-        held = np.flatnonzero(usable & is_test)
-    if not len(held):
-        raise ValueError(f"No row of {test} has an image that can be read.")
-
-    def part(rows: np.ndarray, y: np.ndarray) -> Rows:
-        return Rows(x[rows], y[rows], kind, None if groups is None else groups[rows])
-
-    train, validation = (part(rows, known) for rows in hold_out(kept, known, groups, rng))
-    if len(labels.names) == 1:
-        check_positives({"training": train.y, "validation": validation.y, "test": known[held]})
-    return Splits(
-        train,
-        validation,
-        part(held, y),
-        list(labels.names),
-        feature_names,
-        extra_labels,
-        skipped_ids=np.array(ids, object)[~usable].tolist(),
-        test_ids=[ids[row] for row in held],
+    paths, is_usable = find_images(
+        Path(folder), files.ids, settings.skip_bad_images, settings.verbose
     )
+    if set(paths[is_usable & files.is_test]) & set(paths[is_usable & ~files.is_test]):
+        raise _leak(files)
+    return _Inputs(paths, IMAGES, None, is_usable)
 
 
-def _read(source: Any, like: Labels | None, options: dict[str, Any], settings: Settings) -> Labels:
-    if not isinstance(source, Labels):
-        reading = like._reading if like else None
-        has_inputs = settings.images is None
-        return read_like(
-            reading, source, **options, has_inputs=has_inputs, verbose=settings.verbose
-        )
-    if options and like is None:
-        raise ValueError(
-            f"`Labels` are read already. Give {listing(list(options))} to `read_labels`."
-        )
-    check_hand_made(source)
-    return replace(source, ids=list(map(str, source.ids)), y=np.asarray(source.y, "int32"))
+def _inputs_in_tables(files: TrainingFiles) -> _Inputs:
+    is_usable = np.ones(len(files.ids), bool)
+    if texts := files.texts():
+        inputs = _Inputs(np.array(texts.cells, object), TEXT, [texts.heading], is_usable)
+    else:
+        parts = files.features()
+        stays_sparse = _stays_sparse(parts[0])
+        check_room_for_features(parts, stays_sparse)
+        x = stacked(parts) if stays_sparse else dense(stacked(parts))
+        inputs = _Inputs(x, FEATURES, files.train.feature_names, is_usable)
+    if files.test is not None and files.has_ids:
+        _warn_of_copies(files.ids, inputs.x, files.is_test)
+    return inputs
+
+
+def _stays_sparse(x: Matrix) -> bool:
+    """Dense features can be centred, and every kind of model can read all of them."""
+    is_large = x.shape[1] > _MOST_DENSE_FEATURES or math.prod(x.shape) > _MOST_DENSE_ENTRIES
+    return is_sparse(x) and is_large and is_mostly_zero(x)
+
+
+def _leak(files: TrainingFiles) -> ValueError:
+    return ValueError(
+        f"{files.test_path} shares rows with {files.train_path}. Test rows must not be trained on."
+    )
 
 
 def _warn_of_copies(ids: list[str], x: Matrix, is_test: np.ndarray) -> None:
@@ -190,32 +213,3 @@ def _images_and_test_file(data: Path, settings: Settings) -> tuple[StrPath | Non
     if root is not None and test is None and not trains_on_test:
         test = labelled_test_list(root)
     return images, test
-
-
-def _stack_labels(
-    labels: Labels, test_labels: Labels | None, test: StrPath | None
-) -> tuple[np.ndarray, list[str]]:
-    """Return both files' labels, matched by name, and the names that only the test file has."""
-    if test_labels is None:
-        return labels.y, []
-    absent = sorted(set(labels.names) - set(test_labels.names))
-    if absent and (test_labels._reading.names_every_label or len(absent) == len(labels.names)):
-        raise ValueError(f"{test} lacks labels of the training file: {listing(absent)}.")
-    extra = sorted(set(test_labels.names) - set(labels.names))
-    position = {name: index for index, name in enumerate(labels.names + extra)}
-    y = np.pad(labels.y, ((0, len(test_labels.y)), (0, len(extra))))
-    y[len(labels.y) :, [position[name] for name in test_labels.names]] = test_labels.y
-    return y, extra
-
-
-def _numbered_groups(labels: Labels, test_labels: Labels | None) -> np.ndarray | None:
-    if (groups := labels._reading.groups) is None:
-        return None
-    test_groups = test_labels._reading.groups if test_labels else []
-    if test_groups is None:
-        raise ValueError("The training rows have groups, so read the test rows with theirs too.")
-    if shared := sorted(set(groups) & set(test_groups)):
-        raise ValueError(
-            f"The training and test rows share groups: {listing(shared)}. Keep each on one side."
-        )
-    return np.unique([*groups, *test_groups], return_inverse=True)[1]

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from fmeasure_keras.data._labels import Labels, Reading, multi_hot
+from fmeasure_keras.data._labels import Labels, Naming, Summary, multi_hot
 from fmeasure_keras.data._text import check_distinct
 from fmeasure_keras.data.formats._records import read_json
 
@@ -39,8 +39,13 @@ def read_coco(path: Path) -> Labels:
             raise ValueError(f"{path}, annotations[{index}]: the {unknown} is not listed.")
         sets[image].append(names[category])
     y = multi_hot(list(sets.values()), list(names.values()), path)
-    reading = Reading("COCO instances", names_every_label=False)
-    return Labels([name for _, name in images], list(names.values()), y, _reading=reading)
+    return Labels(
+        [name for _, name in images],
+        list(names.values()),
+        y,
+        _summary=Summary("COCO instances"),
+        _naming=Naming(names_every_label=False),
+    )
 
 
 def _records(content: Any, key: str, fields: tuple[str, str], path: Path) -> list[tuple[str, str]]:

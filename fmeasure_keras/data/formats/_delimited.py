@@ -3,7 +3,7 @@
 import csv
 import itertools
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
@@ -15,8 +15,7 @@ from fmeasure_keras.data.tables import SAMPLE_ROWS, Choices, Row, Table, grid_ta
 _DELIMITERS = "\t,;|"
 _COMMENT = re.compile(r"#(\s|#|$)")
 _LONGEST_CELL = 2**31 - 1
-_CELLS_A_CHUNK = 2**18
-_MOST_ROWS_A_CHUNK = 1024
+_BLOCK = 2**18
 
 
 def read_delimited(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
@@ -65,50 +64,35 @@ def _rows(file: TextIO, num_comments: int, delimiter: str, path: Path) -> Iterat
         filled = (number for number, line in enumerate(file, start=1) if line.strip())
         return max(itertools.islice(filled, num_comments), default=0)
 
-    if any("\0" in line for line in file):
-        raise NotTextError(path)
-    rewind()
-    # With equal tabs each line is a row, even if one text opens a quote and a later one closes it.
-    has_equal_tabs = delimiter == "\t" and len({x.count("\t") for x in file if x.strip()}) == 1
-    rewind()
-    width = None if has_equal_tabs else _width_if_well_quoted(file, delimiter)
-    check_width(width or 0, path)
+    has_quotes = False
+    while block := file.read(_BLOCK):
+        if "\0" in block:
+            raise NotTextError(path)
+        has_quotes |= '"' in block
+
+    def are_lines_rows() -> bool:
+        """With equal tabs they are, even if one text opens a quote and a later one closes it."""
+        rewind()
+        if delimiter == "\t" and len({x.count("\t") for x in file if x.strip()}) == 1:
+            return True
+        rewind()
+        return not _is_well_quoted(file, delimiter)
+
+    by_lines = has_quotes and are_lines_rows()
     line = rewind() + 1
-    parsed = (
-        _parse(file, delimiter, width) if width else (_cells_of_line(x, delimiter) for x in file)
-    )
+    parsed = (_cells_of_line(x, delimiter) for x in file) if by_lines else _reader(file, delimiter)
     for cells in parsed:
         if any(stripped := list(map(str.strip, cells))):
             yield line, stripped
         line += 1 + "".join(cells).count("\n")
 
 
-def _parse(file: TextIO, delimiter: str, width: int) -> Iterator[list[str]]:
-    import pandas as pd
-
-    # Only the Python engine tells a short row from one whose last cells are empty.
-    with pd.read_csv(
-        file,
-        sep=delimiter,
-        engine="python",
-        header=None,
-        names=range(width),
-        dtype=object,
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        chunksize=min(_CELLS_A_CHUNK // width + 1, _MOST_ROWS_A_CHUNK),
-    ) as chunks:
-        for chunk in chunks:
-            for cells in chunk.to_numpy().tolist():
-                yield cells if cells[-1] is not None else cells[: cells.index(None)]
-
-
-def _width_if_well_quoted(lines: Iterable[str], delimiter: str) -> int | None:
+def _is_well_quoted(lines: Iterable[str], delimiter: str) -> bool:
     try:
-        return max(map(len, _reader(lines, delimiter, strict=True)))
+        deque(_reader(lines, delimiter, strict=True), maxlen=0)
     except csv.Error:
-        return None
+        return False
+    return True
 
 
 def _cells_of_line(line: str, delimiter: str) -> list[str]:

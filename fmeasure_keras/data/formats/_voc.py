@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fmeasure_keras._messages import listing, quoted
-from fmeasure_keras.data._labels import Labels, Reading, multi_hot
+from fmeasure_keras.data._labels import Labels, Naming, Summary, multi_hot
 from fmeasure_keras.data._text import check_distinct, filled_lines
 from fmeasure_keras.data.formats._xml import read_xml
 
@@ -71,12 +71,12 @@ def read_voc(path: Path, root: Path, split: str | None, include_difficult: bool)
 
     sets = [[n for n, hard in objects[id_].items() if include_difficult or not hard] for id_ in ids]
     rule = "present" if include_difficult else "absent"
-    reading = Reading(
+    summary = Summary(
         f"PASCAL VOC, {f'split {split}' if split else 'all annotations'}",
         [f"Labels with only difficult instances, counted as {rule}: {sum(marks):,}"],
-        names_every_label=False,
     )
-    return Labels(ids, names, multi_hot(sets, names, root), _reading=reading)
+    naming = Naming(names_every_label=False)
+    return Labels(ids, names, multi_hot(sets, names, root), _summary=summary, _naming=naming)
 
 
 def _rows(path: Path) -> list[tuple[int, list[str]]]:

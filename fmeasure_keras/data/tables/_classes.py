@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from fmeasure_keras._messages import listing, option, quoted, warn
-from fmeasure_keras.data._labels import Labels, Reading
+from fmeasure_keras.data._labels import Labels, Precedent, Summary
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._cells import flag_of, is_number, plain_spelling
 from fmeasure_keras.data.tables._flags import unknown_label
@@ -45,7 +45,7 @@ def from_classes(
     ids: list[str],
     column: int,
     positive: str,
-    like: Reading | None,
+    like: Precedent | None,
     allows_unknown: bool,
 ) -> Labels:
     spellings = {cell: _class_of(cell) for cell in table.distinct(column)[0]}
@@ -73,12 +73,12 @@ def from_classes(
     others = listing([cell for cell, name in known.items() if name != wanted])
     if len(set(known.values())) > 2:
         warn(f"{table.path} has more than two classes. These count as negative: {others}.")
-    reading = Reading(
+    summary = Summary(
         f"classes in column {table.name_all([column])}",
         [f"Positive: {quoted(positive)}, in {np.sum(y > 0):,} rows. Negative: {others}"],
-        classes=classes,
     )
-    return Labels(ids, [_label_name(table, column, positive)], y, _reading=reading)
+    name = _label_name(table, column, positive)
+    return Labels(ids, [name], y, _summary=summary, _precedent=Precedent(classes=classes))
 
 
 def _label_name(table: Table, column: int, positive: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fmeasure_keras._frames import numbers_as_names
 from fmeasure_keras._messages import option, warn
-from fmeasure_keras.data._labels import UNKNOWN, Labels, Reading, empty_labels
+from fmeasure_keras.data._labels import UNKNOWN, Labels, Naming, Summary, empty_labels
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._cells import flag_of, is_missing
 from fmeasure_keras.data.tables._table import Table
@@ -43,7 +43,8 @@ def from_flags(table: Table, ids: list[str], columns: list[int], allows_unknown:
         if "1" in cells and (crosses := [cell for cell in cells if cell.lower() == "x"]):
             advice = "is read as 1. If it means unknown, write N/A"
             warn(str(table.bad_cell(column, crosses[0], advice)))
-    return Labels(ids, names, y, _reading=Reading("one-hot columns", has_names=table.has_header))
+    naming = Naming(has_names=table.has_header)
+    return Labels(ids, names, y, _summary=Summary("one-hot columns"), _naming=naming)
 
 
 def are_vectors(lists: Mapping[str, list[str]]) -> bool:
@@ -69,7 +70,7 @@ def from_vectors(
     )
     labels = from_flags(spread, ids, list(range(width)), allows_unknown)
     layout = f"vectors of 0 and 1 in column {table.name_all([column])}"
-    return replace(labels, _reading=replace(labels._reading, layout=layout))
+    return replace(labels, _summary=Summary(layout))
 
 
 def label_name(heading: str) -> str:

@@ -4,7 +4,9 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from fmeasure_keras._frames import numbers_as_names
 from fmeasure_keras._messages import option, quoted, warn
 from fmeasure_keras.data.tables import _headings
 from fmeasure_keras.data.tables._cells import flag_of, is_number
@@ -12,7 +14,6 @@ from fmeasure_keras.data.tables._table import Choices, Table
 
 SAMPLE_ROWS = 500
 _MOST_TITLE_ROWS = 20
-_NO_HEADER = ["No header"]
 _ASK = f"{option('header')[:-1]} or --no-header), or add headings such as `id` and `text`"
 
 # A line's number, and its stripped cells, which are not all blank.
@@ -55,8 +56,7 @@ def grid_tables(
         cells = [
             x[:-1] if not x[-1] and _is_shorter_header(x[:-1], cells[-1]) else x for x in cells
         ]
-    headings, start, notes = _find_headings(cells, header, path)
-    has_header = notes != _NO_HEADER
+    headings, has_header, start, notes = _find_headings(cells, header, path)
     if start == len(sample):
         raise ValueError(f"{path} has no rows below its header.")
     # Files that were joined end to end repeat their header. A row of numbers may equal it too.
@@ -98,10 +98,16 @@ def _last_column_of_tags(
     return last if rows[0][last] == choice or _headings.names_tags(rows[0][last]) else None
 
 
-def _find_headings(
-    rows: list[list[str]], header: bool | None, path: Path
-) -> tuple[list[str], int, list[str]]:
-    """Return the headings, the index of the first row of data, and notes on what was assumed."""
+class _Top(NamedTuple):
+    """What stands above a table's rows."""
+
+    headings: list[str]
+    has_header: bool
+    first_row: int
+    notes: list[str]  # On what was assumed
+
+
+def _find_headings(rows: list[list[str]], header: bool | None, path: Path) -> _Top:
     usual = Counter(len(row) for row in reversed(rows)).most_common(1)[0][0]
     filled = {i for row in rows if len(row) == usual for i, cell in enumerate(row) if cell}
     width = max(filled) + 1
@@ -124,9 +130,9 @@ def _find_headings(
         start = start if width > 2 and all(len(row) == 1 for row in rows[:start]) else 0
         for (title,) in rows[:start]:
             warn(f"{path}: {quoted(title)} is skipped as a title. If it is a row, complete it.")
-        return [str(number + 1) for number in range(width)], start, _NO_HEADER
+        return _Top(numbers_as_names(width, 1), False, start, ["No header"])
     titles = [f"Skipped above the header: {quoted(' '.join(row).strip())}" for row in rows[:start]]
-    return first + [""] * (width - len(first)), start + 1, titles
+    return _Top(first + [""] * (width - len(first)), True, start + 1, titles)
 
 
 def _skip_title(rows: list[list[str]], width: int, filled: set[int]) -> int:

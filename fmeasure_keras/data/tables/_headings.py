@@ -107,9 +107,19 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> tuple[bool
             by_words.add(False)
         elif below and len(below) >= _ROWS_A_CLASS * len(set(below)):
             by_classes.add(cell not in below)
-    votes = sure or by_ids | by_words or (by_texts and by_classes) or by_texts
-    is_sure = bool(sure or by_ids or by_classes == by_texts == votes)
+    votes = _strongest(sure, by_ids | by_words, by_texts, by_classes)
+    texts_and_classes_agree = by_classes == by_texts == votes
+    is_sure = bool(sure or by_ids) or texts_and_classes_agree
     return next(iter(votes)) if len(votes) == 1 else None, is_sure
+
+
+def _strongest(
+    sure: set[bool], likely: set[bool], by_texts: set[bool], by_classes: set[bool]
+) -> set[bool]:
+    """Return the votes of the most telling kind of column. Classes count only beside texts."""
+    if sure or likely:
+        return sure or likely
+    return by_classes if by_texts and by_classes else by_texts
 
 
 def _is_usual_heading(cell: str, below: Sequence[str]) -> bool:

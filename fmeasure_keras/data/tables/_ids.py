@@ -87,41 +87,59 @@ def _guess_id(
 ) -> int | None:
     """A heading decides, or else the first column, or else the last one of codes."""
     columns, headings = table.texts, table.headings
+    filled = [i for i, kind in kinds.items() if kind != "empty"]
     # Two rows' ids may be 0 and 1.
-    usable = [
-        i for i, k in kinds.items() if k != "empty" and (k != "flag" or is_distinct(columns[i]))
-    ]
-    # An export's constant, such as `_view_id`, would make all its rows one.
-    varied = [i for i in usable if len(table.lines) < _MANY_LINES or len(set(columns[i])) > 1]
-    ranks = {i: rank for i in varied if (rank := id_rank(headings[i])) is not None}
-    if ranks:
-        return min(ranks, key=lambda i: (ranks[i], not is_distinct(columns[i])))
+    usable = [i for i in filled if kinds[i] != "flag" or is_distinct(columns[i])]
+    if (headed := _headed_as_ids(table, usable)) is not None:
+        return headed
 
     unnamed = [i for i in usable if is_unnamed(headings[i]) and is_distinct(columns[i])]
-    named = [i for i in kinds if i not in unnamed and kinds[i] != "empty"]
-    others = [i for i in usable if i in named and not names_tags(headings[i])]
+    named = [i for i in filled if i not in unnamed]
+    candidates = [i for i in usable if i in named and not names_tags(headings[i])]
     if text is not None:
-        # Beside a text, a first column may be its class. An id is a code, or a number before it.
-        codes = [i for i in (*unnamed, *others) if _are_codes(columns[i])]
-        codes = [i for i in codes if any(map(str.isdigit, "".join(columns[i])))]
-        whole = [i for i in codes if i < text and not has_fractions(columns[i])]
-        return next((i for i in codes if kinds[i] == "text" or i in whole), None)
+        return _id_beside_text(table, kinds, [*unnamed, *candidates], text)
     if unnamed and kinds[unnamed[0]] == "text":
         return unnamed[0]
-    if others and others[0] == named[0] and len(headings) > 1 + len(unnamed):
-        first, cells = others[0], columns[others[0]]
-        # Among features, one may happen not to repeat.
-        among_features |= any(kinds[i] == "number" for i in others[1:]) and len(named) > 2
-        if kinds[first] == "text":
-            is_id = not is_prose(cells) and not (among_features and is_category(cells))
-        else:
-            may_be_id = not among_features and (len(named) == 2 or is_distinct(cells))
-            is_id = _are_serial_numbers(cells) or (may_be_id and all(map(str.isdecimal, cells)))
-        if is_id:
+    starts_with_candidate = bool(candidates) and candidates[0] == named[0]
+    if starts_with_candidate and len(headings) > 1 + len(unnamed):
+        first, *later = candidates
+        has_numbers = any(kinds[i] == "number" for i in later) and len(named) > 2
+        if _could_be_ids(columns[first], kinds[first], among_features or has_numbers, len(named)):
             return first
     if unnamed or len(named) <= 2:
         return next(iter(unnamed), None)
-    return next((i for i in others[::-1] if kinds[i] == "text" and _are_codes(columns[i])), None)
+    codes = [i for i in candidates if kinds[i] == "text" and _are_codes(columns[i])]
+    return codes[-1] if codes else None
+
+
+def _headed_as_ids(table: Table, usable: list[int]) -> int | None:
+    # An export's constant, such as `_view_id`, would make all its rows one.
+    is_short = len(table.lines) < _MANY_LINES
+    varied = [i for i in usable if is_short or len(set(table.texts[i])) > 1]
+    ranks = {i: rank for i in varied if (rank := id_rank(table.headings[i])) is not None}
+    return min(ranks, key=lambda i: (ranks[i], not is_distinct(table.texts[i])), default=None)
+
+
+def _id_beside_text(
+    table: Table, kinds: Mapping[int, Kind], candidates: list[int], text: int
+) -> int | None:
+    """A first column may be the text's class. An id is a code, or a number before the text."""
+    for column in candidates:
+        cells = table.texts[column]
+        has_digits = _are_codes(cells) and any(map(str.isdigit, "".join(cells)))
+        if has_digits and (kinds[column] == "text" or (column < text and not has_fractions(cells))):
+            return column
+    return None
+
+
+def _could_be_ids(cells: Sequence[str], kind: Kind, among_features: bool, num_named: int) -> bool:
+    """Judge a first column. Among features, one may happen not to repeat."""
+    if kind == "text":
+        return not is_prose(cells) and not (among_features and is_category(cells))
+    if _are_serial_numbers(cells):
+        return True
+    tells_rows_apart = num_named == 2 or is_distinct(cells)
+    return not among_features and tells_rows_apart and all(map(str.isdecimal, cells))
 
 
 def _is_declared_id(table: Table, column: int) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fmeasure_keras._matrices import dense
 from fmeasure_keras._messages import listing, option, quoted, warn
-from fmeasure_keras.data._labels import Features, Labels, Reading, Texts
+from fmeasure_keras.data._labels import Features, Labels, OtherColumns, Precedent, Summary, Texts
 from fmeasure_keras.data.tables._cells import is_missing, without_point_zero
 from fmeasure_keras.data.tables._classes import from_classes, two_class_hint
 from fmeasure_keras.data.tables._features import (
@@ -28,7 +28,7 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 _FEWEST_TO_JUDGE = 10
 
 
-def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> Labels:
+def read_table_labels(table: Table, choices: Choices, like: Precedent | None) -> Labels:
     """Read a table. `like` is how the training file was read, if this one holds test rows."""
     choices = replace(choices, **like.choices) if like else choices
     roles = assign_roles(table, choices, like.other_columns if like else ())
@@ -70,27 +70,29 @@ def read_table_labels(table: Table, choices: Choices, like: Reading | None) -> L
             unused = text_columns(table, [roles.id or 0])
         return read_text(table, ids, unused, bool(kinds), like)
 
-    others = {table.headings[i] for i in (*kinds, *ignored) if not table.headings[i].isdecimal()}
-    reading = replace(
-        labels._reading,
-        layout=roles.layout or labels._reading.layout,
-        notes=_summary(table, roles, labels._reading.notes, list(kinds), ignored),
+    notes = _notes(table, roles, labels._summary.notes, list(kinds), ignored)
+    headings = {table.headings[i] for i in (*kinds, *ignored)}
+    precedent = labels._precedent._replace(
         choices=_settled(table, roles, choices),
-        has_ids=roles.id is not None,
-        counts_rows=counts_rows(table, roles.id, choices.id_column),
-        groups=None if roles.group is None else _groups_of(table, roles.group, roles.id),
-        weights=None if roles.weight is None else _weights_of(table, roles.weight, are_merged),
-        other_columns=others,
-        features=None if are_merged else features,
-        texts=texts,
+        other_columns={heading for heading in headings if not heading.isdecimal()},
         text_heading=None if roles.text is None else table.headings[roles.text],
         tag_heading=None if roles.tags is None else table.headings[roles.tags],
     )
-    return replace(labels, _reading=reading)
+    naming = labels._naming._replace(
+        has_ids=roles.id is not None, counts_rows=counts_rows(table, roles.id, choices.id_column)
+    )
+    others = OtherColumns(
+        groups=None if roles.group is None else _groups_of(table, roles.group, roles.id),
+        weights=None if roles.weight is None else _weights_of(table, roles.weight, are_merged),
+        features=None if are_merged else features,
+        texts=texts,
+    )
+    summary = Summary(roles.layout or labels._summary.layout, notes)
+    return replace(labels, _summary=summary, _naming=naming, _precedent=precedent, _others=others)
 
 
 def _read_rows(
-    table: Table, roles: Roles, choices: Choices, like: Reading | None
+    table: Table, roles: Roles, choices: Choices, like: Precedent | None
 ) -> tuple[Table, Labels]:
     """Return the lines that count, and their labels."""
     tags = None
@@ -121,8 +123,8 @@ def _read_rows(
         table = table.take(rows)
         labels = replace(labels, ids=[ids[row] for row in rows])
         y = y[rows]
-    notes = [*labels._reading.notes, *repeats, *unknown]
-    return table, replace(labels, y=y, _reading=replace(labels._reading, notes=notes))
+    notes = [*labels._summary.notes, *repeats, *unknown]
+    return table, replace(labels, y=y, _summary=labels._summary._replace(notes=notes))
 
 
 def _warn_of_other_readings(table: Table, roles: Roles, labels: Labels, choices: Choices) -> None:
@@ -149,7 +151,7 @@ def _warn_of_other_readings(table: Table, roles: Roles, labels: Labels, choices:
         warn(f"{table.path} is read as two labels.{two_class_hint(table, taken)}")
 
 
-def _summary(
+def _notes(
     table: Table, roles: Roles, notes: Sequence[str], features: list[int], ignored: list[int]
 ) -> list[str]:
     ids = "row numbers" if roles.id is None else f"column {table.name_all([roles.id])}"

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from fmeasure_keras._messages import listing, option, quoted, warn
-from fmeasure_keras.data._labels import Labels, Reading, multi_hot
+from fmeasure_keras.data._labels import Labels, Naming, Precedent, Summary, multi_hot
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._headings import names_several_tags
 from fmeasure_keras.data.tables._table import Choices, Table
@@ -72,10 +72,14 @@ def from_tags(
         layout = f"one id and label a line, with labels in column {heading}"
     repeats = sum(map(len, sets.values())) - y.sum()
     notes = [f"Tags that a row repeats, counted once: {repeats:,}"] if repeats else []
-    reading = Reading(
-        layout, notes, names_every_label=False, has_order=False, tag_separator=separator
+    return Labels(
+        list(sets),
+        names,
+        y,
+        _summary=Summary(layout, notes),
+        _naming=Naming(names_every_label=False, has_order=False),
+        _precedent=Precedent(tag_separator=separator),
     )
-    return Labels(list(sets), names, y, _reading=reading)
 
 
 def with_tag_range_joined(table: Table, choices: Choices) -> tuple[Table, Choices]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from fmeasure_keras.data._labels import Labels, Reading
+from fmeasure_keras.data._labels import Labels, Precedent
 from fmeasure_keras.data.tables._cells import is_distinct
 from fmeasure_keras.data.tables._headings import names_tags
 from fmeasure_keras.data.tables._prose import text_columns, text_like, the_only_text
@@ -15,7 +15,7 @@ from fmeasure_keras.data.tables._table_labels import read_table_labels
 _SAMPLE = 500
 
 
-def read_input_table(table: Table, choices: Choices, like: Reading | None) -> Labels:
+def read_input_table(table: Table, choices: Choices, like: Precedent | None) -> Labels:
     """Find the text before any other column, which could otherwise be taken for ids or tags."""
     if like is None:
         is_settled = choices.text_column is not None or "text_column" in table.stated

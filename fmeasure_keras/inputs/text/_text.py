@@ -9,7 +9,7 @@ import numpy as np
 from fmeasure_keras._files import StrPath
 from fmeasure_keras._matrices import Matrix, is_sparse
 from fmeasure_keras.data import read_texts
-from fmeasure_keras.inputs._kind import Backbone, InputKind, Rows, Source, Stream
+from fmeasure_keras.inputs._kind import Backbone, InputKind, Rows, Source, Stream, Usage
 from fmeasure_keras.inputs._scaling import feature_scaling
 from fmeasure_keras.inputs.text._blocks import text_blocks
 from fmeasure_keras.inputs.text._extraction import TextExtractor
@@ -27,6 +27,8 @@ class _Text(InputKind):
     has_trainable_backbone = False
     is_standardised = False
     ids_are_paths = False
+    has_text_column = True
+    usage = Usage("a list of strings", dtype="string", backbone_library="tensorflow_text")
 
     def backbone(self, x: Any, source: Backbone, image_size: int | None) -> keras.Model:
         check_strings_are_supported()

@@ -1,10 +1,11 @@
-"""Work on chosen rows of a batch, in blocks, which bound the memory that a step needs.
+"""Loops in a graph. Work on chosen rows goes in blocks, which bound the memory that a step needs.
 
 XLA cannot select a data-dependent number of rows, but it can run a data-dependent number of steps,
 so there every block has one shape.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from keras import ops
 
@@ -13,6 +14,21 @@ from fmeasure_keras._backend import Tensor, needs_static_shapes
 _BLOCK_FLOATS = 2**20
 # A block of one shape costs the same however empty it is.
 _STATIC_BLOCK_FLOATS = 2**15
+
+_State = TypeVar("_State", bound=tuple[Tensor, ...])
+
+
+def repeat_while(
+    goes_on: Callable[[_State], Tensor], step: Callable[[_State], _State], start: _State
+) -> _State:
+    """Run `ops.while_loop` on a named tuple of tensors."""
+    named: Any = type(start)
+    end = ops.while_loop(
+        lambda *state: goes_on(named(*state)),
+        lambda *state: tuple(step(named(*state))),
+        tuple(start),
+    )
+    return named(*end)
 
 
 def update_rows(

@@ -21,6 +21,7 @@ from keras import ops
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.ops._counts import fbeta_ratio, size_weights
+from fmeasure_keras.ops.decoding._blocks import repeat_while
 from fmeasure_keras.ops.decoding._integral import Nodes, powers
 from fmeasure_keras.ops.decoding._runs import HIGHEST_POWER, Runs
 from fmeasure_keras.ops.decoding._search import TIE
@@ -67,12 +68,8 @@ def best_cuts(rows: Runs, valid: Tensor, nodes: Nodes, beta: Tensor, zero_divisi
         intervals=ops.pad(tail.packed()[:, None], [(0, 0), (0, _MOST_SPLITS), (0, 0)]),
         bounds=ops.pad(bound[:, None], [(0, 0), (0, _MOST_SPLITS)]),
     )
-    _, cut, expected_f, *_ = ops.while_loop(
-        lambda *state: _State(*state).needs_split(),
-        lambda *state: tuple(search.split(_State(*state))),
-        tuple(start),
-    )
-    return Cuts(cut, ops.clip(expected_f, 0.0, 1.0))
+    found = repeat_while(_State.needs_split, search.split, start)
+    return Cuts(found.cut, ops.clip(found.expected_f, 0.0, 1.0))
 
 
 class _Interval(NamedTuple):

@@ -16,7 +16,7 @@ from fmeasure_keras.ops import _sums
 from fmeasure_keras.ops._counts import fbeta_ratio
 from fmeasure_keras.ops._values import as_float32, sizes_up_to
 from fmeasure_keras.ops.decoding import _sorting
-from fmeasure_keras.ops.decoding._blocks import update_rows
+from fmeasure_keras.ops.decoding._blocks import repeat_while, update_rows
 from fmeasure_keras.ops.decoding._search import TIE
 
 _ABOVE_ANY_SCORE = 1e30
@@ -217,14 +217,20 @@ def sort_few_columns(
         ceilings = ops.maximum(chords, ends) * pending
         return _Sorted(bound, scores, pending, ceilings, low, at_low, high, at_high)
 
-    bound, scores, *_ = ops.while_loop(
-        lambda *state: is_open(_Sorted(*state)),
-        lambda *state: tuple(sort_next(_Sorted(*state))),
-        (zeros[0], zeros, allowed, ends, zeros, zeros, zeros + (last + 1), zeros),
+    start = _Sorted(
+        bound=zeros[0],
+        scores=zeros,
+        pending=allowed,
+        ceilings=ends,
+        low=zeros,
+        at_low=zeros,
+        high=zeros + (last + 1),
+        at_high=zeros,
     )
+    found = repeat_while(is_open, sort_next, start)
 
     def column(size: Tensor) -> tuple[Tensor, Tensor]:
         entries, ranked = sort_column(ops.maximum(size, 1))
         return ops.transpose(entries), _sorting.entry_at(ranked, size)
 
-    return SizeScores(scores, bound[None], column)
+    return SizeScores(found.scores, found.bound[None], column)

@@ -31,7 +31,7 @@ class Output(NamedTuple):
 
 
 def output_kind(shape: Shape) -> OutputKind | None:
-    """Return what an output of this shape holds, if anything. Only this tells that by its rank."""
+    """Return what probabilities of this shape are, if anything. Only this tells the two apart."""
     if len(shape) == 1 or (len(shape) == 2 and shape[1]):
         return OutputKind.MARGINALS
     if len(shape) == 3 and all(length is not None and length >= 2 for length in shape[1:]):

@@ -1,0 +1,77 @@
+"""The contest between rules, in which none is judged on rows that it was fitted on."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from fmeasure_keras._matrices import stacked
+from fmeasure_keras._progress import stage
+from fmeasure_keras.layers import Decoder
+from fmeasure_keras.ops import Counts, Objective
+from fmeasure_keras.rules._held_out import HeldOut, decide
+from fmeasure_keras.rules._rule import Rule
+from fmeasure_keras.rules._standings import Record, record_of
+from fmeasure_keras.rules._tasks import Task
+
+
+class Entrant(NamedTuple):
+    """A rule, and the rows that it is fitted and judged on."""
+
+    rule: Rule
+    held_out: HeldOut
+
+    def fit(self, objective: Objective) -> Decoder:
+        return self.rule.fit(self.held_out, objective)
+
+
+class Contest(NamedTuple):
+    """What is to be maximised, and how the rows are split."""
+
+    task: Task
+    objective: Objective
+    folds: int
+    seed: int
+
+    def run(self, entrants: Mapping[str, Entrant], verbose: bool) -> dict[str, Record]:
+        """Return each entrant's cross-validated record."""
+        counts: dict[str, Counts] = {}
+        for held_out in dict.fromkeys(entrant.held_out for entrant in entrants.values()):
+            rules = {key: rule for key, (rule, rows) in entrants.items() if rows is held_out}
+            counts |= self._cross_validate(rules, held_out, verbose)
+        return {
+            key: record_of(self.task, rule, held_out, counts[key], self.objective)
+            for key, (rule, held_out) in entrants.items()
+        }
+
+    def _cross_validate(
+        self, rules: Mapping[str, Rule], held_out: HeldOut, verbose: bool
+    ) -> dict[str, Counts]:
+        fold_of = held_out.deal_folds(self.folds, self.seed)
+        folds = np.unique(fold_of)
+        parts: dict[str, list[Counts]] = {key: [] for key in rules if rules[key].can_overfit}
+        for fold in folds:
+            # One object for all the rules, so that they share its calibrations.
+            fitted_on, judged_on = held_out[fold_of != fold], held_out[fold_of == fold]
+            with stage(f"Trying the rules on fold {fold + 1} of {len(folds)}", verbose) as reporter:
+                for done, key in enumerate(parts, start=1):
+                    reporter.show(done, len(parts))
+                    parts[key].append(self._try(rules[key], fitted_on, judged_on))
+            del fitted_on, judged_on
+
+        places = np.argsort(np.argsort(fold_of, kind="stable"))
+        counts = {
+            key: Counts(*(stacked(count)[places] for count in zip(*by_fold, strict=True)))
+            for key, by_fold in parts.items()
+        }
+        others = (key for key in rules if key not in counts)
+        return counts | {key: self._try(rules[key], held_out, held_out) for key in others}
+
+    def _try(self, rule: Rule, fitted_on: HeldOut, judged_on: HeldOut) -> Counts:
+        decoder = rule.fit(fitted_on, self.objective)
+        return self.task.count(judged_on, decide(decoder, judged_on.outputs))
+
+
+def winner_of(records: Mapping[str, Record]) -> str:
+    """Return the first of the best."""
+    return max(records, key=lambda key: records[key].score)
