@@ -43,7 +43,7 @@ def api_page() -> str:
 
 
 def commands_page() -> str:
-    (commands,) = (action for action in cli._parser()._actions if action.choices)
+    (commands,) = (action for action in cli.parser()._actions if action.choices)
     headings = ("Argument", "What it means")
     sections = []
     reading = {}

@@ -1,8 +1,5 @@
 """Bayes-optimal F-measure decisions inside Keras models."""
 
-from fmeasure_keras import _quiet  # noqa: F401
-
-# isort: split
 from fmeasure_keras import callbacks, data, layers, losses, metrics, models, ops, plots, thresholds
 from fmeasure_keras._version import __version__
 from fmeasure_keras.export import export_saved_model

@@ -1,6 +1,5 @@
-"""The `fmeasure-keras` command."""
+"""What the `fmeasure-keras` command does. `_fmeasure_keras_command` has its arguments."""
 
-import argparse
 import io
 import os
 import sys
@@ -8,16 +7,14 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from fmeasure_keras._messages import DataWarning
-from fmeasure_keras._version import __version__
-from fmeasure_keras.deploy import predict
+from _fmeasure_keras_command import READ, fail, parser
+from fmeasure_keras._utils.messages import DataWarning
+from fmeasure_keras.prediction import predict
 from fmeasure_keras.report import print_report
 from fmeasure_keras.study import compare, select_from_files
 
 __all__ = ["main"]
 
-_READ = "read_"
-_ENCODING_HELP = "that of any file which is not Unicode, such as cp1251 or gbk"
 # The statuses that a shell gives a command which these signals end.
 _AFTER_SIGINT = 130
 _AFTER_SIGPIPE = 141
@@ -25,21 +22,24 @@ _AFTER_SIGPIPE = 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    options = vars(_parser().parse_args(argv))
+    return run(**vars(parser().parse_args(argv)))
+
+
+def run(command: str, **options: Any) -> int:
+    commands: dict[str, Any] = {"select": _select, "compare": _compare, "predict": predict}
     if isinstance(sys.stdout, io.TextIOWrapper):
         # The locale's encoding may lack a label's letters.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with warnings.catch_warnings(action="default", category=DataWarning):
             warnings.showwarning = _show_warning
-            options.pop("run")(**options)
+            commands[command](**options)
     except BrokenPipeError:
         # As after `| head`. Python would report the closed pipe again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _AFTER_SIGPIPE
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        print(f"fmeasure-keras: error: {error}", file=sys.stderr)
-        return 1
+        return fail(error)
     except KeyboardInterrupt:
         print("fmeasure-keras: interrupted", file=sys.stderr)
         return _AFTER_SIGINT
@@ -49,183 +49,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     """A line of the package's source would mean nothing to the command's user."""
     print(f"Warning: {message}", file=sys.stderr, flush=True)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="fmeasure-keras", description="Bayes-optimal F-measure decisions for Keras models."
-    )
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, run, add_arguments, summary in (
-        ("select", _select, _select_arguments, "Find the best rule for any model's scores."),
-        ("compare", _compare, _compare_arguments, "Train, score each method, and save the best."),
-        ("predict", predict, _predict_arguments, "Tag images, texts, features or scores."),
-    ):
-        # Options that are left out take the defaults of the function.
-        command = commands.add_parser(
-            name,
-            help=summary,
-            description=summary,
-            argument_default=argparse.SUPPRESS,
-            allow_abbrev=False,
-        )
-        command.set_defaults(run=run)
-        add_arguments(command)
-        add = command.add_argument
-        if run is not _select:
-            add("--skip-bad-images", action="store_true", help="go on without unreadable images")
-        add("--overwrite", action="store_true", help="replace earlier results in --out")
-        add("--quiet", action="store_false", dest="verbose", help="show no progress")
-    return parser
-
-
-def _compare_arguments(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add(
-        "data",
-        nargs="?",
-        metavar="DATA",
-        help="a label file, a VOC folder, or tfds:NAME (default: composed digits)",
-    )
-    add("--images", metavar="DIR", help="the folder that holds the images")
-    add(
-        "--text-column",
-        metavar="COLUMN",
-        help="the column of text to learn from (default: the only one)",
-    )
-    add("--test", metavar="DATA", help="the test rows (default: a fifth of DATA)")
-    _objective_arguments(command)
-    add(
-        "--recipe",
-        choices=("paper", "tuned"),
-        help="how to train; tuned is slower and better (default: paper)",
-    )
-    add(
-        "--unknown-labels",
-        dest=f"{_READ}unknown_labels",
-        choices=("absent", "drop"),
-        help="read -1 and blanks beside 0 as absent, or drop their rows",
-    )
-    add("--seed", type=int, metavar="N", help="seeds the split and the training (default: 0)")
-    add("--out", metavar="DIR", help="the folder for results (default: a new fmeasure-run-N)")
-
-    add = command.add_argument_group("training").add_argument
-    add(
-        "--backbone",
-        metavar="NAME",
-        help="a keras-hub preset, a .keras model, or VGG16 weights (default: vgg16, or TF-IDF)",
-    )
-    add(
-        "--image-size",
-        type=int,
-        metavar="N",
-        help="the side that images are resized to (default: the backbone's, or 224)",
-    )
-    add(
-        "--fine-tune-epochs",
-        type=int,
-        metavar="N",
-        help="the most epochs to train the backbone too (default: 0)",
-    )
-    add(
-        "--device",
-        metavar="NAME",
-        help="where to run: auto (default), cpu, gpu, gpu:N, or all GPUs",
-    )
-    add("--mixed-precision", action="store_true", help="compute hidden layers in 16 bits")
-    add(
-        "--cache-dir",
-        metavar="DIR",
-        help="where a backbone's features are kept (default: ~/.cache/fmeasure_keras)",
-    )
-
-    _reading_arguments(command, "DATA")
-
-
-def _select_arguments(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add("labels", metavar="LABELS", help="held-out rows' labels, in any label file")
-    add("scores", metavar="SCORES", help="a table with a column for each label, or .npy")
-    add("--from-logits", action="store_true", help="the scores are logits, not probabilities")
-    _objective_arguments(command)
-    add(
-        "--unknown-labels",
-        choices=("keep", "absent", "drop"),
-        help="count -1 and blanks beside 0 nowhere, read them as absent, or drop their rows",
-    )
-    add(
-        "--weight-column",
-        dest=f"{_READ}weight_column",
-        metavar="COLUMN",
-        help="each row's weight, in LABELS",
-    )
-    add("--folds", type=int, metavar="N", help="the folds of cross-validation (default: 5)")
-    add("--seed", type=int, metavar="N", help="seeds the folds and the bootstrap (default: 0)")
-    add("--out", metavar="DIR", help="the folder for the rule (default: a new fmeasure-run-N)")
-    _reading_arguments(command, "the files")
-
-
-def _objective_arguments(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add("--beta", type=float, metavar="B", help="2 for F2; above 1 favours recall (default: 1)")
-    add(
-        "--average",
-        choices=("auto", "samples", "micro", "macro", "binary"),
-        help="which F to raise (default: samples, the mean of each row's, or binary for one label)",
-    )
-    add(
-        "--zero-division",
-        type=float,
-        metavar="0|1",
-        help="F where nothing is true or predicted (default: 1)",
-    )
-
-
-def _reading_arguments(command: argparse.ArgumentParser, what: str) -> None:
-    group = command.add_argument_group(f"reading {what}, where that is ambiguous")
-
-    def add_read(flag: str, **settings: Any) -> None:
-        group.add_argument(f"--{flag}", dest=_READ + flag.replace("-", "_"), **settings)
-
-    columns = {"type": lambda text: [name.strip() for name in text.split(",")], "metavar": "A,B"}
-    add_read("header", action=argparse.BooleanOptionalAction, help="whether there are headings")
-    add_read("id-column", metavar="COLUMN", help="the ids, or none to number the rows")
-    add_read("label-columns", **columns, help="the columns of 0 and 1; A..B is a range")
-    add_read("tag-column", metavar="COLUMN", help="the column of tags or classes, or A..B")
-    add_read("tag-separator", metavar="TEXT", help="what is between tags, or space, list or none")
-    add_read("ignore-columns", **columns, help="columns that are neither labels nor features")
-    add_read("positive-label", metavar="CLASS", help="in a column of classes, the one that matters")
-    add_read(
-        "group-column", metavar="COLUMN", help="the column that says which rows belong together"
-    )
-    add_read(
-        "label-names",
-        metavar="FILE",
-        help="the labels' order, or numbered labels' names, one a line",
-    )
-    add_read("encoding", metavar="NAME", help=_ENCODING_HELP)
-    add_read("split", metavar="NAME", help="VOC's split to train on (default: trainval)")
-    add_read("include-difficult", action="store_true", help="count VOC's difficult objects")
-
-
-def _predict_arguments(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add("model", metavar="MODEL", help="a .keras file, or the folder of a select or compare run")
-    add("inputs", metavar="INPUT", help="a folder of images, or a file of features or texts")
-    add("--out", metavar="FILE", help="where to write (default: standard output)")
-    add(
-        "--format",
-        choices=("csv", "jsonl", "kaggle"),
-        help="how to write each row (default: by the suffix of --out, or csv)",
-    )
-    add("--id-column", metavar="COLUMN", help="the table's ids: a heading, or a number from 1")
-    add(
-        "--text-column",
-        metavar="COLUMN",
-        help="the table's texts, if they are headed otherwise than in training",
-    )
-    add("--encoding", metavar="NAME", help=_ENCODING_HELP)
 
 
 def _select(**options: Any) -> None:
@@ -239,6 +62,6 @@ def _compare(**options: Any) -> None:
 
 
 def _with_read_options(options: dict[str, Any]) -> dict[str, Any]:
-    keys = [key for key in options if key.startswith(_READ)]
-    read_options = {key.removeprefix(_READ): options.pop(key) for key in keys}
+    keys = [key for key in options if key.startswith(READ)]
+    read_options = {key.removeprefix(READ): options.pop(key) for key in keys}
     return {**options, "read_options": read_options}

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Self
 import keras
 from keras import ops
 
-from fmeasure_keras._arguments import check_finite, check_label_count, check_sigmoid_logits
 from fmeasure_keras._backend import Tensor, sum_over_replicas
-from fmeasure_keras._frames import check_unmasked
-from fmeasure_keras._serialization import register
+from fmeasure_keras._utils.arguments import check_finite, check_label_count, check_sigmoid_logits
+from fmeasure_keras._utils.frames import check_unmasked
+from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.ops import (
     as_columns,
     as_float32,
@@ -31,14 +31,8 @@ from fmeasure_keras.ops.adaptive import (
     labels_at_half,
     row_weights,
 )
-from fmeasure_keras.ops.heads import (
-    NO_UNKNOWN_ADVICE,
-    OutputKind,
-    cross_entropies,
-    output_kind,
-    read_head,
-    truncated_cross_entropies,
-)
+from fmeasure_keras.ops.heads import NO_UNKNOWN_ADVICE, cross_entropies, truncated_cross_entropies
+from fmeasure_keras.ops.outputs import OutputKind, output_kind, read_head
 
 __all__ = ["AdaptiveBetaBCE", "GFMMultinomialLoss", "GFMOrdinalLoss"]
 

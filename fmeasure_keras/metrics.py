@@ -5,16 +5,16 @@ from typing import Any, Self, cast
 import keras
 from keras import ops
 
-from fmeasure_keras._arguments import (
+from fmeasure_keras._backend import Shape, Tensor, is_stand_in
+from fmeasure_keras._utils.arguments import (
     check_beta,
     check_choice,
     check_label_count,
     check_sigmoid_logits,
 )
-from fmeasure_keras._backend import Shape, Tensor, is_stand_in
-from fmeasure_keras._frames import headings_of, matched_to, warn_of_reversed_classes
-from fmeasure_keras._messages import warn
-from fmeasure_keras._serialization import register
+from fmeasure_keras._utils.frames import headings_of, matched_to, warn_of_reversed_classes
+from fmeasure_keras._utils.messages import warn
+from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers import Decoder, check_decoder
 from fmeasure_keras.ops import (
     AVERAGES,
@@ -45,8 +45,7 @@ from fmeasure_keras.ops.adaptive import (
     labels_at_half,
     row_weights,
 )
-from fmeasure_keras.ops.decoding import above_threshold
-from fmeasure_keras.ops.heads import Decoding, Form, OutputKind, output_kind
+from fmeasure_keras.ops.outputs import Decoding, Form, OutputKind, above_threshold, output_kind
 
 __all__ = ["BatchStatistics", "FBeta"]
 

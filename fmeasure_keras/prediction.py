@@ -1,5 +1,214 @@
-"""The import path of `predict`."""
+"""Tagging a folder of images or a table with a saved model, and the formats of the result."""
 
-from fmeasure_keras.deploy import predict
+import csv
+import json
+import os
+import re
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import TextIO
+
+import keras
+import numpy as np
+
+from fmeasure_keras._utils.arguments import check_choice
+from fmeasure_keras._utils.files import StrPath, whole_text
+from fmeasure_keras._utils.messages import (
+    counted,
+    listing,
+    option,
+    printable,
+    quoted,
+    stage,
+    summary_of,
+    warn,
+)
+from fmeasure_keras.data import reading_as
+from fmeasure_keras.inputs import Source, kind_taken_by
+from fmeasure_keras.models import Predictor, gives_masks, names_or_numbers
 
 __all__ = ["predict"]
+
+
+def predict(
+    model: StrPath | keras.Model,
+    inputs: StrPath,
+    *,
+    out: StrPath | None = None,
+    format: str | None = None,
+    id_column: str | int | None = None,
+    text_column: str | int | None = None,
+    encoding: str | None = None,
+    skip_bad_images: bool = False,
+    overwrite: bool = False,
+    verbose: bool = True,
+) -> int:
+    """Tag a folder of images or a table, and write each row's id, label names and expected F.
+
+    Args:
+        model: A predictor from `with_decoder`, its `.keras` file, or the folder of a `compare` or
+            `select` run. For images it takes RGB in [0, 255], and for a table it has
+            `feature_names`.
+        inputs: A folder of images or one image, or a table or ARFF file of features or scores,
+            which are matched by name. A `.npy` file must have them in order. A model of text takes
+            a table, or a `.txt` file with one text a line.
+        out: The file to write, whole or not at all. A link or a pipe is written through.
+            `None` means standard output.
+        format: `"csv"`, `"jsonl"`, or `"kaggle"` for `image_name,tags`. `None` means JSON Lines if
+            `out` ends in `.jsonl` or `.ndjson`, and otherwise CSV.
+        id_column: The table's column of ids, if it is not plain which that is.
+        text_column: The table's column of text, if it is headed otherwise than in training.
+        encoding: That of a file which is not Unicode, such as `"cp1251"` or `"gbk"`.
+        skip_bad_images: Whether to leave out images that cannot be read, instead of raising.
+        overwrite: Whether `out` may be replaced.
+        verbose: Whether to show progress on standard error.
+
+    Returns:
+        The number of rows written.
+
+    Example:
+        >>> with open("new.csv", "w") as file:
+        ...     print("id,p,q", file=file)
+        ...     print("a,0.9,0.1", file=file)
+        >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
+        >>> names = {"label_names": ["cat", "dog"], "feature_names": ["p", "q"]}
+        >>> predictor = fk.with_decoder(model, fk.layers.ThresholdDecoder(), **names)
+        >>> rows = fk.predict(predictor, "new.csv", format="jsonl")
+        {"id": "a", "labels": ["cat"], "expected_f": null}
+    """
+    if not isinstance(inputs, str | os.PathLike):
+        raise TypeError(
+            "`inputs` must be the path of a file or folder. For data in memory, call the "
+            f"predictor's own `predict`. Received: {type(inputs).__name__}"
+        )
+    source = Source(Path(inputs), id_column, text_column, skip_bad_images, verbose)
+    target = None if out is None else Path(out)
+    is_jsonl = target is not None and target.suffix.lower() in (".jsonl", ".ndjson")
+    format = check_choice("format", format or ("jsonl" if is_jsonl else "csv"), WRITERS)
+    if not source.path.exists():
+        raise FileNotFoundError(f"{source.path} does not exist.")
+    if target is not None and target.exists():
+        _check_target(target, source.path, model)
+
+    count = 0
+    with whole_text(target, overwrite) as file, reading_as(encoding):
+        predictor = _load(model)
+        kind = kind_taken_by(predictor)
+        if text_column is not None and not kind.has_text_column:
+            raise ValueError(f"This model takes {kind.name}, so leave {option('text_column')} out.")
+        writer = WRITERS[format](file, names_or_numbers(predictor), kind.ids_are_paths)
+        batches, total = kind.read(predictor, source)
+        with stage("Predicting", verbose) as reporter:
+            for ids, x in batches:
+                outputs = predictor.predict_on_batch(x)
+                if (is_invalid := np.isnan(outputs["labels"]).any(axis=1)).any():
+                    raise ValueError(
+                        f"The model gives no probabilities for {quoted(ids[is_invalid.argmax()])}. "
+                        "The row may have a missing value, or the decoder may need from_logits."
+                    )
+                writer.write(ids, outputs["labels"], outputs.get("expected_f"))
+                count += len(ids)
+                reporter.show(count, total)
+            reporter.description = f"Predicted {counted(count, 'row')}"
+    return count
+
+
+def _check_target(target: Path, source: Path, model: StrPath | keras.Model) -> None:
+    if target.is_dir() or target.samefile(source):
+        raise FileExistsError(f"{target} is a folder or the input. Choose another --out.")
+    if not isinstance(model, keras.Model) and target.resolve() == _model_file(model).resolve():
+        raise FileExistsError(f"{target} is the model. Choose another --out.")
+
+
+def _model_file(model: StrPath) -> Path:
+    return Path(model, "model.keras") if Path(model).is_dir() else Path(model)
+
+
+def _load(model: StrPath | keras.Model) -> Predictor:
+    if not isinstance(model, keras.Model):
+        path = _model_file(model)
+        if not path.exists():
+            raise FileNotFoundError(
+                f"{path} does not exist. Give a .keras file, or a run's folder."
+            )
+        # Keras' older formats have no safe mode.
+        if path.suffix != ".keras" or not zipfile.is_zipfile(path):
+            raise ValueError(f"{path} is not a whole .keras file.")
+        try:
+            model = keras.saving.load_model(path, compile=False, safe_mode=True)
+        except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
+            raise ValueError(f"{path} could not be loaded: {summary_of(error)}") from error
+    if not isinstance(model, Predictor):
+        raise ValueError("The model has no decoder. Save the result of `with_decoder` instead.")
+    if gives_masks(model):
+        raise ValueError("The model gives masks, and this writes tags. Call the model's `predict`.")
+    return model
+
+
+class Writer:
+    """Writes JSON Lines. `are_files` says that the ids are paths."""
+
+    def __init__(self, file: TextIO, names: Sequence[str], are_files: bool) -> None:
+        self._file = file
+        self._names = names
+        self._are_files = are_files
+        self._start()
+
+    def write(self, ids: Sequence[str], labels: np.ndarray, expected_f: np.ndarray | None) -> None:
+        for row, id_ in enumerate(ids):
+            tags = [self._names[index] for index in np.flatnonzero(labels[row]).tolist()]
+            self._write_row(
+                id_, tags, None if expected_f is None else round(float(expected_f[row]), 6)
+            )
+
+    def _start(self) -> None:
+        pass
+
+    def _write_row(self, id_: str, tags: list[str], expected_f: float | None) -> None:
+        row = {"id": id_, "labels": tags, "expected_f": expected_f}
+        print(json.dumps(row, ensure_ascii=False), file=self._file)
+
+    def _write_cells(self, *cells: str) -> None:
+        csv.writer(self._file, lineterminator="\n").writerow(map(_as_text, cells))
+
+
+class _CSVWriter(Writer):
+    def _start(self) -> None:
+        self._write_cells("id", "labels", "expected_f")
+
+    def _write_row(self, id_: str, tags: list[str], expected_f: float | None) -> None:
+        # A JSON list holds any name exactly, and is neither date nor formula to a spreadsheet.
+        score = "" if expected_f is None else f"{expected_f:.6f}"
+        self._write_cells(id_, json.dumps(tags, ensure_ascii=False), score)
+
+
+class _KaggleWriter(Writer):
+    def _start(self) -> None:
+        if spaced := [name for name in self._names if name.split() != [name]]:
+            raise ValueError(
+                f"Kaggle's format puts spaces between labels, so it cannot hold {listing(spaced)}. "
+                "Choose csv or jsonl."
+            )
+        self._write_cells("image_name", "tags")
+        self._last_stem = PurePosixPath()
+
+    def _write_row(self, id_: str, tags: list[str], expected_f: float | None) -> None:
+        if not self._are_files:
+            self._write_cells(id_, " ".join(tags))
+            return
+        stem = PurePosixPath(id_).with_suffix("")
+        if stem == self._last_stem:
+            warn(f"{quoted(id_)} has no row, since the file before it has the same name.")
+        else:
+            self._write_cells(stem.name, " ".join(tags))
+        self._last_stem = stem
+
+
+WRITERS = {"csv": _CSVWriter, "jsonl": Writer, "kaggle": _KaggleWriter}
+
+
+def _as_text(cell: str) -> str:
+    """Escape what a terminal would obey, and mark what a spreadsheet would run as a formula."""
+    cell = printable(cell)
+    return f"'{cell}" if re.match(r"\s*[=+@-]", cell) and not re.fullmatch(r"-\d+", cell) else cell

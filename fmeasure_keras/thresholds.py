@@ -4,8 +4,8 @@ Fit on rows that the model was not trained on: it is too sure of the others. `se
 all of these and keeps the best.
 """
 
-from fmeasure_keras._arguments import FromLogits, check_beta, check_choice, check_non_negative
 from fmeasure_keras._backend import Tensor
+from fmeasure_keras._utils.arguments import FromLogits, check_beta, check_choice, check_non_negative
 from fmeasure_keras.layers import (
     Calibration,
     ContextCalibration,

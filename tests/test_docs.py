@@ -169,7 +169,7 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_every_flag_is_in_the_manual():
-    commands = cli._parser()._subparsers._group_actions[0].choices.values()
+    commands = cli.parser()._subparsers._group_actions[0].choices.values()
     flags = {flag for command in commands for flag in command._option_string_actions}
     assert flags - set(re.findall(r"--[\w-]+", " ".join(PAGES.values()))) == {"-h"}
 

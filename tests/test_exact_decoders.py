@@ -9,9 +9,9 @@ from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
 import fmeasure_keras as fk
-from fmeasure_keras.ops import _eager
-from fmeasure_keras.ops.decoding import _blocks, _gfm_search, _search, _sorting
-from fmeasure_keras.ops.decoding._quadrature import reciprocal_rule
+from fmeasure_keras.ops import _values
+from fmeasure_keras.ops.decoding import _gfm, _blocks, _search, _sorting
+from fmeasure_keras.ops.decoding._integral import reciprocal_rule
 
 import oracles
 from support import ON_TENSORFLOW, ON_TORCH, compiled, needs_graphs, to_numpy
@@ -41,7 +41,7 @@ def patch(monkeypatch):
     """Change a constant of the search, which no stored graph may then bypass."""
 
     def change(module, name, value):
-        monkeypatch.setattr(_eager, "replay", lambda function, tensors, _: function(*tensors))
+        monkeypatch.setattr(_values, "replay", lambda function, tensors, _: function(*tensors))
         monkeypatch.setattr(module, name, value)
 
     return change
@@ -57,7 +57,7 @@ def shortlists(request, patch):
         patch(_blocks, "_BLOCK_FLOATS", 4000)
         patch(_blocks, "_STATIC_BLOCK_FLOATS", 4000)
     if request.param.endswith("chords"):
-        patch(_gfm_search, "_WIDEST_SQUARE", 0)
+        patch(_gfm, "_WIDEST_SQUARE", 0)
     # JAX keeps a compiled kernel for each shape, so each setting gets its own batch size.
     return 200 + request.param_index
 

@@ -8,7 +8,7 @@ from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
 import fmeasure_keras as fk
-from fmeasure_keras.data.synthetic._digits import compose_digits
+from fmeasure_keras.data.digits import compose_digits
 
 from support import write_voc
 

@@ -10,8 +10,7 @@ from PIL import Image
 
 import fmeasure_keras as fk
 from fmeasure_keras.data.images._image_files import find_images
-from fmeasure_keras.inputs._extraction import ImageExtractor
-from fmeasure_keras.inputs._images import IMAGES
+from fmeasure_keras.inputs._images import IMAGES, ImageExtractor
 from fmeasure_keras.inputs._kind import Rows
 from fmeasure_keras.models._placement import choose_placement
 
@@ -79,7 +78,7 @@ def test_the_cache_survives_an_interruption_and_is_never_stale(rng, tmp_path, mo
         return run(self, *args)
 
     with monkeypatch.context() as patch:
-        patch.setattr("fmeasure_keras.inputs._extraction._CHUNK", 4)
+        patch.setattr("fmeasure_keras.inputs._images._IMAGES_A_COMMIT", 4)
         patch.setattr(ImageExtractor, "_run", run_once)
         with pytest.raises(KeyboardInterrupt):
             check(1, 0)

@@ -12,7 +12,7 @@ ROOT = Path(fk.__file__).parent
 TIERS = {
     "cli": 5,
     **dict.fromkeys(["study", "plots", "report"], 4),
-    **dict.fromkeys(["rules", "inputs", "models", "deploy", "callbacks"], 3),
+    **dict.fromkeys(["rules", "inputs", "models", "callbacks"], 3),
     **dict.fromkeys(["thresholds", "selection", "export", "prediction"], 3),
     **dict.fromkeys(["layers", "losses", "metrics"], 2),
     **dict.fromkeys(["ops", "data"], 1),
@@ -63,10 +63,11 @@ def from_imports(tree):
             yield from ((node.module, alias) for alias in node.names)
 
 
-def test_a_folder_is_used_only_through_its_init():
+def test_a_folders_private_files_are_used_only_through_its_init():
     def may_use(user, module):
         is_own_or_a_parents = f"{folder_of(user)}.".startswith(f"{folder_of(module)}.")
-        return module in FOLDERS or is_own_or_a_parents
+        is_shared = not module.rpartition(".")[2].startswith("_")
+        return is_shared or module in FOLDERS or is_own_or_a_parents
 
     uses = [(user, module) for user, tree in MODULES.items() for module in imports(ast.walk(tree))]
     assert not [(user, m) for user, m in uses if m in MODULES and not may_use(user, m)]

@@ -10,7 +10,7 @@ import pytest
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
-from fmeasure_keras.inputs.text._vocabulary import fit_tf_idf
+from fmeasure_keras.inputs._text import fit_tf_idf
 
 from support import ON_TENSORFLOW, run_python
 

@@ -15,7 +15,7 @@ import keras
 import pytest
 
 import fmeasure_keras as fk
-from fmeasure_keras import _files
+from fmeasure_keras._utils import files
 from fmeasure_keras.cli import main
 from fmeasure_keras.report import _results
 from fmeasure_keras.report._run_folder import run_folder
@@ -156,7 +156,7 @@ def test_a_move_that_meets_another_file_is_undone():
         write(name, name)
     before = contents_of(".")
     with pytest.raises(FileExistsError):
-        _files.move_into(Path("out"), Path("new"), ["a/1", "2", "3"], replaced=["2"])
+        files.move_into(Path("out"), Path("new"), ["a/1", "2", "3"], replaced=["2"])
     assert contents_of(".") == before
     assert sorted(path.name for path in Path("out").iterdir()) == ["2", "3"]
 
@@ -262,7 +262,7 @@ def test_predictions_never_replace_the_model(earlier_run, finished):
 
 
 def test_a_file_that_appears_while_predicting_is_kept():
-    with pytest.raises(FileExistsError), _files.whole_text(Path("tags.csv"), overwrite=False):
+    with pytest.raises(FileExistsError), files.whole_text(Path("tags.csv"), overwrite=False):
         write("tags.csv", "mine")
     assert contents_of(".") == {"tags.csv": b"mine"}
 

@@ -124,7 +124,7 @@ def test_a_long_plateau_is_proved_well_within_the_limit(beta, monkeypatch):
     assert np.ptp(values[300:]) < 1e-5
     split, splits = _cuts._Search.split, []
     monkeypatch.setattr(_cuts._Search, "split", lambda *args: splits.append(1) or split(*args))
-    monkeypatch.setattr("fmeasure_keras.ops._eager.replay", lambda function, x, _: function(*x))
+    monkeypatch.setattr("fmeasure_keras.ops._values.replay", lambda function, x, _: function(*x))
     # Splits can be counted only where the loop runs in Python.
     with nullcontext() if ON_TENSORFLOW or ON_TORCH else import_module("jax").disable_jit():
         assert_best(rows, *decode_rows(rows, fk.layers.MaskDecoder(beta)), beta)

@@ -11,9 +11,9 @@ import fmeasure_keras as fk
 from fmeasure_keras import _backend
 from fmeasure_keras.layers import ColumnSelection, IndependentJoint, TfIdf
 from fmeasure_keras.models import Placement
+from fmeasure_keras.models._graphs import all_layers
 from fmeasure_keras.models._preprocessing import Preprocessing
 from fmeasure_keras.models._text_encoder import TextEncoder
-from fmeasure_keras.models._tools import all_layers
 
 from instances import EVERYTHING, X, exact_parts, model_with
 from support import ON_TENSORFLOW, assert_close, write_arff

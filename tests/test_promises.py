@@ -18,9 +18,9 @@ from matplotlib import pyplot
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
-from fmeasure_keras.inputs.text._vocabulary import fit_tf_idf
-from fmeasure_keras.layers._columns import ColumnSelection
+from fmeasure_keras.inputs._text import fit_tf_idf
 from fmeasure_keras.layers._heads import IndependentJoint
+from fmeasure_keras.layers._sparse_features import ColumnSelection
 from fmeasure_keras.models._preprocessing import Preprocessing
 from fmeasure_keras.models._text_encoder import TextEncoder
 
@@ -36,7 +36,7 @@ SIGNATURES, RESULTS = STORED / "signatures.json", STORED / "results.json"
 def signatures():
     """Return each public function's, class's and command's parameters, as text."""
     found = {name: parameters_of(function) for name, function in public_callables().items()}
-    for name, command in cli._parser()._subparsers._group_actions[0].choices.items():
+    for name, command in cli.parser()._subparsers._group_actions[0].choices.items():
         found[f"fmeasure-keras {name}"] = ["*", *command._option_string_actions]
     return found
 

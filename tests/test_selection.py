@@ -11,8 +11,7 @@ from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
 from fmeasure_keras.layers._heads import IndependentJoint
-from fmeasure_keras.study.recipes._linear import fit_kernel, fit_linear
-from fmeasure_keras.study.recipes._members import Member, blend
+from fmeasure_keras.study.recipes._members import Member, blend, fit_kernel, fit_linear
 from fmeasure_keras.study.recipes._regression import fit_logistic
 
 import oracles
@@ -180,7 +179,7 @@ def test_only_the_l1_member_drops_features(rng, monkeypatch):
         fits[key].append(fit_logistic(x, y, **penalty))
         return fits[key][-1]
 
-    monkeypatch.setattr("fmeasure_keras.study.recipes._linear.fit_logistic", record)
+    monkeypatch.setattr("fmeasure_keras.study.recipes._members.fit_logistic", record)
     x = rng.normal(size=(200, 30)).astype("float32")
     y, folds = (x[:, :1] + rng.normal(size=(200, 1)) > 0).astype("int32"), np.arange(200) % 5
     for penalty, least, most in [("l1", 0.5, 29 / 30), ("l2", 0, 0)]:

@@ -109,7 +109,7 @@ def test_other_runtimes_give_the_same_labels(name, format, tmp_path):
 @on_tensorflow
 @each_format
 def test_other_runtimes_take_a_tuned_ensemble(format, tmp_path):
-    from fmeasure_keras.inputs._scaling import standardizer
+    from fmeasure_keras.inputs._features import standardizer
     from fmeasure_keras.layers._heads import IndependentJoint
     from fmeasure_keras.study.recipes._networks import radial_basis
 

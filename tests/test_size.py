@@ -13,7 +13,7 @@ from scipy import optimize, sparse, special
 from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
-from fmeasure_keras.inputs._scaling import standardised, standardizer
+from fmeasure_keras.inputs._features import standardised, standardizer
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 from fmeasure_keras.study.recipes import HEADS, _regression

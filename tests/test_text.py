@@ -16,7 +16,7 @@ from sklearn.metrics import f1_score
 import fmeasure_keras as fk
 from fmeasure_keras.cli import main
 from fmeasure_keras.data._new_rows import read_texts
-from fmeasure_keras.inputs.text._vocabulary import fit_tf_idf
+from fmeasure_keras.inputs._text import fit_tf_idf
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 

@@ -2,9 +2,9 @@
 
 from fmeasure_keras.data._labels import Labels
 from fmeasure_keras.data._readers import read_labels
+from fmeasure_keras.data._simulations import simulate_pressure_vessels, simulate_tanks
 from fmeasure_keras.data.formats import load_tfds
 from fmeasure_keras.data.images import image_dataset
-from fmeasure_keras.data.synthetic import simulate_pressure_vessels, simulate_tanks
 
 # isort: split
 # For the package's other folders. These are not public.
@@ -16,7 +16,7 @@ from fmeasure_keras.data._new_rows import feature_blocks as feature_blocks, read
 from fmeasure_keras.data._readers import (
     name_of as name_of,
 )
-from fmeasure_keras.data._scored_labels import (
+from fmeasure_keras.data._scores import (
     ScoredLabels as ScoredLabels,
     read_scored_labels as read_scored_labels,
 )

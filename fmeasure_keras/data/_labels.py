@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fmeasure_keras._frames import numbers_as_names
-from fmeasure_keras._matrices import Matrix, dense
-from fmeasure_keras._messages import counted, listing
+from fmeasure_keras._utils.frames import numbers_as_names
+from fmeasure_keras._utils.matrices import Matrix, dense
+from fmeasure_keras._utils.messages import counted, listing
 from fmeasure_keras.data._text import check_distinct
 
 MOST_LABELS = 100_000

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fmeasure_keras._files import StrPath
-from fmeasure_keras._matrices import dense
-from fmeasure_keras._messages import listing, option, quoted
-from fmeasure_keras._progress import tell
+from fmeasure_keras._utils.files import StrPath
+from fmeasure_keras._utils.matrices import dense
+from fmeasure_keras._utils.messages import listing, option, quoted, tell
 from fmeasure_keras.data._readers import existing, is_table
 from fmeasure_keras.data._text import composed, filled_lines, first_lines, open_text, unpacked_name
 from fmeasure_keras.data.formats import csv_reader, format_of, read_tables, share_in_columns

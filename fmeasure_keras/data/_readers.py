@@ -6,9 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fmeasure_keras._files import StrPath
-from fmeasure_keras._messages import listing, option
-from fmeasure_keras._progress import tell
+from fmeasure_keras._utils.files import StrPath
+from fmeasure_keras._utils.messages import listing, option, tell
 from fmeasure_keras.data._labels import Labels, Precedent, empty_labels
 from fmeasure_keras.data._text import filled_lines, reading_as
 from fmeasure_keras.data.formats import (

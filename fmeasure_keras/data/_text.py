@@ -1,4 +1,4 @@
-"""Opening files, which may be compressed, as bytes or as text."""
+"""Opening files, which may be compressed, as bytes, as text or as XML."""
 
 import bz2
 import functools
@@ -16,7 +16,9 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from fmeasure_keras._messages import listing, option, summary_of, warn
+from defusedxml import DefusedXmlException, ElementTree
+
+from fmeasure_keras._utils.messages import listing, option, summary_of, warn
 
 ASK_FOR_ENCODING = f"If it is text in another encoding, name that with {option('encoding')}."
 
@@ -218,3 +220,17 @@ def composed(text: str) -> str:
 def check_distinct(values: Iterable[str], what: str, path: Path | str) -> None:
     if repeated := [value for value, count in Counter(values).items() if count > 1]:
         raise ValueError(f"{path} repeats {what}: {listing(repeated)}.")
+
+
+def read_xml(path: Path) -> Any:
+    """Return the root element. The text is decoded first, as editors leave declarations stale."""
+    with open_text(path) as file:
+        text = file.read().lstrip()
+    try:
+        return ElementTree.fromstring(text)
+    except DefusedXmlException as error:
+        raise ValueError(
+            f"{path} declares XML entities, which are not expanded. Remove them."
+        ) from error
+    except ElementTree.ParseError as error:
+        raise ValueError(f"{path} is not valid XML: {error}.") from error

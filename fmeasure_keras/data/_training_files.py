@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fmeasure_keras._matrices import Matrix
-from fmeasure_keras._messages import listing, option
+from fmeasure_keras._utils.matrices import Matrix
+from fmeasure_keras._utils.messages import listing, option
 from fmeasure_keras.data._labels import Labels, Precedent, Texts, check_hand_made
 from fmeasure_keras.data._readers import name_of, read_like
 

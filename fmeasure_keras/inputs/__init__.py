@@ -9,6 +9,7 @@ from fmeasure_keras.inputs._kind import (
     InputKind as InputKind,
     Rows as Rows,
     Source as Source,
+    SparseBatches as SparseBatches,
     Usage as Usage,
 )
 from fmeasure_keras.inputs._recognition import (
@@ -16,5 +17,4 @@ from fmeasure_keras.inputs._recognition import (
     kind_taken_by as kind_taken_by,
     rows_of as rows_of,
 )
-from fmeasure_keras.inputs._sparse_batches import SparseBatches as SparseBatches
-from fmeasure_keras.inputs.text import TEXT as TEXT
+from fmeasure_keras.inputs._text import TEXT as TEXT

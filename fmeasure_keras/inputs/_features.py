@@ -1,17 +1,20 @@
-"""Tables of features, `(n, d)`."""
+"""Tables of features, `(n, d)`, which are standardised inside the model."""
 
 from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
+from keras import layers
 
-from fmeasure_keras._files import StrPath
-from fmeasure_keras._matrices import Matrix, is_sparse
-from fmeasure_keras._messages import option
+from fmeasure_keras._utils.files import StrPath
+from fmeasure_keras._utils.matrices import Matrix, is_sparse
+from fmeasure_keras._utils.messages import option
 from fmeasure_keras.data import feature_blocks
 from fmeasure_keras.inputs._kind import Backbone, InputKind, Rows, Source, Stream, Usage
-from fmeasure_keras.inputs._scaling import standardised, standardizer
-from fmeasure_keras.models import Placement, Predictor
+from fmeasure_keras.models import Placement, Predictor, outputs_of
+
+_SMALLEST_VARIANCE_SHARE = 0.01
 
 
 class _Features(InputKind):
@@ -49,3 +52,60 @@ class _Features(InputKind):
 
 
 FEATURES: InputKind = _Features()
+
+
+def standardizer(x: Matrix, name: str = "standardizer") -> keras.Model:
+    """Return a model that standardises the columns of `x`, to stand where a backbone would.
+
+    NaN is a missing value, and becomes the column's mean, or 0 in a column of 0 and 1. Sparse
+    features are only scaled, so that 0 stays 0, and NaN becomes 0 in them too.
+    """
+    mean, variance = _sparse_moments(x) if is_sparse(x) else _moments(x)
+    features = keras.Input(x.shape[1:], name="features")
+    scale = variance**-0.5
+    offset = 0.0 if is_sparse(x) else (-mean * scale).tolist()
+    scaled = layers.Rescaling(scale.tolist(), offset, dtype="float32")(features)
+    filled = keras.ops.where(keras.ops.isnan(scaled), 0.0, scaled)
+    return keras.Model(features, filled, name=name)
+
+
+def standardised(model: keras.Model, x: Matrix) -> Matrix:
+    """Return what a `standardizer` makes of `x`, which stays sparse if it is."""
+    if not is_sparse(x):
+        return outputs_of(model, x)
+    (scale,) = outputs_of(model, np.ones((1, x.shape[1]), "float32"))
+    scaled = x.copy()
+    scaled.data = np.where(np.isnan(x.data), 0, x.data * scale[x.indices])
+    return scaled
+
+
+def _moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    known = np.ma.masked_invalid(x)
+    mean = known.mean(axis=0, dtype="float64").filled(0)
+    variance = known.var(axis=0, dtype="float64").filled(1)
+    # Scaling a rare word's indicator to unit variance would let it drown the other features.
+    indicator = ((x == 0) | (x == 1) | np.isnan(x)).all(axis=0)
+    mean[indicator] = 0
+    variance[indicator | (known.ptp(axis=0).filled(0) == 0)] = 1
+    return mean, variance
+
+
+def _sparse_moments(x: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Measure each column by its entries that are not 0, so that an indicator keeps its scale."""
+    values = np.nan_to_num(x.data).astype("float64")
+    squares = np.bincount(x.indices, values**2, x.shape[1])
+    counts = np.bincount(x.indices, values != 0, x.shape[1])
+    variance = np.divide(squares, counts, out=np.ones(x.shape[1]), where=counts > 0)
+    return np.zeros(x.shape[1]), variance
+
+
+def feature_scaling(x: np.ndarray) -> keras.Layer:
+    """Return a layer that standardises a backbone's features, with the same result in any unit."""
+    mean = x.mean(axis=0, dtype="float64")
+    variance = x.var(axis=0, dtype="float64")
+    varies = np.ptp(x, axis=0) > 0
+    typical = np.median(variance[varies]) if varies.any() else 1.0
+    # A unit that is silent on these rows may fire on others, or once the backbone is fine-tuned.
+    scale = np.maximum(variance, _SMALLEST_VARIANCE_SHARE * typical) ** -0.5
+    offset = -mean * scale
+    return layers.Rescaling(scale.tolist(), offset.tolist(), name="scaling", dtype="float32")

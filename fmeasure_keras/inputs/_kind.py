@@ -1,5 +1,6 @@
 """What the package must know of a kind of input, from training to serving."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,9 +11,8 @@ import keras
 import numpy as np
 
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras._files import StrPath
-from fmeasure_keras._matrices import Matrix, is_sparse
-from fmeasure_keras.inputs._sparse_batches import SparseBatches
+from fmeasure_keras._utils.files import StrPath
+from fmeasure_keras._utils.matrices import Matrix, is_sparse
 from fmeasure_keras.models import Placement, Predictor, outputs_of
 
 BATCH_SIZE = 32
@@ -120,3 +120,25 @@ class InputKind(ABC):
     def endpoints(self, predictor: Predictor, serve: Any) -> dict[str, Endpoint]:
         """Return a SavedModel's signatures for raw inputs, given its own `serve`."""
         return {}
+
+
+class SparseBatches(keras.utils.PyDataset):
+    """The rows in a new order for each epoch."""
+
+    def __init__(self, x: Matrix, y: np.ndarray, batch_size: int) -> None:
+        super().__init__()
+        self._x = x
+        self._y = y
+        self._batch_size = batch_size
+        self.on_epoch_end()
+
+    def __len__(self) -> int:
+        return math.ceil(len(self._y) / self._batch_size)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        rows = self._order[index * self._batch_size : (index + 1) * self._batch_size]
+        return self._x[rows].toarray(), self._y[rows]
+
+    def on_epoch_end(self) -> None:
+        # `keras.utils.set_random_seed` seeds only this generator.
+        self._order = np.random.permutation(len(self._y))  # noqa: NPY002

@@ -1,9 +1,30 @@
-"""What the package's layers share."""
+"""The bases of the layers: in float32, with fitted values, and reading a model's output."""
 
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
+
+from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._utils.arguments import (
+    FromLogits,
+    check_from_logits,
+    check_label_count,
+    check_names,
+)
+from fmeasure_keras._utils.frames import (
+    column_order,
+    headings_of,
+    is_list_of_outputs,
+    stacked_outputs,
+    values_of,
+    with_columns,
+)
+from fmeasure_keras.ops import as_float32, as_tensor
+from fmeasure_keras.ops.outputs import Form, Output, count_labels
 
 
 class Float32Layer(keras.layers.Layer):
@@ -46,3 +67,111 @@ class FittedLayer(Float32Layer):
         return self.add_weight(
             name=name, shape=value.shape, initializer=initializer, trainable=False
         )
+
+
+class ScoreLayer(FittedLayer):
+    """Brings any model's output to probabilities, and checks them. `Decoder` has the arguments."""
+
+    def __init__(
+        self,
+        *,
+        from_logits: FromLogits = False,
+        two_class: bool | Sequence[str] = False,
+        label_names: Iterable[str] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._label_names = None if label_names is None else check_names("label_names", label_names)
+        is_one_label = len(self._label_names or ()) <= 1
+        self._form = Form(check_from_logits(from_logits), bool(two_class), is_one_label)
+        self._class_names = None
+        if isinstance(two_class, list | tuple):
+            self._class_names = tuple(check_names("two_class", two_class))
+
+    # These shape the graph, so they cannot change.
+    @property
+    def from_logits(self) -> FromLogits:
+        return self._form.from_logits
+
+    @property
+    def two_class(self) -> bool:
+        return self._form.two_class
+
+    @property
+    def label_names(self) -> list[str] | None:
+        return None if self._label_names is None else list(self._label_names)
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        call = super().__call__
+        return self._in_own_order(lambda x: call(x, *args, **kwargs), inputs)
+
+    def build(self, input_shape: Shape) -> None:
+        self._count_labels(input_shape)
+
+    def call(self, inputs: Tensor) -> Any:
+        return self._apply(self._form.read(self._checked(inputs), "inputs"))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **_reading_of(self)}
+
+    def _checked(self, inputs: Tensor) -> Tensor:
+        inputs = as_float32(inputs)
+        # One layer may serve several models, so `build` alone does not see every shape.
+        self._count_labels(inputs.shape)
+        return inputs
+
+    def _of_logits(self, logits: Any) -> Any:
+        """Call a layer that reads probabilities on logits."""
+        form = replace(self._form, from_logits=True)
+        return self._in_own_order(lambda x: self(form.probabilities(x, "y_pred")), logits)
+
+    def _in_own_order(self, compute: Callable[[Tensor], Any], inputs: Any) -> Any:
+        """Give `compute` an array with this layer's columns, and answer in those of `inputs`."""
+        if self.two_class and is_list_of_outputs(inputs):
+            inputs = stacked_outputs(inputs)
+        subjects = ("The DataFrame", f"`{self.name}`")
+        if self._form.is_one_label:
+            # One label needs no matching, and two columns of scores are its classes.
+            is_pair = len(headings_of(inputs) or ()) == 2
+            inputs = with_columns(inputs, self._class_names if is_pair else None, *subjects)
+            return compute(_as_input(inputs))
+        order = column_order(headings_of(inputs), self.label_names, *subjects)
+        if order is None:
+            return compute(_as_input(inputs))
+
+        def in_given_order(x: Tensor) -> Tensor:
+            return ops.take(x, np.argsort(order), axis=1) if len(x.shape) == 2 else x
+
+        outputs = compute(np.asarray(values_of(inputs))[:, order])
+        return keras.tree.map_structure(in_given_order, outputs)
+
+    def _count_labels(self, input_shape: Shape) -> int:
+        num_labels = self._check_input(self._form.shape_of(input_shape))
+        if self._label_names is not None:
+            check_label_count("label_names", len(self._label_names), "the input", num_labels)
+        return num_labels
+
+    def _check_input(self, input_shape: Shape) -> int:
+        """Raise if probabilities of this shape will not do, and return the number of labels."""
+        return count_labels(input_shape, "inputs")
+
+    def _apply(self, output: Output) -> Any:
+        raise NotImplementedError
+
+
+def _as_input(x: Any) -> Tensor:
+    """Keras itself would refuse a list or a sparse matrix, and drop a masked array's mask."""
+    return x if isinstance(x, keras.KerasTensor) else as_tensor(x)
+
+
+def reading_like(inner: ScoreLayer, **arguments: Any) -> dict[str, Any]:
+    """Return the arguments of a layer that reads a model's output on behalf of an inner one."""
+    return arguments | {name: value for name, value in _reading_of(inner).items() if value}
+
+
+def _reading_of(layer: ScoreLayer) -> dict[str, Any]:
+    return {
+        "from_logits": layer.from_logits,
+        "two_class": list(layer._class_names or ()) or layer.two_class,
+        "label_names": layer.label_names,
+    }

@@ -5,13 +5,13 @@ from typing import Any, Self
 import keras
 from keras import ops
 
-from fmeasure_keras._arguments import FromLogits, check_finite, check_label_count
 from fmeasure_keras._backend import Shape, Tensor
-from fmeasure_keras._serialization import register
+from fmeasure_keras._utils.arguments import FromLogits, check_finite, check_label_count
+from fmeasure_keras._utils.serialization import register
+from fmeasure_keras.layers._base import ScoreLayer, reading_like
 from fmeasure_keras.layers._decoders import Decoder, GFMDecoder, check_decoder
-from fmeasure_keras.layers._scores import ScoreLayer, reading_like
-from fmeasure_keras.ops.decoding import CONTEXT_TERMS, calibration_features, in_context
-from fmeasure_keras.ops.heads import Output
+from fmeasure_keras.ops.logit_terms import CONTEXT_TERMS, calibration_features, in_context
+from fmeasure_keras.ops.outputs import Output
 
 
 class _Correction(ScoreLayer):

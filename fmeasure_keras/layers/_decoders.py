@@ -6,19 +6,19 @@ import keras
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._arguments import (
+from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._utils.arguments import (
     FromLogits,
     check_beta,
     check_finite,
     check_label_count,
     check_size_limits,
 )
-from fmeasure_keras._backend import Shape, Tensor
-from fmeasure_keras._serialization import register
-from fmeasure_keras.layers._scores import ScoreLayer
+from fmeasure_keras._utils.serialization import register
+from fmeasure_keras.layers._base import ScoreLayer
 from fmeasure_keras.ops import SLACK, check_zero_division
-from fmeasure_keras.ops.decoding import above_threshold, allowed_sizes
-from fmeasure_keras.ops.heads import Decoding, Output, OutputKind, output_kind
+from fmeasure_keras.ops.decoding import allowed_sizes
+from fmeasure_keras.ops.outputs import Decoding, Output, OutputKind, above_threshold, output_kind
 
 
 class Decoder(ScoreLayer):

@@ -6,9 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._arguments import check_choice, check_integer
 from fmeasure_keras._backend import Shape, Tensor
-from fmeasure_keras._serialization import for_any_keras, register
+from fmeasure_keras._utils.arguments import check_choice, check_integer
+from fmeasure_keras._utils.serialization import for_any_keras, register
 from fmeasure_keras.layers._base import Float32Layer
 from fmeasure_keras.ops.heads import (
     independent_joint,

@@ -5,14 +5,14 @@ from typing import Any
 import keras
 from keras import ops
 
-from fmeasure_keras._arguments import FromLogits, check_beta, check_choice, check_finite
 from fmeasure_keras._backend import Shape, Tensor
-from fmeasure_keras._messages import warn
-from fmeasure_keras._serialization import register
+from fmeasure_keras._utils.arguments import FromLogits, check_beta, check_choice, check_finite
+from fmeasure_keras._utils.messages import warn
+from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers._decoders import Decoder
 from fmeasure_keras.ops import check_zero_division, zero_padding
 from fmeasure_keras.ops.decoding import best_masks
-from fmeasure_keras.ops.heads import ONE_CLASS_SOFTMAX
+from fmeasure_keras.ops.outputs import ONE_CLASS_SOFTMAX
 
 # From this size on, as many classes as positions is likelier a square image than a sequence.
 _SMALLEST_IMAGE = 32

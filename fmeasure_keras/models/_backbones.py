@@ -1,19 +1,27 @@
-"""Pretrained networks that turn images into feature vectors."""
+"""Pretrained networks that turn images into features, and loading a file or a keras-hub preset."""
 
+import json
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
 
 import keras
+import numpy as np
 from keras import layers
 
-from fmeasure_keras._arguments import check_integer
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras._files import StrPath
-from fmeasure_keras._messages import summary_of
-from fmeasure_keras.models._image_presets import load_image_preset
-from fmeasure_keras.models._sources import check_exists, load_file
+from fmeasure_keras._utils.arguments import check_integer
+from fmeasure_keras._utils.extras import import_extra
+from fmeasure_keras._utils.files import StrPath
+from fmeasure_keras._utils.messages import summary_of
 from fmeasure_keras.models._vgg16 import download_vgg16, read_vgg16
 
 _IMAGE_SIZE = 224
+
+_HUGGING_FACE = "hf://"
 
 
 def load_backbone(
@@ -101,3 +109,78 @@ def _pooled(features: Tensor) -> Tensor:
     if len(shape) == 4:
         return layers.GlobalAveragePooling2D()(features)
     return layers.GlobalAveragePooling1D()(features) if len(shape) == 3 else features
+
+
+def load_image_preset(preset: str, image_size: int | None) -> keras.Model:
+    with loading_preset(preset, "a network for images") as keras_hub:
+        converter = keras_hub.layers.ImageConverter.from_preset(preset)
+        network = keras_hub.models.Backbone.from_preset(preset)
+        if converter is None:
+            # keras-hub converts the weights of a Transformers model, but not its preprocessing.
+            config = read_config(preset, "preprocessor_config.json")
+            scale, offset = _scaling_in(config)
+            if type(network).__name__ == "DINOV2Backbone":
+                # Its default of 518 pixels is five times the work, and it omits the last layer.
+                side = image_size or config["crop_size"]["height"]
+                options = {"image_shape": (side, side, 3), "apply_layernorm": True}
+                network = keras_hub.models.Backbone.from_preset(preset, **options)
+        else:
+            scale = 1.0 if converter.scale is None else converter.scale
+            offset = 0.0 if converter.offset is None else converter.offset
+
+    pixels = keras.Input(network.inputs[0].shape[1:])
+    scaled = keras.layers.Rescaling(scale, offset)(pixels)
+    if all(type(layer).__module__.startswith("keras.") for layer in network.layers):
+        # Without keras-hub's wrapper, the saved model loads without keras-hub.
+        network = keras.Model(network.input, network.output, name="network")
+    features = network(keras.tree.pack_sequence_as(network.input, [scaled]))
+    return keras.Model(pixels, features, name="preset")
+
+
+def _scaling_in(config: dict[str, Any]) -> tuple[Any, Any]:
+    """Return the scale and offset of pixels in [0, 255], with Transformers' defaults."""
+    factor = config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1.0
+    if not config.get("do_normalize", True):
+        return factor, 0.0
+    mean = np.array(config["image_mean"])
+    deviation = np.array(config["image_std"])
+    return (factor / deviation).tolist(), (-mean / deviation).tolist()
+
+
+def check_exists(path: str) -> None:
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"The backbone file {path} does not exist.")
+
+
+def load_file(path: str) -> keras.Model:
+    check_exists(path)
+    return keras.saving.load_model(path, compile=False, safe_mode=True)
+
+
+@contextmanager
+def loading_preset(preset: str, role: str) -> Iterator[Any]:
+    """Yield keras-hub, and name the preset in any error."""
+    purpose = f"The backbone {preset!r} is not 'vgg16' or an .h5 or .keras file. As a preset, it"
+    keras_hub = import_extra("keras_hub", "hub", purpose)
+    try:
+        # Downloads report on standard output, which is for results.
+        with redirect_stdout(sys.stderr):
+            yield keras_hub
+    except ImportError:
+        raise
+    # Each model host has its own exceptions.
+    except Exception as error:
+        raise OSError(
+            f"The keras-hub preset {preset!r} could not be loaded as {role} ({summary_of(error)}). "
+            "Check its name, or give the path of a downloaded preset or of a .keras model."
+        ) from error
+
+
+def read_config(preset: str, name: str) -> dict[str, Any]:
+    """Read one of the JSON files of a Transformers model, which keras-hub converts only in part."""
+    path = Path(preset, name)
+    if preset.startswith(_HUGGING_FACE):
+        from huggingface_hub import hf_hub_download
+
+        path = Path(hf_hub_download(preset.removeprefix(_HUGGING_FACE), name))
+    return json.loads(path.read_text("utf-8"))

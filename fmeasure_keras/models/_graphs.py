@@ -1,12 +1,15 @@
-"""Any model as a plain graph, with named outputs."""
+"""Looking inside any Keras model: its graph, outputs and images. Running and copying it."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import keras
+import numpy as np
+from keras import layers
 
-from fmeasure_keras._messages import listing
-from fmeasure_keras.models._tools import all_layers
+from fmeasure_keras._utils.matrices import Matrix, dense
+from fmeasure_keras._utils.messages import listing
 
 _ID_LAYERS = (
     keras.layers.Embedding,
@@ -14,6 +17,12 @@ _ID_LAYERS = (
     keras.layers.IntegerLookup,
     keras.layers.StringLookup,
 )
+
+# ITU-R BT.601, as in Pillow and `tf.image`.
+_LUMA = np.array([0.299, 0.587, 0.114], "float32")
+
+_BATCH_SIZE = 512
+_MOST_ENTRIES_A_BATCH = 2**23
 
 
 def graph_of(model: keras.Model) -> tuple[keras.Model, list[str]]:
@@ -70,3 +79,74 @@ def _input_of_subclass(model: keras.Model) -> keras.KerasTensor:
             "`model = keras.Model(inputs, model(inputs))`."
         )
     return keras.Input(shape[1:])
+
+
+def image_size_of(model: keras.Model) -> tuple[int, int] | None:
+    """Return the size that images may be resized to first, or None if the model needs their own."""
+    inputs = getattr(model, "inputs", None)
+    if inputs and all(inputs[0].shape[1:3]):
+        return tuple(inputs[0].shape[1:3])
+    operations = getattr(model, "operations", model.layers)
+    first = next((x for x in operations if not isinstance(x, layers.InputLayer)), None)
+    if isinstance(first, keras.Model):
+        return image_size_of(first)
+    if not isinstance(first, layers.Resizing):
+        return None
+    options = (first.crop_to_aspect_ratio, first.pad_to_aspect_ratio, first.antialias)
+    is_plain = first.interpolation == "bilinear" and not any(options)
+    return (first.height, first.width) if is_plain else None
+
+
+def in_channels_of(model: keras.Model, images: Any) -> Any:
+    """Turn RGB arrays or TensorFlow tensors grey, if the model has one channel."""
+    if model.input.shape[3] == 3:
+        return images
+    return sum(images[..., channel, None] * weight for channel, weight in enumerate(_LUMA))
+
+
+def outputs_of(model: keras.Model, x: Matrix) -> np.ndarray:
+    """Return `model.predict(x)`, without tracing a graph, which takes longer than one pass."""
+    size = min(math.ceil(_MOST_ENTRIES_A_BATCH / math.prod(x.shape[1:])), _BATCH_SIZE)
+    batches = (dense(x[start : start + size]) for start in range(0, x.shape[0], size))
+    return np.concatenate([keras.ops.convert_to_numpy(model(batch)) for batch in batches])
+
+
+def trainable_copy(model: keras.Model) -> keras.Model:
+    """Return a copy with its own weights, all trainable but for batch normalisation."""
+    try:
+        copy = keras.models.clone_model(model, recursive=True)
+        copy.set_weights(model.get_weights())
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise ValueError(
+            "Fine-tuning copies the backbone, so each of its custom layers and models needs "
+            "`get_config` and `from_config`. Add them, or leave the backbone frozen."
+        ) from error
+    layers = all_layers(copy)
+    # Setting it on the copy alone does not reach every layer of a nested model.
+    for layer in layers:
+        layer.trainable = True
+    for layer in layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            # New batch statistics would change every feature under a head that is already trained.
+            layer.trainable = False
+    return copy
+
+
+def all_layers(model: keras.Model) -> list[keras.Layer]:
+    """Return the model and every layer in it. Keras' `layers` hides those inside other layers."""
+    found = []
+    visited: dict[int, Any] = {}
+    pending: list[Any] = [model]
+    while pending:
+        item = pending.pop()
+        if id(item) in visited:
+            continue
+        visited[id(item)] = item
+        if isinstance(item, keras.Layer):
+            found.append(item)
+            pending += vars(item).values()
+        elif isinstance(item, Mapping):
+            pending += item.values()
+        elif isinstance(item, list | tuple | set):
+            pending += item
+    return found

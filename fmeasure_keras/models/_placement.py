@@ -13,7 +13,7 @@ from typing import Any
 import keras
 
 from fmeasure_keras import _backend
-from fmeasure_keras._progress import tell
+from fmeasure_keras._utils.messages import tell
 
 _NVIDIA_DRIVER = Path("/proc/driver/nvidia/version")
 

@@ -5,12 +5,17 @@ from typing import Any, Self
 
 import keras
 
-from fmeasure_keras._arguments import check_names
 from fmeasure_keras._backend import SAVED_MODEL, exporting, saved_model_options
-from fmeasure_keras._extras import require_tensorflow_graphs
-from fmeasure_keras._frames import as_strings, masked_as_missing, numbers_as_names, with_columns
-from fmeasure_keras._messages import listing, warn
-from fmeasure_keras._serialization import for_any_keras, register
+from fmeasure_keras._utils.arguments import check_names
+from fmeasure_keras._utils.extras import require_tensorflow_graphs
+from fmeasure_keras._utils.frames import (
+    as_strings,
+    masked_as_missing,
+    numbers_as_names,
+    with_columns,
+)
+from fmeasure_keras._utils.messages import listing, warn
+from fmeasure_keras._utils.serialization import for_any_keras, register
 from fmeasure_keras.layers import Decoder, check_decoder
 from fmeasure_keras.models._graphs import choose_output, graph_of
 from fmeasure_keras.models._misreadings import loss_of, warn_of_misreadings

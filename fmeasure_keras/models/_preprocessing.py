@@ -6,7 +6,7 @@ from typing import Any, Self
 import keras
 
 from fmeasure_keras._backend import Shape, Tensor
-from fmeasure_keras._serialization import register
+from fmeasure_keras._utils.serialization import register
 
 _TOKEN_INPUTS = {"token_ids", "segment_ids", "padding_mask"}
 _WITHOUT_IT = "set `model.preprocessor = None` and give the predictor preprocessed inputs"

@@ -6,8 +6,7 @@ from contextlib import redirect_stdout
 import keras
 import numpy as np
 
-from fmeasure_keras._messages import summary_of
-from fmeasure_keras._progress import tell
+from fmeasure_keras._utils.messages import summary_of, tell
 
 _KERAS_FILE = "vgg16_weights_tf_dim_ordering_tf_kernels_notop.h5"
 _ADVICE = f"Get Keras' {_KERAS_FILE} and give its path as the backbone, or use another backbone."

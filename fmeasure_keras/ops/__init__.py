@@ -6,32 +6,26 @@ from fmeasure_keras.ops.decoding import gfm, lfp
 
 # isort: split
 # For the package's other folders. These are not public.
-from fmeasure_keras.ops._counts import (
-    Counts as Counts,
-    fbeta_ratio as fbeta_ratio,
-    size_weights as size_weights,
-)
-from fmeasure_keras.ops._dice import (
-    holds_class_numbers as holds_class_numbers,
-    mask_totals as mask_totals,
-    padding_mask as padding_mask,
-    zero_padding as zero_padding,
-)
 from fmeasure_keras.ops._fbeta import (
     aligned_labels as aligned_labels,
+    check_ignore_label as check_ignore_label,
     check_targets as check_targets,
     checked_weights as checked_weights,
     fbeta_totals as fbeta_totals,
+    holds_class_numbers as holds_class_numbers,
+    mask_totals as mask_totals,
+    masked_as_unknown as masked_as_unknown,
+    padding_mask as padding_mask,
+    split_unknown as split_unknown,
+    zero_padding as zero_padding,
 )
 from fmeasure_keras.ops._objective import (
     AVERAGES as AVERAGES,
+    Counts as Counts,
     Objective as Objective,
     check_zero_division as check_zero_division,
-)
-from fmeasure_keras.ops._unknown import (
-    check_ignore_label as check_ignore_label,
-    masked_as_unknown as masked_as_unknown,
-    split_unknown as split_unknown,
+    fbeta_ratio as fbeta_ratio,
+    size_weights as size_weights,
 )
 from fmeasure_keras.ops._values import (
     SLACK as SLACK,

@@ -1,13 +1,15 @@
-"""Conversions and checks of tensors.
+"""Conversions and checks of tensors, and eager calls that make those checks at a graph's speed.
 
 A check of values raises where it can see them. A graph cannot raise portably, so there the check
 returns which rows are valid, and the caller turns the other rows into NaN.
 """
 
+import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import keras
 import numpy as np
@@ -21,8 +23,9 @@ from fmeasure_keras._backend import (
     max_with,
     min_with,
     needs_plain_ops,
+    replay,
 )
-from fmeasure_keras._frames import values_of
+from fmeasure_keras._utils.frames import values_of
 
 # How far rounding may have pushed one probability, or a sum of half-precision ones, out of range.
 SLACK = 1e-6
@@ -162,3 +165,31 @@ def shortcut(applies: Tensor, result: Tensor, compute: Callable[[], Tensor]) -> 
 
 def _in_range(x: Tensor) -> Tensor:
     return ops.logical_and(x >= -SLACK, x <= 1 + SLACK)
+
+
+def run_checked(
+    function: Callable[..., Any], *tensors: Tensor, free_axes: Iterable[int], **options: Hashable
+) -> Any:
+    """Return `function(*tensors, **options)`, where the function checks values by `require`.
+
+    Eagerly, it runs as one stored graph, which serves any lengths of the tensors' `free_axes`.
+    """
+    if needs_plain_ops() or not all(map(has_values, tensors)):
+        return function(*tensors, **options)
+    with_verdict = _with_verdict(function, tuple(options.items()))
+    result, is_valid = replay(with_verdict, tensors, tuple(free_axes))
+    # Run op by op, the failed check raises, and names the value.
+    return result if is_valid else function(*tensors, **options)
+
+
+# Graphs are stored by function, so equal options must give the same one.
+@functools.lru_cache(maxsize=256)
+def _with_verdict(
+    function: Callable[..., Any], options: tuple[tuple[str, Hashable], ...]
+) -> Callable[..., tuple[Any, Tensor]]:
+    def run(*tensors: Tensor) -> tuple[Any, Tensor]:
+        with recording_checks() as verdicts:
+            result = function(*tensors, **dict(options))
+        return result, functools.reduce(ops.logical_and, verdicts, True)
+
+    return run

@@ -8,8 +8,7 @@ import numpy as np
 
 from fmeasure_keras import plots
 from fmeasure_keras.layers import StackedThresholdDecoder
-from fmeasure_keras.report._mistakes import Predictions
-from fmeasure_keras.report._page import Picture
+from fmeasure_keras.report._page import Picture, Predictions
 from fmeasure_keras.rules import Standings
 
 if TYPE_CHECKING:

@@ -10,9 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from fmeasure_keras._files import StrPath, move_into, remove_if_empty, writable_folder
-from fmeasure_keras._messages import listing
-from fmeasure_keras._termination import finally_run
+from fmeasure_keras._utils.files import (
+    StrPath,
+    finally_run,
+    move_into,
+    remove_if_empty,
+    writable_folder,
+)
+from fmeasure_keras._utils.messages import listing
 
 MODEL = "model.keras"
 SAVED_MODEL = "saved_model"

@@ -1,14 +1,21 @@
 """Decision rules: the catalogue, fitting them on held-out rows, and the evidence for each."""
 
-from fmeasure_keras.rules._calibration import calibrate as calibrate
-from fmeasure_keras.rules._catalogue import RULES as RULES
+from fmeasure_keras.rules._calibrating import (
+    calibrate as calibrate,
+    calibrate_in_context as calibrate_in_context,
+)
+from fmeasure_keras.rules._catalogue import RULES as RULES, Rule as Rule
 from fmeasure_keras.rules._contest import (
     Contest as Contest,
     Entrant as Entrant,
     winner_of as winner_of,
 )
-from fmeasure_keras.rules._context import calibrate_in_context as calibrate_in_context
-from fmeasure_keras.rules._held_out import HeldOut as HeldOut, decide as decide, decode as decode
+from fmeasure_keras.rules._held_out import (
+    HeldOut as HeldOut,
+    Truth as Truth,
+    decide as decide,
+    decode as decode,
+)
 from fmeasure_keras.rules._reading import (
     read_held_out as read_held_out,
     read_unlabelled as read_unlabelled,
@@ -20,7 +27,6 @@ from fmeasure_keras.rules._report import (
     notes_on as notes_on,
     percentages as percentages,
 )
-from fmeasure_keras.rules._rule import Rule as Rule
 from fmeasure_keras.rules._scan import (
     score_curve as score_curve,
     shared_threshold as shared_threshold,
@@ -46,4 +52,3 @@ from fmeasure_keras.rules._thresholds import (
     row_thresholds as row_thresholds,
     stacked_threshold as stacked_threshold,
 )
-from fmeasure_keras.rules._truth import Truth as Truth

@@ -1,17 +1,64 @@
-"""Every decision rule. An entry here competes in both `select_decoder` and `compare`."""
+"""What a decision rule is, and those for labels, for `select_decoder` and `compare`."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 
-from fmeasure_keras.layers import Decoder, GFMDecoder, LFPDecoder, ThresholdDecoder
+from fmeasure_keras.layers import (
+    CalibratedDecoder,
+    Decoder,
+    GFMDecoder,
+    LFPDecoder,
+    ThresholdDecoder,
+)
 from fmeasure_keras.ops import Objective
-from fmeasure_keras.ops.heads import OutputKind
+from fmeasure_keras.ops.outputs import OutputKind
 from fmeasure_keras.rules import _thresholds
+from fmeasure_keras.rules._calibrating import calibrate, calibrate_in_context
 from fmeasure_keras.rules._held_out import HeldOut
-from fmeasure_keras.rules._rule import Rule, calibrated
 
 # A ridge regression on all labels would take time cubic in their number.
 _MOST_STACKED_LABELS = 256
+
+
+def _always(held_out: HeldOut, objective: Objective) -> bool:
+    return True
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What `select_decoder` and `compare` need to know of a rule.
+
+    Attributes:
+        description: Its name in reports.
+        explanation: What it does, for someone who has not read the papers.
+        fit: Returns its decoder.
+        suits: Whether it is worth trying.
+        can_overfit: Whether it must be judged on other rows than those it was fitted on.
+    """
+
+    description: str
+    explanation: str
+    fit: Callable[[HeldOut, Objective], Decoder]
+    _: KW_ONLY
+    suits: Callable[[HeldOut, Objective], bool] = _always
+    can_overfit: bool = True
+
+
+def calibrated(description: str, rule: Rule, in_context: bool = False) -> Rule:
+    """Return the rule that first calibrates the marginals, and then applies `rule` to them."""
+    how = calibrate_in_context if in_context else calibrate
+    basis = "using the other labels" if in_context else "on corrected probabilities"
+
+    def fit(held_out: HeldOut, objective: Objective) -> Decoder:
+        calibration, corrected = held_out.once(how)
+        return CalibratedDecoder(calibration, rule.fit(corrected, objective))
+
+    def suits(held_out: HeldOut, objective: Objective) -> bool:
+        # With one label, calibration keeps the order of rows, and there is no context.
+        return not objective.is_binary and rule.suits(held_out, objective)
+
+    return Rule(description, f"{rule.explanation}, {basis}", fit, suits=suits)
 
 
 def _for_instance_wise(held_out: HeldOut, objective: Objective) -> bool:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fmeasure_keras._matrices import stacked
-from fmeasure_keras._progress import stage
+from fmeasure_keras._utils.matrices import stacked
+from fmeasure_keras._utils.messages import stage
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops import Counts, Objective
+from fmeasure_keras.rules._catalogue import Rule
 from fmeasure_keras.rules._held_out import HeldOut, decide
-from fmeasure_keras.rules._rule import Rule
 from fmeasure_keras.rules._standings import Record, record_of
 from fmeasure_keras.rules._tasks import Task
 

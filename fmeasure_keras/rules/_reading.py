@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from fmeasure_keras import _frames
-from fmeasure_keras._arguments import FromLogits
 from fmeasure_keras._backend import Shape, Tensor
-from fmeasure_keras._messages import warn
+from fmeasure_keras._utils import frames
+from fmeasure_keras._utils.arguments import FromLogits
+from fmeasure_keras._utils.messages import warn
 from fmeasure_keras.ops import (
     as_columns,
     as_float32,
@@ -19,9 +19,8 @@ from fmeasure_keras.ops import (
     masked_as_unknown,
     split_unknown,
 )
-from fmeasure_keras.ops.heads import Form, OutputKind, count_labels
-from fmeasure_keras.rules._held_out import HeldOut, as_marginals
-from fmeasure_keras.rules._truth import Truth
+from fmeasure_keras.ops.outputs import Form, OutputKind, count_labels
+from fmeasure_keras.rules._held_out import HeldOut, Truth, as_marginals
 
 # Fewer logits than this could all lie in [0, 1] by chance.
 _FEWEST_TELLING_LOGITS = 20
@@ -38,25 +37,25 @@ def read_held_out(
     label_names: list[str] | None = None,
 ) -> HeldOut:
     """Return the rows that count, in the order of `y_true`, with labels in that of `y_prob`."""
-    y_prob = _frames.with_rows_of(y_true, y_prob, "`y_prob`")
-    sample_weight = _frames.with_rows_of(y_true, sample_weight, "`sample_weight`")
-    groups = _frames.with_rows_of(y_true, groups, "`groups`")
+    y_prob = frames.with_rows_of(y_true, y_prob, "`y_prob`")
+    sample_weight = frames.with_rows_of(y_true, sample_weight, "`sample_weight`")
+    groups = frames.with_rows_of(y_true, groups, "`groups`")
     y_true, names = _with_matching_columns(y_true, y_prob)
     y_true, ignore_label = masked_as_unknown(y_true, check_ignore_label(ignore_label))
     y_true = as_columns(as_float32(y_true))
-    headings = _frames.headings_of(y_prob)
-    if _frames.is_list_of_outputs(y_prob) and (len(y_prob[0]), len(y_prob)) == y_true.shape:
-        y_prob = _frames.stacked_outputs(y_prob)
+    headings = frames.headings_of(y_prob)
+    if frames.is_list_of_outputs(y_prob) and (len(y_prob[0]), len(y_prob)) == y_true.shape:
+        y_prob = frames.stacked_outputs(y_prob)
     y_prob = as_float32(y_prob)
 
     form = Form.shown_by(y_true.shape, y_prob.shape, from_logits)
     _check_shapes(tuple(y_true.shape), tuple(y_prob.shape), form)
     class_names = headings if form.two_class else None
-    _frames.warn_of_reversed_classes(class_names)
+    frames.warn_of_reversed_classes(class_names)
     truth = _read_truth(y_true, ignore_label, sample_weight, groups)
     output = form.read(y_prob, "y_prob")
     # The names also tell a decoder of pairs that `(n, 2)` is two labels.
-    numbers = _frames.numbers_as_names(truth.num_labels) if form.two_class else None
+    numbers = frames.numbers_as_names(truth.num_labels) if form.two_class else None
     held_out = HeldOut(
         **vars(truth),
         marginals=as_marginals(output.marginals),
@@ -75,7 +74,7 @@ def read_unlabelled(
     y_prob: Tensor, from_logits: FromLogits, sample_weight: Tensor | None
 ) -> HeldOut:
     """Read scores alone, as rows that have no label."""
-    if _frames.is_list_of_outputs(y_prob):
+    if frames.is_list_of_outputs(y_prob):
         shape = (len(y_prob[0]), len(y_prob))
     elif len(shape := np.shape(y_prob)) not in (1, 2):
         raise ValueError(f"`y_prob` must have shape (rows, labels). Received: y_prob.shape={shape}")
@@ -87,13 +86,13 @@ def _with_matching_columns(y_true: Tensor, y_prob: Tensor) -> tuple[Tensor, list
     is_series = hasattr(y_true, "iloc") and y_true.ndim == 1
     if is_series and y_true.name is not None:
         y_true = y_true.to_frame()
-    true_names = _frames.headings_of(y_true)
+    true_names = frames.headings_of(y_true)
     # One label needs no matching, and two columns of scores are then its classes.
     if true_names is not None and len(true_names) == 1:
         return y_true, true_names
-    y_true = _frames.with_columns(y_true, _frames.headings_of(y_prob), "`y_true`", "`y_prob`")
-    names = _frames.column_names(y_prob) or _frames.headings_of(y_true)
-    return y_true, names or _frames.headings_of(y_prob)
+    y_true = frames.with_columns(y_true, frames.headings_of(y_prob), "`y_true`", "`y_prob`")
+    names = frames.column_names(y_prob) or frames.headings_of(y_true)
+    return y_true, names or frames.headings_of(y_prob)
 
 
 def _check_shapes(true_shape: Shape, shape: Shape, form: Form) -> None:
@@ -139,7 +138,7 @@ def _as_booleans(flags: Tensor) -> np.ndarray:
 
 def _numbered(groups: Any, num_rows: int) -> np.ndarray:
     """Number groups as they first appear, so that nothing depends on how their ids are spelled."""
-    _frames.check_unmasked(groups)
+    frames.check_unmasked(groups)
     ids = np.asarray(groups, object)
     if ids.shape not in ((num_rows,), (num_rows, 1)):
         raise ValueError(

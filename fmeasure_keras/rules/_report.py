@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fmeasure_keras._messages import listing, printable
+from fmeasure_keras._utils.messages import listing, printable
 from fmeasure_keras.ops import Counts, Objective
+from fmeasure_keras.rules._held_out import Truth
 from fmeasure_keras.rules._standings import RuleScore, Standings
 from fmeasure_keras.rules._tasks import LABELS, TASKS, Task
-from fmeasure_keras.rules._truth import Truth
 
 _WIDTH = 92
 _NAME_WIDTH = 24

@@ -10,8 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fmeasure_keras.ops import SLACK, Objective
-from fmeasure_keras.rules._held_out import HeldOut
-from fmeasure_keras.rules._truth import row_blocks
+from fmeasure_keras.rules._held_out import HeldOut, row_blocks
 
 # Scores this close, relatively, differ by rounding alone.
 _TIE = 1e-12

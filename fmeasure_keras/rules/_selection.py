@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from fmeasure_keras._arguments import FromLogits, check_beta, check_choice, check_integer
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras._frames import numbers_as_names
-from fmeasure_keras._messages import warn
-from fmeasure_keras._progress import stage
+from fmeasure_keras._utils.arguments import FromLogits, check_beta, check_choice, check_integer
+from fmeasure_keras._utils.frames import numbers_as_names
+from fmeasure_keras._utils.messages import stage, warn
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops import Counts, Objective
 from fmeasure_keras.rules._contest import Contest, Entrant, winner_of

@@ -6,11 +6,11 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from fmeasure_keras._matrices import Matrix
+from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras.ops import Counts, Objective
-from fmeasure_keras.rules._rule import Rule
+from fmeasure_keras.rules._catalogue import Rule
+from fmeasure_keras.rules._held_out import Truth
 from fmeasure_keras.rules._tasks import Opponent, Task
-from fmeasure_keras.rules._truth import Truth
 
 _RESAMPLES = 1000
 _BLOCK_FLOATS = 2**22

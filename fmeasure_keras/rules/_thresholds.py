@@ -6,9 +6,8 @@ import numpy as np
 
 from fmeasure_keras.layers import StackedThresholdDecoder, ThresholdDecoder
 from fmeasure_keras.ops import Objective, size_weights
-from fmeasure_keras.rules._held_out import HeldOut
+from fmeasure_keras.rules._held_out import HeldOut, row_blocks
 from fmeasure_keras.rules._scan import Pools, pool_thresholds, shared_threshold
-from fmeasure_keras.rules._truth import row_blocks
 
 SHRINKAGE = 10.0
 

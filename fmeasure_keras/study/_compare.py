@@ -7,19 +7,23 @@ from typing import Any
 
 import keras
 
-from fmeasure_keras._arguments import check_choice, check_integer
-from fmeasure_keras._extras import require_tensorflow_graphs
-from fmeasure_keras._files import StrPath
-from fmeasure_keras._messages import listing, recording_warnings
-from fmeasure_keras._progress import stage, tell
+from fmeasure_keras._utils.arguments import check_choice, check_integer
+from fmeasure_keras._utils.extras import require_tensorflow_graphs
+from fmeasure_keras._utils.files import StrPath
+from fmeasure_keras._utils.messages import listing, recording_warnings, stage, tell
 from fmeasure_keras.data import Labels
-from fmeasure_keras.data.synthetic import COMPOSED_SIDE
+from fmeasure_keras.data.digits import COMPOSED_SIDE
 from fmeasure_keras.models import choose_placement, with_decoder
 from fmeasure_keras.ops import Objective
 from fmeasure_keras.report import DisplayedReport, RunFolder, run_folder, write_results
 from fmeasure_keras.study._memory import check_room_for_gfm
-from fmeasure_keras.study._methods import compare_methods, heads_for
-from fmeasure_keras.study._reporting import material_of, predictions_of, report_of
+from fmeasure_keras.study._methods import (
+    compare_methods,
+    heads_for,
+    material_of,
+    predictions_of,
+    report_of,
+)
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 from fmeasure_keras.study.recipes import RECIPES, Trainer, small_cnn

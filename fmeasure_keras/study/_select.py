@@ -6,10 +6,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from fmeasure_keras._extras import require_tensorflow_graphs
-from fmeasure_keras._files import StrPath
-from fmeasure_keras._messages import option, quoted, recording_warnings
-from fmeasure_keras._progress import stage
+from fmeasure_keras._utils.extras import require_tensorflow_graphs
+from fmeasure_keras._utils.files import StrPath
+from fmeasure_keras._utils.messages import option, quoted, recording_warnings, stage
 from fmeasure_keras.data import UNKNOWN, ScoredLabels, read_scored_labels, reading_as
 from fmeasure_keras.models import with_decoder
 from fmeasure_keras.ops import SLACK, Objective

@@ -9,7 +9,7 @@ from typing import Any
 
 import keras
 
-from fmeasure_keras._files import StrPath
+from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras.data import name_of
 from fmeasure_keras.inputs import Backbone, InputKind
 from fmeasure_keras.models import Placement, downloaded_weights_of

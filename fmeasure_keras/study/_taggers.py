@@ -5,9 +5,9 @@ from typing import Any
 
 import keras
 
-from fmeasure_keras._arguments import check_choice, check_integer
-from fmeasure_keras._extras import require_tensorflow_graphs
-from fmeasure_keras._files import StrPath
+from fmeasure_keras._utils.arguments import check_choice, check_integer
+from fmeasure_keras._utils.extras import require_tensorflow_graphs
+from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras.inputs import are_alike, rows_of
 from fmeasure_keras.models import choose_placement
 from fmeasure_keras.study._settings import Settings

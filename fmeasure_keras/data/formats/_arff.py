@@ -1,19 +1,18 @@
-"""The ARFF format: attributes, then dense or sparse rows."""
+"""The ARFF format. Mulan lists its labels in an XML file, and MEKA counts them."""
 
 import functools
 import itertools
 import math
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fmeasure_keras._matrices import Matrix
-from fmeasure_keras._messages import listing, quoted, warn
+from fmeasure_keras._utils.matrices import Matrix
+from fmeasure_keras._utils.messages import listing, option, quoted, warn
 from fmeasure_keras.data._labels import check_entries
-from fmeasure_keras.data._text import check_distinct, filled_lines
-from fmeasure_keras.data.formats._arff_labels import find_labels
+from fmeasure_keras.data._text import check_distinct, filled_lines, read_xml, unpacked_name
 from fmeasure_keras.data.tables import LARGEST, Choices, Table, flag_of, names_an_id
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -24,6 +23,8 @@ _WEIGHT = re.compile(r"[,\s]\s*\{\s*([\d.eE+-]+)\s*\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 _Lines = Iterator[tuple[int, str]]
+
+_LAYOUT = "ARFF, with labels named by"
 
 
 @dataclass(frozen=True)
@@ -204,3 +205,34 @@ def _unquote(text: str) -> str:
     if len(text) >= 2 and text[0] == text[-1] and text[0] in "'\"":
         return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), text[1:-1])
     return text
+
+
+def find_labels(path: Path, relation: str, attributes: Sequence[str]) -> tuple[list[int], str]:
+    """Return the labels' columns, and where they were found."""
+    name = unpacked_name(path).stem
+    base = re.sub(r"[-_.](train|test|tra|tst|valid|validation|val|dev)\d*$", "", name, flags=re.I)
+    own = [xml for stem in (name, base) if (xml := path.with_name(f"{stem}.xml")).is_file()]
+    count = re.search(r"(?:^|[\s:])-[Cc]\s*(-?\d+)", relation)
+    # The XML file comes first: filters leave a stale -C behind, as in Mulan's own medical set.
+    if count and not own:
+        number = int(count[1])
+        if not 0 < abs(number) <= len(attributes):
+            raise ValueError(f"{path} says -C {number}, but it has {len(attributes)} attributes.")
+        columns = list(range(len(attributes)))
+        return columns[:number] if number > 0 else columns[number:], f"{_LAYOUT} -C {number}"
+    files = own[:1] or list(path.parent.glob("*.xml"))
+    if len(files) != 1:
+        raise FileNotFoundError(
+            f"{path} does not say which attributes are labels. Put Mulan's {base}.xml beside it, "
+            f"add MEKA's -C to its relation, or give {option('label_columns')} or "
+            f"{option('positive_label')}."
+        )
+    elements = (e for e in read_xml(files[0]).iter() if e.tag.rpartition("}")[2] == "label")
+    names = [element.get("name", "") for element in elements]
+    if not names or not all(names):
+        raise ValueError(f'{files[0]} must name each label, as in <label name="beach"/>.')
+    check_distinct(names, "label names", files[0])
+    if missing := sorted(set(names) - set(attributes)):
+        raise ValueError(f"{path} lacks labels that {files[0].name} names: {listing(missing)}.")
+    listed = set(names)
+    return [i for i, name in enumerate(attributes) if name in listed], f"{_LAYOUT} {files[0].name}"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fmeasure_keras._frames import numbers_as_names
-from fmeasure_keras._messages import option, summary_of
+from fmeasure_keras._utils.frames import numbers_as_names
+from fmeasure_keras._utils.messages import option, summary_of
 from fmeasure_keras.data._labels import check_entries, check_width
 from fmeasure_keras.data.tables import Choices, Table
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fmeasure_keras._messages import quoted, summary_of
+from fmeasure_keras._utils.messages import quoted, summary_of
 from fmeasure_keras.data._text import filled_lines
 from fmeasure_keras.data.tables import LARGEST, Choices, Table
 

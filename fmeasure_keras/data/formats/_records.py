@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from fmeasure_keras._extras import import_extra
-from fmeasure_keras._messages import quoted
+from fmeasure_keras._utils.extras import import_extra
+from fmeasure_keras._utils.messages import quoted
 from fmeasure_keras.data._labels import check_entries
 from fmeasure_keras.data._text import filled_lines, open_bytes, open_text
 from fmeasure_keras.data.tables import Choices, Table, names_tags

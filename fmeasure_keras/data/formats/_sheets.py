@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from fmeasure_keras._messages import listing, quoted, summary_of, warn
+from fmeasure_keras._utils.messages import listing, quoted, summary_of, warn
 from fmeasure_keras.data._text import open_bytes
 from fmeasure_keras.data.tables import SAMPLE_ROWS, Choices, Row, Table, grid_tables
 

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fmeasure_keras._arguments import check_integer
-from fmeasure_keras._extras import import_extra, require_tensorflow
-from fmeasure_keras._files import StrPath
-from fmeasure_keras._messages import listing
-from fmeasure_keras._progress import tell
+from fmeasure_keras._utils.arguments import check_integer
+from fmeasure_keras._utils.extras import import_extra, require_tensorflow
+from fmeasure_keras._utils.files import StrPath
+from fmeasure_keras._utils.messages import listing, tell
 from fmeasure_keras.data._labels import empty_labels
 from fmeasure_keras.data.images import Images, image_batches
 

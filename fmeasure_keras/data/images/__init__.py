@@ -16,5 +16,5 @@ from fmeasure_keras.data.images._pipelines import (
     encoded as encoded,
     image_batches as image_batches,
     image_dataset as image_dataset,
+    thumbnails as thumbnails,
 )
-from fmeasure_keras.data.images._thumbnails import thumbnails as thumbnails

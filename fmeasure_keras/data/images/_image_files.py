@@ -10,8 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from fmeasure_keras._messages import listing, option, quoted, warn
-from fmeasure_keras._progress import Reporter, stage
+from fmeasure_keras._utils.messages import Reporter, listing, option, quoted, stage, warn
 from fmeasure_keras.data.images._decoding import FORMATS, PILLOW_FORMATS, decode_pixels
 
 # Of several files with one id, as in a set with JPEG and TIFF copies, these come first.

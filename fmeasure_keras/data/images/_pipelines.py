@@ -1,20 +1,26 @@
-"""Streaming images through `tf.data`."""
+"""Streaming images through `tf.data`, and small copies of a few for a report."""
 
+import io
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from fmeasure_keras._arguments import check_integer
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras._extras import require_tensorflow
-from fmeasure_keras._files import StrPath
+from fmeasure_keras._utils.arguments import check_integer
+from fmeasure_keras._utils.extras import require_tensorflow
+from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras.data._labels import Labels
 from fmeasure_keras.data.images._decoding import decode_pixels, resized
 from fmeasure_keras.data.images._image_files import find_images
 
 Images: TypeAlias = Any
+
+_SIDE = 160
+
+
 """Paths `(n,)`, pixels `(n, height, width, 3)`, or a dataset of encoded images in a fixed order."""
 
 # Encoded images wait in the shuffle buffer, where paths would cost nothing.
@@ -108,3 +114,24 @@ def _as_dataset(images: Images) -> Any:
         return images
     rows = images if are_pixels(images) else [os.fsencode(path) for path in images]
     return tf.data.Dataset.from_tensor_slices(rows)
+
+
+def thumbnails(images: Images, rows: Sequence[int]) -> list[bytes]:
+    """Return these rows' images as JPEG files."""
+    if are_pixels(images):
+        return [_jpeg(images[row]) for row in rows]
+    if isinstance(images, np.ndarray):
+        return [_jpeg(decode_pixels(Path(images[row]).read_bytes())) for row in rows]
+    wanted = set(rows)
+    files = {row: file for row, file in enumerate(images.as_numpy_iterator()) if row in wanted}
+    return [_jpeg(decode_pixels(files[row])) for row in rows]
+
+
+def _jpeg(pixels: np.ndarray) -> bytes:
+    from PIL import Image
+
+    image = Image.fromarray(np.clip(pixels, 0, 255).astype("uint8"))
+    file = io.BytesIO()
+    size = [max(round(side * _SIDE / max(image.size)), 1) for side in image.size]
+    image.resize((size[0], size[1])).save(file, "JPEG", quality=85)
+    return file.getvalue()

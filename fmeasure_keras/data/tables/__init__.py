@@ -25,6 +25,8 @@ from fmeasure_keras.data.tables._prose import (
 )
 from fmeasure_keras.data.tables._roles import kind_in as kind_in, may_hold_data as may_hold_data
 from fmeasure_keras.data.tables._table import Choices as Choices, Column as Column, Table as Table
-from fmeasure_keras.data.tables._table_labels import read_table_labels as read_table_labels
+from fmeasure_keras.data.tables._table_labels import (
+    read_input_table as read_input_table,
+    read_table_labels as read_table_labels,
+)
 from fmeasure_keras.data.tables._tags import with_tag_range_joined as with_tag_range_joined
-from fmeasure_keras.data.tables._text_tables import read_input_table as read_input_table

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from fmeasure_keras._messages import listing, option, quoted, warn
+from fmeasure_keras._utils.messages import listing, option, quoted, warn
 from fmeasure_keras.data._labels import Labels, Precedent, Summary
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._cells import flag_of, is_number, plain_spelling

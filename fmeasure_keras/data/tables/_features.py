@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from fmeasure_keras._matrices import Matrix, is_sparse
-from fmeasure_keras._messages import listing, option, quoted, warn
+from fmeasure_keras._utils.matrices import Matrix, is_sparse
+from fmeasure_keras._utils.messages import listing, option, quoted, warn
 from fmeasure_keras.data._labels import Features, check_entries
 from fmeasure_keras.data._text import check_distinct
 from fmeasure_keras.data.tables._cells import (

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fmeasure_keras._frames import numbers_as_names
-from fmeasure_keras._messages import option, warn
+from fmeasure_keras._utils.frames import numbers_as_names
+from fmeasure_keras._utils.messages import option, warn
 from fmeasure_keras.data._labels import UNKNOWN, Labels, Naming, Summary, empty_labels
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._cells import flag_of, is_missing

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from fmeasure_keras._frames import numbers_as_names
-from fmeasure_keras._messages import option, quoted, warn
+from fmeasure_keras._utils.frames import numbers_as_names
+from fmeasure_keras._utils.messages import option, quoted, warn
 from fmeasure_keras.data.tables import _headings
 from fmeasure_keras.data.tables._cells import flag_of, is_number
 from fmeasure_keras.data.tables._table import Choices, Table

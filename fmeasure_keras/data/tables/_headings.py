@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from fmeasure_keras._frames import only_count
+from fmeasure_keras._utils.frames import only_count
 from fmeasure_keras.data.tables._cells import flag_of, is_missing, is_number, is_wordy, usual_words
 
 _FILE = re.compile(r"(image|img|file|photo|picture)( ?(name|file|path|id|index|label))?|fname|path")

@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Mapping, Sequence
 
-from fmeasure_keras._frames import only_count
-from fmeasure_keras._messages import option
+from fmeasure_keras._utils.frames import only_count
+from fmeasure_keras._utils.messages import option
 from fmeasure_keras.data._labels import row_numbers
 from fmeasure_keras.data.tables._cells import (
     Kind,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from fmeasure_keras._messages import option, quoted, warn
+from fmeasure_keras._utils.messages import option, quoted, warn
 from fmeasure_keras.data._labels import Texts
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables import _headings

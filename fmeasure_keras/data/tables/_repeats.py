@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from fmeasure_keras._messages import listing, option, warn
+from fmeasure_keras._utils.messages import listing, option, warn
 from fmeasure_keras.data.tables._cells import is_distinct
 from fmeasure_keras.data.tables._headings import id_rank, names_a_score
 from fmeasure_keras.data.tables._prose import text_columns

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from fmeasure_keras._messages import option
+from fmeasure_keras._utils.messages import option
 from fmeasure_keras.data.tables import _headings
 from fmeasure_keras.data.tables._cells import (
     Kind,

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fmeasure_keras._matrices import Matrix, dense
-from fmeasure_keras._messages import listing, option, quoted
+from fmeasure_keras._utils.matrices import Matrix, dense
+from fmeasure_keras._utils.messages import listing, option, quoted
 
 Column = str | int
 

@@ -1,15 +1,17 @@
-"""From a table to `Labels`."""
+"""From a table to `Labels`. For a model without images, its input is features or else text."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fmeasure_keras._matrices import dense
-from fmeasure_keras._messages import listing, option, quoted, warn
+from fmeasure_keras._utils.matrices import dense
+from fmeasure_keras._utils.messages import listing, option, quoted, warn
 from fmeasure_keras.data._labels import Features, Labels, OtherColumns, Precedent, Summary, Texts
-from fmeasure_keras.data.tables._cells import is_missing, without_point_zero
+from fmeasure_keras.data.tables._cells import is_distinct, is_missing, without_point_zero
 from fmeasure_keras.data.tables._classes import from_classes, two_class_hint
 from fmeasure_keras.data.tables._features import (
     name_features,
@@ -17,8 +19,9 @@ from fmeasure_keras.data.tables._features import (
     warn_of_unread_numbers,
 )
 from fmeasure_keras.data.tables._flags import are_vectors, from_flags, from_vectors, settle_unknown
+from fmeasure_keras.data.tables._headings import names_tags
 from fmeasure_keras.data.tables._ids import counts_rows, ids_of
-from fmeasure_keras.data.tables._prose import read_text, text_columns
+from fmeasure_keras.data.tables._prose import read_text, text_columns, text_like, the_only_text
 from fmeasure_keras.data.tables._repeats import settle_repeats
 from fmeasure_keras.data.tables._roles import ASK, Roles, assign_roles
 from fmeasure_keras.data.tables._table import Choices, Table
@@ -26,6 +29,8 @@ from fmeasure_keras.data.tables._tags import check_no_more_tags_follow, from_tag
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 _FEWEST_TO_JUDGE = 10
+
+_SAMPLE = 500
 
 
 def read_table_labels(table: Table, choices: Choices, like: Precedent | None) -> Labels:
@@ -201,3 +206,49 @@ def _weights_of(table: Table, column: int, are_merged: bool) -> np.ndarray:
         cell = table.cells(column)[int(is_usable.argmin())]
         raise table.bad_cell(column, cell, "is not a weight of 0 or more")
     return weights
+
+
+def read_input_table(table: Table, choices: Choices, like: Precedent | None) -> Labels:
+    """Find the text before any other column, which could otherwise be taken for ids or tags."""
+    if like is None:
+        is_settled = choices.text_column is not None or "text_column" in table.stated
+        text = None if is_settled else _find_text(table, choices)
+    else:
+        text = None if like.text_heading is None else text_like(table, like.text_heading)
+        choices = replace(choices, text_column=None)
+        # A few test rows may not show what the training rows did.
+        if text is not None and table.has_header and like.tag_heading in table.headings:
+            choices = replace(choices, tag_column=like.tag_heading, label_columns=None)
+    if text is not None:
+        choices = replace(choices, text_column=table.headings[text] or text + 1)
+    return read_table_labels(table, choices, like)
+
+
+def _find_text(table: Table, choices: Choices) -> int | None:
+    named = (choices.tag_column, choices.group_column, choices.id_column)
+    taken = {i for i, heading in enumerate(table.headings) if heading in named}
+    taken |= {*table.find_all(choices.ignore_columns, "ignore_columns"), *(table.index or ())}
+    columns = text_columns(table, (i for i in table.texts if i not in taken))
+    if not columns or _reads_without_text(table, choices, columns):
+        return None
+    return the_only_text(table, columns)
+
+
+def _reads_without_text(table: Table, choices: Choices, texts: list[int]) -> bool:
+    """Whether the table makes sense as labels and features, or as the tags of images."""
+    try:
+        roles = assign_roles(table, choices, ())
+    except ValueError:
+        return False
+    are_tags_guessed = choices.tag_column is None and len(roles.features) <= 1
+    if roles.tags is not None and are_tags_guessed and not _reuses_words(table, roles.tags):
+        return False
+    has_ids = roles.id is None or is_distinct(table.cells(roles.id))
+    return has_ids and (bool(roles.features) or roles.tags in texts)
+
+
+def _reuses_words(table: Table, column: int) -> bool:
+    """Most tags recur. In a sample of texts or codes, most words turn up only once."""
+    counts = Counter(re.findall(r"\w+", " ".join(table.cells(column)[:_SAMPLE])))
+    is_headed = names_tags(table.headings[column])
+    return is_headed or 2 * sum(count > 1 for count in counts.values()) >= len(counts)

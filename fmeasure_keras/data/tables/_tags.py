@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fmeasure_keras._messages import listing, option, quoted, warn
+from fmeasure_keras._utils.messages import listing, option, quoted, warn
 from fmeasure_keras.data._labels import Labels, Naming, Precedent, Summary, multi_hot
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.tables._headings import names_several_tags

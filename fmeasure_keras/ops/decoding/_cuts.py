@@ -20,12 +20,16 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras.ops._counts import fbeta_ratio, size_weights
+from fmeasure_keras.ops._objective import fbeta_ratio, size_weights
 from fmeasure_keras.ops.decoding._blocks import repeat_while
 from fmeasure_keras.ops.decoding._integral import Nodes, powers
-from fmeasure_keras.ops.decoding._runs import HIGHEST_POWER, Runs
+from fmeasure_keras.ops.decoding._power_sums import (
+    HIGHEST_POWER,
+    Runs,
+    Shortlists,
+    score_shortlists,
+)
 from fmeasure_keras.ops.decoding._search import TIE
-from fmeasure_keras.ops.decoding._set_scores import Shortlists, score_shortlists
 
 # A bound may exceed the best score by this share of it.
 _REGRET = 1e-6

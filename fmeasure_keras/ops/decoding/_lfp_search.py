@@ -8,9 +8,8 @@ from fmeasure_keras._backend import Tensor, exact_matmul, kernel
 from fmeasure_keras.ops.decoding import _search, _sorting
 from fmeasure_keras.ops.decoding._cuts import best_cuts
 from fmeasure_keras.ops.decoding._integral import Nodes, powers
-from fmeasure_keras.ops.decoding._runs import Runs
-from fmeasure_keras.ops.decoding._set_scores import SHORTLIST
-from fmeasure_keras.ops.decoding._shortlist import power_sums, top_marginals
+from fmeasure_keras.ops.decoding._power_sums import SHORTLIST, Runs
+from fmeasure_keras.ops.decoding._sorting import power_sums, top_marginals
 
 _SERIES_TERMS = 6
 _SERIES_ERROR = 1e-7

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import keras
 import numpy as np
 
-from fmeasure_keras._matrices import Matrix, is_sparse
+from fmeasure_keras._utils.matrices import Matrix, is_sparse
 from fmeasure_keras.layers import ColumnSelection
 from fmeasure_keras.study.recipes._regression import label_blocks
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fmeasure_keras._matrices import Matrix, is_sparse, stored_values
-from fmeasure_keras._messages import counted
+from fmeasure_keras._utils.matrices import Matrix, is_sparse, stored_values
+from fmeasure_keras._utils.messages import counted
 from fmeasure_keras.study.recipes._columns import network_width
-from fmeasure_keras.study.recipes._linear import MOST_LANDMARKS
+from fmeasure_keras.study.recipes._members import MOST_LANDMARKS
 from fmeasure_keras.study.recipes._networks import GFM_HEADS, joint_size
 
 _BATCH_SIZES = (64, 128, 256)

@@ -9,16 +9,15 @@ from dataclasses import dataclass, field
 import keras
 import numpy as np
 
-from fmeasure_keras._matrices import Matrix, is_sparse, stacked
-from fmeasure_keras._progress import stage, tell
+from fmeasure_keras._utils.matrices import Matrix, is_sparse, stacked
+from fmeasure_keras._utils.messages import stage, tell
 from fmeasure_keras.layers import IndependentJoint
 from fmeasure_keras.models import outputs_of
 from fmeasure_keras.ops.heads import true_classes
 from fmeasure_keras.rules import HeldOut, Truth, read_held_out
 from fmeasure_keras.study.recipes import _networks
 from fmeasure_keras.study.recipes._columns import MOST_COLUMNS, network_width
-from fmeasure_keras.study.recipes._linear import fit_kernel, fit_linear
-from fmeasure_keras.study.recipes._members import Member, blend
+from fmeasure_keras.study.recipes._members import Member, blend, fit_kernel, fit_linear
 from fmeasure_keras.study.recipes._mlp import fit_mlp
 from fmeasure_keras.study.recipes._plan import Plan, plan_search
 from fmeasure_keras.study.recipes._training import Tagger, Trainer

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fmeasure_keras._matrices import Matrix
+from fmeasure_keras._utils.matrices import Matrix
 
 # Added to a label's positives and to its negatives, so that its log-odds are finite.
 _PSEUDO_COUNT = 0.1

@@ -9,8 +9,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from fmeasure_keras._matrices import stored_values
-from fmeasure_keras._progress import stage, tell
+from fmeasure_keras._utils.matrices import stored_values
+from fmeasure_keras._utils.messages import stage, tell
 from fmeasure_keras.inputs import BATCH_SIZE, FEATURES, Rows
 from fmeasure_keras.models import outputs_of, trainable_copy
 from fmeasure_keras.study._settings import Settings

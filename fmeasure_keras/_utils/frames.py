@@ -1,0 +1,199 @@
+"""DataFrames, whose columns and rows are matched by name, and scikit-learn's lists of outputs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fmeasure_keras._utils.messages import listing, warn
+
+_PRESENT_THEN_ABSENT = {
+    ("1", "0"),
+    ("1", "-1"),
+    ("1.0", "0.0"),
+    ("true", "false"),
+    ("yes", "no"),
+    ("positive", "negative"),
+    ("pos", "neg"),
+    ("present", "absent"),
+}
+
+
+def numbers_as_names(count: int, first: int = 0) -> list[str]:
+    return [str(first + place) for place in range(count)]
+
+
+def only_count(names: Sequence[Any], starts: Sequence[int] = (0,)) -> bool:
+    """Whether these headings or ids may be no more than the numbers of their places."""
+    texts = [str(name) for name in names]
+    return any(texts == numbers_as_names(len(texts), first) for first in starts)
+
+
+def headings_of(table: Any) -> list[str] | None:
+    """Return a DataFrame's headings, unless they repeat."""
+    names = [str(heading) for heading in getattr(table, "columns", ())]
+    return names if 0 < len(names) == len(set(names)) else None
+
+
+def column_names(table: Any) -> list[str] | None:
+    """Return a DataFrame's headings, if they are more than its columns' numbers."""
+    names = headings_of(table)
+    return None if names is None or only_count(names) else names
+
+
+def warn_of_reversed_classes(headings: Sequence[str] | None) -> None:
+    """Warn if two columns of scores are headed as present and then absent."""
+    if headings and tuple(name.lower() for name in headings) in _PRESENT_THEN_ABSENT:
+        warn(
+            f"The columns {listing(headings)} are read as absent and then present. Pass them in "
+            f"the other order, or only {listing(headings[:1])}."
+        )
+
+
+def check_unmasked(x: Any) -> None:
+    if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
+        raise ValueError(
+            "This NumPy array has masked entries, whose hidden values would be used. Leave their "
+            "rows out. For unknown targets, use `.filled(-1)` and ignore_label=-1."
+        )
+
+
+def masked_as_missing(x: Any) -> Any:
+    """Return features with NaN wherever NumPy had masked them."""
+    is_masked = isinstance(x, np.ma.MaskedArray) and x.dtype.kind in "biuf" and np.ma.is_masked(x)
+    return np.ma.filled(x.astype("float32"), np.nan) if is_masked else x
+
+
+def values_of(table: Any) -> Any:
+    """Return pandas' or PyTorch's values as float32, with NaN for a blank. All else stays."""
+    check_unmasked(table)
+    if hasattr(table, "detach"):
+        return table.detach().cpu().float().numpy()
+    if not hasattr(table, "iloc"):
+        return table
+    try:
+        return table.to_numpy("float32", na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        others = table.select_dtypes(exclude=["number", "bool"]) if table.ndim == 2 else table
+        raise ValueError(
+            f"Expected numbers, but {listing(headings_of(others) or ['this column'])} holds others "
+            f"({error}). Move a column of ids out with `set_index`."
+        ) from error
+
+
+def as_strings(texts: Any, heading: str | None) -> Any:
+    """Return texts as the objects that Keras needs, with "" for a blank, and a tensor as it is."""
+    if hasattr(texts, "columns") and heading is not None:
+        headings = [str(name) for name in texts.columns]
+        if heading not in headings and len(headings) > 1:
+            raise ValueError(
+                f"The DataFrame lacks the column {listing([heading])}. Pass the column of texts."
+            )
+        texts = texts.iloc[:, headings.index(heading) if heading in headings else 0]
+    if hasattr(texts, "iloc"):
+        return texts.astype("string").to_numpy(object, na_value="")
+    if not isinstance(texts, str | list | tuple | np.ndarray):
+        return texts
+    strings = np.array(texts, object, ndmin=1)
+    # Only NaN differs from itself.
+    strings.flat[[i for i, x in enumerate(strings.flat) if x is None or x != x]] = ""
+    return strings
+
+
+def column_order(
+    names: Sequence[str] | None, wanted: Sequence[str] | None, subject: str, other: str
+) -> np.ndarray | None:
+    """Return where each wanted name is among `names`, or None if columns match by position."""
+    if names is None or wanted is None or list(names) == list(wanted):
+        return None
+    may_only_count = only_count(names) or only_count(wanted)
+    if set(names) != set(wanted):
+        if not may_only_count:
+            _check_places(names, wanted, "columns", subject, other)
+        return None
+    if may_only_count:
+        warn(
+            f"{subject} has the numbered columns of {other} in another order, and they are matched "
+            "by those numbers. To match them by position, pass arrays."
+        )
+    position = {name: index for index, name in enumerate(names)}
+    return np.array([position[name] for name in wanted])
+
+
+def with_columns(table: Any, wanted: Sequence[str] | None, subject: str, other: str) -> Any:
+    """Return a DataFrame with its columns in the wanted order, and all else as it is."""
+    order = column_order(headings_of(table), wanted, subject, other)
+    return table if order is None else table[[table.columns[index] for index in order]]
+
+
+def with_rows_of(y_true: Any, table: Any, subject: str) -> Any:
+    """Return `table` in the order of `y_true`, if pandas has ids for both."""
+    if not (hasattr(y_true, "iloc") and hasattr(table, "iloc")) or table.index.equals(y_true.index):
+        return table
+    wanted, ids = list(y_true.index), list(table.index)
+    has_same_ids = len(wanted) == len(ids) and set(wanted) == set(ids)
+    # A new DataFrame counts its rows, whichever they are.
+    if only_count(ids, (0, 1)) or only_count(wanted, (0, 1)):
+        if has_same_ids:
+            warn(
+                f"{subject} has the index of `y_true` in another order, but it may only number the "
+                "rows, so they are matched by position. If it holds ids, `sort_index` both."
+            )
+        return table
+    if not has_same_ids:
+        _check_places(ids, wanted, "ids", subject, "`y_true`")
+        return table
+    if not table.index.is_unique:
+        repeated = listing(list(table.index[table.index.duplicated()].unique()))
+        raise ValueError(f"{subject} and `y_true` differ in order, and repeat ids: {repeated}.")
+    return table.loc[y_true.index]
+
+
+def matched_to(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Any, Any]:
+    """Return the predictions and weights in the order of `y_true`, where pandas names them."""
+    y_pred = with_columns(y_pred, headings_of(y_true), "`y_pred`", "`y_true`")
+    y_pred = with_rows_of(y_true, y_pred, "`y_pred`")
+    return y_pred, with_rows_of(y_true, sample_weight, "`sample_weight`")
+
+
+def describe_mismatch(
+    what: str, found: Sequence[Any], wanted: Sequence[Any], subject: object, other: object
+) -> str:
+    """Name what only one side has, or return an empty string."""
+    in_found, in_wanted = set(found), set(wanted)
+    sentences = []
+    if missing := [name for name in wanted if name not in in_found]:
+        sentences.append(f"{subject} lacks {what} that {other} has: {listing(missing)}.")
+    if extra := [name for name in found if name not in in_wanted]:
+        sentences.append(f"{subject} has {what} that {other} lacks: {listing(extra)}.")
+    return " ".join(sentences)
+
+
+def is_list_of_outputs(outputs: Any) -> bool:
+    """Recognise what `predict_proba` gives for several labels: an `(n, 2)` array for each."""
+    if not isinstance(outputs, list | tuple) or not outputs:
+        return False
+    return all(getattr(output, "shape", ())[1:] in ((1,), (2,)) for output in outputs)
+
+
+def stacked_outputs(outputs: Sequence[Any]) -> np.ndarray:
+    """Return such a list as `(n, m, 2)`."""
+    if constant := [index for index, output in enumerate(outputs) if output.shape[1] == 1]:
+        warn(
+            f"The outputs at {constant} have one class, so they are read as labels that training "
+            "never saw. For a label that it always saw, pass the two probabilities 0 and 1."
+        )
+    padded = [np.pad(values_of(output), ((0, 0), (0, 2 - output.shape[1]))) for output in outputs]
+    return np.stack(padded, axis=1)
+
+
+def _check_places(
+    found: Sequence[Any], wanted: Sequence[Any], what: str, subject: str, other: str
+) -> None:
+    """Allow a match by position, with a warning, if no name that both sides have has moved."""
+    problem = describe_mismatch(what, found, wanted, subject, other)
+    shared = set(found) & set(wanted)
+    pairs = zip(found, wanted, strict=False)
+    if len(found) != len(wanted) or any(a != b and {a, b} & shared for a, b in pairs):
+        raise ValueError(f"{problem} Give both the same {what}.")
+    warn(f"{problem} They are matched by position.")

@@ -1,0 +1,254 @@
+"""Callbacks that choose a decision rule as training ends, and record each batch's statistics."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+
+from fmeasure_keras._utils.arguments import (
+    FromLogits,
+    check_from_logits,
+    check_integer,
+    check_names,
+)
+from fmeasure_keras._utils.frames import headings_of, with_columns
+from fmeasure_keras._utils.messages import warn
+from fmeasure_keras.layers import Decoder, ThresholdDecoder
+from fmeasure_keras.losses import AdaptiveBetaBCE
+from fmeasure_keras.metrics import BatchStatistics
+from fmeasure_keras.models import choose_output, graph_of, name_outputs, with_decoder
+from fmeasure_keras.ops import Objective, check_ignore_label
+from fmeasure_keras.ops.adaptive import STATISTICS
+from fmeasure_keras.rules import (
+    LABELS,
+    Contest,
+    HeldOut,
+    Report,
+    check_enough_rows,
+    select_rule,
+)
+
+__all__ = ["BatchPrecisionRecall", "RefitDecoder"]
+
+
+class RefitDecoder(keras.callbacks.Callback):
+    """Chooses the best decision rule as training ends, so that it is saved with the model.
+
+    It runs `select_decoder` on validation data. If the weights change later, as when
+    `EarlyStopping` restores its best ones after this callback has run, the decoder is fitted again
+    before it is handed out.
+
+    Args:
+        validation_data: `(x, y)`, `(x, y, sample_weight)`, or a finite dataset of such batches.
+        beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+        average: Which F to raise: `"samples"` is the mean of each row's F, `"micro"` pools all
+            entries, `"macro"` is the mean of each label's F, and `"binary"` is the F of a single
+            label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        from_logits: Whether the model gives logits instead of probabilities.
+        ignore_label: The value in `y`, such as -1 or NaN, of entries that are unknown.
+        output: Of several outputs, the name or place of the one to decode.
+        folds: The number of folds that each rule is cross-validated on.
+        seed: Seeds the folds and the bootstrap.
+        label_names: The names of the labels, in the order of the model's output.
+        feature_names: For an input `(batch, d)`, the d names that `predict` matches a table's
+            columns by.
+
+    Attributes:
+        predictor: The model with its decoder, to `save` or export.
+        report: How each rule did. Print it for a table.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, "sigmoid")])
+        >>> model.compile("adam", "binary_crossentropy")
+        >>> x = np.random.normal(size=(200, 4))
+        >>> y = x[:, :2] > 1
+        >>> refit = fk.callbacks.RefitDecoder((x[100:], y[100:]), average="micro")
+        >>> _ = model.fit(x[:100], y[:100], callbacks=[refit], verbose=0)
+        >>> refit.predictor.save("tagger.keras")
+    """
+
+    def __init__(
+        self,
+        validation_data: Any,
+        *,
+        beta: float = 1.0,
+        average: str = "auto",
+        zero_division: float = 1.0,
+        from_logits: FromLogits = False,
+        ignore_label: float | None = None,
+        output: str | int | None = None,
+        folds: int = 5,
+        seed: int = 0,
+        label_names: Sequence[str] | None = None,
+        feature_names: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__()
+        # The number of labels is not known yet, and one suits every average.
+        Objective.to_maximise(1, beta, average, zero_division)
+        self._objective = partial(
+            Objective.to_maximise, beta=beta, average=average, zero_division=zero_division
+        )
+        self._from_logits = check_from_logits(from_logits)
+        self._ignore_label = check_ignore_label(ignore_label)
+        self._output = output
+        self._data = validation_data
+        self._folds = check_integer("folds", folds, 2)
+        self._seed = check_integer("seed", seed, 0)
+        label_names = None if label_names is None else check_names("label_names", label_names)
+        self._names: dict[str, Any] = {"label_names": label_names, "feature_names": feature_names}
+        self._fitted_for: bytes | None = None
+
+    @property
+    def predictor(self) -> keras.Model:
+        self._refit()
+        return self._predictor
+
+    @property
+    def report(self) -> Report:
+        self._refit()
+        return self._report
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        # Whatever would fail after the last epoch fails before the first.
+        held_out = self._held_out()
+        self._objective(held_out.num_labels)
+        check_enough_rows(held_out, self._folds)
+        self._with(held_out.for_model(ThresholdDecoder()))
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._refit()
+
+    def _refit(self) -> None:
+        if self.model is None:
+            raise ValueError("There is no decoder yet. Pass this callback to `model.fit` first.")
+        digest = hashlib.sha256()
+        for weight in self.model.get_weights():
+            digest.update(weight.tobytes())
+        if digest.digest() == self._fitted_for:
+            return
+        held_out = self._held_out()
+        objective = self._objective(held_out.num_labels)
+        outcome = select_rule(Contest(LABELS, objective, self._folds, self._seed), held_out, "auto")
+        self._report = outcome.report
+        self._predictor = self._with(outcome.decoder)
+        self._fitted_for = digest.digest()
+
+    def _with(self, decoder: Decoder) -> keras.Model:
+        return with_decoder(self.model, decoder, output=self._output, **self._names)
+
+    def _held_out(self) -> HeldOut:
+        if isinstance(self._data, tuple | list):
+            x, *targets = _checked(self._data)
+            structures = [self.model.predict(x, verbose=0), *targets]
+        else:
+            # One pass keeps the labels with their rows, even if the dataset shuffles.
+            batches = map(_checked, getattr(self._data, "as_numpy_iterator", lambda: self._data)())
+            results = [[self.model.predict_on_batch(x), *targets] for x, *targets in batches]
+            structures = keras.tree.map_structure(lambda *rows: np.concatenate(rows), *results)
+        y_prob, y_true, *weights = self._decoded_parts(structures)
+        names = self._names["label_names"]
+        if set(headings_of(y_true) or ()) == set(names or ()):
+            y_true = with_columns(y_true, names, "`y`", "`label_names`")
+        return LABELS.read(
+            y_true,
+            y_prob,
+            self._from_logits,
+            self._ignore_label,
+            weights[0] if weights else None,
+            label_names=names,
+        )
+
+    def _decoded_parts(self, structures: list[Any]) -> list[Any]:
+        """Pick the decoded output's share of the predictions, the targets and any weights."""
+        _, names = graph_of(self.model)
+        name = choose_output(names, self._output)
+
+        def pick(structure: Any) -> Any:
+            is_list = isinstance(structure, list | tuple) and len(structure) == len(names) > 1
+            if is_list:
+                structure = keras.tree.pack_sequence_as(structures[0], list(structure))
+            if is_list or isinstance(structure, Mapping):
+                return name_outputs(self.model, structure).get(name)
+            return structure
+
+        return [pick(structure) for structure in structures]
+
+
+def _checked(rows: Any) -> Sequence[Any]:
+    if not isinstance(rows, tuple | list) or len(rows) not in (2, 3):
+        raise ValueError(
+            "`validation_data` must be `(x, y)`, `(x, y, sample_weight)`, or a dataset of such "
+            "batches."
+        )
+    return rows
+
+
+class BatchPrecisionRecall(keras.callbacks.Callback):
+    """Records each training batch's own precision, recall, F and β_opt.
+
+    It reads them from `metrics.BatchStatistics`, which must be among the model's metrics. With
+    `steps_per_execution=k`, Keras shows a callback only every k-th batch, and an epoch's last.
+
+    Attributes:
+        history: A dict of equally long lists, for `pandas.DataFrame` or `plots.batch_history`:
+            `"epoch"` and `"batch"`, counted from 0, `"precision"`, `"recall"`, `"fbeta"` and
+            `"beta_opt"`. Each `fit` starts a new one, unless it resumes at a later epoch.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, "sigmoid")])
+        >>> metrics = [fk.metrics.BatchStatistics()]
+        >>> model.compile("adam", fk.losses.AdaptiveBetaBCE(), metrics=metrics)
+        >>> batches = fk.callbacks.BatchPrecisionRecall()
+        >>> _ = model.fit(np.ones((96, 4)), np.ones((96, 2)), callbacks=[batches], verbose=0)
+        >>> batches.history["batch"]
+        [0, 1, 2]
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.history = _empty_history()
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._prefix: str | None = None
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        if self.history["epoch"] and epoch <= self.history["epoch"][-1]:
+            self.history = _empty_history()
+        self._epoch = epoch
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self._prefix is None:
+            self._prefix = self._find_metric().name
+        # Keras counts a last, short execution as a whole one.
+        last = (self.params["steps"] or batch + 1) - 1
+        self.history["epoch"].append(self._epoch)
+        self.history["batch"].append(min(batch, last))
+        for name in STATISTICS:
+            self.history[name].append(float(logs[f"{self._prefix}_{name}"]))
+
+    def _find_metric(self) -> BatchStatistics:
+        loss = self.model.loss
+        options = loss._options() if isinstance(loss, AdaptiveBetaBCE) else {}
+        texts = (f"{name}={value!r}" for name, value in options.items() if value is not None)
+        arguments = ", ".join(texts).replace("=nan", "=np.nan")
+        line = f"fk.metrics.BatchStatistics({arguments.replace('prior=', 'prior=fk.ops.')})"
+        # Compiled metrics sit inside one container metric.
+        metrics = [m for outer in self.model.metrics for m in getattr(outer, "metrics", [outer])]
+        found = [metric for metric in metrics if isinstance(metric, BatchStatistics)]
+        if not found:
+            raise ValueError(
+                "`BatchPrecisionRecall` reads a metric that this model lacks. Add it: "
+                f"model.compile(..., metrics=[{line}])"
+            )
+        # By their text, since NaN differs from itself.
+        if any(repr(getattr(found[0], name)) != repr(value) for name, value in options.items()):
+            warn(f"The recorded β_opt is not the one that the loss uses. For that, use {line}.")
+        return found[0]
+
+
+def _empty_history() -> dict[str, list[float]]:
+    return {name: [] for name in ("epoch", "batch", *STATISTICS)}

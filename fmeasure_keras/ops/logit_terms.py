@@ -1,0 +1,54 @@
+"""What calibrations are linear in, on the logit scale. Each takes tensors or NumPy arrays."""
+
+from collections.abc import Iterator
+
+from keras import ops
+
+from fmeasure_keras._backend import Tensor, exact_matmul, kernel
+from fmeasure_keras.ops._objective import library_of
+
+CONTEXT_TERMS = 10
+
+# About the smallest 1 - p that float32 can hold.
+_MARGIN = 1e-7
+# Keeps the logarithm tame in a row that has no other likely label.
+_LEAST_COMPANY = 0.05
+
+
+def calibration_features(marginals: Tensor) -> tuple[Tensor, Tensor]:
+    """Return log p and -log(1 - p), whose sum is the logit."""
+    library = library_of(marginals)
+    p = library.clip(marginals, _MARGIN, 1 - _MARGIN)
+    return library.log(p), -library.log(1 - p)
+
+
+def context_features(marginals: Tensor) -> Iterator[Tensor]:
+    """Yield the logit, and then each of 1, √q and q times each of three measures of the row.
+
+    Those are 1, and the logarithms of the sums of √q and of q over the row's other labels.
+    """
+    library = library_of(marginals)
+    low, high = calibration_features(marginals)
+    yield low + high
+    roots = library.sqrt(marginals)
+    company = [
+        library.log(library.sum(x, axis=1, keepdims=True) - x + _LEAST_COMPANY)
+        for x in (roots, marginals)
+    ]
+    for own in (library.ones_like(marginals), roots, marginals):
+        yield own
+        yield from (own * others for others in company)
+
+
+def shared_logits(marginals: Tensor, slopes: Tensor) -> Tensor:
+    """Return the part of a logit in context whose coefficients all labels share."""
+    return sum(x * slopes[index] for index, x in enumerate(context_features(marginals)))
+
+
+@kernel
+def in_context(
+    marginals: Tensor, slopes: Tensor, directions: Tensor, loadings: Tensor, shifts: Tensor
+) -> Tensor:
+    """Return each label's probability, given the calibrated ones of its whole row."""
+    from_others = exact_matmul(exact_matmul(ops.sqrt(marginals), directions), loadings)
+    return ops.sigmoid(shared_logits(marginals, slopes) + from_others + shifts)

@@ -1,0 +1,358 @@
+"""Figures. Each function returns a matplotlib figure, made by pyplot."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from keras import ops
+
+from fmeasure_keras._backend import Tensor
+from fmeasure_keras._utils.arguments import check_beta, check_finite
+from fmeasure_keras.layers import StackedThresholdDecoder
+from fmeasure_keras.ops import Objective, optimal_beta
+from fmeasure_keras.ops.adaptive import (
+    GaussianPrior,
+    UniformPrior,
+    check_prior,
+    curve_betas,
+    difference_curve,
+)
+from fmeasure_keras.rules import read_held_out, row_thresholds, score_curve, shared_threshold
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+__all__ = [
+    "batch_history",
+    "cdf_surfaces",
+    "knee_curve",
+    "method_scores",
+    "optimal_beta_surfaces",
+    "reliability_diagram",
+    "stacked_thresholds",
+    "threshold_curve",
+]
+
+_BINS = 10
+_CURVE_POINTS = 501
+_HISTOGRAM_BINS = 40
+
+_Prior: TypeAlias = UniformPrior | GaussianPrior
+
+_PAPER_PRIORS: Sequence[_Prior] = (
+    UniformPrior(8),
+    UniformPrior(16),
+    *(GaussianPrior(rate, variance) for rate in (0.5, 2) for variance in (0.5, 2)),
+)
+_GRID = np.meshgrid(*[np.linspace(0.02, 1, 50)] * 2)
+_MOST_COLUMNS = 4
+
+
+def method_scores(report: Mapping[str, Any]) -> "Figure":
+    """Plot each method's test F and its gain over a cut at 0.5, with 95% intervals.
+
+    Args:
+        report: The result of `compare`, or the content of its `report.json`.
+
+    Example:
+        >>> half = {"test": 0.60, "test_interval": [0.57, 0.63], "gain_interval": [0, 0]}
+        >>> lfp = {"test": 0.65, "test_interval": [0.62, 0.68], "gain_interval": [0.03, 0.07]}
+        >>> report = {"beta": 1, "selected": "lfp", "methods": {"br": half, "lfp": lfp}}
+        >>> fk.plots.method_scores(report).savefig("methods.png")
+    """
+    names, methods = list(report["methods"]), list(report["methods"].values())
+    scores = 100 * np.array([method["test"] for method in methods])
+    colours = ["C1" if name == report["selected"] else "C0" for name in names]
+
+    figure = new_figure(8, 1.5 + 0.3 * len(names))
+    left, right = figure.subplots(1, 2, sharey=True)
+    gains = scores - scores[names.index("br")]
+    for axes, values, key in ((left, scores, "test_interval"), (right, gains, "gain_interval")):
+        axes.hlines(names, *(100 * np.array([method[key] for method in methods]).T), colours)
+        axes.scatter(values, names, color=colours, zorder=3)
+        axes.grid(axis="x", alpha=0.3)
+    left.set_xlabel(f"{Objective.of_report(report).title} on test rows (%)")
+    left.invert_yaxis()
+    right.set_xlabel("Paired gain over br (points)")
+    right.axvline(0, color="grey", linestyle=":")
+    figure.suptitle(f"95% intervals. Selected on validation rows: {report['selected']}")
+    return figure
+
+
+def threshold_curve(
+    y_true: Tensor,
+    y_prob: Tensor,
+    *,
+    beta: float = 1.0,
+    average: str = "auto",
+    threshold: float | None = None,
+    zero_division: float = 1.0,
+    from_logits: bool = False,
+) -> "Figure":
+    """Plot F against a single threshold, to see what a cut at 0.5 loses.
+
+    Args:
+        y_true: The true labels of rows that the model was not trained on, as 0 and 1, `(n, m)`.
+            With one label, `(n,)` will do.
+        y_prob: The model's output for those rows: each label's probability, in the same shape, or
+            the output of a GFM head.
+        beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+        average: Which F to raise: `"samples"` is the mean of each row's F, `"micro"` pools all
+            entries, `"macro"` is the mean of each label's F, and `"binary"` is the F of a single
+            label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
+        threshold: A threshold to mark, which was fitted on other rows. `None` marks the best on
+            these.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        from_logits: Whether `y_prob` holds logits. Thresholds are probabilities all the same.
+
+    Example:
+        >>> y_true = [[1, 0], [0, 1], [1, 1], [1, 0]]
+        >>> y_prob = [[0.4, 0.1], [0.2, 0.4], [0.9, 0.4], [0.6, 0.2]]
+        >>> fk.plots.threshold_curve(y_true, y_prob, beta=2).savefig("threshold.png")
+    """
+    held_out = read_held_out(y_true, y_prob, from_logits)
+    objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
+    curve = score_curve(held_out, objective)
+
+    def score(threshold: Any) -> Any:
+        return 100 * curve.at(threshold)
+
+    if threshold is None:
+        kind = "Best on these rows"
+        marked = shared_threshold(held_out, objective)
+    else:
+        kind = "Fitted on other rows"
+        marked = float(check_finite("threshold", threshold, (0,)))
+    cuts = np.union1d(np.linspace(0, 1, _CURVE_POINTS), marked)
+    figure = new_figure(6, 4)
+    axes = figure.add_subplot(xlabel="Threshold", ylabel=f"{objective.title} (%)")
+    axes.plot(cuts, score(cuts))
+    axes.plot(marked, score(marked), "C1o", label=f"{kind}, {marked:.3f}: {score(marked):.1f}")
+    axes.plot(0.5, score(0.5), "ko", label=f"0.5: {score(0.5):.1f}")
+    axes.legend(loc="best")
+    return figure
+
+
+def reliability_diagram(y_true: Tensor, y_prob: Tensor, *, from_logits: bool = False) -> "Figure":
+    """Plot how often a label is true against its probability, to see if the model can be believed.
+
+    All labels are pooled, in ten bins. True probabilities lie on the diagonal.
+
+    Args:
+        y_true: The true labels of rows that the model was not trained on, as 0 and 1, `(n, m)`.
+            With one label, `(n,)` will do.
+        y_prob: The model's output for those rows: each label's probability, in the same shape, or
+            the output of a GFM head.
+        from_logits: Whether `y_prob` holds logits.
+
+    Example:
+        >>> y_true = [[1, 0], [0, 1], [1, 1], [1, 0]]
+        >>> y_prob = [[0.4, 0.1], [0.2, 0.4], [0.9, 0.4], [0.6, 0.2]]
+        >>> fk.plots.reliability_diagram(y_true, y_prob).savefig("reliability.png")
+    """
+    held_out = read_held_out(y_true, y_prob, from_logits)
+    labels = held_out.labels.ravel()
+    marginals = held_out.marginals.ravel()
+    bins = np.minimum(marginals * _BINS, _BINS - 1).astype(int)
+    counts, predicted, true = (np.bincount(bins, w, _BINS) for w in (None, marginals, labels))
+    seen = counts > 0
+
+    figure = new_figure(5, 5.6)
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=(4, 1))
+    top.plot(predicted[seen] / counts[seen], true[seen] / counts[seen], "o-", label="Model")
+    top.plot((0, 1), (0, 1), ":", color="grey", label="Calibrated")
+    top.set_ylabel("Share that is true")
+    top.legend(loc="upper left")
+    bottom.bar((np.arange(_BINS) + 0.5) / _BINS, counts, 0.9 / _BINS, log=True)
+    bottom.set(xlabel="Predicted probability", ylabel="Entries")
+    return figure
+
+
+def stacked_thresholds(
+    y_true: Tensor, y_prob: Tensor, decoder: StackedThresholdDecoder, *, beta: float = 1.0
+) -> "Figure":
+    """Plot each row's best threshold against the one that a stacked decoder predicts, with R².
+
+    Args:
+        y_true: The true labels of rows that the model was not trained on, as 0 and 1, `(n, m)`.
+            With one label, `(n,)` will do.
+        y_prob: The model's output for those rows: each label's probability, in the same shape, or
+            the output of a GFM head.
+        decoder: The result of `thresholds.fit_stacked`, on other rows.
+        beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+
+    Example:
+        >>> rng = np.random.default_rng(0)
+        >>> y_prob = rng.random((400, 3))
+        >>> y_true = rng.random((400, 3)) < np.sqrt(y_prob)  # The model is too doubtful.
+        >>> decoder = fk.thresholds.fit_stacked(y_true[:200], y_prob[:200])
+        >>> fk.plots.stacked_thresholds(y_true[200:], y_prob[200:], decoder).savefig("stacked.png")
+
+    The histograms are Figure 1 of Decubber et al. (2018).
+    """
+    from sklearn.metrics import r2_score
+
+    if not isinstance(decoder, StackedThresholdDecoder):
+        raise TypeError(f"`decoder` must come from `thresholds.fit_stacked`. Received: {decoder=}")
+    held_out = read_held_out(y_true, y_prob, from_logits=decoder.from_logits)
+    decoder._check_input(held_out.marginals.shape)
+    optimal = row_thresholds(held_out, Objective(check_beta(beta)))
+    thresholds = decoder._thresholds(ops.convert_to_tensor(held_out.marginals))
+    predicted = ops.convert_to_numpy(thresholds)[:, 0]
+
+    figure = new_figure(9, 4)
+    left, right = figure.subplots(1, 2)
+    edges = np.histogram_bin_edges([optimal, predicted], _HISTOGRAM_BINS).tolist()
+    left.hist(optimal, edges, alpha=0.6, label="Optimal")
+    left.hist(predicted, edges, alpha=0.6, label="Predicted")
+    left.axvline(optimal.mean(), color="black", linestyle=":", label="Mean optimal")
+    left.set(xlabel="A row's threshold", ylabel="Rows")
+    left.legend(loc="best")
+    right.scatter(predicted, optimal, 6, alpha=0.4)
+    right.axline((optimal.mean(), optimal.mean()), slope=1, color="grey", linestyle=":")
+    right.set(xlabel="Predicted threshold", ylabel="Optimal threshold")
+    explained = r2_score(optimal, predicted) if len(held_out) > 1 else np.nan
+    figure.suptitle(f"R² = {explained:.2f}")
+    return figure
+
+
+def cdf_surfaces(
+    priors: _Prior | Sequence[_Prior] = _PAPER_PRIORS, *, z: float | Sequence[float] = (0.4, 0.8)
+) -> "Figure":
+    """Plot the chance that F is at most z when β is random, over precision and recall.
+
+    Args:
+        priors: One prior or several, each an `ops.UniformPrior` or `ops.GaussianPrior`. The default
+            is the paper's six.
+        z: One level of F or several. Each prior gets a panel for each.
+
+    Example:
+        >>> figure = fk.plots.cdf_surfaces(fk.ops.UniformPrior(), z=[0.4, 0.8])
+        >>> len(figure.axes)
+        2
+
+    The defaults give Figures 1 and 2 of Ramdhani (2022).
+    """
+    panels = [
+        (f"{_title(prior)}, z = {level:g}", prior.cdf(level, *_GRID))
+        for prior in _as_list(priors)
+        for level in np.ravel(z)
+    ]
+    return _surfaces(panels, "Pr(F ≤ z)")
+
+
+def optimal_beta_surfaces(priors: _Prior | Sequence[_Prior] = _PAPER_PRIORS) -> "Figure":
+    """Plot the adaptive loss's β_opt over precision and recall, to see how a prior shapes it.
+
+    Args:
+        priors: One prior or several, each an `ops.UniformPrior` or `ops.GaussianPrior`. The default
+            is the paper's six.
+
+    Example:
+        >>> fk.plots.optimal_beta_surfaces(fk.ops.UniformPrior()).savefig("beta.png")
+
+    The default gives Figure 3 of Ramdhani (2022).
+    """
+    panels = [(_title(prior), optimal_beta(*_GRID, prior=prior)) for prior in _as_list(priors)]
+    return _surfaces(panels, "β_opt")
+
+
+def knee_curve(precision: float, recall: float, *, prior: _Prior = UniformPrior()) -> "Figure":
+    """Plot the curve that `ops.optimal_beta` searches, and the height that it returns.
+
+    Args:
+        precision: The share of predicted labels that are true, above 0.
+        recall: The share of true labels that are predicted, above 0 and not equal to `precision`.
+        prior: The assumed spread of β: `ops.UniformPrior()` or `ops.GaussianPrior(rate, variance)`.
+
+    Example:
+        >>> fk.plots.knee_curve(precision=0.8, recall=0.2).savefig("knee.png")
+    """
+    precision, recall = float(precision), float(recall)
+    beta_opt = float(optimal_beta(precision, recall, prior=prior))
+    if precision == recall or not (precision > 0 and recall > 0):
+        raise ValueError(
+            "There is no curve where precision and recall are equal, or either is 0: β_opt is 1. "
+            f"Received: {precision=}, {recall=}"
+        )
+    curve = difference_curve(ops.array(precision), ops.array(recall), prior)
+    heights, is_peak = (np.pad(ops.convert_to_numpy(x), 1) for x in curve)
+    betas = curve_betas(prior.beta_max)
+    diagonal = np.linspace(0, 1, len(heights))
+
+    figure = new_figure(6, 4.2)
+    axes = figure.add_subplot(xlabel="β", ylabel="Scaled to [0, 1]")
+    flip = ", upside down" if recall < precision else ""
+    axes.plot(betas, heights + diagonal, label=f"y: Pr(F ≤ F_β){flip}")
+    axes.plot(betas, diagonal, ":", color="grey", label="b: β")
+    axes.plot(betas, heights, label="y − b")
+    axes.plot(betas[is_peak], heights[is_peak], "ko", label=f"β_opt = {beta_opt:.3f}")
+    axes.set_title(f"Precision {precision:g}, recall {recall:g}\n{_title(prior)}")
+    axes.legend(loc="best")
+    return figure
+
+
+def batch_history(history: Mapping[str, Sequence[float]]) -> "Figure":
+    """Plot each batch's precision, recall and β_opt, with each epoch's mean.
+
+    Args:
+        history: The `history` of a `callbacks.BatchPrecisionRecall`, or a DataFrame of it.
+
+    Example:
+        >>> history = {"epoch": [0, 0], "batch": [0, 1], "beta_opt": [0.6, 0.8]}
+        >>> history |= {"precision": [0.2, 0.6], "recall": [0.8, 0.5]}
+        >>> fk.plots.batch_history(history).savefig("batches.png")
+    """
+    titles = {"precision": "Precision", "recall": "Recall", "beta_opt": "β_opt"}
+    if not (hasattr(history, "keys") and {"epoch", "batch", *titles} <= set(history.keys())):
+        raise ValueError("`history` must be the `history` of a `callbacks.BatchPrecisionRecall`.")
+    epoch, batch = np.asarray(history["epoch"]), np.asarray(history["batch"])
+    if not len(epoch):
+        raise ValueError("`history` is empty. Pass its callback to `model.fit` first.")
+    epochs = np.unique(epoch)
+
+    figure = new_figure(7, 6)
+    for axes, (name, title) in zip(figure.subplots(3, sharex=True), titles.items(), strict=True):
+        values = np.asarray(history[name])
+        axes.plot(epoch + (batch + 0.5) / (batch.max() + 1), values, ".", ms=3, label="Batch")
+        means = [values[epoch == number].mean() for number in epochs]
+        axes.hlines(means, epochs, epochs + 1, "C1", lw=2, zorder=3, label="Epoch mean")
+        axes.set(ylabel=title, ylim=(-0.04, 1.04))
+    axes.set_xlabel("Epochs")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    return figure
+
+
+def _surfaces(panels: list[tuple[str, Any]], quantity: str) -> "Figure":
+    if not panels:
+        raise ValueError("There is nothing to plot. Give at least one prior and one z.")
+    rows = math.ceil(len(panels) / _MOST_COLUMNS)
+    columns = math.ceil(len(panels) / rows)
+    figure = new_figure(3.9 * columns, 3.5 * rows)
+    for index, (title, values) in enumerate(panels, start=1):
+        axes: Any = figure.add_subplot(rows, columns, index, projection="3d")
+        axes.plot_surface(*_GRID, ops.convert_to_numpy(values), cmap="coolwarm")
+        axes.set(xlabel="Precision", ylabel="Recall", zlabel=quantity, zlim=(0, 1))
+        axes.set_title(title, fontsize="medium")
+        # Looking along the diagonal, whose ridge would otherwise hide half of β_opt.
+        axes.view_init(elev=25, azim=-128)
+        axes.set_box_aspect(None, zoom=0.85)
+    return figure
+
+
+def _as_list(priors: _Prior | Sequence[_Prior]) -> list[_Prior]:
+    return [check_prior(prior) for prior in (priors if isinstance(priors, Sequence) else [priors])]
+
+
+def _title(prior: _Prior) -> str:
+    if isinstance(prior, UniformPrior):
+        return f"Uniform, β_max = {prior.beta_max:g}"
+    return f"Gaussian, λ = {prior.rate:g}, σ² = {prior.variance:g}"
+
+
+def new_figure(width: float, height: float) -> "Figure":
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(width, height), layout="constrained")
