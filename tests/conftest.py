@@ -1,6 +1,5 @@
 import importlib.util
 import os
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -36,6 +35,11 @@ def _seeded():
 
 
 @pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
 def _own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
 
@@ -46,11 +50,11 @@ def rng():
 
 
 @pytest.fixture(scope="session")
-def real_data():
+def real_data(request):
     folder = os.environ.get("FMEASURE_DATA")
-    if not folder or not Path(folder).is_dir():
+    if not folder or not (path := request.config.invocation_params.dir / folder).is_dir():
         pytest.skip("FMEASURE_DATA does not name a folder of real data sets")
-    return Path(folder).resolve()
+    return path.resolve()
 
 
 @pytest.fixture(params=["mixed_float16", "mixed_bfloat16"])

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -19,6 +20,11 @@ import fmeasure_keras as fk
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 ON_TORCH = keras.backend.backend() == "torch"
 needs_graphs = pytest.mark.skipif(ON_TORCH, reason="PyTorch runs eagerly, where bad values raise")
+# For tests of what such a file reads as. `test_encodings` has the warning itself.
+assumes_cp1252 = pytest.mark.filterwarnings("ignore:Text that is not Unicode:UserWarning")
+TESTS = Path(__file__).parent
+STORED = TESTS / "stored"
+REPOSITORY = TESTS.parent
 GRADIENT = np.dstack([*np.mgrid[0:240:10, 0:240:6], np.full((24, 40), 90)]).astype("uint8")
 
 
@@ -144,6 +150,12 @@ def downloaded(preset):
     except OSError:
         pytest.skip("Hugging Face cannot be reached")
     return preset
+
+
+def read_content(content, name="labels.csv", **options):
+    """Write text or bytes in the current folder, and read them as labels."""
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return fk.data.read_labels(name, **options)
 
 
 def write_arff(path, x, y, order=range(5)):

@@ -25,11 +25,10 @@ from fmeasure_keras.models._preprocessing import Preprocessing
 from fmeasure_keras.models._text_encoder import TextEncoder
 
 from instances import BATCH_WISE, TEXTS, load_and_run, run, save_models
-from support import ON_TENSORFLOW, assert_close, parameters_of, public_callables
+from support import ON_TENSORFLOW, STORED, assert_close, parameters_of, public_callables
 
 pytestmark = pytest.mark.core
 
-STORED = Path(__file__).parent / "stored"
 SIGNATURES, RESULTS = STORED / "signatures.json", STORED / "results.json"
 
 

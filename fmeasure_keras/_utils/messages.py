@@ -36,7 +36,7 @@ def warn(message: str) -> None:
         given.append(message)
     frame = inspect.currentframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+    while frame and frame.f_globals.get("__name__", "").startswith("fmeasure_keras."):
         frame = frame.f_back
         level += 1
     warnings.warn(message, DataWarning, stacklevel=level)

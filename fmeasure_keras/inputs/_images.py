@@ -153,7 +153,9 @@ class ImageExtractor:
                 return self._run(images, len(padded), reporter, len(features), total)[: len(files)]
 
             with open_cache(self._cache_dir, self._fingerprint) as cache:
-                for chunk in encoded(rows.x).batch(_IMAGES_A_COMMIT).prefetch(1).as_numpy_iterator():
+                for chunk in (
+                    encoded(rows.x).batch(_IMAGES_A_COMMIT).prefetch(1).as_numpy_iterator()
+                ):
                     features.extend(cache.features_of(chunk, compute))
             if cache.hits:
                 reporter.description += f", {cache.hits:,} of them cached"

@@ -24,7 +24,6 @@ from fmeasure_keras.ops._objective import (
     Counts as Counts,
     Objective as Objective,
     check_zero_division as check_zero_division,
-    fbeta_ratio as fbeta_ratio,
     size_weights as size_weights,
 )
 from fmeasure_keras.ops._values import (

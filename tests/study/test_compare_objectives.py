@@ -20,11 +20,6 @@ from fmeasure_keras.study._splits import load_splits
 NAMES = ["<script>alert(1)</script>", "=1+1", "{{ 7 * 7 }} & co"]
 
 
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def patients(rng, count=300):
     x = rng.normal(size=(count, 3)).round(3)
     frame = pd.DataFrame(x, [f"<v{row}>" for row in range(count)], ["age", "dose", "weight"])
@@ -81,7 +76,9 @@ def test_a_dataframe_under_any_average(average, recipe, few_epochs, rng, monkeyp
     assert len(page.sources) == 3
     assert all(source.startswith("data:image/png") for source in page.sources)
     assert f"It scores {100 * best['test']:.1f}%" in page.text
-    each = metrics.precision_recall_fscore_support(test[NAMES], labels, beta=2, zero_division=0)
+    each = metrics.precision_recall_fscore_support(
+        test[NAMES], labels, beta=2, average=None, zero_division=0
+    )
     for name, *scores, support in zip(NAMES, *each, strict=True):
         assert " ".join([name, *(f"{100 * x:.1f}" for x in scores), f"{support:.0f}"]) in page.text
     mistaken = test.index[(test[NAMES] != labels).any(axis=1)]

@@ -13,7 +13,14 @@ import pytest
 import fmeasure_keras as fk
 
 from instances import EVERYTHING, exact_parts, model_with, run
-from support import ON_TENSORFLOW, ON_TORCH, assert_close, head_output, run_python
+from support import (
+    ON_TENSORFLOW,
+    ON_TORCH,
+    TESTS,
+    assert_close,
+    head_output,
+    run_python,
+)
 
 OTHERS = [name for name in ("jax", "torch") if importlib.util.find_spec(name)]
 
@@ -87,7 +94,9 @@ print(json.dumps(test_backends.use_the_core(".")))
 test_backends.refusals()
 assert cli.main(["select", "x.csv", "x.csv", "--out", "rule"]) == 1
 """
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+    monkeypatch.setenv(
+        "PYTHONPATH", f"{TESTS}{os.pathsep}{Path(__file__).parent}", prepend=os.pathsep
+    )
     monkeypatch.setenv("KERAS_BACKEND", backend)
     assert_close(json.loads(run_python(script, cwd=tmp_path)), expected)
     assert {path.name for path in tmp_path.iterdir()} == {"model.keras", "tags.csv", "x.csv"}

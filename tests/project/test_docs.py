@@ -1,5 +1,6 @@
 """Runs the examples in the README, the manual and the docstrings."""
 
+import dataclasses
 import doctest
 import inspect
 import re
@@ -12,14 +13,17 @@ import keras
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from sklearn import metrics
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
-from fmeasure_keras.rules import _catalogue
+from fmeasure_keras.ops import Objective
+from fmeasure_keras.rules import Contest, _catalogue, _tasks, select_rule
 
 import oracles
 from support import (
     ON_TENSORFLOW,
+    REPOSITORY,
     comments,
     parameters_of,
     public_callables,
@@ -29,9 +33,11 @@ from support import (
     write_voc,
 )
 
-ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
-CONTRIBUTING = ROOT / "docs/contributing.md"
+PAGES = {
+    path: path.read_text("utf-8")
+    for path in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
+}
+CONTRIBUTING = REPOSITORY / "docs/contributing.md"
 
 
 def blocks(page, language):
@@ -78,7 +84,7 @@ def test_python_examples(page, example_files):
     examples = [x for x in blocks(page, "python") if ON_TENSORFLOW or "litert" not in x]
     if page.name == "README.md":
         # It starts from the reader's own model and rows, and points to these.
-        examples.insert(0, blocks(ROOT / "docs/trained-model.md", "python")[0])
+        examples.insert(0, blocks(REPOSITORY / "docs/trained-model.md", "python")[0])
     exec(compile("\n".join(examples), page, "exec"), {})
 
 
@@ -119,7 +125,7 @@ def test_a_docstring_describes_each_argument_in_place(name):
 
 def test_the_manuals_new_rule_competes_everywhere(example_files, rng, monkeypatch):
     catalogue = dict(vars(_catalogue), RULES={})
-    exec(*blocks(CONTRIBUTING, "python"), catalogue)
+    exec(blocks(CONTRIBUTING, "python")[0], catalogue)
     ((key, rule),) = catalogue["RULES"].items()
     monkeypatch.setitem(_catalogue.RULES, key, rule)
 
@@ -132,15 +138,31 @@ def test_the_manuals_new_rule_competes_everywhere(example_files, rng, monkeypatc
     assert (methods[key]["description"], methods[key]["mean_labels"]) == (rule.description, 1)
 
 
+def test_the_manuals_new_task_gets_its_own_report(rng, monkeypatch):
+    tasks = dict(vars(_catalogue) | vars(_tasks), TASKS={}, replace=dataclasses.replace)
+    exec(blocks(CONTRIBUTING, "python")[1], tasks)
+    (task,) = tasks["TASKS"].values()
+    monkeypatch.setitem(_tasks.TASKS, task.name, task)
+
+    p = rng.dirichlet(np.ones(3), 200)
+    classes = np.array([rng.choice(3, p=row) for row in p])
+    contest = Contest(task, Objective(average="macro"), folds=5, seed=0)
+    report = select_rule(contest, task.read(classes, p), verbose=False).report
+    expected = metrics.f1_score(classes, p.argmax(axis=1), average="macro")
+    assert report.rules["top"].fbeta == pytest.approx(expected)
+    assert "gain over argmax" in str(report)
+    assert "over 0.5" not in str(report)
+
+
 def test_ci_runs_the_readme_test_command():
-    command = blocks(ROOT / "README.md", "sh")[0].splitlines()[1].partition("#")[0].strip()
-    assert command in (ROOT / ".ci/run").read_text()
+    command = blocks(REPOSITORY / "README.md", "sh")[0].splitlines()[1].partition("#")[0].strip()
+    assert command in (REPOSITORY / ".ci/run").read_text()
 
 
 def test_the_generated_pages_are_current_and_complete():
-    for name, write in runpy.run_path(ROOT / "docs/generate.py")["PAGES"].items():
-        assert PAGES[ROOT / "docs" / name] == write(), "Run python docs/generate.py"
-    listed = re.findall(r"^\| `([\w.]+)\(", PAGES[ROOT / "docs/api.md"], re.M)
+    for name, write in runpy.run_path(REPOSITORY / "docs/generate.py")["PAGES"].items():
+        assert PAGES[REPOSITORY / "docs" / name] == write(), "Run python docs/generate.py"
+    listed = re.findall(r"^\| `([\w.]+)\(", PAGES[REPOSITORY / "docs/api.md"], re.M)
     assert sorted(listed) == sorted(public_callables())
 
 
@@ -148,7 +170,7 @@ def test_the_worked_example_adds_up():
     def marked(text):
         return [label in text for label in ("beach", "boat", "dog")]
 
-    tables = re.findall(r"^\| If the truth.*?\n\n", PAGES[ROOT / "docs/idea.md"], re.M | re.S)
+    tables = re.findall(r"^\| If the truth.*?\n\n", PAGES[REPOSITORY / "docs/idea.md"], re.M | re.S)
     assert len(tables) == 2
     for table in tables:
         lines = table.replace("*", "").strip().splitlines()
@@ -164,7 +186,7 @@ def test_the_worked_example_adds_up():
 
 
 def test_the_readme_leads_to_every_page():
-    linked = set(re.findall(r"\(docs/([\w-]+\.md)", PAGES[ROOT / "README.md"]))
+    linked = set(re.findall(r"\(docs/([\w-]+\.md)", PAGES[REPOSITORY / "README.md"]))
     assert linked == {page.name for page in PAGES} - {"README.md"}
 
 

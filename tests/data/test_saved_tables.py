@@ -11,6 +11,8 @@ from hypothesis.extra.numpy import arrays
 
 import fmeasure_keras as fk
 
+from support import assumes_cp1252, read_content
+
 pytestmark = pytest.mark.colab
 
 TEXT = st.text("abé0 ,;|\"'", min_size=1, max_size=5).map(lambda text: f"x{text}y")
@@ -38,16 +40,6 @@ def sets_of(labels):
     return {id_: set(names[row > 0]) for id_, row in zip(labels.ids, labels.y, strict=True)}
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "labels.csv"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return fk.data.read_labels(path, **options)
-
-    return read
-
-
 @settings(max_examples=150)
 @given(
     names=st.lists(TEXT | WORD, min_size=2, max_size=2, unique=True),
@@ -57,6 +49,7 @@ def read(tmp_path):
     spell=st.sampled_from([int, float, bool, lambda flag: "yes" if flag else "no"]),
     saved=SAVED,
 )
+@assumes_cp1252
 def test_one_hot_columns_read_back(tmp_path_factory, names, ids, y, x, spell, saved):
     mark = "," if saved["delimiter"] == ";" else "."
     numbers = [str(value).replace(".", mark) for value in x]
@@ -76,6 +69,7 @@ def test_one_hot_columns_read_back(tmp_path_factory, names, ids, y, x, spell, sa
     join=st.sampled_from([*(mark.join for mark in (" ", ",", "; ", "|")), repr, json.dumps]),
     saved=SAVED,
 )
+@assumes_cp1252
 def test_a_tag_column_reads_back(tmp_path_factory, ids, sets, join, saved):
     rows = [["image", "tags"], *([id_, join(tags)] for id_, tags in zip(ids, sets, strict=True))]
     labels = fk.data.read_labels(save(tmp_path_factory.getbasetemp() / "table.csv", rows, **saved))
@@ -91,6 +85,7 @@ def test_a_tag_column_reads_back(tmp_path_factory, ids, sets, join, saved):
     ),
     saved=SAVED,
 )
+@assumes_cp1252
 def test_one_label_a_line_reads_back(tmp_path_factory, pairs, saved):
     path = save(tmp_path_factory.getbasetemp() / "table.csv", [["id", "label"], *pairs], **saved)
     expected = {id_: {name for other, name in pairs if other == id_} for id_, _ in pairs}
@@ -117,15 +112,15 @@ def test_one_label_a_line_reads_back(tmp_path_factory, pairs, saved):
         'text\ttags\tid\n"Stray quote\tcat,dog\ta\nok\tdog\tb\nfine\t\tc',
     ],
 )
-def test_what_is_unambiguous_is_inferred(read, content):
-    assert sets_of(read(content)) == SETS
+def test_what_is_unambiguous_is_inferred(content):
+    assert sets_of(read_content(content)) == SETS
 
 
 @pytest.mark.parametrize("content", ["a,cat|dog\nb,dog\nc,", "a,cat;dog\nb,dog\nc,"])
-def test_a_first_row_of_words_is_a_guess(read, content):
+def test_a_first_row_of_words_is_a_guess(content):
     with pytest.warns(UserWarning, match="read as a row.*--no-header"):
-        assert sets_of(read(content)) == SETS
-    assert sets_of(read(content, header=False)) == SETS
+        assert sets_of(read_content(content)) == SETS
+    assert sets_of(read_content(content, header=False)) == SETS
 
 
 @pytest.mark.parametrize(
@@ -149,10 +144,10 @@ def test_a_first_row_of_words_is_a_guess(read, content):
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*'sure' may mark absent ones")
-def test_an_ambiguity_names_the_option_that_settles_it(read, content, message, options):
+def test_an_ambiguity_names_the_option_that_settles_it(content, message, options):
     with pytest.raises(ValueError, match=message):
-        read(content)
-    assert {"cat"} <= sets_of(read(content, **options or {"tag_separator": "|"}))["a"]
+        read_content(content)
+    assert {"cat"} <= sets_of(read_content(content, **options or {"tag_separator": "|"}))["a"]
 
 
 @pytest.mark.parametrize(
@@ -175,13 +170,13 @@ def test_an_ambiguity_names_the_option_that_settles_it(read, content, message, o
         (b"PK\x03\x04\x00\x00", "is not text"),
     ],
 )
-def test_a_bad_table_is_refused(read, content, message):
+def test_a_bad_table_is_refused(content, message):
     with pytest.raises(ValueError, match=message):
-        read(content)
+        read_content(content)
 
 
-def test_it_says_what_it_understood(read, capsys):
-    read("id,note,size,\x1b[2Jcat,dog\na,hi,0.5,1,1\nb,ho,1.5,0,1\nc,he,2.5,0,0")
+def test_it_says_what_it_understood(capsys):
+    read_content("id,note,size,\x1b[2Jcat,dog\na,hi,0.5,1,1\nb,ho,1.5,0,1\nc,he,2.5,0,0")
     printed = capsys.readouterr()
     for fact in ["3 rows and 2 labels", "1.00 on average", "Features: 'size'", "ignored: 'note'"]:
         assert fact in printed.err
@@ -212,27 +207,29 @@ def test_it_says_what_it_understood(read, capsys):
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*as two labels")
-def test_a_table_of_features_is_not_guessed_at(read, header, rows, message, options, names):
+def test_a_table_of_features_is_not_guessed_at(header, rows, message, options, names):
     content = "\n".join([header, *rows * 15])
     with pytest.raises(ValueError, match=message):
-        read(content)
-    labels = read(content, **options)
+        read_content(content)
+    labels = read_content(content, **options)
     assert (len(labels.ids), labels.names) == (15 * len(rows), names.split("|"))
 
 
-def test_yes_no_and_a_third_word_are_a_category(read):
+def test_yes_no_and_a_third_word_are_a_category():
     rows = ["0.5,Yes,1,0", "1.5,No,0,1", "2.5,No line,0,0", "3.5,?,1,1"]
-    labels = read("\n".join(["x,tv,target,target2", *rows * 3]))
+    labels = read_content("\n".join(["x,tv,target,target2", *rows * 3]))
     assert labels.names == ["target", "target2"]
     assert labels.feature_names == ["x", "tv=No", "tv=No line", "tv=Yes"]
 
 
-def test_a_constant_remark_is_no_feature(read):
-    assert read("id,cat,remark\na,1,checked\nb,0,checked\nc,0,checked").feature_names == []
+def test_a_constant_remark_is_no_feature():
+    assert read_content("id,cat,remark\na,1,checked\nb,0,checked\nc,0,checked").feature_names == []
 
 
-def test_features_have_categories_and_missing_values(read):
-    labels = read("size,colour,tags\n1.5,red,a b\nNA,blue,a\n-2e3,red,b\n7,,\n8,red,a\n9,red,a")
+def test_features_have_categories_and_missing_values():
+    labels = read_content(
+        "size,colour,tags\n1.5,red,a b\nNA,blue,a\n-2e3,red,b\n7,,\n8,red,a\n9,red,a"
+    )
     assert labels.ids == list("123456")
     assert labels.feature_names == ["size", "colour=blue", "colour=red"]
     expected = [[1.5, 0, 1], [np.nan, 1, 0], [-2000, 0, 1], [7, np.nan, np.nan]]
@@ -242,20 +239,20 @@ def test_features_have_categories_and_missing_values(read):
 @pytest.mark.parametrize(
     ("cell", "message"), [("4O", "plain number"), ("12%", "plain number"), ('"1,234"', "thousands")]
 )
-def test_a_bad_feature_is_named_once_features_are_needed(read, cell, message):
+def test_a_bad_feature_is_named_once_features_are_needed(cell, message):
     with pytest.warns(UserWarning, match=f"line 5, column 'size'.*{message}"):
-        labels = read(f"id,size,cat\na,5,1\nb,6,0\nc,7,1\nd,{cell},0")
+        labels = read_content(f"id,size,cat\na,5,1\nb,6,0\nc,7,1\nd,{cell},0")
     with pytest.raises(ValueError, match=f"line 5, column 'size'.*{message}"):
         _ = labels.x
 
 
-def test_numbered_labels_take_names(read):
+def test_numbered_labels_take_names():
     content = "What a day. So good!\t0,10\tab1\nNo, not at all.\t2\tcd2\nIs it so? Yes.\t10\tef3"
-    assert read(content).names == ["0", "2", "10"]
-    assert sets_of(read(content, label_names=list("abcdefghijk")))["ab1"] == {"a", "k"}
+    assert read_content(content).names == ["0", "2", "10"]
+    assert sets_of(read_content(content, label_names=list("abcdefghijk")))["ab1"] == {"a", "k"}
     with pytest.raises(ValueError, match="lacks: '10'"):
-        read(content, label_names=list("abc"))
-    assert read('id,y\na,"[0, 1, 1]"\nb,"[1, 0, 0]"').y.tolist() == [[0, 1, 1], [1, 0, 0]]
+        read_content(content, label_names=list("abc"))
+    assert read_content('id,y\na,"[0, 1, 1]"\nb,"[1, 0, 0]"').y.tolist() == [[0, 1, 1], [1, 0, 0]]
 
 
 @pytest.mark.parametrize(
@@ -277,6 +274,6 @@ def test_parquet(columns, tmp_path):
 
 
 @pytest.mark.parametrize(("rows", "message"), [(100_001, "limit is 100,000"), (40_000, "product")])
-def test_limits(read, rows, message):
+def test_limits(rows, message):
     with pytest.raises(ValueError, match=message):
-        read("id,tags\n" + "".join(f"r{row},t{row}\n" for row in range(rows)))
+        read_content("id,tags\n" + "".join(f"r{row},t{row}\n" for row in range(rows)))

@@ -77,8 +77,8 @@ def test_the_report_equals_scikit_learn_on_the_kept_entries(average, zero_divisi
 
 def test_each_labels_scores_equal_scikit_learn(partly_known, monkeypatch):
     y, p, weights = partly_known
-    rules = {"half": fk.rules.RULES["half"], "global": fk.rules.RULES["half"]}
-    monkeypatch.setattr("fmeasure_keras.rules._selection.RULES", rules)
+    for key in fk.rules.RULES:
+        monkeypatch.setitem(fk.rules.RULES, key, fk.rules.RULES["half"])
     _, report = fk.select_decoder(y, p, beta=2, ignore_label=-1, sample_weight=weights)
     for column, label in enumerate(report.labels.values()):
         kept = (y[:, column] >= 0) & (weights > 0)

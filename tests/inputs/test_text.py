@@ -29,11 +29,6 @@ PHRASES = [f"just some plain words number {n}" for n in range(24)]
 CHINESE = [f"这家餐厅的菜很好吃第{n}次" for n in range(24)]
 
 
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def terms_of(text):
     words = re.findall(
         r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]+|\S", text.lower().translate({0x2019: "'", 0xFE0F: ""})
@@ -227,7 +222,8 @@ def test_a_long_document_and_one_label_a_line():
     texts = ["Long. " * 30_000 + "The end.", *SENTENCES[1:]]
     frame = pd.DataFrame({"id": range(24), "body": texts, "tag": "a"})
     pd.concat([frame, frame[:5].assign(tag="b")]).to_csv("table.csv", index=False)
-    splits = load_splits(Settings(data="table.csv"))
+    with pytest.warns(UserWarning, match="'a' in every row"):
+        splits = load_splits(Settings(data="table.csv"))
     parts = (splits.train, splits.validation, splits.test)
     assert {x for part in parts for x in part.x[part.y[:, 1] > 0]} == set(texts[:5])
 

@@ -119,7 +119,8 @@ def test_corrupt_images_can_be_skipped(files, tmp_path, capsys):
     assert run("images.keras", "images") == 1
     printed = capsys.readouterr()
     assert (printed.out, "broken.jpg" in printed.err) == ("", True)
-    assert fk.predict("images.keras", "images", skip_bad_images=True) == 6
+    with pytest.warns(UserWarning, match=r"Skipped.*broken\.jpg"):
+        assert fk.predict("images.keras", "images", skip_bad_images=True) == 6
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""The threshold rules, against brute force."""
+
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st

@@ -14,12 +14,12 @@ import fmeasure_keras as fk
 
 from support import GRADIENT, downloaded, run_python, to_numpy, write_images
 
-REPOSITORY = "timm/vgg16.tv_in1k"
+WEIGHTS = "timm/vgg16.tv_in1k"
 
 
 @pytest.fixture(autouse=True)
 def _without_keras_weights_or_extras(monkeypatch):
-    downloaded(f"hf://{REPOSITORY}")
+    downloaded(f"hf://{WEIGHTS}")
     build = keras.applications.VGG16
 
     def offline(weights, **options):
@@ -36,7 +36,7 @@ def torchvision_features(image):
     x = (image / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     x = x.transpose(2, 0, 1)
     number = 0
-    with safe_open(hf_hub_download(REPOSITORY, "model.safetensors"), "numpy") as file:
+    with safe_open(hf_hub_download(WEIGHTS, "model.safetensors"), "numpy") as file:
         for depth in (2, 2, 3, 3, 3):
             for _ in range(depth):
                 kernel, bias = (
@@ -57,7 +57,7 @@ def test_the_features_are_torchvisions_maxima(rng, capsys):
     image[8:32, 8:48] = GRADIENT
     features = to_numpy(fk.models.load_backbone(image_size=64)(image[None].astype("float32")))
     np.testing.assert_allclose(features[0], torchvision_features(image), atol=1e-3)
-    assert f"so VGG16 has torchvision's ImageNet weights, from Hugging Face's {REPOSITORY}" in (
+    assert f"so VGG16 has torchvision's ImageNet weights, from Hugging Face's {WEIGHTS}" in (
         capsys.readouterr().err
     )
 
@@ -69,8 +69,8 @@ def test_from_images_to_a_served_model(few_epochs, vgg16_weights, rng, tmp_path,
     fk.compare(data, backbone=vgg16_weights, average="micro", out=tmp_path / "other", **options)
     report = fk.compare(data, average="micro", out=tmp_path / "run", **options)
     assert "of them cached" not in capsys.readouterr().err
-    assert REPOSITORY in report["settings"]["backbone_weights"]
-    assert REPOSITORY in (tmp_path / "run/report.html").read_text("utf-8")
+    assert WEIGHTS in report["settings"]["backbone_weights"]
+    assert WEIGHTS in (tmp_path / "run/report.html").read_text("utf-8")
     assert report["methods"][report["selected"]]["test"] > 0.7
 
     fk.predict(tmp_path / "run", tmp_path / "images", out=tmp_path / "tags.jsonl")

@@ -13,17 +13,12 @@ import fmeasure_keras as fk
 from fmeasure_keras import cli
 from fmeasure_keras.data import read_scored_labels
 
-from support import serve_without_the_package, to_numpy
+from support import STORED, serve_without_the_package, to_numpy
 
 LABELS = "id,cat,dog\na,1,0\nb,0,1\nc,1,1"
 SCORES = "id,cat,dog\na,0.9,0.1\nb,0.2,0.8\nc,0.7,0.6"
 Y = [[1, 0], [0, 1], [1, 1]]
 P = [[0.9, 0.1], [0.2, 0.8], [0.7, 0.6]]
-
-
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def write(name, content):
@@ -180,5 +175,5 @@ def test_the_report_has_every_key_of_a_stored_one(rng):
     p = rng.random((60, 2))
     files = [write("labels", rng.random(p.shape) < p), write("scores", p)]
     assert cli.main(["select", *files, "--average", "macro", "--out", "rule", "--quiet"]) == 0
-    stored = json.loads((Path(__file__).parent / "stored/select-report.json").read_text())
+    stored = json.loads((STORED / "select-report.json").read_text())
     assert key_paths(stored) <= key_paths(json.loads(Path("rule/report.json").read_text()))

@@ -21,11 +21,6 @@ from fmeasure_keras.study.recipes._networks import max_cardinality
 from fmeasure_keras.study.recipes._plan import plan_search
 
 
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def write_words(path, rng, count, width):
     """Write a sparse ARFF file, whose two labels follow its last two features."""
     header = ["@relation 'words -C -2'", *(f"@attribute w{i} numeric" for i in range(width))]

@@ -32,27 +32,28 @@ def test_images_are_found_by_name_or_path(tmp_path):
         find_images(tmp_path, ["1"], False, False)
 
 
-def test_other_formats_are_found_or_named(tmp_path, capsys):
+def test_other_formats_are_found_or_named(tmp_path):
     for name in ["1.jpg", "1.tif", "2.TIFF", "3.webp", "4.heic"]:
         (tmp_path / name).write_bytes(encode("RGB", "TIFF"))
-    files, _ = find_images(tmp_path, ["1", "1.tif", "2", "3"], False, False)
+    with pytest.warns(UserWarning, match="passed over"):
+        files, _ = find_images(tmp_path, ["1", "1.tif", "2", "3"], False, False)
     assert [Path(path).name for path in files] == ["1.jpg", "1.tif", "2.TIFF", "3.webp"]
-    assert "passed over" in capsys.readouterr().err
     with pytest.raises(ValueError, match=r"no image file: '4'\. Files passed over.*'4\.heic'"):
-        find_images(tmp_path, ["1", "4"], False, False)
+        find_images(tmp_path, ["3", "4"], False, False)
 
 
-def test_bad_images_are_listed_together_or_skipped(rng, tmp_path, capsys):
+def test_bad_images_are_listed_together_or_skipped(rng, tmp_path):
     pixels, y = write_images(tmp_path, rng, count=9, side=4)
     labels, images = fk.data.read_labels(tmp_path / "labels.csv"), tmp_path / "images"
     (images / "part0/000.png").unlink()
     (images / "part1/001.png").write_bytes(encode("RGB", "JPEG")[:-60])
     with pytest.raises(ValueError, match=r"file: '000'\.\n.*001\.png.*--skip-bad-images"):
         fk.data.image_dataset(labels, images)
-    batches = fk.data.image_dataset(
-        labels, images, image_size=4, batch_size=4, skip_bad_images=True
-    )
-    assert "001.png" in capsys.readouterr().err
+    with pytest.warns(UserWarning, match="Skipped") as said:
+        batches = fk.data.image_dataset(
+            labels, images, image_size=4, batch_size=4, skip_bad_images=True
+        )
+    assert "001.png" in str(said[-1].message)
     for actual, expected in zip(zip(*batches, strict=True), (pixels, y), strict=True):
         np.testing.assert_array_equal(np.concatenate(actual), expected[2:])
 

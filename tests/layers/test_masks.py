@@ -349,7 +349,10 @@ def dice(y_shape, shape, **options):
         (lambda: fk.layers.MaskDecoder()(np.zeros((1, 4, 1)), mask=np.ones((1, 3))), "leading"),
         (lambda: dice((2, 4, 2), (2, 4, 3)), "a class number for each"),
         (lambda: dice((2, 4), (2, 4, 3), average="binary"), "one class"),
-        (lambda: dice((2, 4), (2, 4, 3), from_logits="softmax"), "to the `MaskDecoder`"),
+        (
+            lambda: dice((2, 4), (2, 4, 3), from_logits="softmax"),
+            "to a decoder, such as `MaskDecoder`",
+        ),
         (lambda: fk.ops.lfp(keras.ops.zeros((0, 3)), axis=0), "above 0"),
         (lambda: fk.predict(fk.with_decoder(tagger(), fk.layers.MaskDecoder()), "."), "masks"),
     ],

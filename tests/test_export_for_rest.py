@@ -15,11 +15,11 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import fmeasure_keras as fk
 
-from support import ON_TENSORFLOW
+from support import ON_TENSORFLOW, REPOSITORY
 
 pytestmark = pytest.mark.core
 
-MANUAL = (Path(__file__).parents[1] / "docs/deployment.md").read_text("utf-8")
+MANUAL = (REPOSITORY / "docs/deployment.md").read_text("utf-8")
 NAMES = ["red", "green", "café"]
 
 

@@ -5,7 +5,6 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, nullcontext
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -14,7 +13,7 @@ import pytest
 import fmeasure_keras as fk
 from fmeasure_keras import _backend
 
-from support import ON_TENSORFLOW, write_images
+from support import ON_TENSORFLOW, REPOSITORY, write_images
 
 SETUPS = {
     "adaptive": lambda: (keras.layers.Dense(20, "sigmoid"), fk.losses.AdaptiveBetaBCE()),
@@ -56,7 +55,7 @@ def test_two_processes_train_like_one():
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]
         hosts = [f"127.0.0.1:{server.getsockname()[1]}" for server in sockets]
-    command = [sys.executable, Path(__file__).parents[1] / "docs/multi_worker.py"]
+    command = [sys.executable, REPOSITORY / "docs/multi_worker.py"]
     results = []
     with ExitStack() as stack:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -5,15 +5,14 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from support import public_callables, write_voc
+from support import REPOSITORY, TESTS, public_callables, write_voc
 
-FOLDER = Path(__file__).parents[1] / "notebooks"
+FOLDER = REPOSITORY / "notebooks"
 
 
 def assert_shows_pictures(notebook, stand_ins, folder, monkeypatch):
@@ -42,7 +41,7 @@ def test_the_voc_notebook_runs_through_the_real_builder(rng, tmp_path, monkeypat
     sizes = {"train": 30, "val": 10, "test": 5}
     write_voc(tmp_path / "download", {k: rng.integers(-1, 2, (n, 2)) for k, n in sizes.items()})
     monkeypatch.delenv("FMEASURE_OFFLINE", raising=False)
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    monkeypatch.setenv("PYTHONPATH", str(TESTS))
     # An archive and one convolution stand in for the two downloads.
     stand_ins = """
 import pathlib, keras, pytest, support

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 import fmeasure_keras as fk
 from fmeasure_keras.data.digits import compose_digits
 
-from support import write_voc
+from support import assumes_cp1252, write_voc
 
 pytestmark = pytest.mark.colab
 
@@ -36,6 +36,7 @@ def write_arff(folder, text, xml=XML):
 
 
 @given(NAMES, NAMES, arrays(bool, (3, 3)), st.booleans(), st.sampled_from([3, -3]), ENCODINGS)
+@assumes_cp1252
 def test_meka_arff_reads_back(tmp_path_factory, ids, names, y, sparse, count, encoding):
     def quote(text):
         return "'" + text.replace("'", "\\'") + "'"
@@ -139,6 +140,7 @@ def coco(files, names, counts):
 
 
 @given(NAMES, NAMES, arrays(int, (3, 3), elements=st.integers(0, 2)), ENCODINGS)
+@assumes_cp1252
 def test_coco_reads_back(tmp_path_factory, files, names, counts, encoding):
     path = tmp_path_factory.getbasetemp() / "instances.json"
     path.write_text(json.dumps(coco(files, names, counts), ensure_ascii=False), encoding)
@@ -151,7 +153,8 @@ def test_coco_reads_back(tmp_path_factory, files, names, counts, encoding):
     ("text", "message"),
     [
         ('{"images": [', "line 1, column 13"),
-        ("[]", "no list of 'images'"),
+        ("[]", "has no rows"),
+        ("{}", "no list of 'images'"),
         (json.dumps(coco(["a"], ["cat"], [[1, 1]])), r"annotations\[1\]: the category '5'"),
         (json.dumps(coco(["a", "a"], ["cat"], [[1]])), "repeats file names"),
     ],

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 
 import fmeasure_keras as fk
 from fmeasure_keras.ops import _values
-from fmeasure_keras.ops.decoding import _gfm, _blocks, _search, _sorting
+from fmeasure_keras.ops.decoding import _blocks, _gfm, _search, _sorting
 from fmeasure_keras.ops.decoding._integral import reciprocal_rule
 
 import oracles

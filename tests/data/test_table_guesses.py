@@ -12,19 +12,11 @@ from fmeasure_keras.cli import main
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 
+from support import read_content
+
 pytestmark = pytest.mark.colab
 
 UNKNOWN = "id,size,fox,owl\na,0.5,1,0\nb,1.5,{},1\nc,2.5,0,1"
-
-
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def read(content, name="labels.csv", **options):
-    Path(name).write_text(content, "utf-8")
-    return fk.data.read_labels(name, verbose=False, **options)
 
 
 def contents(labels):
@@ -47,33 +39,37 @@ def contents(labels):
     ],
 )
 def test_comments_and_a_trailing_space_above_the_rows(content):
-    assert contents(read(content)) == (["k1", "k2"], ["fox", "owl"], [[1, 1], [0, 1]])
+    assert contents(read_content(content)) == (["k1", "k2"], ["fox", "owl"], [[1, 1], [0, 1]])
 
 
 def test_a_row_may_start_as_a_comment_does():
-    assert read("id,tags\n# 1,fox|owl\n# 2,owl").ids == ["# 1", "# 2"]
+    assert read_content("id,tags\n# 1,fox|owl\n# 2,owl").ids == ["# 1", "# 2"]
 
 
 def test_lines_are_counted_through_comments_and_quoted_breaks():
     with pytest.raises(ValueError, match="line 8, column 'fox': '7'"):
-        read('# One\n\n# Two\nid,note,fox\na,"x\n\ny",1\nb,z,7\nc,z,0')
+        read_content('# One\n\n# Two\nid,note,fox\na,"x\n\ny",1\nb,z,7\nc,z,0')
 
 
 def test_two_columns_could_be_the_ids():
     content = "user_id,item_id,tag\n7,50,fox\n7,50,owl\n7,60,elk\n8,50,elk"
     with pytest.warns(UserWarning, match="'user_id'.*could be in 'item_id'.*--id-column"):
-        assert read(content).ids == ["7", "8"]
+        assert read_content(content).ids == ["7", "8"]
     expected = (["50", "60"], ["elk", "fox", "owl"], [[1, 1, 1], [1, 0, 0]])
-    assert contents(read(content, id_column="item_id")) == expected
+    assert contents(read_content(content, id_column="item_id")) == expected
 
 
 def test_tags_beside_one_hot_columns():
     content = "id,keywords,day,night\na,fox owl,1,0\nb,owl,0,1\nc,fox,1,1"
     with pytest.warns(UserWarning, match="'keywords', but could be in 'day', 'night'.*--label-col"):
-        assert read(content).names == ["fox", "owl"]
-    assert read(content, label_columns=["day", "night"]).y.tolist() == [[1, 0], [0, 1], [1, 1]]
-    assert read(content, tag_column="keywords").names == ["fox", "owl"]
-    assert read(content.replace("day,night", "fox,owl")).names == ["fox", "owl"]
+        assert read_content(content).names == ["fox", "owl"]
+    assert read_content(content, label_columns=["day", "night"]).y.tolist() == [
+        [1, 0],
+        [0, 1],
+        [1, 1],
+    ]
+    assert read_content(content, tag_column="keywords").names == ["fox", "owl"]
+    assert read_content(content.replace("day,night", "fox,owl")).names == ["fox", "owl"]
 
 
 @pytest.mark.parametrize(
@@ -81,7 +77,7 @@ def test_tags_beside_one_hot_columns():
     ["id,tags\na,fox owl\nb,owl\na,owl fox", "id,fox,owl\na,1,1\nb,0,1\nb,0,1"],
 )
 def test_a_repeated_row_counts_once(content):
-    labels = read(content)
+    labels = read_content(content)
     assert contents(labels) == (["a", "b"], ["fox", "owl"], [[1, 1], [0, 1]])
     assert "Repeated rows, counted once: 1" in str(labels)
 
@@ -90,7 +86,7 @@ def test_a_repeated_row_counts_once(content):
 def test_a_letter_among_numbers_is_no_flag(cell):
     message = f"line 3, column 'size': '{cell}' is not a plain number"
     with pytest.warns(UserWarning, match=message):
-        labels = read(f"id,size,fox\na,0.5,1\nb,{cell},0\nc,3.5,1\nd,7,0")
+        labels = read_content(f"id,size,fox\na,0.5,1\nb,{cell},0\nc,3.5,1\nd,7,0")
     with pytest.raises(ValueError, match=message):
         _ = labels.x
 
@@ -101,42 +97,42 @@ def test_numbers_in_another_spelling_are_named(spelling, num_values):
     rows = (f"r{row},{spelling.format(row % num_values + 2)},{row % 2}" for row in range(12))
     content = "\n".join(["id,amount,fox", *rows])
     with pytest.warns(UserWarning, match="line 2, column 'amount'.*--ignore-columns"):
-        read(content)
-    assert read(content, ignore_columns=["amount"]).feature_names == []
+        read_content(content)
+    assert read_content(content, ignore_columns=["amount"]).feature_names == []
 
 
 def test_categories_that_differ_only_in_spelling_are_named():
-    labels = read("size,city,fox\n" + "0.5,Rome,1\n1.5,ROME,0\n" * 2, label_columns="fox")
+    labels = read_content("size,city,fox\n" + "0.5,Rome,1\n1.5,ROME,0\n" * 2, label_columns="fox")
     with pytest.warns(UserWarning, match="'ROME', 'Rome' differ only in spelling"):
         assert labels.feature_names == ["size", "city=ROME", "city=Rome"]
 
 
 def test_a_cell_of_tags_is_no_decimal_comma():
-    labels = read("id\tsize\ttags\na\t1.125\t2,30\nb\t0.5\t4", "labels.tsv")
+    labels = read_content("id\tsize\ttags\na\t1.125\t2,30\nb\t0.5\t4", "labels.tsv")
     assert (labels.names, labels.x.tolist()) == (["2", "4", "30"], [[1.125], [0.5]])
 
 
 def test_tags_that_carry_scores_get_a_warning():
     rows = (f"r{row},fox:0.{row}1|owl:0.{row}2" for row in range(9))
     with pytest.warns(UserWarning, match="18 of 18 labels occur only once"):
-        read("\n".join(["id,tags", *rows]))
+        read_content("\n".join(["id,tags", *rows]))
 
 
 def test_tags_may_run_on_from_the_last_column():
     content = "id,tags\na,fox,owl\nb,owl\nc,owl"
     with pytest.raises(ValueError, match=r"line 2: 3 cells.*--tag-separator"):
-        read(content)
-    assert read(content, tag_separator=",").y.tolist() == [[1, 1], [0, 1], [0, 1]]
+        read_content(content)
+    assert read_content(content, tag_separator=",").y.tolist() == [[1, 1], [0, 1], [0, 1]]
 
 
 @pytest.mark.parametrize("cell", ["-1", "-1.0", "", "N/A", "NaN", "?"])
 def test_unknown_labels(cell):
     content = UNKNOWN.format(cell)
     with pytest.raises(ValueError, match=r"line 3, column 'fox'.*--unknown-labels"):
-        read(content)
-    assert read(content, unknown_labels="absent").y.tolist() == [[1, 0], [0, 1], [0, 1]]
-    assert read(content, unknown_labels="keep").y.tolist() == [[1, 0], [-1, 1], [0, 1]]
-    rest = read(content, unknown_labels="drop")
+        read_content(content)
+    assert read_content(content, unknown_labels="absent").y.tolist() == [[1, 0], [0, 1], [0, 1]]
+    assert read_content(content, unknown_labels="keep").y.tolist() == [[1, 0], [-1, 1], [0, 1]]
+    rest = read_content(content, unknown_labels="drop")
     assert contents(rest) == (["a", "c"], ["fox", "owl"], [[1, 0], [0, 1]])
     assert rest.x.tolist() == [[0.5], [2.5]]
     assert "in 1 dropped rows" in str(rest)
@@ -144,11 +140,11 @@ def test_unknown_labels(cell):
 
 def test_unknown_labels_in_other_layouts():
     arff = "@relation 'r -C 1'\n@attribute fox {0,1}\n@attribute x real\n@data\n1,2\n?,3\n0,4"
-    assert read(arff, "a.arff", unknown_labels="drop").x.tolist() == [[2], [4]]
+    assert read_content(arff, "a.arff", unknown_labels="drop").x.tolist() == [[2], [4]]
     classes = "size,state\n0.5,sick\n1.5,\n2.5,well"
-    labels = read(classes, positive_label="sick", unknown_labels="keep")
+    labels = read_content(classes, positive_label="sick", unknown_labels="keep")
     assert labels.y.tolist() == [[1], [-1], [0]]
-    named = read(UNKNOWN.format(-1), unknown_labels="keep", label_names=["owl", "fox"])
+    named = read_content(UNKNOWN.format(-1), unknown_labels="keep", label_names=["owl", "fox"])
     assert named.y.tolist() == [[0, 1], [1, -1], [1, 0]]
 
 
@@ -162,7 +158,7 @@ def test_unknown_labels_in_other_layouts():
 )
 def test_what_unknown_labels_cannot_settle(content, choice, message):
     with pytest.raises(ValueError, match=message):
-        read(content, unknown_labels=choice)
+        read_content(content, unknown_labels=choice)
 
 
 def test_compare_drops_unknown_rows_from_both_files(rng):
@@ -185,7 +181,7 @@ def test_quiet_hides_no_warning(capsys):
 
 def test_a_warning_points_at_the_callers_line():
     with pytest.warns(UserWarning, match="is read as a row") as said:
-        read("a,fox|owl\nb,owl")
+        read_content("a,fox|owl\nb,owl")
     assert said[0].filename == __file__
 
 
@@ -194,17 +190,17 @@ def test_a_warning_points_at_the_callers_line():
     [("[1, 0, 0]", "[0, 1, 0]"), ("[ 1 -1 -1]", "[-1  1 -1]"), ("1 0 0", "0 1 0")],
 )
 def test_a_vector_marks_each_label_by_its_place(cells):
-    labels = read('id,labels\na,"{}"\nb,"{}"\nc,'.format(*cells))
+    labels = read_content('id,labels\na,"{}"\nb,"{}"\nc,'.format(*cells))
     assert contents(labels) == (list("abc"), list("012"), [[1, 0, 0], [0, 1, 0], [0, 0, 0]])
 
 
 def test_a_vector_may_have_unknown_labels_but_no_other_length():
     content = 'id,labels\na,"[1, 0, -1]"\nb,"[0, 1, 0]"'
     with pytest.raises(ValueError, match=r"line 2, .*unknown_labels"):
-        read(content)
-    assert read(content, unknown_labels="keep").y.tolist() == [[1, 0, -1], [0, 1, 0]]
+        read_content(content)
+    assert read_content(content, unknown_labels="keep").y.tolist() == [[1, 0, -1], [0, 1, 0]]
     with pytest.raises(ValueError, match=r"line 3, .*fewer than the 3 values"):
-        read('id,labels\na,"[1, 0, 0]"\nb,"[0, 1]"')
+        read_content('id,labels\na,"[1, 0, 0]"\nb,"[0, 1]"')
 
 
 @pytest.mark.parametrize(
@@ -219,9 +215,10 @@ def test_a_vector_may_have_unknown_labels_but_no_other_length():
         ('id,tags\na,"c(fox, owl)"\nb,fox\nc,owl', "or part of one"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.* in every row:UserWarning")
 def test_labels_that_may_be_misread_are_named(content, message):
     with pytest.warns(UserWarning, match=message):
-        read(content)
+        read_content(content)
 
 
 @pytest.mark.parametrize(
@@ -239,24 +236,24 @@ def test_labels_that_may_be_misread_are_named(content, message):
 )
 def test_tags_in_several_columns(content, options):
     expected = (list("abc"), ["elk", "fox", "owl"], [[0, 1, 0], [1, 1, 1], [1, 0, 1]])
-    assert contents(read(content, **options)) == expected
+    assert contents(read_content(content, **options)) == expected
 
 
 @pytest.mark.parametrize("options", [{}, {"tag_column": "2..3"}])
 def test_no_column_of_further_tags_is_passed_over(options):
     with pytest.raises(ValueError, match=r"Give 2\.\.4 as `tag_column`"):
-        read("id,tags,,\na,fox,,\nb,fox,owl,fox\nc,owl,fox,", **options)
+        read_content("id,tags,,\na,fox,,\nb,fox,owl,fox\nc,owl,fox,", **options)
 
 
 @pytest.mark.parametrize("separator", [None, "none", "space"])
 def test_a_mapping_is_no_list_of_tags(separator):
     with pytest.raises(ValueError, match=r"line 2, .*is a mapping"):
-        read("id,tags\na,\"{'NORM': 100.0, 'SR': 0.0}\"", tag_separator=separator)
+        read_content("id,tags\na,\"{'NORM': 100.0, 'SR': 0.0}\"", tag_separator=separator)
 
 
 def test_a_title_above_a_table_without_a_header():
     with pytest.warns(UserWarning, match="'Survey' is skipped as a title"):
-        labels = read("Survey\n0.5,1,0\n1.5,0,1\n2.5,1,1")
+        labels = read_content("Survey\n0.5,1,0\n1.5,0,1\n2.5,1,1")
     assert (labels.x.tolist(), labels.y.tolist()) == (
         [[0.5], [1.5], [2.5]],
         [[1, 0], [0, 1], [1, 1]],
@@ -265,12 +262,17 @@ def test_a_title_above_a_table_without_a_header():
 
 def test_a_constant_is_not_taken_for_ids():
     rows = [f"choice,k{row},{'fox' if row % 2 else 'elk|owl'}" for row in range(10)]
-    assert read("\n".join(["view_id,key,tags", *rows])).ids == [f"k{row}" for row in range(10)]
+    assert read_content("\n".join(["view_id,key,tags", *rows])).ids == [
+        f"k{row}" for row in range(10)
+    ]
 
 
 def test_keels_missing_value():
     header = "@relation r -C -1\n@attribute x real\n@attribute y {0,1}\n@data\n"
-    assert np.isnan(read(header + "<null>,1\n2,0", "a.arff").x).tolist() == [[True], [False]]
+    assert np.isnan(read_content(header + "<null>,1\n2,0", "a.arff").x).tolist() == [
+        [True],
+        [False],
+    ]
 
 
 @pytest.mark.parametrize("dtype", [int, float])
@@ -286,12 +288,12 @@ def test_a_target_of_three_numbered_classes(dtype):
 def test_a_row_of_totals_under_numbered_classes(classes):
     rows = [f"k{i},{i / 4},{i % classes}" for i in range(15)]
     with pytest.warns(UserWarning, match="ends with the id 'Total'.*delete it"):
-        read("\n".join(["id,size,target", *rows, "Total,26.25,30"]))
+        read_content("\n".join(["id,size,target", *rows, "Total,26.25,30"]))
 
 
 def test_a_category_of_1_and_2_is_no_label():
     rows = [f"{20.5 + i},{1 + (i % 3 == 0)},{i / 4},{i % 2},{int(i > 5)}" for i in range(12)]
-    labels = read("\n".join(["age,sex,size,fox,owl", *rows]))
+    labels = read_content("\n".join(["age,sex,size,fox,owl", *rows]))
     assert (labels.names, labels.feature_names) == (["fox", "owl"], ["age", "sex", "size"])
 
 
@@ -299,4 +301,4 @@ def test_a_category_of_1_and_2_is_no_label():
 def test_a_2_among_0_and_1_may_be_a_typo_or_a_third_answer(heading, twos):
     rows = [f"{i / 4},{2 if i < twos else i % 2}" for i in range(100)]
     with pytest.raises(ValueError, match=r"'2' is not 0 or 1.*--tag-column"):
-        read("\n".join([f"size,{heading}", *rows]))
+        read_content("\n".join([f"size,{heading}", *rows]))

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -25,6 +24,7 @@ from instances import (
 from support import (
     ON_TENSORFLOW,
     ON_TORCH,
+    TESTS,
     assert_close,
     compiled,
     head_output,
@@ -82,7 +82,7 @@ def test_config_round_trip(name, rng):
 def test_keras_files_load_in_a_fresh_process_on_the_other_backend(tmp_path, monkeypatch):
     expected = save_models(tmp_path)
     script = "import json, instances; print(json.dumps(instances.load_and_run_all('.')))"
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    monkeypatch.setenv("PYTHONPATH", str(TESTS))
     monkeypatch.setenv("KERAS_BACKEND", "jax" if ON_TENSORFLOW or ON_TORCH else "tensorflow")
     assert_close(json.loads(run_python(script, cwd=tmp_path)), expected)
 

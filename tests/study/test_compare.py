@@ -20,7 +20,14 @@ from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 
 import oracles
-from support import downloaded, serve_without_the_package, write_arff, write_images, write_voc
+from support import (
+    STORED,
+    downloaded,
+    serve_without_the_package,
+    write_arff,
+    write_images,
+    write_voc,
+)
 
 NAMES = ["br", "br_avg", "br_glob", "br_stack", "global_cal", "lfp", "lfp_cal", "lfp_context"]
 NAMES += ["gfm_mr", "gfm_or"]
@@ -84,7 +91,7 @@ def test_test_rows_choose_nothing_and_are_matched_by_name(recipe, few_epochs, rn
     test = write_arff(tmp_path / "toy-test.arff", x[200:], y[200:], order=[4, 2, 0, 3, 1])
     report = fk.compare(train, test=test, beta=2, recipe=recipe, out=tmp_path / "out")
     assert report == json.loads((tmp_path / "out/report.json").read_text())
-    released = json.loads((Path(__file__).parent / "stored/report.json").read_text())
+    released = json.loads((STORED / "report.json").read_text())
     for part in ("data", "settings", "versions", "methods"):
         assert released[part].keys() <= report[part].keys()
     assert released["methods"]["br"].keys() <= report["methods"]["br"].keys()
@@ -213,7 +220,8 @@ def test_a_voc_folder_brings_its_images_and_test_split(rng, tmp_path):
     marks = {"trainval": rng.integers(-1, 2, (30, 2)), "test": np.ones((5, 2), int)}
     root = write_voc(tmp_path, marks)
     (root / "JPEGImages/test004.jpg").unlink()
-    splits = load_splits(Settings(data=tmp_path, skip_bad_images=True))
+    with pytest.warns(UserWarning, match="Skipped.*'test004'"):
+        splits = load_splits(Settings(data=tmp_path, skip_bad_images=True))
     assert [Path(path).stem for path in splits.test.x] == [f"test00{row}" for row in range(4)]
     assert (len(splits.train.y), splits.skipped_ids) == (24, ["test004"])
 

@@ -21,9 +21,9 @@ from fmeasure_keras.report import _results
 from fmeasure_keras.report._run_folder import run_folder
 from fmeasure_keras.study import _compare
 
-from support import write_arff
+from support import STORED, write_arff
 
-STORED_REPORT = Path(__file__).parent / "stored/report.json"
+STORED_REPORT = STORED / "report.json"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX's links, pipes and signals")
 
 

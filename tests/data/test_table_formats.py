@@ -20,6 +20,8 @@ from fmeasure_keras.data import read_texts
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 
+from support import assumes_cp1252, read_content
+
 pytestmark = pytest.mark.colab
 
 Y = [[1, 1], [0, 1], [0, 0]]
@@ -34,11 +36,6 @@ SAVED = st.tuples(
 )
 
 
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def save(frame, name):
     if ".jsonl" in name or ".json" in name:
         frame.to_json(name, orient="records", lines=True, force_ascii=False)
@@ -47,11 +44,6 @@ def save(frame, name):
     else:
         frame.to_csv(name, index=False, sep="\t" if ".tsv" in name else ",")
     return name
-
-
-def read(name, content, **options):
-    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return fk.data.read_labels(name, **options)
 
 
 def workbook(*sheets):
@@ -76,7 +68,7 @@ def test_a_table_reads_alike_in_each_format(name):
 @pytest.mark.parametrize("name", TABLES)
 def test_a_file_that_is_cut_short_is_refused(name):
     with pytest.raises(ValueError, match=name):
-        read(name, Path(save(FRAME, name)).read_bytes()[:-12])
+        read_content(Path(save(FRAME, name)).read_bytes()[:-12], name)
 
 
 @pytest.mark.parametrize("name", [*TABLES, "a.svm", "a.txt.gz"])
@@ -111,6 +103,7 @@ def test_predict_reads_texts(name):
 
 
 @given(SAVED, st.sampled_from(["labels", "cats", "flags"]))
+@assumes_cp1252
 def test_json_lines(tmp_path_factory, saved, layout):
     def record(id_, row):
         flags = dict(zip(["fox", "öwl"], row, strict=True))
@@ -131,7 +124,7 @@ def test_json_lines(tmp_path_factory, saved, layout):
 
 def test_a_key_may_first_turn_up_late():
     content = '{"id": 9007199254740993}\n{"id": 2, "tags": ["fox"]}\n{"tags": null, "id": 3}'
-    labels = read("a.jsonl", content)
+    labels = read_content(content, "a.jsonl")
     assert (labels.ids[0], labels.y.tolist()) == ("9007199254740993", [[0], [1], [0]])
 
 
@@ -161,7 +154,7 @@ def test_a_bad_cell_of_a_workbook_is_named(cell, message):
 
 
 def test_a_file_that_was_unpacked_may_keep_its_name():
-    assert read("a.csv.gz", "id,fox\na,1\nb,0").ids == ["a", "b"]
+    assert read_content("id,fox\na,1\nb,0", "a.csv.gz").ids == ["a", "b"]
 
 
 def test_a_zip_file_holds_one_table():
@@ -211,6 +204,7 @@ def test_predict_names_libsvm_indices_that_the_model_lacks():
 
 
 @given(SAVED)
+@assumes_cp1252
 def test_fasttext(tmp_path_factory, saved):
     lines = ['__label__fox __label__ö,wl a "cat, b', "late\t__label__ö,wl one", "no label"] * 8
     path = tmp_path_factory.getbasetemp() / "rows.train"
@@ -224,20 +218,20 @@ def test_fasttext(tmp_path_factory, saved):
 @pytest.mark.parametrize("rows", ["a,1,1,{2}\nb,2,0", "{0 a, 1 1, 2 1}, {0.5}\n{0 b,1 2} {3}"])
 def test_arff_weights(rows):
     with pytest.warns(UserWarning, match="line 6: weights of rows"):
-        labels = read("a.arff", ARFF + rows)
+        labels = read_content(ARFF + rows, "a.arff")
     assert (labels.x.tolist(), labels.y.tolist()) == ([[1], [2]], [[1], [0]])
 
 
 def test_arff_escapes():
     rows = r"'a\tb\nc',1,1" + "\n" + r"'5\% \\n \'s',2,0"
-    assert read("a.arff", ARFF + rows).ids == ["a\tb\nc", "5% \\n 's"]
+    assert read_content(ARFF + rows, "a.arff").ids == ["a\tb\nc", "5% \\n 's"]
 
 
 @pytest.mark.parametrize("classes", [("sick", "well"), ("Y", "N"), ("-1", "1")])
 def test_the_last_attribute_holds_the_classes(classes):
     header = f"@relation r\n@attribute x real [0, 9]\n@attribute c {{{','.join(classes)}}}\n"
     content = f"{header}@inputs x\n@outputs c\n@data\n1,{classes[1]}\n2,{classes[0]}"
-    labels = read("a.dat", content, positive_label=classes[0])
+    labels = read_content(content, "a.dat", positive_label=classes[0])
     assert (labels.x.tolist(), labels.y.tolist()) == ([[1], [2]], [[0], [1]])
 
 
@@ -261,7 +255,7 @@ def test_the_last_attribute_holds_the_classes(classes):
 )
 def test_a_bad_file_is_refused(name, content, message):
     with pytest.raises(ValueError, match=message):
-        read(name, content)
+        read_content(content, name)
 
 
 @pytest.mark.parametrize(
@@ -273,19 +267,20 @@ def test_a_bad_file_is_refused(name, content, message):
         ("a.xml", "<a>\n<b>1 0</b>\n</a>"),
         ("a", '<?xml version="1.0"?>\n<a b="c"/>'),
         ("a.yaml", "a: 1\nb: 0"),
-        ("a.json", '[{"id": 1, "tags": ["a"]}]'),
+        ("a.json", '{"data": [{"id": 1, "tags": ["a"]}]}'),
         ("a.log", "id,tags\n" + "a,b\n" * 5 + "c,d,e"),
     ],
     ids=lambda value: value[:8] if isinstance(value, str) else "bytes",
 )
 def test_any_other_format_is_named_as_unsupported(name, content):
     with pytest.raises(ValueError, match="unsupported") as error:
-        read(name, content)
+        read_content(content, name)
     assert "quote" not in str(error.value)
     assert "UTF" not in str(error.value)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@assumes_cp1252
 def test_an_accent_may_first_turn_up_late(encoding):
     content = "id,fox\n" + "".join(f"row-{row:020},1\n" for row in range(20_000)) + "é,0\n"
-    assert read("a.csv", content.encode(encoding)).ids[-1] == "é"
+    assert read_content(content.encode(encoding), "a.csv").ids[-1] == "é"
