@@ -179,10 +179,11 @@ class Objective:
     def fbeta(self, counts: Counts) -> Tensor:
         return counts.fbeta(self.beta, self.zero_division)
 
-    def prefix_scores(self, labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    def prefix_scores(
+        self, labels: np.ndarray, true_size: np.ndarray, weights: np.ndarray | None = None
+    ) -> np.ndarray:
         """Map each pool's ranked entries, `(pools, c)`, to the F of its top k, for k = 0..c."""
         hits = np.cumsum(labels if weights is None else labels * weights, axis=1, dtype="float64")
-        true_size = hits[:, -1:]
         nothing = np.zeros_like(true_size)
         of_none = self.fbeta(Counts(nothing, true_size, nothing))
         if weights is None:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from fmeasure_keras.ops.logit_terms import (
     context_features,
     shared_logits,
 )
-from fmeasure_keras.rules._held_out import HeldOut, Truth, row_blocks
+from fmeasure_keras.rules._held_out import HeldOut, row_blocks
 
 # Within these, exp neither overflows float32 nor leads to denormal numbers, which are slow.
 _LOGIT_RANGE = (-40, 80)
@@ -23,6 +25,13 @@ _MOST_EVALUATIONS = 60
 _NEGLIGIBLE_GAIN = 1e-3
 # The share of a loss that float32 rounding may hide.
 _ROUNDING = 1e-6
+
+_MOST_ENTRIES_READ_WHOLE = 2**21
+# For each label of a larger problem. Sampling negatives so adds about a tenth to a fit's variance.
+_NEGATIVES_A_POSITIVE = 8
+_FEWEST_NEGATIVES = 256
+_MOST_OF_A_KIND = 2**17
+_LEAST_MASS = 1e-20
 
 # From the prior standard deviations of the two slopes and the intercept: of those that all labels
 # share, and of each label's departure from them.
@@ -37,35 +46,81 @@ _UNCHANGED_SLOPES = np.eye(CONTEXT_TERMS)[0]
 _MOST_ENTRIES_FOR_SLOPES = 2**19
 # A fixed rank keeps time and size linear in the number of labels.
 _RANK = 64
+_FEWEST_ROWS_FOR_AXES = 2000
 _PENALTIES = np.geomspace(0.3, 100, 12)
 _LBFGS_OPTIONS = {"maxiter": 40, "ftol": 1e-4}
 # Products of matrices want more rows at a time than other work does.
 _ENTRIES_A_PRODUCT = 2**19
 
 
-class CrossEntropy(NamedTuple):
+class _Entries(NamedTuple):
+    """Those that a regression reads, row by row, weighted to stand for any that it does not."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    num_labels: int
+
+    def of(self, x: np.ndarray) -> np.ndarray:
+        return x[self.rows, self.columns]
+
+    def sum_by_label(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.columns, values, self.num_labels)
+
+
+def _telling_entries(held_out: HeldOut) -> _Entries:
+    """Return every known entry of a small problem, and an importance sample of a large one.
+
+    Nearly all of those are negatives that the model already calls unlikely, which say little.
+    """
+    rng = np.random.default_rng(0)
+    chances_of = _chances_to_be_kept(held_out)
+    parts = []
+    for block in row_blocks(held_out.labels):
+        part = held_out[block]
+        chances = part.where_known(chances_of(part))
+        places = np.flatnonzero(rng.random(chances.shape, "float32") < chances)
+        rows, columns = np.divmod(places.astype("int32"), held_out.num_labels)
+        weights = part.row_weights[rows] / np.minimum(chances.take(places), 1)
+        labels = part.labels.take(places)
+        parts.append((rows + block.start, columns, labels, weights.astype("float32")))
+    rows, columns, labels, weights = map(np.concatenate, zip(*parts, strict=True))
+    return _Entries(rows, columns, labels, weights, held_out.num_labels)
+
+
+def _chances_to_be_kept(held_out: HeldOut) -> Callable[[HeldOut], np.ndarray]:
+    if held_out.labels.size <= _MOST_ENTRIES_READ_WHOLE:
+        return lambda part: np.ones_like(part.marginals)
+    positives = held_out.labels.sum(axis=0)
+    of_positives = (_MOST_OF_A_KIND / np.maximum(positives, 1)).astype("float32")
+    wanted = np.clip(_NEGATIVES_A_POSITIVE * positives, _FEWEST_NEGATIVES, _MOST_OF_A_KIND)
+    # Half are drawn by their probability, and half evenly, since the model may be too sure.
+    mass = held_out.marginals.sum(axis=0, dtype="float64")
+    slopes = (wanted / 2 / np.maximum(mass, _LEAST_MASS)).astype("float32")
+    floors = (wanted / 2 / len(held_out)).astype("float32")
+    return lambda part: np.where(part.labels, of_positives, slopes * part.marginals + floors)
+
+
+class _CrossEntropy(NamedTuple):
     """The weighted sum over some entries, and its derivatives in each logit."""
 
     loss: float
     residuals: np.ndarray
-    errors: np.ndarray  # The probability of the wrong answer
-
-    def curvatures(self, truth: Truth) -> np.ndarray:
-        return truth.weighted(self.errors * (1 - self.errors))
+    curvatures: np.ndarray
 
 
-def cross_entropy(logits: np.ndarray, truth: Truth) -> CrossEntropy:
-    # Most of a selection's time is spent here, so arrays are reused.
-    signs = np.subtract(1, 2 * truth.labels.view("int8"), dtype=logits.dtype)
-    odds = logits * signs
-    np.exp(np.clip(odds, *_LOGIT_RANGE, out=odds), out=odds)
+def _cross_entropy(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> _CrossEntropy:
+    signs = np.subtract(1, 2 * labels.view("int8"), dtype=logits.dtype)
+    odds = np.exp(np.clip(logits * signs, *_LOGIT_RANGE))
     divisors = odds + 1
-    errors = np.divide(odds, divisors, out=odds)
-    loss = truth.weighted(np.log(divisors, out=divisors)).sum()
-    return CrossEntropy(float(loss), truth.weighted(np.multiply(errors, signs, out=signs)), errors)
+    # The weight times the probability of the wrong answer.
+    errors = weights * (odds / divisors)
+    loss = np.sum(weights * np.log(divisors))
+    return _CrossEntropy(float(loss), errors * signs, errors / divisors)
 
 
-class NewtonStep(NamedTuple):
+class _NewtonStep(NamedTuple):
     """A convex loss at some coefficients, its gradient, and that times the inverse Hessian."""
 
     loss: float
@@ -73,7 +128,7 @@ class NewtonStep(NamedTuple):
     step: np.ndarray
 
 
-def minimise(evaluate: Callable[[np.ndarray], NewtonStep], start: np.ndarray) -> np.ndarray:
+def _minimise(evaluate: Callable[[np.ndarray], _NewtonStep], start: np.ndarray) -> np.ndarray:
     """Run Newton's method, and shorten any step that raises the loss."""
     best = start
     current = evaluate(best)
@@ -101,15 +156,18 @@ class Calibrated(NamedTuple):
 def calibrate(held_out: HeldOut) -> Calibrated:
     # The first row is shared, and each other is a label's own.
     start = np.vstack([_UNCHANGED, np.zeros((held_out.num_labels, _TERMS))])
-    coefficients = minimise(partial(_newton_step, held_out), start)
+    entries = held_out.once(_telling_entries)
+    marginals = entries.of(held_out.marginals)
+    features = np.stack([*calibration_features(marginals), np.ones_like(marginals)])
+    coefficients = _minimise(partial(_newton_step, entries, features), start)
     layer = Calibration(*(coefficients[0] + coefficients[1:]).T)
     return Calibrated(layer, held_out.corrected_by(layer))
 
 
-def _newton_step(held_out: HeldOut, coefficients: np.ndarray) -> NewtonStep:
+def _newton_step(entries: _Entries, features: np.ndarray, coefficients: np.ndarray) -> _NewtonStep:
     """Labels meet only in the shared coefficients, so eliminating their own leaves 3 equations."""
     shared, own = coefficients[0], coefficients[1:]
-    loss, gradients, hessians = _likelihood(held_out, shared + own)
+    loss, gradients, hessians = _likelihood(entries, features, shared + own)
     shared_pull = shared @ _SHARED_PRECISION
     own_pull = own @ _OWN_PRECISION
     loss += (np.vdot(shared, shared_pull) + np.vdot(own, own_pull)) / 2
@@ -123,25 +181,21 @@ def _newton_step(held_out: HeldOut, coefficients: np.ndarray) -> NewtonStep:
     shared_step = np.linalg.solve(complement, remainder)
     own_steps = np.einsum("mij,mj->mi", inverses, own_gradients - hessians @ shared_step)
     gradient = np.vstack([shared_gradient, own_gradients])
-    return NewtonStep(loss, gradient, np.vstack([shared_step, own_steps]))
+    return _NewtonStep(loss, gradient, np.vstack([shared_step, own_steps]))
 
 
 def _likelihood(
-    held_out: HeldOut, coefficients: np.ndarray
+    entries: _Entries, features: np.ndarray, coefficients: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Return the cross-entropy, and its gradient and Hessian in each label's coefficients."""
-    loss = 0.0
-    gradients = np.zeros((held_out.num_labels, _TERMS))
-    hessians = np.zeros((held_out.num_labels, _TERMS, _TERMS))
-    by_term = np.ascontiguousarray(coefficients.T, "float32")
-    for rows in row_blocks(held_out.marginals):
-        block = held_out[rows]
-        features = np.stack([*calibration_features(block.marginals), np.ones_like(block.marginals)])
-        entropy = cross_entropy(np.einsum("inm,im->nm", features, by_term), block)
-        loss += entropy.loss
-        gradients += np.einsum("inm,nm->mi", features, entropy.residuals)
-        hessians += np.einsum("inm,jnm->ijm", features * entropy.curvatures(block), features).T
-    return loss, gradients, hessians
+    of_entries = coefficients.T.astype("float32").take(entries.columns, axis=1)
+    entropy = _cross_entropy(np.sum(features * of_entries, axis=0), entries.labels, entries.weights)
+    gradients = np.stack([entries.sum_by_label(x * entropy.residuals) for x in features], axis=1)
+    hessians = np.empty((entries.num_labels, _TERMS, _TERMS))
+    for i, j in combinations_with_replacement(range(_TERMS), 2):
+        products = features[i] * features[j] * entropy.curvatures
+        hessians[:, i, j] = hessians[:, j, i] = entries.sum_by_label(products)
+    return entropy.loss, gradients, hessians
 
 
 def calibrate_in_context(held_out: HeldOut) -> Calibrated:
@@ -156,19 +210,27 @@ def calibrate_in_context(held_out: HeldOut) -> Calibrated:
     summaries = np.pad(roots @ directions, ((0, 0), (0, 1)), constant_values=1)
     del roots
 
-    links = _LinkRegression(corrected, summaries, slopes).solve()
+    logits = np.empty_like(corrected.marginals)
+    for rows in row_blocks(logits):
+        logits[rows] = shared_logits(corrected.marginals[rows], slopes)
+    links = _LinkRegression(held_out.once(_telling_entries), summaries, logits).solve()
     loadings, intercepts = links[:-1], links[-1]
     shifts = intercepts - centre @ directions @ loadings
     layer = ContextCalibration(calibration, slopes, directions, loadings, shifts)
-    return Calibrated(layer, held_out.corrected_by(layer))
+
+    # The layer would compute all of this again.
+    for rows in row_blocks(logits):
+        odds = np.exp(np.clip(logits[rows] + summaries[rows] @ links, *_LOGIT_RANGE))
+        logits[rows] = odds / (1 + odds)
+    return Calibrated(layer, replace(corrected, marginals=logits))
 
 
 def _shared_slopes(held_out: HeldOut) -> np.ndarray:
     sample = held_out[:: math.ceil(held_out.labels.size / _MOST_ENTRIES_FOR_SLOPES)]
-    return minimise(partial(_step_of_slopes, sample), _UNCHANGED_SLOPES)
+    return _minimise(partial(_step_of_slopes, sample), _UNCHANGED_SLOPES)
 
 
-def _step_of_slopes(sample: HeldOut, slopes: np.ndarray) -> NewtonStep:
+def _step_of_slopes(sample: HeldOut, slopes: np.ndarray) -> _NewtonStep:
     gradient = slopes - _UNCHANGED_SLOPES
     loss = gradient @ gradient / 2
     hessian = np.eye(CONTEXT_TERMS)
@@ -176,37 +238,47 @@ def _step_of_slopes(sample: HeldOut, slopes: np.ndarray) -> NewtonStep:
         block = sample[rows]
         # The features are nearly collinear, which float32 could not tell from wholly so.
         features = np.stack([*context_features(block.marginals)], dtype="float64")
-        entropy = cross_entropy(np.tensordot(slopes, features, 1), block)
+        weights = block.weighted(np.ones_like(block.marginals))
+        entropy = _cross_entropy(np.tensordot(slopes, features, 1), block.labels, weights)
         flat = features.reshape(CONTEXT_TERMS, -1)
         loss += entropy.loss
         gradient += flat @ entropy.residuals.ravel()
-        hessian += flat * entropy.curvatures(block).ravel() @ flat.T
-    return NewtonStep(loss, gradient, np.linalg.solve(hessian, gradient))
+        hessian += flat * entropy.curvatures.ravel() @ flat.T
+    return _NewtonStep(loss, gradient, np.linalg.solve(hessian, gradient))
 
 
 def _main_directions(centred: np.ndarray) -> np.ndarray:
     """Return the principal axes, `(m, k)`. A ridge penalty would leave little of the others."""
     from sklearn.utils.extmath import randomized_svd
 
-    rank = min(_RANK, *centred.shape)
-    return randomized_svd(centred, rank, n_iter=2, flip_sign=False, random_state=0)[2].T
+    step = min(len(centred) // _FEWEST_ROWS_FOR_AXES, centred.size // _MOST_ENTRIES_READ_WHOLE)
+    sample = np.ascontiguousarray(centred[:: max(step, 1)])
+    rank = min(_RANK, *sample.shape)
+    return randomized_svd(sample, rank, n_iter=2, flip_sign=False, random_state=0)[2].T
 
 
 class _LinkRegression:
     """For each label, a ridge logistic regression on rows' summaries, after the shared part."""
 
-    def __init__(self, held_out: HeldOut, summaries: np.ndarray, slopes: np.ndarray) -> None:
-        self._shape = (summaries.shape[1], held_out.num_labels)
-        self._blocks = [
-            (held_out[rows], summaries[rows], shared_logits(held_out.marginals[rows], slopes))
-            for rows in row_blocks(held_out.marginals, _ENTRIES_A_PRODUCT)
-        ]
+    def __init__(self, entries: _Entries, summaries: np.ndarray, offsets: np.ndarray) -> None:
+        self._entries = entries
+        self._summaries = summaries
+        self._offsets = entries.of(offsets)
+        self._shape = (summaries.shape[1], entries.num_labels)
+        self._starts = np.searchsorted(entries.rows, np.arange(len(summaries) + 1))
+        self._blocks = []
+        for rows in row_blocks(offsets, _ENTRIES_A_PRODUCT):
+            first, last = np.searchsorted(entries.rows, [rows.start, rows.stop])
+            places = (entries.rows[first:last] - rows.start) * entries.num_labels
+            self._blocks.append((summaries[rows], places + entries.columns[first:last]))
 
     def solve(self) -> np.ndarray:
         """Return the coefficients, `(k + 1, m)`."""
         from scipy.optimize import minimize
 
-        gradient, curvature = self._derivatives_at_zero()
+        at_zero = self._entropy(self._offsets)
+        gradient = self._sum_over_rows(at_zero.residuals, self._summaries)
+        curvature = self._sum_over_rows(at_zero.curvatures, np.square(self._summaries))
         penalty = _likeliest_penalty(gradient[:-1], curvature[:-1])
         # In these units the Hessian is near the identity, so a few steps are enough.
         units = 1 / np.sqrt(curvature + penalty)
@@ -219,25 +291,23 @@ class _LinkRegression:
 
         start = np.zeros(units.size)
         found = minimize(penalised, start, jac=True, method="L-BFGS-B", options=_LBFGS_OPTIONS)
-        return found.x.reshape(self._shape) * units
-
-    def _derivatives_at_zero(self) -> tuple[np.ndarray, np.ndarray]:
-        gradient = np.zeros(self._shape)
-        curvature = np.zeros(self._shape)
-        for truth, summaries, offsets in self._blocks:
-            entropy = cross_entropy(offsets, truth)
-            gradient += summaries.T @ entropy.residuals
-            curvature += np.square(summaries).T @ entropy.curvatures(truth)
-        return gradient, curvature
+        return (found.x.reshape(self._shape) * units).astype("float32")
 
     def _loss_and_gradient(self, links: np.ndarray) -> tuple[float, np.ndarray]:
-        loss = 0.0
-        gradient = np.zeros(self._shape)
-        for truth, summaries, offsets in self._blocks:
-            entropy = cross_entropy(offsets + summaries @ links, truth)
-            loss += entropy.loss
-            gradient += summaries.T @ entropy.residuals
-        return loss, gradient
+        products = [(summaries @ links).take(places) for summaries, places in self._blocks]
+        entropy = self._entropy(self._offsets + np.concatenate(products))
+        return entropy.loss, self._sum_over_rows(entropy.residuals, self._summaries)
+
+    def _entropy(self, logits: np.ndarray) -> _CrossEntropy:
+        return _cross_entropy(logits, self._entries.labels, self._entries.weights)
+
+    def _sum_over_rows(self, of_entries: np.ndarray, of_rows: np.ndarray) -> np.ndarray:
+        """Return `(k + 1, m)`: for each label, the sum of its entries' values times their rows'."""
+        from scipy import sparse
+
+        shape = (self._entries.num_labels, len(of_rows))
+        matrix = sparse.csc_array((of_entries, self._entries.columns, self._starts), shape)
+        return (matrix @ of_rows).T.astype("float64")
 
 
 def _likeliest_penalty(gradient: np.ndarray, curvature: np.ndarray) -> float:

@@ -93,9 +93,7 @@ class Truth:
 
     def count(self, labels: np.ndarray) -> Counts:
         """Return the counts of each entry under these predicted booleans, as sparse matrices."""
-        from scipy import sparse
-
-        return Counts.of_entries(*map(sparse.csr_array, (self.labels, self.where_known(labels))))
+        return Counts.of_entries(_as_sparse(self.labels), _as_sparse(self.where_known(labels)))
 
     def totals(self, counts: Counts) -> Counts:
         """Add up each label's counts over the weighted rows."""
@@ -110,6 +108,19 @@ class Truth:
         shuffled = np.random.default_rng(seed).permutation(len(y))
         order = shuffled[np.argsort(rarity[shuffled], kind="stable")]
         return (np.argsort(order) % folds)[self.group_numbers]
+
+
+def _as_sparse(flags: np.ndarray) -> Matrix:
+    """SciPy's own conversion takes ten times as long."""
+    from scipy import sparse
+
+    num_rows, width = flags.shape
+    places = np.flatnonzero(flags)
+    starts = np.searchsorted(places, width * np.arange(num_rows + 1))
+    indices = (
+        x.astype("int32" if flags.size < 2**31 else "int64") for x in (places % width, starts)
+    )
+    return sparse.csr_array((np.ones(len(places), bool), *indices), flags.shape)
 
 
 def row_blocks(array: np.ndarray, entries: int = _BLOCK_ENTRIES) -> list[slice]:

@@ -9,15 +9,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fmeasure_keras.ops import SLACK, Objective
+from fmeasure_keras.ops import SLACK, Counts, Objective
 from fmeasure_keras.rules._held_out import HeldOut, row_blocks
 
 # Scores this close, relatively, differ by rounding alone.
 _TIE = 1e-12
 _INDEX_BITS = np.uint64(32)
-# A bin holds the float32 numbers that differ in these last bits alone: a 32nd of an octave.
-_BITS_IN_A_BIN = 18
-_BINS = (int(np.float32(1).view("int32")) >> _BITS_IN_A_BIN) + 2
+# The shares of the entries that a search for one threshold tries to make do with.
+_SHARES = 0.5 / 2.5 ** np.arange(6, -1, -1)
+_SAMPLED_ENTRIES = 2**16
 
 
 class Pools(NamedTuple):
@@ -41,14 +41,54 @@ class Pools(NamedTuple):
             None if weights is None else objective.pools(weights),
         )
 
-    def scan(self, objective: Objective) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Yield some pools, their marginals in falling order, and the F of each top k from 0."""
+    @property
+    def true_sizes(self) -> np.ndarray:
+        return self._sum(self.labels)
+
+    def counts_above(self, cuts: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+        """Return each pool's hits and predicted size, for one cut or a column of them."""
+        is_on = self.marginals > cuts
+        return self._sum(self.labels * is_on), self._sum(is_on)
+
+    def scan(
+        self, objective: Objective, floor: float = -1.0
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Yield some pools, their marginals in falling order, and the F of each top k from 0.
+
+        Only the entries `above` the floor are scanned.
+        """
+        true_sizes = self.true_sizes[:, None]
         for block in row_blocks(self.marginals):
-            marginals = np.ascontiguousarray(self.marginals[block])
-            order = _falling_order(marginals)
-            labels = np.ravel(self.labels[block])[order]
-            weights = None if self.weights is None else np.ravel(self.weights[block])[order]
-            yield block, marginals.ravel()[order], objective.prefix_scores(labels, weights)
+            pools = self.part(block) if floor < 0 else self.part(block).above(floor)
+            order = _falling_order(np.ascontiguousarray(pools.marginals))
+            labels, ranked, *weights = (np.ravel(x)[order] for x in pools if x is not None)
+            yield block, ranked, objective.prefix_scores(labels, true_sizes[block], *weights)
+
+    def part(self, pools: slice) -> "Pools":
+        weights = None if self.weights is None else self.weights[pools]
+        return Pools(self.labels[pools], self.marginals[pools], weights)
+
+    def above(self, cuts: np.ndarray | float) -> "Pools":
+        """Keep each pool's entries above its cut, with zeros up to the length of the longest."""
+        is_kept = self.marginals > cuts
+        counts = is_kept.sum(axis=1, keepdims=True)
+        pools, places = np.divmod(np.flatnonzero(is_kept), is_kept.shape[1])
+        is_filled = np.arange(max(counts.max(), 1)) < counts
+
+        def kept(x: np.ndarray) -> np.ndarray:
+            padded = np.zeros(is_filled.shape, x.dtype)
+            padded[is_filled] = x[pools, places]
+            return padded
+
+        return Pools(
+            kept(self.labels),
+            kept(self.marginals),
+            None if self.weights is None else kept(self.weights),
+        )
+
+    def _sum(self, x: np.ndarray) -> np.ndarray:
+        weighted = x if self.weights is None else x * self.weights
+        return weighted.sum(axis=1, dtype="float64")
 
 
 class ThresholdCurve(NamedTuple):
@@ -71,62 +111,48 @@ def pool_thresholds(held_out: HeldOut, objective: Objective) -> np.ndarray:
 
 def shared_threshold(held_out: HeldOut, objective: Objective) -> float:
     """Return the one threshold with the highest F."""
-    if objective.pools_labels:
-        return pool_thresholds(held_out, objective)[0]
-    # Only the entries down to the best cut are kept and sorted together, which is worth a pass.
-    curve = score_curve(held_out, objective, _lowest_needed(held_out, objective))
+    curve = score_curve(held_out, objective, _floor_under_best_cut(held_out, objective))
     return _best_cuts(curve.ranked[None], curve.sums[None])[0]
 
 
-def score_curve(held_out: HeldOut, objective: Objective, lowest: float = 0.0) -> ThresholdCurve:
-    """Return the curve over the marginals from `lowest` up."""
+def score_curve(held_out: HeldOut, objective: Objective, floor: float = -1.0) -> ThresholdCurve:
+    """Return the curve over the marginals above `floor`."""
+    weights = _pool_weights(held_out, objective)
     kept_marginals, kept_changes = [], []
     with_none_on = 0.0
-    for steps in _steps(held_out, objective):
-        is_kept = steps.marginals >= lowest
-        kept_marginals.append(steps.marginals[is_kept])
-        kept_changes.append(steps.changes[is_kept])
-        with_none_on += steps.with_none_on
+    for block, ranked, scores in Pools.of(held_out, objective).scan(objective, floor):
+        scores *= weights[block, None]
+        if len(weights) == 1:
+            return ThresholdCurve(ranked[0], scores[0], weights[0])
+        is_kept = ranked > floor
+        kept_marginals.append(ranked[is_kept])
+        kept_changes.append(np.diff(scores, axis=1)[is_kept])
+        with_none_on += scores[:, 0].sum()
     marginals = np.concatenate(kept_marginals)
     order = _falling_order(marginals[None])[0]
     sums = np.concatenate([[with_none_on], np.concatenate(kept_changes)[order]])
-    total_weight = _pool_weights(held_out, objective).sum()
-    return ThresholdCurve(marginals[order], np.cumsum(sums, out=sums), total_weight)
+    return ThresholdCurve(marginals[order], np.cumsum(sums, out=sums), weights.sum())
 
 
-class _Steps(NamedTuple):
-    """What switching each entry of some pools on adds to the sum of their F."""
+def _floor_under_best_cut(held_out: HeldOut, objective: Objective) -> float:
+    """Return a cut that is worse than a higher one, as is every lower one, or else -1.
 
-    marginals: np.ndarray
-    changes: np.ndarray
-    with_none_on: float
-
-
-def _steps(held_out: HeldOut, objective: Objective) -> Iterator[_Steps]:
-    pool_weights = _pool_weights(held_out, objective)
-    for block, ranked, scores in Pools.of(held_out, objective).scan(objective):
-        scores *= pool_weights[block, None]
-        yield _Steps(ranked.ravel(), np.diff(scores, axis=1).ravel(), scores[:, 0].sum())
-
-
-def _lowest_needed(held_out: HeldOut, objective: Objective) -> float:
-    """Return a value no higher than the marginal below the best cut, from a histogram.
-
-    Within a bin, the sum of F can climb by no more than that bin's rises.
+    A lower cut can at best add the positives that are still missed, and nothing else.
     """
-    counts, totals, rises = np.zeros((3, _BINS))
-    for steps in _steps(held_out, objective):
-        bins = (steps.marginals.view("int32") >> _BITS_IN_A_BIN).astype("intp")
-        counts += np.bincount(bins, minlength=_BINS)
-        totals += np.bincount(bins, steps.changes, _BINS)
-        rises += np.bincount(bins, np.maximum(steps.changes, 0), _BINS)
-    # The last bin is above 1, so it stands for predicting nothing.
-    at_foot = np.cumsum(totals[::-1])[::-1]
-    ceilings = at_foot - totals + rises
-    rounding = _TIE * max(held_out.labels.shape)
-    lowest_contender = np.argmax(ceilings >= at_foot.max() - rounding)
-    next_below = np.flatnonzero(counts[:lowest_contender]).max(initial=0)
-    return float(np.int32(next_below << _BITS_IN_A_BIN).view("float32"))
+    pools = Pools.of(held_out, objective)
+    weights = _pool_weights(held_out, objective)
+    true_sizes = pools.true_sizes
+    marginals = held_out.marginals
+    sample = marginals[:: marginals.size // _SAMPLED_ENTRIES + 1]
+    rounding = _TIE * max(marginals.shape)
+    best = 0.0
+    for cut in np.quantile(sample, 1 - _SHARES, method="lower"):
+        hits, sizes = pools.counts_above(cut)
+        with_the_missed = Counts(true_sizes, true_sizes, sizes + true_sizes - hits)
+        if weights @ objective.fbeta(with_the_missed) < best - rounding:
+            return cut
+        best = max(best, weights @ objective.fbeta(Counts(hits, true_sizes, sizes)))
+    return -1.0
 
 
 def _pool_weights(held_out: HeldOut, objective: Objective) -> np.ndarray:

@@ -14,6 +14,7 @@ from fmeasure_keras.rules._tasks import Opponent, Task
 
 _RESAMPLES = 1000
 _BLOCK_FLOATS = 2**22
+_COPIES_THAT_PAY = 8
 _INTERVAL_ENDS = (0.025, 0.975)
 
 _Interval: TypeAlias = tuple[float, float]
@@ -149,16 +150,11 @@ def _bootstrap(
     terms = {key: [*map(truth.sum_in_groups, record.terms)] for key, record in records.items()}
     scores = {key: np.empty(_RESAMPLES) for key in terms}
     rng = np.random.default_rng(seed)
-    count = int(truth.group_numbers.max()) + 1
-    num_blocks = min(max(count, truth.num_labels) * _RESAMPLES // _BLOCK_FLOATS + 1, _RESAMPLES)
+    terms, copies = _without_copies(terms)
+    widest = max(len(copies), truth.num_labels)
+    num_blocks = min(widest * _RESAMPLES // _BLOCK_FLOATS + 1, _RESAMPLES)
     for block in np.array_split(range(_RESAMPLES), num_blocks):
-        if objective.averages_labels:
-            # A resample that lost a rare label's positives would score that label 0/0. Random
-            # weights, as in the Bayesian bootstrap, lose none.
-            weights = rng.exponential(size=(count, len(block)))
-        else:
-            draws = (rng.integers(count, size=count) for _ in block)
-            weights = np.stack([np.bincount(x, minlength=count) for x in draws], 1, dtype="float64")
+        weights = _draw_weights(rng, copies, len(block), objective)
         for key, matrices in terms.items():
             totals = np.stack([(matrix.T @ weights).T for matrix in matrices])
             scores[key][block] = objective.score(totals)
@@ -167,6 +163,35 @@ def _bootstrap(
         for key, record in records.items():
             scores[key] += record.score - scores[key].mean()
     return scores
+
+
+def _without_copies(terms: dict[str, list[Matrix]]) -> tuple[dict[str, list[Matrix]], np.ndarray]:
+    """Keep one of the groups that have the same terms, if that saves work, and count each's copies.
+
+    With one label and two rules, a million rows are of eight kinds at most.
+    """
+    rng = np.random.default_rng(0)
+    matrices = [matrix for of_rule in terms.values() for matrix in of_rule]
+    signatures = sum(matrix @ rng.random(matrix.shape[1]) for matrix in matrices)
+    _, firsts, copies = np.unique(signatures, return_index=True, return_counts=True)
+    if copies.mean() < _COPIES_THAT_PAY:
+        return terms, np.ones(copies.sum(), int)
+    return {key: [x[firsts] for x in of_rule] for key, of_rule in terms.items()}, copies
+
+
+def _draw_weights(
+    rng: np.random.Generator, copies: np.ndarray, count: int, objective: Objective
+) -> np.ndarray:
+    """Return how much each kind of group counts in each of some resamples: `(kinds, count)`."""
+    if objective.averages_labels:
+        # A resample that lost a rare label's positives would score that label 0/0. Random weights,
+        # as in the Bayesian bootstrap, lose none.
+        return rng.standard_gamma(copies[:, None], (len(copies), count))
+    total = copies.sum()
+    if total > len(copies):
+        return rng.multinomial(total, copies / total, count).T.astype("float64")
+    draws = (rng.integers(total, size=total) for _ in range(count))
+    return np.stack([np.bincount(x, minlength=total) for x in draws], 1, dtype="float64")
 
 
 def _interval_of(resampled: np.ndarray) -> _Interval:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fmeasure_keras.layers import StackedThresholdDecoder, ThresholdDecoder
-from fmeasure_keras.ops import Objective, size_weights
+from fmeasure_keras.ops import Counts, Objective, size_weights
 from fmeasure_keras.rules._held_out import HeldOut, row_blocks
 from fmeasure_keras.rules._scan import Pools, pool_thresholds, shared_threshold
 
@@ -14,6 +14,9 @@ SHRINKAGE = 10.0
 _RIDGE_PENALTIES = np.logspace(-3, 5, 17)
 # At unit variance, a label that hardly varies could move a new row's threshold without limit.
 _SMALLEST_SCALE = 0.01
+# The steps shrink quadratically, so after one this small the rest is rounding.
+_SETTLED = 1e-6
+_ENTRIES_A_SEARCH = 2**20
 _HALF = np.float32(0.5)
 
 
@@ -58,21 +61,40 @@ def expected_f_thresholds(held_out: HeldOut, objective: Objective) -> ThresholdD
     # A label that may never occur can score more by never being predicted. One that has occurred
     # will again, given enough rows.
     is_unseen = objective.pools(held_out.labels).sum(axis=1) == 0
-    thresholds = np.empty(len(probabilities))
-    for block, ranked, scores in Pools(probabilities, probabilities, weights).scan(objective):
-        best = scores[:, 1:].max(axis=1)
-        of_nothing = objective.zero_division * is_unseen[block] * np.prod(1 - ranked, axis=1)
-        cuts = best * size_weights(objective.beta)[1]
-        thresholds[block] = np.where(best > of_nothing, cuts, np.maximum(ranked[:, 0], _HALF))
+    pools = Pools(probabilities, probabilities, weights)
+    blocks = row_blocks(probabilities, _ENTRIES_A_SEARCH)
+    best = np.concatenate([_best_expected_f(pools.part(block), objective) for block in blocks])
+    of_nothing = np.zeros(len(best))
+    of_nothing[is_unseen] = objective.zero_division * np.prod(1 - probabilities[is_unseen], axis=1)
+    above_all = np.maximum(probabilities.max(axis=1), _HALF)
+    thresholds = np.where(best > of_nothing, best * size_weights(objective.beta)[1], above_all)
     return ThresholdDecoder(thresholds[0] if objective.pools_labels else thresholds)
+
+
+def _best_expected_f(pools: Pools, objective: Objective) -> np.ndarray:
+    """Cut at F / (1 + β²) and score again. That soon rises to the best F (Dinkelbach, 1967)."""
+    true_sizes = pools.true_sizes[:, None]
+
+    def score(cuts: np.ndarray) -> np.ndarray:
+        hits, sizes = (count[:, None] for count in pools.counts_above(cuts))
+        return np.where(hits > 0, objective.fbeta(Counts(hits, true_sizes, sizes)), 0)
+
+    # Any set's F will do to start from. The higher it is, the fewer entries are left to read.
+    largest = pools.marginals.max(axis=1, keepdims=True)
+    best = np.maximum(score(largest / 3), score(largest / 12))
+    while True:
+        cuts = (best * size_weights(objective.beta)[1]).astype("float32")
+        pools = pools.above(cuts)
+        found = np.maximum(score(cuts), best)
+        if np.all(found <= best * (1 + _SETTLED)):
+            return found[:, 0]
+        best = found
 
 
 def stacked_threshold(
     held_out: HeldOut, objective: Objective, most_labels: int | None = None
 ) -> StackedThresholdDecoder:
     """Regress each row's threshold on the marginals, or on the `most_labels` that vary most."""
-    from sklearn.linear_model import RidgeCV
-
     stakes = _stakes(held_out, objective)
     rows = stakes > 0
     if rows.sum() < 2:
@@ -84,10 +106,24 @@ def stacked_threshold(
         held_out.marginals[np.ix_(np.flatnonzero(rows), columns)] - means[columns]
     ) / scales
     targets = row_thresholds(held_out, objective)[rows].astype("float64")
-    ridge = RidgeCV(alphas=_RIDGE_PENALTIES).fit(standardised, targets, sample_weight=stakes[rows])
+    # Both sides are centred, since the rows that are left out have no weight.
+    intercept = np.average(targets, weights=stakes[rows])
     coefficients = np.zeros(held_out.num_labels)
-    coefficients[columns] = ridge.coef_ / scales
-    return StackedThresholdDecoder(coefficients, ridge.intercept_, means)
+    coefficients[columns] = _ridge(standardised, targets - intercept, stakes[rows]) / scales
+    return StackedThresholdDecoder(coefficients, intercept, means)
+
+
+def _ridge(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Do what `RidgeCV` does for centred data, but try all the penalties in one product."""
+    roots = np.sqrt(weights)[:, None]
+    x, y = x * roots, y[:, None] * roots
+    variances, axes = np.linalg.eigh(x.T @ x)
+    components = x @ axes
+    shrinkage = 1 / (np.maximum(variances, 0)[:, None] + _RIDGE_PENALTIES)
+    solutions = components.T @ y * shrinkage
+    leverages = np.square(components) @ shrinkage + weights[:, None] / weights.sum()
+    left_out_errors = (y - components @ solutions) / (1 - leverages)
+    return axes @ solutions[:, np.square(left_out_errors).sum(axis=0).argmin()]
 
 
 def _stakes(held_out: HeldOut, objective: Objective) -> np.ndarray:
