@@ -6,6 +6,7 @@ The `real` section needs FMEASURE_DATA, and `jax` needs JAX.
 """
 
 import importlib.util
+import math
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import keras
 import numpy as np
@@ -21,6 +23,7 @@ import tensorflow as tf
 from matplotlib.figure import Figure
 
 import fmeasure_keras as fk
+from fmeasure_keras.ops.decoding import _gfm, _sorting
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 
@@ -199,6 +202,23 @@ def memory() -> None:
     print_table(["Decoder", "Shape", "Input", "Peak MB above the input", "Seconds"], rows)
 
 
+def shortcuts() -> None:
+    """Time GFM without each of two pieces of code that exist only for speed."""
+    removals = [(_sorting, "_FEWEST_COLUMNS", math.inf), (_gfm, "_WIDEST_SQUARE", 0)]
+    rows = []
+    for case in [(20000, 17, 9, "sparse"), (10000, 80, 18, "sparse"), (2000, 80, 18, "flat")]:
+        x = _inputs.joint(*case)
+        calls = {"": graph(partial(fk.ops.gfm), x)}
+        for module, name, value in removals:
+            calls[name] = graph(partial(fk.ops.gfm), x)
+            with mock.patch.object(module, name, value):
+                calls[name]()
+        whole, *others = seconds(calls).values()
+        rows.append([str(case[1]), case[3], *(f"{other / whole:.2f}×" for other in others)])
+    without = ["Time without the sorting network", "Time without the bound on all sizes"]
+    print_table(["Labels", "Rows", *without], rows)
+
+
 def thresholds() -> None:
     rows = []
     for n in (10**4, 10**5, 10**6):
@@ -250,7 +270,8 @@ def training() -> None:
 
 
 def main() -> None:
-    sections = {f.__name__: f for f in (rivals, real, serving, jax, memory, thresholds, training)}
+    functions = (rivals, real, serving, jax, memory, shortcuts, thresholds, training)
+    sections = {function.__name__: function for function in functions}
     arguments = parse_sections(__doc__, sections)
     sections["rivals"] = partial(rivals, arguments.figure)
     for name in arguments.sections:

@@ -6,12 +6,19 @@ Each case runs in a process of its own, so the peak memory includes Python and t
 """
 
 import multiprocessing
+import os
 import resource
+import subprocess
+import sys
+import sysconfig
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import fmeasure_keras as fk
 
@@ -46,6 +53,22 @@ def measure(shape: tuple[int, int], average: str) -> list[str]:
     return [size, average, f"{taken:.1f}", f"{taken / sort:.0f}", f"{gigabytes:.2f}"]
 
 
+def commands() -> None:
+    """Time the installed command, on one label's files of 2,000,000 rows with ids."""
+    y, p = simulate(2_000_000, 1)
+    ids = pd.Index([f"r{row}" for row in range(len(y))], name="id")
+    command = Path(sysconfig.get_path("scripts"), "fmeasure-keras")
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name, x in (("labels", y.astype(int)), ("scores", p)):
+            pd.DataFrame(x, ids, ["fraud"]).to_csv(Path(folder, f"{name}.csv"))
+        for line in ("--help", "select absent.csv scores.csv", "select labels.csv scores.csv"):
+            process = subprocess.Popen([command, *line.split()], cwd=folder, stdout=sys.stderr)
+            usage = os.wait4(process.pid, 0)[2]
+            rows.append([f"`{line}`", f"{usage.ru_utime + usage.ru_stime:.1f}"])
+    print_table(["`fmeasure-keras`", "CPU seconds"], rows)
+
+
 def main() -> None:
     cases = [(shape, average) for shape in SHAPES for average in AVERAGES]
     context = multiprocessing.get_context("spawn")
@@ -53,6 +76,7 @@ def main() -> None:
         rows = list(pool.map(measure, *zip(*cases, strict=True)))
     costs = ["Seconds", "Time, in sorts of the scores", "Peak memory (GB)"]
     print_table(["Rows × labels", "Average", *costs], rows)
+    commands()
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ class Pools(NamedTuple):
         is_kept = self.marginals > cuts
         counts = is_kept.sum(axis=1, keepdims=True)
         pools, places = np.divmod(np.flatnonzero(is_kept), is_kept.shape[1])
-        is_filled = np.arange(max(counts.max(), 1)) < counts
+        is_filled = np.arange(counts.max(initial=1)) < counts
 
         def kept(x: np.ndarray) -> np.ndarray:
             padded = np.zeros(is_filled.shape, x.dtype)

@@ -180,8 +180,9 @@ def test_quiet_hides_no_warning(capsys):
 
 
 def test_a_warning_points_at_the_callers_line():
+    Path("labels.csv").write_text("a,fox|owl\nb,owl")
     with pytest.warns(UserWarning, match="is read as a row") as said:
-        read_content("a,fox|owl\nb,owl")
+        fk.data.read_labels("labels.csv")
     assert said[0].filename == __file__
 
 

@@ -6,6 +6,7 @@ from scipy import optimize, special
 from sklearn.metrics import f1_score, fbeta_score, log_loss
 
 import fmeasure_keras as fk
+from fmeasure_keras.rules import _calibrating, read_held_out
 
 from support import to_numpy
 
@@ -116,3 +117,31 @@ def test_the_gain_over_one_threshold_is_reported(real_data):
     )
     low, high = best.gain_over_threshold_interval
     assert 0 < low < ours - theirs < high
+
+
+@pytest.mark.parametrize("sharpness", [0.4, 1, 4])
+def test_a_sample_of_a_large_problem_calibrates_as_well_as_all_of_it(sharpness, rng, monkeypatch):
+    seen = rng.normal(np.linspace(-7, -3, 30), 1.5, (24_000, 30))
+    truth = special.expit(seen + 0.5 * seen[:, -1:] + 1.5)
+    y, p = rng.random(truth.shape) < truth, special.expit(sharpness * (seen + 3))
+    weights = rng.uniform(0.5, 2, 12_000)
+
+    def regret(context):
+        options = {"context": context, "sample_weight": weights}
+        q = to_numpy(fk.thresholds.fit_calibration(y[:12_000], p[:12_000], **options)(p[12_000:]))
+        return np.mean(special.rel_entr(truth[12_000:], q) - truth[12_000:] + q)
+
+    whole = regret(False), regret(True)
+    monkeypatch.setattr(_calibrating, "_MOST_ENTRIES_READ_WHOLE", 10**5)
+    entries = _calibrating._telling_entries(read_held_out(y[:12_000], p[:12_000]))
+    assert len(entries.rows) < y[:12_000].size / 3
+    assert regret(False) < 1.05 * whole[0]
+    # Context closes most of the gap to the truth, and the sample closes nearly as much.
+    assert whole[1] < whole[0] / 3
+    assert regret(True) - whole[1] < 0.05 * whole[0]
+
+
+def test_rules_are_fitted_on_what_the_layer_in_context_gives(rng):
+    p = rng.random((300, 5)).astype("float32") ** 2
+    layer, corrected = _calibrating.calibrate_in_context(read_held_out(rng.random(p.shape) < p, p))
+    np.testing.assert_allclose(corrected.marginals, to_numpy(layer(p)), atol=1e-5)

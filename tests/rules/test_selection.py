@@ -57,6 +57,17 @@ def test_the_interval_is_scipys_paired_bootstrap(rng):
     )
 
 
+@pytest.mark.parametrize("average", ["binary", "macro"])
+def test_drawing_identical_rows_together_gives_the_same_interval(average, rng, monkeypatch):
+    p = rng.random((3000, 1 if average == "binary" else 2)) ** 3
+    y = rng.random(p.shape) < np.sqrt(p)
+    together = fk.select_decoder(y, p, average=average).report.rules["global"].gain_interval
+    monkeypatch.setattr("fmeasure_keras.rules._standings._COPIES_THAT_PAY", np.inf)
+    apart = fk.select_decoder(y, p, average=average).report.rules["global"].gain_interval
+    assert together != apart
+    np.testing.assert_allclose(together, apart, atol=0.1 * np.ptp(apart))
+
+
 def test_too_few_positives_are_refused():
     with pytest.raises(ValueError, match="Hold out more rows"):
         fk.select_decoder(np.arange(50) < 2, np.linspace(0, 1, 50))

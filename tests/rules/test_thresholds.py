@@ -11,6 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fmeasure_keras as fk
+from fmeasure_keras.ops import Objective
+from fmeasure_keras.rules import _scan, _thresholds, read_held_out
 
 import oracles
 from support import head_output, to_numpy
@@ -130,3 +132,25 @@ class TestEveryRule:
     def test_refuses_bad_input(self, fit, y, p, message):
         with pytest.raises(ValueError, match=message):
             fit(y, p)
+
+
+@pytest.mark.parametrize("average", ["samples", "micro", "macro"])
+def test_skipping_unlikely_entries_changes_no_threshold(average, rng, monkeypatch):
+    p = special.expit(rng.normal(-6, 3, (2000, 40))).astype("float32").round(3)
+    y = np.where(rng.random(p.shape) < 0.1, -1, rng.random(p.shape) < p)
+    weights = rng.random(len(y))
+    options = {"average": average, "beta": 2, "ignore_label": -1, "sample_weight": weights}
+    held_out = read_held_out(y, p, ignore_label=-1, sample_weight=weights)
+    assert np.mean(p > _scan._floor_under_best_cut(held_out, Objective(2, average))) < 0.3
+    quick = fk.thresholds.fit_global(y, p, **options).threshold.numpy()
+    monkeypatch.setattr(_scan, "_floor_under_best_cut", lambda *_: -1.0)
+    assert quick == fk.thresholds.fit_global(y, p, **options).threshold.numpy()
+
+
+@pytest.mark.parametrize("noise", [0.1, 3, 100])
+def test_the_weighted_ridge_is_scikit_learns(noise, rng):
+    x, weights = rng.normal(size=(80, 20)), rng.uniform(0.1, 3, 80)
+    y = x @ rng.normal(size=20) + rng.normal(0, noise, 80)
+    expected = RidgeCV(np.logspace(-3, 5, 17)).fit(x, y, sample_weight=weights).coef_
+    centred = (z - np.average(z, axis=0, weights=weights) for z in (x, y))
+    np.testing.assert_allclose(_thresholds._ridge(*centred, weights), expected, atol=1e-8)

@@ -21,8 +21,9 @@ from keras import ops
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.ops._objective import fbeta_ratio, size_weights
+from fmeasure_keras.ops._sums import each_power
 from fmeasure_keras.ops.decoding._blocks import repeat_while
-from fmeasure_keras.ops.decoding._integral import Nodes, powers
+from fmeasure_keras.ops.decoding._integral import Nodes
 from fmeasure_keras.ops.decoding._power_sums import (
     HIGHEST_POWER,
     Runs,
@@ -95,16 +96,16 @@ class _Interval(NamedTuple):
 
     def contents(self) -> tuple[Tensor, Tensor]:
         """Return how many labels lie between the cuts, and their sum."""
-        between = self.at_low - self.at_high
-        return between[:, 0], between[:, 1]
+        count, mass, *_ = ops.unstack(self.at_low - self.at_high, HIGHEST_POWER + 1, axis=1)
+        return count, mass
 
     def bounding_set(self) -> Tensor:
         """Return the power sums of the set whose score is the bound."""
         count, mass = self.contents()
         raised = ops.divide_no_nan(mass - count * self.low, self.high - self.low)
         raised = ops.minimum(ops.relu(raised), count)
-        added = ops.concatenate([raised[None], raised * powers(self.high, HIGHEST_POWER)])
-        return self.at_high + ops.transpose(added)
+        added = [raised, *(raised * power for power in each_power(self.high, HIGHEST_POWER))]
+        return self.at_high + ops.stack(added, axis=1)
 
     def cut_near(self, target: Tensor) -> Tensor:
         margin = _MARGIN * (self.high - self.low)
@@ -153,17 +154,17 @@ class _Search:
         target = ops.where(state.splits < _AIMED_SPLITS, aim, ops.divide_no_nan(mass, count))
         cut = ops.maximum(interval.cut_near(target), _LOWEST_CUT)
         at_cut = self.rows.power_sums(ops.where(is_open, cut, math.inf))
-        parts = [
-            interval._replace(low=cut, at_low=at_cut),
-            interval._replace(high=cut, at_high=at_cut),
-        ]
-        sets = ops.stack([at_cut, *(part.bounding_set() for part in parts)])
+        # Both parts go through the same ops, since a small batch costs as much as it has ops.
+        upper = interval._replace(low=cut, at_low=at_cut)
+        lower = interval._replace(high=cut, at_high=at_cut)
+        parts = _Interval(*(ops.concatenate(pair) for pair in zip(upper, lower, strict=True)))
+        sets = ops.concatenate([at_cut, parts.bounding_set()])
+        sets = ops.reshape(sets, (3, -1, HIGHEST_POWER + 1))
         scores = ops.where(is_open, self.listed.score(sets, self.nodes), 0.0)
         best = self.better(Cuts(state.cut, state.expected_f), cut, scores[0])
 
         places = ops.concatenate(slots)[:, None]
-        packed = ops.concatenate([part.packed() for part in parts])
-        intervals = ops.scatter_update(intervals, places, packed)
+        intervals = ops.scatter_update(intervals, places, parts.packed())
         bounds = ops.scatter_update(ops.ravel(state.bounds), places, ops.ravel(scores[1:]))
         return _State(
             splits=state.splits + 1,

@@ -23,7 +23,7 @@ from fmeasure_keras.ops.decoding._sorting import top_labels
 # Roughly what a shortlisted label takes, over its joint and the columns that are sorted.
 _FLOATS_A_LABEL = 8
 # Up to this width, forming all of Δ is quicker than sorting more of its columns.
-_WIDEST_SQUARE = 256
+_WIDEST_SQUARE = 128
 
 
 def gfm(

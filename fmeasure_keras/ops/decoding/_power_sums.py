@@ -26,7 +26,7 @@ from fmeasure_keras.ops.decoding._search import choose_size
 # Σ p^n is kept for n = 0, which is the count, up to this.
 HIGHEST_POWER = 3
 
-_RUN = 256
+_RUN = 128
 # Stands for a length that is known only at run time.
 _TYPICAL_LENGTH = 512 * 512
 
@@ -79,13 +79,14 @@ class Runs(NamedTuple):
         """Return each Σ p^n over the entries that reach their row's cut: `(b, powers)`."""
         num_rows, count = ops.shape(self.maxima)
         values = ops.reshape(self.values, (-1, _RUN))
+        cuts = ops.expand_dims(cuts, 1)
 
         def of_runs(runs: Tensor) -> Sequence[Tensor]:
             p = ops.take(values, runs, axis=0)
-            is_in = ops.cast(p >= ops.take(cuts, runs // count)[:, None], "float32")
+            is_in = ops.cast(p >= ops.take(cuts, runs // count, axis=0), "float32")
             return [_power_sums(ops.sum(is_in, axis=1), is_in * p)]
 
-        reaches_cut = ops.reshape(self.maxima >= cuts[:, None], (-1,))
+        reaches_cut = ops.reshape(self.maxima >= cuts, (-1,))
         blank = ops.zeros((num_rows * count, HIGHEST_POWER + 1), "float32")
         (sums,) = update_rows(of_runs, [blank], reaches_cut, _RUN)
         return long_sum(ops.reshape(sums, (num_rows, count, HIGHEST_POWER + 1)), axis=1)
@@ -127,10 +128,26 @@ def score_shortlists(
         return _above_last(ranked, ops.take(totals, chosen, axis=0), nodes, zero_division)
 
     largest = ops.max(rows.maxima, axis=1)
-    unlisted = _above_last(ops.stack([largest, largest]), totals, nodes, zero_division)
+    unlisted = _without_list(largest, totals, nodes, zero_division)
     needs_list = ops.logical_and(valid, SHORTLIST * largest > ops.maximum(totals[:, 1], 1.0))
     floats_a_row = rows.floats_a_row + SHORTLIST * nodes.loss.shape[0]
     return Shortlists(*update_rows(listed, unlisted, needs_list, floats_a_row))
+
+
+def _without_list(
+    largest: Tensor, totals: Tensor, nodes: Nodes, zero_division: float
+) -> Shortlists:
+    """Return what `_above_last` does for an empty shortlist, in a tenth of the ops."""
+    product = ops.transpose(nodes.product_by_series(ops.transpose(totals[:, 1:])))
+    weights = product[:, 1:] * nodes.weight
+    return Shortlists(
+        cut=ops.full_like(largest, math.inf),
+        expected_f=product[:, 0] * zero_division,
+        ceiling=ops.clip(largest, 0.0, 1.0),
+        power_sums=ops.zeros_like(totals),
+        weights=weights,
+        sums=ops.zeros_like(weights),
+    )
 
 
 def _above_last(ranked: Tensor, totals: Tensor, nodes: Nodes, zero_division: float) -> Shortlists:
