@@ -19,17 +19,16 @@ from fmeasure_keras._utils.messages import warn
 from fmeasure_keras.layers import Decoder, ThresholdDecoder
 from fmeasure_keras.losses import AdaptiveBetaBCE
 from fmeasure_keras.metrics import BatchStatistics
-from fmeasure_keras.models import choose_output, graph_of, name_outputs, with_decoder
-from fmeasure_keras.ops import Objective, check_ignore_label
+from fmeasure_keras.models._graphs import choose_output, graph_of, name_outputs
+from fmeasure_keras.models._predictor import with_decoder
+from fmeasure_keras.ops._fbeta import check_ignore_label
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops.adaptive import STATISTICS
-from fmeasure_keras.rules import (
-    LABELS,
-    Contest,
-    HeldOut,
-    Report,
-    check_enough_rows,
-    select_rule,
-)
+from fmeasure_keras.rules._contest import Contest
+from fmeasure_keras.rules._held_out import HeldOut
+from fmeasure_keras.rules._report import Report
+from fmeasure_keras.rules._selection import check_enough_rows, select_rule
+from fmeasure_keras.rules._tasks import LABELS
 
 __all__ = ["BatchPrecisionRecall", "RefitDecoder"]
 

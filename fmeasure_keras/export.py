@@ -10,8 +10,9 @@ from fmeasure_keras._backend import SAVED_MODEL, Tensor, exporting, saved_model_
 from fmeasure_keras._utils.extras import require_tensorflow_graphs
 from fmeasure_keras._utils.files import StrPath, move_into, scratch_in
 from fmeasure_keras._utils.messages import quiet_logger, tell
-from fmeasure_keras.inputs import Endpoint, kind_taken_by
-from fmeasure_keras.models import Predictor
+from fmeasure_keras.inputs._kind import Endpoint
+from fmeasure_keras.inputs._recognition import kind_taken_by
+from fmeasure_keras.models._predictor import Predictor
 
 __all__ = ["export_saved_model"]
 

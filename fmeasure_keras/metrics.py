@@ -15,24 +15,20 @@ from fmeasure_keras._utils.arguments import (
 from fmeasure_keras._utils.frames import headings_of, matched_to, warn_of_reversed_classes
 from fmeasure_keras._utils.messages import warn
 from fmeasure_keras._utils.serialization import register
-from fmeasure_keras.layers import Decoder, check_decoder
-from fmeasure_keras.ops import (
-    AVERAGES,
-    Objective,
+from fmeasure_keras.layers import Decoder
+from fmeasure_keras.layers._decoders import check_decoder
+from fmeasure_keras.ops._fbeta import (
     aligned_labels,
-    as_columns,
-    as_float32,
-    as_tensor,
     check_ignore_label,
-    check_zero_division,
     fbeta_totals,
     holds_class_numbers,
     mask_totals,
     masked_as_unknown,
-    nan_unless,
     padding_mask,
     split_unknown,
 )
+from fmeasure_keras.ops._objective import AVERAGES, Objective, check_zero_division
+from fmeasure_keras.ops._values import as_columns, as_float32, as_tensor, nan_unless
 from fmeasure_keras.ops.adaptive import (
     STATISTICS,
     GaussianPrior,

@@ -10,7 +10,8 @@ from keras import ops
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.arguments import check_beta, check_finite
 from fmeasure_keras.layers import StackedThresholdDecoder
-from fmeasure_keras.ops import Objective, optimal_beta
+from fmeasure_keras.ops import optimal_beta
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops.adaptive import (
     GaussianPrior,
     UniformPrior,
@@ -18,7 +19,9 @@ from fmeasure_keras.ops.adaptive import (
     curve_betas,
     difference_curve,
 )
-from fmeasure_keras.rules import read_held_out, row_thresholds, score_curve, shared_threshold
+from fmeasure_keras.rules._reading import read_held_out
+from fmeasure_keras.rules._scan import score_curve, shared_threshold
+from fmeasure_keras.rules._thresholds import row_thresholds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -24,9 +24,10 @@ from fmeasure_keras._utils.messages import (
     summary_of,
     warn,
 )
-from fmeasure_keras.data import reading_as
-from fmeasure_keras.inputs import Source, kind_taken_by
-from fmeasure_keras.models import Predictor, gives_masks, names_or_numbers
+from fmeasure_keras.data._text import reading_as
+from fmeasure_keras.inputs._kind import Source
+from fmeasure_keras.inputs._recognition import kind_taken_by
+from fmeasure_keras.models._predictor import Predictor, gives_masks, names_or_numbers
 
 __all__ = ["predict"]
 

@@ -1,11 +1,7 @@
 """The import path of `select_decoder` and its results."""
 
-from fmeasure_keras.rules import (
-    LabelScore as LabelScore,
-    Report as Report,
-    RuleScore as RuleScore,
-    Selection as Selection,
-    select_decoder,
-)
+from fmeasure_keras.rules._report import LabelScore as LabelScore, Report as Report
+from fmeasure_keras.rules._selection import Selection as Selection, select_decoder
+from fmeasure_keras.rules._standings import RuleScore as RuleScore
 
 __all__ = ["select_decoder"]

@@ -12,17 +12,15 @@ from fmeasure_keras.layers import (
     StackedThresholdDecoder,
     ThresholdDecoder,
 )
-from fmeasure_keras.ops import Objective, check_zero_division
-from fmeasure_keras.rules import (
+from fmeasure_keras.ops._objective import Objective, check_zero_division
+from fmeasure_keras.rules._calibrating import calibrate, calibrate_in_context
+from fmeasure_keras.rules._reading import read_held_out, read_unlabelled
+from fmeasure_keras.rules._thresholds import (
     SHRINKAGE,
     average_threshold,
-    calibrate,
-    calibrate_in_context,
     expected_f_thresholds,
     global_threshold,
     label_thresholds,
-    read_held_out,
-    read_unlabelled,
     stacked_threshold,
 )
 

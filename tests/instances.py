@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 import fmeasure_keras as fk
-from fmeasure_keras.layers import IndependentJoint
+from fmeasure_keras.layers._heads import IndependentJoint
 
 from support import head_output
 

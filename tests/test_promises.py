@@ -25,7 +25,7 @@ from fmeasure_keras.models._preprocessing import Preprocessing
 from fmeasure_keras.models._text_encoder import TextEncoder
 
 from instances import BATCH_WISE, TEXTS, load_and_run, run, save_models
-from support import ON_TENSORFLOW, STORED, assert_close, parameters_of, public_callables
+from support import ON_TENSORFLOW, STORED, assert_close, parameters_of, public_callables, run_python
 
 pytestmark = pytest.mark.core
 
@@ -72,6 +72,14 @@ def test_public_signatures_only_grow():
 def test_released_import_paths(path):
     module, _, name = f"fmeasure_keras.{path}".rpartition(".")
     assert getattr(importlib.import_module(module), name).__name__ == name
+
+
+def test_importing_the_package_registers_every_class():
+    script = "import fmeasure_keras, keras; print(*keras.saving.get_custom_objects())"
+    in_source = sum(
+        x.read_text("utf-8").count("@register\n") for x in Path(fk.__path__[0]).rglob("*.py")
+    )
+    assert run_python(script).count("fmeasure_keras>") == in_source
 
 
 def test_a_break_in_a_signature_is_noticed():

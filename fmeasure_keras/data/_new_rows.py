@@ -14,18 +14,13 @@ from fmeasure_keras._utils.matrices import dense
 from fmeasure_keras._utils.messages import listing, option, quoted, tell
 from fmeasure_keras.data._readers import existing, is_table
 from fmeasure_keras.data._text import composed, filled_lines, first_lines, open_text, unpacked_name
-from fmeasure_keras.data.formats import csv_reader, format_of, read_tables, share_in_columns
-from fmeasure_keras.data.tables import (
-    Choices,
-    Column,
-    Encoder,
-    Table,
-    find_id_of_new_rows,
-    ids_of,
-    names_a_text,
-    text_columns,
-    the_only_text,
-)
+from fmeasure_keras.data.formats._choice import format_of, read_tables
+from fmeasure_keras.data.formats._delimited import csv_reader, share_in_columns
+from fmeasure_keras.data.tables._features import Encoder
+from fmeasure_keras.data.tables._headings import names_a_text
+from fmeasure_keras.data.tables._ids import find_id_of_new_rows, ids_of
+from fmeasure_keras.data.tables._prose import text_columns, the_only_text
+from fmeasure_keras.data.tables._table import Choices, Column, Table
 
 _BLOCK_ROWS = 1024
 _BLOCK_ENTRIES = 2**24

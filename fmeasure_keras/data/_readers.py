@@ -10,21 +10,12 @@ from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import listing, option, tell
 from fmeasure_keras.data._labels import Labels, Precedent, empty_labels
 from fmeasure_keras.data._text import filled_lines, reading_as
-from fmeasure_keras.data.formats import (
-    find_voc_root,
-    format_of,
-    read_coco,
-    read_dataframe,
-    read_tables,
-    read_voc,
-)
-from fmeasure_keras.data.tables import (
-    Choices,
-    Column,
-    read_input_table,
-    read_table_labels,
-    with_tag_range_joined,
-)
+from fmeasure_keras.data.formats._choice import format_of, read_tables
+from fmeasure_keras.data.formats._objects import find_voc_root, read_coco, read_voc
+from fmeasure_keras.data.formats._records import read_dataframe
+from fmeasure_keras.data.tables._table import Choices, Column
+from fmeasure_keras.data.tables._table_labels import read_input_table, read_table_labels
+from fmeasure_keras.data.tables._tags import with_tag_range_joined
 
 _FOR_TABLES = ("positive_label", "group_column", "text_column", "weight_column")
 

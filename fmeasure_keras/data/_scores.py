@@ -15,18 +15,12 @@ from fmeasure_keras._utils.messages import DataWarning, listing, option, tell, w
 from fmeasure_keras.data._labels import Labels, check_entries
 from fmeasure_keras.data._readers import existing, is_table, read_like
 from fmeasure_keras.data._text import check_distinct, composed
-from fmeasure_keras.data.formats import format_of, open_array, read_tables
-from fmeasure_keras.data.tables import (
-    Choices,
-    Column,
-    Encoder,
-    Table,
-    counts_rows,
-    find_id,
-    ids_of,
-    kind_in,
-    may_hold_data,
-)
+from fmeasure_keras.data.formats._arrays import open_array
+from fmeasure_keras.data.formats._choice import format_of, read_tables
+from fmeasure_keras.data.tables._features import Encoder
+from fmeasure_keras.data.tables._ids import counts_rows, find_id, ids_of
+from fmeasure_keras.data.tables._roles import kind_in, may_hold_data
+from fmeasure_keras.data.tables._table import Choices, Column, Table
 
 # Only this many rows are held as text at a time.
 _BLOCK_ROWS = 1024

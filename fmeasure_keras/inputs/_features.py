@@ -10,9 +10,11 @@ from keras import layers
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.matrices import Matrix, is_sparse
 from fmeasure_keras._utils.messages import option
-from fmeasure_keras.data import feature_blocks
+from fmeasure_keras.data._new_rows import feature_blocks
 from fmeasure_keras.inputs._kind import Backbone, InputKind, Rows, Source, Stream, Usage
-from fmeasure_keras.models import Placement, Predictor, outputs_of
+from fmeasure_keras.models._graphs import outputs_of
+from fmeasure_keras.models._placement import Placement
+from fmeasure_keras.models._predictor import Predictor
 
 _SMALLEST_VARIANCE_SHARE = 0.01
 

@@ -13,19 +13,21 @@ from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.extras import require_tensorflow
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import Reporter, stage, warn
-from fmeasure_keras.data.images import (
-    FORMATS,
-    Images,
-    are_pixels,
+from fmeasure_keras.data.images._decoding import FORMATS
+from fmeasure_keras.data.images._graph_decoding import graph_decoder
+from fmeasure_keras.data.images._image_files import (
     describe_other_files,
     describe_unreadable,
-    encoded,
     find_unreadable,
-    graph_decoder,
-    image_batches,
     report_bad,
-    thumbnails,
     walk_images,
+)
+from fmeasure_keras.data.images._pipelines import (
+    Images,
+    are_pixels,
+    encoded,
+    image_batches,
+    thumbnails,
 )
 from fmeasure_keras.inputs._cache import Fingerprint, fingerprint_of, open_cache
 from fmeasure_keras.inputs._features import feature_scaling
@@ -39,16 +41,10 @@ from fmeasure_keras.inputs._kind import (
     Stream,
     Usage,
 )
-from fmeasure_keras.models import (
-    Placement,
-    Predictor,
-    gives_masks,
-    image_size_of,
-    in_channels_of,
-    load_backbone,
-    names_or_numbers,
-    trainable_copy,
-)
+from fmeasure_keras.models._backbones import load_backbone
+from fmeasure_keras.models._graphs import image_size_of, in_channels_of, trainable_copy
+from fmeasure_keras.models._placement import Placement
+from fmeasure_keras.models._predictor import Predictor, gives_masks, names_or_numbers
 
 # An interrupted run loses at most this many images' features.
 _IMAGES_A_COMMIT = 256

@@ -13,7 +13,9 @@ import numpy as np
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.matrices import Matrix, is_sparse
-from fmeasure_keras.models import Placement, Predictor, outputs_of
+from fmeasure_keras.models._graphs import outputs_of
+from fmeasure_keras.models._placement import Placement
+from fmeasure_keras.models._predictor import Predictor
 
 BATCH_SIZE = 32
 

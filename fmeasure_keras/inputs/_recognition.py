@@ -6,12 +6,12 @@ import keras
 import numpy as np
 
 from fmeasure_keras._utils.frames import check_unmasked, masked_as_missing
-from fmeasure_keras.data.images import describe_unreadable, find_unreadable
+from fmeasure_keras.data.images._image_files import describe_unreadable, find_unreadable
 from fmeasure_keras.inputs._features import FEATURES
 from fmeasure_keras.inputs._images import IMAGES
 from fmeasure_keras.inputs._kind import InputKind, Rows
 from fmeasure_keras.inputs._text import TEXT
-from fmeasure_keras.ops import as_float32, check_labels
+from fmeasure_keras.ops._values import as_float32, check_labels
 from fmeasure_keras.ops.heads import NO_UNKNOWN_ADVICE
 
 

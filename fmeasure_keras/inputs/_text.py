@@ -10,12 +10,14 @@ import numpy as np
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.matrices import Matrix, is_sparse, stacked
 from fmeasure_keras._utils.messages import Reporter, quoted, stage
-from fmeasure_keras.data import read_texts
+from fmeasure_keras.data._new_rows import read_texts
 from fmeasure_keras.inputs._cache import Fingerprint, fingerprint_of, open_cache
 from fmeasure_keras.inputs._features import feature_scaling
 from fmeasure_keras.inputs._kind import BATCH_SIZE, Backbone, InputKind, Rows, Source, Stream, Usage
-from fmeasure_keras.layers import TfIdf, check_strings_are_supported, hashed_terms
-from fmeasure_keras.models import Placement, Predictor, load_text_encoder, text_backbone
+from fmeasure_keras.layers._sparse_features import TfIdf, check_strings_are_supported, hashed_terms
+from fmeasure_keras.models._placement import Placement
+from fmeasure_keras.models._predictor import Predictor
+from fmeasure_keras.models._text_encoder import load_text_encoder, text_backbone
 
 # An encoder's attention takes memory by the square of a text's length.
 _TEXTS_A_BATCH = 128

@@ -23,7 +23,7 @@ from fmeasure_keras._utils.frames import (
     values_of,
     with_columns,
 )
-from fmeasure_keras.ops import as_float32, as_tensor
+from fmeasure_keras.ops._values import as_float32, as_tensor
 from fmeasure_keras.ops.outputs import Form, Output, count_labels
 
 

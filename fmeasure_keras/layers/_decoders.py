@@ -16,8 +16,9 @@ from fmeasure_keras._utils.arguments import (
 )
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers._base import ScoreLayer
-from fmeasure_keras.ops import SLACK, check_zero_division
-from fmeasure_keras.ops.decoding import allowed_sizes
+from fmeasure_keras.ops._objective import check_zero_division
+from fmeasure_keras.ops._values import SLACK
+from fmeasure_keras.ops.decoding._search import allowed_sizes
 from fmeasure_keras.ops.outputs import Decoding, Output, OutputKind, above_threshold, output_kind
 
 

@@ -10,8 +10,9 @@ from fmeasure_keras._utils.arguments import FromLogits, check_beta, check_choice
 from fmeasure_keras._utils.messages import warn
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers._decoders import Decoder
-from fmeasure_keras.ops import check_zero_division, zero_padding
-from fmeasure_keras.ops.decoding import best_masks
+from fmeasure_keras.ops._fbeta import zero_padding
+from fmeasure_keras.ops._objective import check_zero_division
+from fmeasure_keras.ops.decoding._lfp import best_masks
 from fmeasure_keras.ops.outputs import ONE_CLASS_SOFTMAX
 
 # From this size on, as many classes as positions is likelier a square image than a sequence.

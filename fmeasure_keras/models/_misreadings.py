@@ -8,11 +8,12 @@ import numpy as np
 from keras import layers
 
 from fmeasure_keras._utils.messages import warn
-from fmeasure_keras.layers import Decoder, GFMMultinomial, GFMOrdinal, IndependentJoint
+from fmeasure_keras.layers import Decoder, GFMMultinomial, GFMOrdinal
+from fmeasure_keras.layers._heads import IndependentJoint
 from fmeasure_keras.losses import GFMMultinomialLoss, GFMOrdinalLoss
 from fmeasure_keras.models._graphs import all_layers
 from fmeasure_keras.models._preprocessing import is_task
-from fmeasure_keras.ops import SUM_SLACK, as_float32
+from fmeasure_keras.ops._values import SUM_SLACK, as_float32
 from fmeasure_keras.ops.outputs import OutputKind, output_kind
 
 _Scale = Literal["logits", "probabilities"] | None

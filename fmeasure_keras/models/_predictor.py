@@ -16,7 +16,8 @@ from fmeasure_keras._utils.frames import (
 )
 from fmeasure_keras._utils.messages import listing, warn
 from fmeasure_keras._utils.serialization import for_any_keras, register
-from fmeasure_keras.layers import Decoder, check_decoder
+from fmeasure_keras.layers import Decoder
+from fmeasure_keras.layers._decoders import check_decoder
 from fmeasure_keras.models._graphs import choose_output, graph_of
 from fmeasure_keras.models._misreadings import loss_of, warn_of_misreadings
 from fmeasure_keras.models._preprocessing import with_preprocessor

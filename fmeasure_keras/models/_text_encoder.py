@@ -11,7 +11,7 @@ from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import summary_of
 from fmeasure_keras._utils.serialization import register
-from fmeasure_keras.layers import check_strings_are_supported
+from fmeasure_keras.layers._sparse_features import check_strings_are_supported
 from fmeasure_keras.models._backbones import load_file, loading_preset, read_config
 
 _MOST_TOKENS = 256

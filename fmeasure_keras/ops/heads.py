@@ -8,7 +8,7 @@ from keras import ops
 from fmeasure_keras._backend import Tensor, exact_matmul
 from fmeasure_keras.ops import _sums
 from fmeasure_keras.ops._values import as_float32
-from fmeasure_keras.ops.decoding import joint_marginals
+from fmeasure_keras.ops.decoding._gfm import joint_marginals
 
 # Heads bound their logits so that a product of two sigmoids stays above the losses' floor.
 _LARGEST_LOGIT = 30.0

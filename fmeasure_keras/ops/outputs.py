@@ -15,13 +15,9 @@ from fmeasure_keras._backend import Shape, Tensor, min_with
 from fmeasure_keras._utils.arguments import FromLogits, check_from_logits
 from fmeasure_keras.ops import _values
 from fmeasure_keras.ops._values import nan_unless, run_checked
-from fmeasure_keras.ops.decoding import (
-    allowed_sizes,
-    are_marginals,
-    joint_marginals,
-    search_gfm,
-    search_lfp,
-)
+from fmeasure_keras.ops.decoding._gfm import are_marginals, joint_marginals, search_gfm
+from fmeasure_keras.ops.decoding._lfp_search import search_lfp
+from fmeasure_keras.ops.decoding._search import allowed_sizes
 
 ONE_CLASS_SOFTMAX = "A softmax over one class is always 1. Pass from_logits=True."
 

@@ -9,7 +9,7 @@ import numpy as np
 from fmeasure_keras import plots
 from fmeasure_keras.layers import StackedThresholdDecoder
 from fmeasure_keras.report._page import Picture, Predictions
-from fmeasure_keras.rules import Standings
+from fmeasure_keras.rules._standings import Standings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

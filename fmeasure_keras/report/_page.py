@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fmeasure_keras.inputs import Usage
-from fmeasure_keras.rules import LabelScore, Standings, Truth, percentages
+from fmeasure_keras.inputs._kind import Usage
+from fmeasure_keras.rules._held_out import Truth
+from fmeasure_keras.rules._report import LabelScore, percentages
+from fmeasure_keras.rules._standings import Standings
 
 _MOST_MISTAKES = 12
 

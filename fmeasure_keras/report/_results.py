@@ -12,12 +12,12 @@ from fmeasure_keras._utils.files import scratch_in, whole_text
 from fmeasure_keras._utils.messages import summary_of
 from fmeasure_keras._version import __version__
 from fmeasure_keras.export import export_saved_model
-from fmeasure_keras.inputs import kind_taken_by
+from fmeasure_keras.inputs._recognition import kind_taken_by
 from fmeasure_keras.prediction import WRITERS
 from fmeasure_keras.report import _run_folder
 from fmeasure_keras.report._figures import Material, draw_figures
 from fmeasure_keras.report._page import DisplayedReport, Picture, Predictions, write_page
-from fmeasure_keras.rules import Standings
+from fmeasure_keras.rules._standings import Standings
 
 _REPORT_FORMAT = 1
 

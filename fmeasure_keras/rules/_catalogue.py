@@ -11,7 +11,7 @@ from fmeasure_keras.layers import (
     LFPDecoder,
     ThresholdDecoder,
 )
-from fmeasure_keras.ops import Objective
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops.outputs import OutputKind
 from fmeasure_keras.rules import _thresholds
 from fmeasure_keras.rules._calibrating import calibrate, calibrate_in_context

@@ -8,7 +8,7 @@ import numpy as np
 from fmeasure_keras._utils.matrices import stacked
 from fmeasure_keras._utils.messages import stage
 from fmeasure_keras.layers import Decoder
-from fmeasure_keras.ops import Counts, Objective
+from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.rules._catalogue import Rule
 from fmeasure_keras.rules._held_out import HeldOut, decide
 from fmeasure_keras.rules._standings import Record, record_of

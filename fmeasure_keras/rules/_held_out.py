@@ -10,8 +10,9 @@ from keras import ops
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.matrices import Matrix
-from fmeasure_keras.layers import Decoder, ScoreLayer
-from fmeasure_keras.ops import Counts
+from fmeasure_keras.layers import Decoder
+from fmeasure_keras.layers._base import ScoreLayer
+from fmeasure_keras.ops._objective import Counts
 from fmeasure_keras.ops.outputs import Form, OutputKind
 
 # Work on this many entries at a time stays in the cache, and bounds its temporaries.

@@ -10,15 +10,14 @@ from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._utils import frames
 from fmeasure_keras._utils.arguments import FromLogits
 from fmeasure_keras._utils.messages import warn
-from fmeasure_keras.ops import (
-    as_columns,
-    as_float32,
+from fmeasure_keras.ops._fbeta import (
     check_ignore_label,
     check_targets,
     checked_weights,
     masked_as_unknown,
     split_unknown,
 )
+from fmeasure_keras.ops._values import as_columns, as_float32
 from fmeasure_keras.ops.outputs import Form, OutputKind, count_labels
 from fmeasure_keras.rules._held_out import HeldOut, Truth, as_marginals
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fmeasure_keras._utils.messages import listing, printable
-from fmeasure_keras.ops import Counts, Objective
+from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.rules._held_out import Truth
 from fmeasure_keras.rules._standings import RuleScore, Standings
 from fmeasure_keras.rules._tasks import LABELS, TASKS, Task

@@ -9,7 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fmeasure_keras.ops import SLACK, Counts, Objective
+from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._values import SLACK
 from fmeasure_keras.rules._held_out import HeldOut, row_blocks
 
 # Scores this close, relatively, differ by rounding alone.

@@ -8,7 +8,7 @@ from fmeasure_keras._utils.arguments import FromLogits, check_beta, check_choice
 from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras._utils.messages import stage, warn
 from fmeasure_keras.layers import Decoder
-from fmeasure_keras.ops import Counts, Objective
+from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.rules._contest import Contest, Entrant, winner_of
 from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._report import Report, label_scores, notes_on

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix
-from fmeasure_keras.ops import Counts, Objective
+from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.rules._catalogue import Rule
 from fmeasure_keras.rules._held_out import Truth
 from fmeasure_keras.rules._tasks import Opponent, Task

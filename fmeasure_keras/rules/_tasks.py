@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix
-from fmeasure_keras.ops import Counts, Objective
+from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.rules._catalogue import RULES, Rule
 from fmeasure_keras.rules._held_out import HeldOut, Truth
 from fmeasure_keras.rules._reading import read_held_out

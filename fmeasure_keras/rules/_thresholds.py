@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fmeasure_keras.layers import StackedThresholdDecoder, ThresholdDecoder
-from fmeasure_keras.ops import Counts, Objective, size_weights
+from fmeasure_keras.ops._objective import Counts, Objective, size_weights
 from fmeasure_keras.rules._held_out import HeldOut, row_blocks
 from fmeasure_keras.rules._scan import Pools, pool_thresholds, shared_threshold
 

@@ -13,9 +13,12 @@ from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import listing, recording_warnings, stage, tell
 from fmeasure_keras.data import Labels
 from fmeasure_keras.data.digits import COMPOSED_SIDE
-from fmeasure_keras.models import choose_placement, with_decoder
-from fmeasure_keras.ops import Objective
-from fmeasure_keras.report import DisplayedReport, RunFolder, run_folder, write_results
+from fmeasure_keras.models._placement import choose_placement
+from fmeasure_keras.models._predictor import with_decoder
+from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.report._page import DisplayedReport
+from fmeasure_keras.report._results import write_results
+from fmeasure_keras.report._run_folder import RunFolder, run_folder
 from fmeasure_keras.study._memory import check_room_for_gfm
 from fmeasure_keras.study._methods import (
     compare_methods,
@@ -26,7 +29,9 @@ from fmeasure_keras.study._methods import (
 )
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
-from fmeasure_keras.study.recipes import RECIPES, Trainer, small_cnn
+from fmeasure_keras.study.recipes._networks import small_cnn
+from fmeasure_keras.study.recipes._recipes import RECIPES
+from fmeasure_keras.study.recipes._training import Trainer
 
 _MOST_LISTED = 10
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix, stored_values
-from fmeasure_keras.study.recipes import GFM_HEADS, joint_size
+from fmeasure_keras.study.recipes._networks import GFM_HEADS, joint_size
 
 # What a run holds at its peak, in bytes for each entry of the array.
 _FOR_A_LABEL = 48

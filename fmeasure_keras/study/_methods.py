@@ -9,31 +9,22 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras._utils.messages import listing, stage
-from fmeasure_keras.data import row_numbers
-from fmeasure_keras.inputs import Rows
+from fmeasure_keras.data._labels import row_numbers
+from fmeasure_keras.inputs._kind import Rows
 from fmeasure_keras.layers import Decoder, GFMDecoder, ThresholdDecoder
-from fmeasure_keras.ops import Counts, Objective
-from fmeasure_keras.report import Material, Predictions
-from fmeasure_keras.rules import (
-    LABELS,
-    RULES,
-    Contest,
-    Entrant,
-    HeldOut,
-    Rule,
-    Standings,
-    Task,
-    Truth,
-    decide,
-    decode,
-    label_scores,
-    notes_on,
-    record_of,
-    winner_of,
-)
+from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.report._figures import Material
+from fmeasure_keras.report._page import Predictions
+from fmeasure_keras.rules._catalogue import RULES, Rule
+from fmeasure_keras.rules._contest import Contest, Entrant, winner_of
+from fmeasure_keras.rules._held_out import HeldOut, Truth, decide, decode
+from fmeasure_keras.rules._report import label_scores, notes_on
+from fmeasure_keras.rules._standings import Standings, record_of
+from fmeasure_keras.rules._tasks import LABELS, Task
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import Splits
-from fmeasure_keras.study.recipes import ADAPTIVE_HEADS, HEADS, Trained
+from fmeasure_keras.study.recipes._networks import ADAPTIVE_HEADS, HEADS
+from fmeasure_keras.study.recipes._recipes import Trained
 
 _FOLDS = 5
 

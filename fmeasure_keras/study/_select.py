@@ -9,11 +9,19 @@ import numpy as np
 from fmeasure_keras._utils.extras import require_tensorflow_graphs
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import option, quoted, recording_warnings, stage
-from fmeasure_keras.data import UNKNOWN, ScoredLabels, read_scored_labels, reading_as
-from fmeasure_keras.models import with_decoder
-from fmeasure_keras.ops import SLACK, Objective
-from fmeasure_keras.report import Predictions, run_folder, write_results
-from fmeasure_keras.rules import LABELS, Contest, Report, select_rule
+from fmeasure_keras.data._labels import UNKNOWN
+from fmeasure_keras.data._scores import ScoredLabels, read_scored_labels
+from fmeasure_keras.data._text import reading_as
+from fmeasure_keras.models._predictor import with_decoder
+from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops._values import SLACK
+from fmeasure_keras.report._page import Predictions
+from fmeasure_keras.report._results import write_results
+from fmeasure_keras.report._run_folder import run_folder
+from fmeasure_keras.rules._contest import Contest
+from fmeasure_keras.rules._report import Report
+from fmeasure_keras.rules._selection import select_rule
+from fmeasure_keras.rules._tasks import LABELS
 
 
 def select_from_files(

@@ -10,9 +10,10 @@ from typing import Any
 import keras
 
 from fmeasure_keras._utils.files import StrPath
-from fmeasure_keras.data import name_of
-from fmeasure_keras.inputs import Backbone, InputKind
-from fmeasure_keras.models import Placement, downloaded_weights_of
+from fmeasure_keras.data._readers import name_of
+from fmeasure_keras.inputs._kind import Backbone, InputKind
+from fmeasure_keras.models._placement import Placement
+from fmeasure_keras.models._vgg16 import downloaded_weights_of
 
 _ONE_CPU = Placement(("cpu:0",), "float32")
 

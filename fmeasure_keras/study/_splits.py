@@ -11,11 +11,16 @@ import numpy as np
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.matrices import Matrix, dense, is_mostly_zero, is_sparse, stacked
 from fmeasure_keras._utils.messages import listing, option, warn
-from fmeasure_keras.data import TrainingFiles, name_of
+from fmeasure_keras.data._readers import name_of
+from fmeasure_keras.data._training_files import TrainingFiles
 from fmeasure_keras.data.digits import DIGIT_NAMES, compose_digits
-from fmeasure_keras.data.formats import find_voc_root, labelled_test_list, read_tfds
-from fmeasure_keras.data.images import find_images
-from fmeasure_keras.inputs import FEATURES, IMAGES, TEXT, InputKind, Rows
+from fmeasure_keras.data.formats._objects import find_voc_root, labelled_test_list
+from fmeasure_keras.data.formats._tfds import read_tfds
+from fmeasure_keras.data.images._image_files import find_images
+from fmeasure_keras.inputs._features import FEATURES
+from fmeasure_keras.inputs._images import IMAGES
+from fmeasure_keras.inputs._kind import InputKind, Rows
+from fmeasure_keras.inputs._text import TEXT
 from fmeasure_keras.study._memory import check_room_for_features, check_room_for_labels
 from fmeasure_keras.study._settings import Settings
 

@@ -8,10 +8,11 @@ import keras
 from fmeasure_keras._utils.arguments import check_choice, check_integer
 from fmeasure_keras._utils.extras import require_tensorflow_graphs
 from fmeasure_keras._utils.files import StrPath
-from fmeasure_keras.inputs import are_alike, rows_of
-from fmeasure_keras.models import choose_placement
+from fmeasure_keras.inputs._recognition import are_alike, rows_of
+from fmeasure_keras.models._placement import choose_placement
 from fmeasure_keras.study._settings import Settings
-from fmeasure_keras.study.recipes import ADAPTIVE_HEADS, HEADS, Trainer
+from fmeasure_keras.study.recipes._networks import ADAPTIVE_HEADS, HEADS
+from fmeasure_keras.study.recipes._training import Trainer
 
 
 def train_taggers(

@@ -12,7 +12,8 @@ import pytest
 
 import fmeasure_keras as fk
 from fmeasure_keras import _backend
-from fmeasure_keras.models import _placement, load_text_encoder
+from fmeasure_keras.models import _placement
+from fmeasure_keras.models._text_encoder import load_text_encoder
 from fmeasure_keras.study._memory import check_room_for_labels
 
 from support import ON_TENSORFLOW

@@ -10,7 +10,7 @@ import pytest
 
 import fmeasure_keras as fk
 
-from support import comments
+from support import comments, read_content
 
 
 def write_lines(path, records):
@@ -41,6 +41,12 @@ def test_tags_that_are_joined_by_another_mark(joiner, tmp_path):
         fk.data.read_labels(path)
     assert fk.data.read_labels(path, tag_separator=joiner).names == [*"abcdefgh"]
     assert len(fk.data.read_labels(path, tag_separator="none").names) == 9
+
+
+@pytest.mark.parametrize("twin", ["Cat", "cat.", "\uff43at"])
+def test_tags_that_differ_only_in_spelling(twin):
+    with pytest.warns(UserWarning, match="are read as different labels"):
+        assert len(read_content(f"id,tags\na,cat\nb,dog|{twin}\nc,dog").names) == 3
 
 
 @pytest.mark.parametrize("indent", [None, 1])

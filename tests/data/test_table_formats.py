@@ -16,7 +16,7 @@ from hypothesis.extra.numpy import arrays
 from sklearn.datasets import dump_svmlight_file
 
 import fmeasure_keras as fk
-from fmeasure_keras.data import read_texts
+from fmeasure_keras.data._new_rows import read_texts
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 

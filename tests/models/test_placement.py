@@ -9,9 +9,10 @@ from tensorflow.python.framework import kernels
 
 import fmeasure_keras as fk
 from fmeasure_keras import _backend
-from fmeasure_keras.layers import ColumnSelection, IndependentJoint, TfIdf
-from fmeasure_keras.models import Placement
+from fmeasure_keras.layers._heads import IndependentJoint
+from fmeasure_keras.layers._sparse_features import ColumnSelection, TfIdf
 from fmeasure_keras.models._graphs import all_layers
+from fmeasure_keras.models._placement import Placement
 from fmeasure_keras.models._preprocessing import Preprocessing
 from fmeasure_keras.models._text_encoder import TextEncoder
 

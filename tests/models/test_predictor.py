@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import fmeasure_keras as fk
-from fmeasure_keras.models import Predictor
+from fmeasure_keras.models._predictor import Predictor
 
 from support import ON_TENSORFLOW, to_numpy
 

@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import fmeasure_keras as fk
-from fmeasure_keras.inputs import TEXT, Rows
-from fmeasure_keras.models import choose_placement, load_text_encoder
+from fmeasure_keras.inputs._kind import Rows
+from fmeasure_keras.inputs._text import TEXT
+from fmeasure_keras.models._placement import choose_placement
+from fmeasure_keras.models._text_encoder import load_text_encoder
 
 from support import GRADIENT, comments, downloaded, run_python, to_numpy
 

@@ -17,8 +17,10 @@ from sklearn import metrics
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
-from fmeasure_keras.ops import Objective
-from fmeasure_keras.rules import Contest, _catalogue, _tasks, select_rule
+from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.rules import _catalogue, _tasks
+from fmeasure_keras.rules._contest import Contest
+from fmeasure_keras.rules._selection import select_rule
 
 import oracles
 from support import (

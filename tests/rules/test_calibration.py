@@ -6,7 +6,8 @@ from scipy import optimize, special
 from sklearn.metrics import f1_score, fbeta_score, log_loss
 
 import fmeasure_keras as fk
-from fmeasure_keras.rules import _calibrating, read_held_out
+from fmeasure_keras.rules import _calibrating
+from fmeasure_keras.rules._reading import read_held_out
 
 from support import to_numpy
 

@@ -11,8 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fmeasure_keras as fk
-from fmeasure_keras.ops import Objective
-from fmeasure_keras.rules import _scan, _thresholds, read_held_out
+from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.rules import _scan, _thresholds
+from fmeasure_keras.rules._reading import read_held_out
 
 import oracles
 from support import head_output, to_numpy

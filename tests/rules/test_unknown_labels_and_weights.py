@@ -9,6 +9,8 @@ from scipy import special
 from sklearn import metrics
 
 import fmeasure_keras as fk
+from fmeasure_keras.layers._heads import IndependentJoint
+from fmeasure_keras.rules._catalogue import RULES
 
 import oracles
 from support import ON_TORCH, assert_close, compiled, head_output, to_numpy
@@ -77,8 +79,8 @@ def test_the_report_equals_scikit_learn_on_the_kept_entries(average, zero_divisi
 
 def test_each_labels_scores_equal_scikit_learn(partly_known, monkeypatch):
     y, p, weights = partly_known
-    for key in fk.rules.RULES:
-        monkeypatch.setitem(fk.rules.RULES, key, fk.rules.RULES["half"])
+    for key in RULES:
+        monkeypatch.setitem(RULES, key, RULES["half"])
     _, report = fk.select_decoder(y, p, beta=2, ignore_label=-1, sample_weight=weights)
     for column, label in enumerate(report.labels.values()):
         kept = (y[:, column] >= 0) & (weights > 0)
@@ -166,7 +168,7 @@ def test_without_credit_for_nothing_the_exact_decoders_predict_something(rng):
     scores = oracles.f_measure(sets[:, None], sets, 1) * sets.any(axis=1)
     best = (distribution @ scores).max(axis=1)
     assert not to_numpy(fk.ops.lfp(p).labels).any(axis=1).all()
-    head = fk.layers.IndependentJoint(5)(p)
+    head = IndependentJoint(5)(p)
     for labels, expected_f in (
         fk.ops.lfp(p, zero_division=0),
         fk.ops.gfm(joint, p_empty, zero_division=0),

@@ -16,8 +16,8 @@ import fmeasure_keras as fk
 from fmeasure_keras.inputs._features import standardised, standardizer
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
-from fmeasure_keras.study.recipes import HEADS, _regression
-from fmeasure_keras.study.recipes._networks import max_cardinality
+from fmeasure_keras.study.recipes import _regression
+from fmeasure_keras.study.recipes._networks import HEADS, max_cardinality
 from fmeasure_keras.study.recipes._plan import plan_search
 
 

@@ -13,7 +13,9 @@ from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras._utils.messages import listing, option, quoted, warn
 from fmeasure_keras.data._labels import check_entries
 from fmeasure_keras.data._text import check_distinct, filled_lines, read_xml, unpacked_name
-from fmeasure_keras.data.tables import LARGEST, Choices, Table, flag_of, names_an_id
+from fmeasure_keras.data.tables._cells import LARGEST, flag_of
+from fmeasure_keras.data.tables._headings import names_an_id
+from fmeasure_keras.data.tables._table import Choices, Table
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)

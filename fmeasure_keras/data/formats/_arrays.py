@@ -8,7 +8,7 @@ import numpy as np
 from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras._utils.messages import option, summary_of
 from fmeasure_keras.data._labels import check_entries, check_width
-from fmeasure_keras.data.tables import Choices, Table
+from fmeasure_keras.data.tables._table import Choices, Table
 
 
 def read_array(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:

@@ -16,7 +16,8 @@ from fmeasure_keras.data.formats._labelled_lines import (
 )
 from fmeasure_keras.data.formats._records import read_json_array, read_json_lines, read_parquet
 from fmeasure_keras.data.formats._sheets import read_sheet
-from fmeasure_keras.data.tables import Choices, MisshapenError, Table
+from fmeasure_keras.data.tables._grids import MisshapenError
+from fmeasure_keras.data.tables._table import Choices, Table
 
 _READERS: dict[str, Callable[[Path, Choices, int | None], Iterator[Table]]] = {
     "delimited": read_delimited,

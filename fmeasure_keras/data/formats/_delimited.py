@@ -10,7 +10,8 @@ from typing import Any, TextIO
 
 from fmeasure_keras.data._labels import check_width
 from fmeasure_keras.data._text import NotTextError, first_lines, open_text
-from fmeasure_keras.data.tables import SAMPLE_ROWS, Choices, Row, Table, grid_tables
+from fmeasure_keras.data.tables._grids import SAMPLE_ROWS, Row, grid_tables
+from fmeasure_keras.data.tables._table import Choices, Table
 
 _DELIMITERS = "\t,;|"
 _COMMENT = re.compile(r"#(\s|#|$)")

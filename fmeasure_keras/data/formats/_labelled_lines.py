@@ -11,7 +11,8 @@ import numpy as np
 
 from fmeasure_keras._utils.messages import quoted, summary_of
 from fmeasure_keras.data._text import filled_lines
-from fmeasure_keras.data.tables import LARGEST, Choices, Table
+from fmeasure_keras.data.tables._cells import LARGEST
+from fmeasure_keras.data.tables._table import Choices, Table
 
 _PREFIX = "__label__"
 _LABEL = re.compile(rf"(?<!\S){_PREFIX}(\S+)\s*")

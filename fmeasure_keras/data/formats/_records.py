@@ -14,7 +14,8 @@ from fmeasure_keras._utils.extras import import_extra
 from fmeasure_keras._utils.messages import quoted
 from fmeasure_keras.data._labels import check_entries
 from fmeasure_keras.data._text import filled_lines, open_bytes, open_text
-from fmeasure_keras.data.tables import Choices, Table, names_tags
+from fmeasure_keras.data.tables._headings import names_tags
+from fmeasure_keras.data.tables._table import Choices, Table
 
 _LISTS = list | tuple | set | frozenset | np.ndarray
 # The keys that lead to a value, from the outermost object.

@@ -12,7 +12,8 @@ from typing import Any
 
 from fmeasure_keras._utils.messages import listing, quoted, summary_of, warn
 from fmeasure_keras.data._text import open_bytes
-from fmeasure_keras.data.tables import SAMPLE_ROWS, Choices, Row, Table, grid_tables
+from fmeasure_keras.data.tables._grids import SAMPLE_ROWS, Row, grid_tables
+from fmeasure_keras.data.tables._table import Choices, Table
 
 _TOP = 30
 _MOST_CELLS = 10**8

@@ -12,7 +12,7 @@ from fmeasure_keras._utils.extras import import_extra, require_tensorflow
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import listing, tell
 from fmeasure_keras.data._labels import empty_labels
-from fmeasure_keras.data.images import Images, image_batches
+from fmeasure_keras.data.images._pipelines import Images, image_batches
 
 # A split whose first rows have no label is one whose labels are withheld.
 _PROBED_ROWS = 200

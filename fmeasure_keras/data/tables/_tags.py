@@ -14,6 +14,7 @@ import numpy as np
 from fmeasure_keras._utils.messages import listing, option, quoted, warn
 from fmeasure_keras.data._labels import Labels, Naming, Precedent, Summary, multi_hot
 from fmeasure_keras.data._text import composed
+from fmeasure_keras.data.tables._cells import plain_spelling
 from fmeasure_keras.data.tables._headings import names_several_tags
 from fmeasure_keras.data.tables._table import Choices, Table
 
@@ -129,6 +130,13 @@ def _warn_of_odd_labels(names: list[str], y: np.ndarray, separator: str | None, 
         warn(f"{where}: {listing(odd, 3)} may each be several labels, or part of one; {_ASK}.")
     elif separator is None and (compounds := _made_of_others(names)):
         warn(f"{where}: {listing(compounds, 3)} may each be several labels; {_ASK}.")
+    spellings = Counter(map(_loosely, names))
+    if twins := [name for name in names if spellings[_loosely(name)] > 1]:
+        warn(f"{where}: {listing(twins)} are read as different labels. If not, spell them alike.")
+
+
+def _loosely(name: str) -> str:
+    return plain_spelling(name.removesuffix("."))
 
 
 def _made_of_others(names: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix, is_sparse
-from fmeasure_keras.layers import ColumnSelection
+from fmeasure_keras.layers._sparse_features import ColumnSelection
 from fmeasure_keras.study.recipes._regression import label_blocks
 
 _COLUMNS_A_LABEL = 8

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix, is_mostly_zero, is_sparse, sparse_if_mostly_zero
-from fmeasure_keras.models import outputs_of
+from fmeasure_keras.models._graphs import outputs_of
 from fmeasure_keras.study.recipes import _networks
 from fmeasure_keras.study.recipes._networks import average
 from fmeasure_keras.study.recipes._regression import Coefficients, fit_logistic

@@ -7,8 +7,8 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix, is_sparse
 from fmeasure_keras._utils.messages import Reporter
-from fmeasure_keras.inputs import SparseBatches
-from fmeasure_keras.models import outputs_of
+from fmeasure_keras.inputs._kind import SparseBatches
+from fmeasure_keras.models._graphs import outputs_of
 from fmeasure_keras.ops.outputs import read_output
 from fmeasure_keras.study.recipes._columns import network_view, network_width
 from fmeasure_keras.study.recipes._members import Member, brier_score, in_row_order

@@ -11,10 +11,11 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix, is_sparse, stacked
 from fmeasure_keras._utils.messages import stage, tell
-from fmeasure_keras.layers import IndependentJoint
-from fmeasure_keras.models import outputs_of
+from fmeasure_keras.layers._heads import IndependentJoint
+from fmeasure_keras.models._graphs import outputs_of
 from fmeasure_keras.ops.heads import true_classes
-from fmeasure_keras.rules import HeldOut, Truth, read_held_out
+from fmeasure_keras.rules._held_out import HeldOut, Truth
+from fmeasure_keras.rules._reading import read_held_out
 from fmeasure_keras.study.recipes import _networks
 from fmeasure_keras.study.recipes._columns import MOST_COLUMNS, network_width
 from fmeasure_keras.study.recipes._members import Member, blend, fit_kernel, fit_linear

@@ -11,8 +11,9 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import stored_values
 from fmeasure_keras._utils.messages import stage, tell
-from fmeasure_keras.inputs import BATCH_SIZE, FEATURES, Rows
-from fmeasure_keras.models import outputs_of, trainable_copy
+from fmeasure_keras.inputs._features import FEATURES
+from fmeasure_keras.inputs._kind import BATCH_SIZE, Rows
+from fmeasure_keras.models._graphs import outputs_of, trainable_copy
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study.recipes import _networks
 from fmeasure_keras.study.recipes._columns import MOST_COLUMNS, network_view
