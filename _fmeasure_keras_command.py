@@ -57,11 +57,25 @@ def _import_quietly(module: str) -> Any:
         os.close(stderr)
 
 
+class _Version(argparse.Action):
+    """Looks the version up only if it is asked for, since a checkout may not be installed."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print(version("fmeasure-keras"))
+        parser.exit()
+
+
 def parser() -> argparse.ArgumentParser:
     program = argparse.ArgumentParser(
         prog="fmeasure-keras", description="Bayes-optimal F-measure decisions for Keras models."
     )
-    program.add_argument("--version", action="version", version=version("fmeasure-keras"))
+    program.add_argument(
+        "--version",
+        action=_Version,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="show the version and exit",
+    )
     commands = program.add_subparsers(required=True, metavar="COMMAND")
     for name, add_arguments, summary in (
         ("select", _select_arguments, "Find the best rule for any model's scores."),

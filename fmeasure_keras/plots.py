@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras._utils.arguments import check_beta, check_finite
+from fmeasure_keras._utils.arguments import FromLogits, check_beta, check_finite
 from fmeasure_keras.layers import StackedThresholdDecoder
 from fmeasure_keras.ops import optimal_beta
 from fmeasure_keras.ops._objective import Objective
@@ -92,7 +92,7 @@ def threshold_curve(
     average: str = "auto",
     threshold: float | None = None,
     zero_division: float = 1.0,
-    from_logits: bool = False,
+    from_logits: FromLogits = False,
 ) -> "Figure":
     """Plot F against a single threshold, to see what a cut at 0.5 loses.
 
@@ -138,7 +138,9 @@ def threshold_curve(
     return figure
 
 
-def reliability_diagram(y_true: Tensor, y_prob: Tensor, *, from_logits: bool = False) -> "Figure":
+def reliability_diagram(
+    y_true: Tensor, y_prob: Tensor, *, from_logits: FromLogits = False
+) -> "Figure":
     """Plot how often a label is true against its probability, to see if the model can be believed.
 
     All labels are pooled, in ten bins. True probabilities lie on the diagonal.

@@ -15,6 +15,7 @@ import keras
 from rich import progress
 from rich.console import Console
 
+_NOT_THE_USERS = ("fmeasure_keras.", "contextlib")
 _LONGEST_QUOTE = 160
 _QUOTED_START = 60
 _QUOTED_END = 90
@@ -36,7 +37,7 @@ def warn(message: str) -> None:
         given.append(message)
     frame = inspect.currentframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").startswith("fmeasure_keras."):
+    while frame and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
         frame = frame.f_back
         level += 1
     warnings.warn(message, DataWarning, stacklevel=level)

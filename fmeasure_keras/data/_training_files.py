@@ -25,10 +25,10 @@ class TrainingFiles:
     @classmethod
     def read(cls, source: Any, options: Mapping[str, Any], has_inputs: bool, verbose: bool) -> Self:
         """Read a path, a DataFrame or `Labels`. With `has_inputs`, it holds the inputs too."""
-        if options and isinstance(source, Labels):
-            raise ValueError(
-                f"`Labels` are read already. Give {listing(list(options))} to `read_labels`."
-            )
+        # The test file may still need an encoding.
+        unused = [name for name in options if name != "encoding"]
+        if unused and isinstance(source, Labels):
+            raise ValueError(f"`Labels` are read already. Give {listing(unused)} to `read_labels`.")
         return cls(_read(source, None, options, has_inputs, verbose), name_of(source))
 
     def with_test(

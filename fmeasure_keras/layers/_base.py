@@ -21,6 +21,7 @@ from fmeasure_keras._utils.frames import (
     is_list_of_outputs,
     stacked_outputs,
     values_of,
+    warn_of_reversed_classes,
     with_columns,
 )
 from fmeasure_keras.ops._values import as_float32, as_tensor
@@ -132,8 +133,11 @@ class ScoreLayer(FittedLayer):
         subjects = ("The DataFrame", f"`{self.name}`")
         if self._form.is_one_label:
             # One label needs no matching, and two columns of scores are its classes.
-            is_pair = len(headings_of(inputs) or ()) == 2
-            inputs = with_columns(inputs, self._class_names if is_pair else None, *subjects)
+            headings = headings_of(inputs)
+            if self._class_names and len(headings or ()) == 2:
+                inputs = with_columns(inputs, self._class_names, *subjects)
+            elif self.two_class:
+                warn_of_reversed_classes(headings)
             return compute(_as_input(inputs))
         order = column_order(headings_of(inputs), self.label_names, *subjects)
         if order is None:

@@ -96,9 +96,10 @@ def _chances_to_be_kept(held_out: HeldOut) -> Callable[[HeldOut], np.ndarray]:
     of_positives = (_MOST_OF_A_KIND / np.maximum(positives, 1)).astype("float32")
     wanted = np.clip(_NEGATIVES_A_POSITIVE * positives, _FEWEST_NEGATIVES, _MOST_OF_A_KIND)
     # Half are drawn by their probability, and half evenly, since the model may be too sure.
-    mass = held_out.marginals.sum(axis=0, dtype="float64")
+    known = held_out.where_known(np.broadcast_to(True, held_out.labels.shape))
+    mass = held_out.marginals.sum(axis=0, dtype="float64", where=known)
     slopes = (wanted / 2 / np.maximum(mass, _LEAST_MASS)).astype("float32")
-    floors = (wanted / 2 / len(held_out)).astype("float32")
+    floors = (wanted / 2 / np.maximum(known.sum(axis=0), 1)).astype("float32")
     return lambda part: np.where(part.labels, of_positives, slopes * part.marginals + floors)
 
 

@@ -33,7 +33,7 @@ def test_one_warning_names_what_was_assumed(tmp_path):
     path.write_text(table("café", "thé"), "cp1252")
     with pytest.warns(UserWarning, match="Windows-1252") as said:
         assert fk.data.read_labels(path).names == ["café", "thé"]
-    assert len(said) == 1
+    assert [warning.filename for warning in said] == [__file__]
     path.write_bytes("id,tags\na,café\nb,x\n".encode() + "c,café\n".encode("cp1252"))
     with pytest.warns(UserWarning, match="mixes encodings"):
         fk.data.read_labels(path)

@@ -64,6 +64,16 @@ def test_a_workbook_that_expands_hugely(tmp_path):
         fk.data.read_labels(tmp_path / "a.xlsx")
 
 
+def test_a_far_cell_with_only_a_style_widens_no_row(tmp_path, monkeypatch):
+    book = openpyxl.Workbook()
+    for row in [["id", "cat"], ["a", 1], ["b", 0]]:
+        book.active.append(row)
+    book.active["XFD1"].font = openpyxl.styles.Font(bold=True)
+    book.save(tmp_path / "a.xlsx")
+    monkeypatch.setattr("fmeasure_keras.data.formats._sheets._MOST_CELLS", 6)
+    assert fk.data.read_labels(tmp_path / "a.xlsx").y.tolist() == [[1], [0]]
+
+
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="only TensorFlow has strings")
 def test_a_long_text_is_tagged_and_a_vast_one_refused(tmp_path):
     stack = [fit_tf_idf(np.array(["a cat"] * 2, object)), keras.layers.Dense(1, "sigmoid")]

@@ -47,7 +47,8 @@ def test_two_classes_are_matched_by_their_headings(rows, tmp_path):
 def test_classes_that_are_headed_in_reverse_get_a_warning(headings, rows):
     y, p = (x[:, 0] for x in rows)
     frame = pd.DataFrame(np.column_stack([p, 1 - p]), columns=list(headings))
-    for read in (fk.thresholds.fit_global, fk.metrics.FBeta()):
+    by_hand = fk.metrics.FBeta(decoder=fk.layers.ThresholdDecoder(two_class=True))
+    for read in (fk.thresholds.fit_global, fk.metrics.FBeta(), by_hand):
         with pytest.warns(UserWarning, match="absent and then present"):
             read(y, frame)
 

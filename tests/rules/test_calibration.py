@@ -142,6 +142,15 @@ def test_a_sample_of_a_large_problem_calibrates_as_well_as_all_of_it(sharpness, 
     assert regret(True) - whole[1] < 0.05 * whole[0]
 
 
+def test_a_sample_keeps_enough_of_the_few_entries_that_are_known(rng, monkeypatch):
+    p = special.expit(rng.normal(-4, 1.5, (6000, 20)))
+    y = np.where(rng.random(p.shape) < 0.02, rng.random(p.shape) < np.sqrt(p), -1)
+    whole = fk.thresholds.fit_calibration(y, p, ignore_label=-1)(p)
+    monkeypatch.setattr(_calibrating, "_MOST_ENTRIES_READ_WHOLE", 10**5)
+    sampled = fk.thresholds.fit_calibration(y, p, ignore_label=-1)(p)
+    np.testing.assert_allclose(to_numpy(sampled), to_numpy(whole), atol=1e-3)
+
+
 def test_rules_are_fitted_on_what_the_layer_in_context_gives(rng):
     p = rng.random((300, 5)).astype("float32") ** 2
     layer, corrected = _calibrating.calibrate_in_context(read_held_out(rng.random(p.shape) < p, p))

@@ -51,7 +51,7 @@ def read_sheet(path: Path, choices: Choices, block_rows: int | None) -> Iterator
         rows = _rows(book[title], formulas[title], path)
         sample = list(itertools.islice(rows, SAMPLE_ROWS))
         width = max(len(cells) for _, cells in sample)
-        _check_cell_count(markup, sample, path)
+        _check_cell_count(markup, width, path)
         padded = ((n, x + [""] * (width - len(x))) for n, x in itertools.chain(sample, rows))
         tables = grid_tables(path, padded, choices, block_rows)
         first = next(tables)
@@ -82,9 +82,8 @@ def _markup_of(sheet: Any, path: Path) -> bytes:
         return source.read()
 
 
-def _check_cell_count(markup: bytes, sample: list[Row], path: Path) -> None:
+def _check_cell_count(markup: bytes, width: int, path: Path) -> None:
     """A file of a few scattered cells can describe a vast grid."""
-    width = max(place for _, cells in sample for place, cell in enumerate(cells, 1) if cell)
     height = len(_END_OF_ROW.findall(markup))
     if height * width > _MOST_CELLS:
         raise ValueError(
@@ -150,7 +149,11 @@ def _rows(values: Any, formulas: Any, path: Path) -> Iterator[Row]:
                     f"{path}, row {number}, column {cell.column_letter}: the formula has no saved "
                     "value. Open the workbook in a spreadsheet program, and save it again."
                 )
-        if any(texts := [_text(cell) for cell in cells]):
+        texts = [_text(cell) for cell in cells]
+        # An empty cell with a style can lie thousands of columns away.
+        while texts and not texts[-1]:
+            texts.pop()
+        if texts:
             yield number, texts
 
 
