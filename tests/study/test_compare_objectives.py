@@ -93,7 +93,7 @@ def test_select_writes_the_page_too(rng):
     assert main(["select", "y.npy", "p.npy", "--average=micro", "--out=rule"]) == 0
     report = json.loads(Path("rule/report.json").read_bytes())
     gain = report["rules"][report["selected"]]["gain"]
-    assert f"{100 * gain:.1f} points more than cutting each" in Page("rule/report.html").text
+    assert f"its gain over 0.5 is {100 * gain:+.2f} points" in Page("rule/report.html").text
 
 
 def test_a_group_stays_on_one_side_of_every_split(rng):
