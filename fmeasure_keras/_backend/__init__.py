@@ -43,6 +43,7 @@ erfc = _active.erfc
 exact_einsum = _active.exact_einsum
 exact_matmul = _active.exact_matmul
 fused = _active.fused
+has_cheap_ops = _active.has_cheap_ops
 has_values = _active.has_values
 index_dtype = _active.index_dtype
 is_stand_in = _active.is_stand_in
@@ -53,6 +54,7 @@ min_with = _active.min_with
 needs_static_shapes = _active.needs_static_shapes
 replay = _active.replay
 saved_model_options = _active.saved_model_options
+sum_from = _active.sum_from
 sum_over_replicas = _active.sum_over_replicas
 take_columns = _active.take_columns
 

@@ -48,6 +48,8 @@ class Backend(ABC):
 
     # Of a weight that holds indices.
     index_dtype = "int32"
+    # Whether ops start so cheaply, outside XLA, that blocks small enough for the cache pay.
+    has_cheap_ops = False
 
     def has_values(self, x: Tensor) -> bool:
         """Tell an eager tensor from one that is being traced into a graph."""
@@ -89,6 +91,11 @@ class Backend(ABC):
     @abstractmethod
     def exact_einsum(self, subscripts: str, a: Tensor, b: Tensor) -> Tensor:
         """Do the same for any contraction of two tensors."""
+
+    def sum_from(self, first: int, x: Tensor) -> Tensor:
+        """Sum each short row of a matrix from this column on. On a CPU, a product is quickest."""
+        is_counted = keras.ops.cast(keras.ops.arange(x.shape[1]) >= first, "float32")
+        return self.exact_einsum("ks,ns->kn", is_counted[None], x)[0]
 
     def max_with(self, initial: float, x: Tensor, axis: int) -> Tensor:
         """Return the largest of `initial` and the entries along an axis, which may have none."""

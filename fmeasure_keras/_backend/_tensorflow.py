@@ -59,6 +59,7 @@ class TensorFlow(Backend):
 
     # An int32 variable stays on the host, where XLA on a GPU cannot read it.
     index_dtype = "int64"
+    has_cheap_ops = True
 
     def __init__(self) -> None:
         self._graphs = _Graphs()
@@ -103,6 +104,12 @@ class TensorFlow(Backend):
     def exact_einsum(self, subscripts: str, a: Tensor, b: Tensor) -> Tensor:
         return _exactly(functools.partial(tf.einsum, subscripts), a, b)
 
+    def sum_from(self, first: int, x: Tensor) -> Tensor:
+        if not _may_round():
+            return super().sum_from(first, x)
+        # A float64 copy of a whole joint would take longer than all the rest of GFM.
+        return tf.reduce_sum(x * tf.cast(tf.range(x.shape[1]) >= first, "float32"), axis=1)
+
     def long_sum(self, x: Tensor, axis: int) -> Tensor:
         # TensorFlow may add one term at a time, which in float32 stops counting at 2^24.
         return tf.cast(tf.reduce_sum(tf.cast(x, "float64"), axis), "float32")
@@ -140,9 +147,13 @@ def _has_gpu() -> bool:
     return bool(tf.config.get_visible_devices("GPU"))
 
 
-def _exactly(multiply: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
-    """TF32 has only a global switch, which is the user's. It leaves float64 alone."""
+def _may_round() -> bool:
+    """Whether a float32 product may meet TF32, whose only switch is global, and the user's."""
     has_tf32 = _has_gpu() and tf.config.experimental.tensor_float_32_execution_enabled()
-    if needs_plain_ops() or not (has_tf32 or may_run_elsewhere()):
+    return not needs_plain_ops() and (has_tf32 or may_run_elsewhere())
+
+
+def _exactly(multiply: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
+    if not _may_round():
         return multiply(a, b)
     return tf.cast(multiply(tf.cast(a, "float64"), tf.cast(b, "float64")), "float32")

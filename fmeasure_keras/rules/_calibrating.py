@@ -112,13 +112,17 @@ class _CrossEntropy(NamedTuple):
 
 
 def _cross_entropy(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> _CrossEntropy:
+    # Much of a selection's time is spent here, so arrays are reused.
     signs = np.subtract(1, 2 * labels.view("int8"), dtype=logits.dtype)
-    odds = np.exp(np.clip(logits * signs, *_LOGIT_RANGE))
+    odds = logits * signs
+    np.exp(np.clip(odds, *_LOGIT_RANGE, out=odds), out=odds)
     divisors = odds + 1
-    # The weight times the probability of the wrong answer.
-    errors = weights * (odds / divisors)
-    loss = np.sum(weights * np.log(divisors))
-    return _CrossEntropy(float(loss), errors * signs, errors / divisors)
+    # The probability of the wrong answer, and then that times the weight.
+    errors = np.divide(odds, divisors, out=odds)
+    errors *= weights
+    curvatures = errors / divisors
+    losses = np.multiply(np.log(divisors, out=divisors), weights, out=divisors)
+    return _CrossEntropy(float(losses.sum()), np.multiply(errors, signs, out=signs), curvatures)
 
 
 class _NewtonStep(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, exact_einsum, exact_matmul, kernel, min_with
+from fmeasure_keras._backend import Tensor, exact_einsum, exact_matmul, kernel, min_with, sum_from
 from fmeasure_keras._utils.arguments import check_beta, check_size_limits
 from fmeasure_keras.ops import _values
 from fmeasure_keras.ops._objective import check_zero_division
@@ -119,8 +119,7 @@ def _checked_gfm(
 @kernel
 def joint_marginals(joint: Tensor, *, first_size: int) -> Tensor:
     """Sum `(..., S)` over the sizes above 0. This is the only pass over the whole joint."""
-    counted = _values.as_float32(_true_sizes(joint, first_size) > 0)
-    sums = exact_einsum("ks,ns->kn", counted[None], ops.reshape(joint, (-1, joint.shape[-1])))
+    sums = sum_from(1 - first_size, ops.reshape(joint, (-1, joint.shape[-1])))
     return ops.reshape(sums, ops.shape(joint)[:-1])
 
 

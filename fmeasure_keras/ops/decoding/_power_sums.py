@@ -15,7 +15,7 @@ from typing import NamedTuple, Self
 
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, long_sum
+from fmeasure_keras._backend import Tensor, has_cheap_ops, long_sum, needs_static_shapes
 from fmeasure_keras.ops import _sums
 from fmeasure_keras.ops._sums import each_power
 from fmeasure_keras.ops.decoding import _sorting
@@ -27,6 +27,7 @@ from fmeasure_keras.ops.decoding._search import choose_size
 HIGHEST_POWER = 3
 
 _RUN = 128
+_COPIES_A_PASS = 4
 # Stands for a length that is known only at run time.
 _TYPICAL_LENGTH = 512 * 512
 
@@ -88,7 +89,8 @@ class Runs(NamedTuple):
 
         reaches_cut = ops.reshape(self.maxima >= cuts, (-1,))
         blank = ops.zeros((num_rows * count, HIGHEST_POWER + 1), "float32")
-        (sums,) = update_rows(of_runs, [blank], reaches_cut, _RUN)
+        copies = _COPIES_A_PASS if has_cheap_ops and not needs_static_shapes() else 1
+        (sums,) = update_rows(of_runs, [blank], reaches_cut, copies * _RUN)
         return long_sum(ops.reshape(sums, (num_rows, count, HIGHEST_POWER + 1)), axis=1)
 
 
