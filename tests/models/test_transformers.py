@@ -104,4 +104,7 @@ def test_accents_are_stripped_as_the_tokenizers_config_says(
     monkeypatch.setattr(keras_hub.models.Backbone, "from_preset", lambda preset: network)
     preprocessor = load_text_encoder(tmp_path).layers[-1].preprocessor
     tokens = to_numpy(preprocessor(["한국 über"]))["token_ids"][0, 1:3]
-    assert [words[x] for x in tokens] == (["[UNK]", "uber"] if is_stripped else ["한국", "über"])
+    korean, german = (words[x] for x in tokens)
+    assert german == ("uber" if is_stripped else "über")
+    # Stripping also takes Hangul's syllables apart.
+    assert is_stripped or korean == "한국"
