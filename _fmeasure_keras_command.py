@@ -188,11 +188,16 @@ def _select_arguments(command: argparse.ArgumentParser) -> None:
 
 def _objective_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
+    add(
+        "--task",
+        choices=("auto", "labels", "classes"),
+        help="classes for exactly one a row, from a column of them (default: any number of labels)",
+    )
     add("--beta", type=float, metavar="B", help="2 for F2; above 1 favours recall (default: 1)")
     add(
         "--average",
-        choices=("auto", "samples", "micro", "macro", "binary"),
-        help="which F to raise (default: samples, the mean of each row's, or binary for one label)",
+        choices=("auto", "samples", "micro", "macro", "weighted", "binary"),
+        help="which F to raise (default: samples; macro for classes; binary for one label)",
     )
     add(
         "--zero-division",

@@ -68,7 +68,7 @@ def run(name: str, recipe: str, seed: int, options: dict[str, int]) -> dict[str,
     )
     for title, objective in OBJECTIVES.items():
         heads = trained if objective.is_instance_wise else sigmoids
-        comparison = compare_methods(heads, splits.test, objective, settings)
+        comparison = compare_methods(heads, splits.test, contest, settings.verbose)
         result[title] = {"selected": comparison.selected, "methods": comparison.results}
     training = {head: tagger.history for head, tagger in trained.taggers.items()}
     return {**result, "training": training, "seconds": time.monotonic() - start}

@@ -1,8 +1,9 @@
 """Callbacks that choose a decision rule as training ends, and record each batch's statistics."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from functools import partial
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import keras
@@ -10,27 +11,28 @@ import numpy as np
 
 from fmeasure_keras._utils.arguments import (
     FromLogits,
-    check_from_logits,
-    check_integer,
     check_names,
 )
 from fmeasure_keras._utils.frames import headings_of, with_columns
 from fmeasure_keras._utils.messages import warn
-from fmeasure_keras.layers import Decoder, ThresholdDecoder
+from fmeasure_keras.layers import Decoder
 from fmeasure_keras.losses import AdaptiveBetaBCE
 from fmeasure_keras.metrics import BatchStatistics
 from fmeasure_keras.models._graphs import choose_output, graph_of, name_outputs
 from fmeasure_keras.models._predictor import with_decoder
-from fmeasure_keras.ops._fbeta import check_ignore_label
-from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops._dice import Ignored
+from fmeasure_keras.ops._tasks import OF_POSITIONS
 from fmeasure_keras.ops.adaptive import STATISTICS
 from fmeasure_keras.rules._contest import Contest
 from fmeasure_keras.rules._held_out import HeldOut
+from fmeasure_keras.rules._reading_masks import peeked
 from fmeasure_keras.rules._report import Report
-from fmeasure_keras.rules._selection import check_enough_rows, select_rule
-from fmeasure_keras.rules._tasks import LABELS
+from fmeasure_keras.rules._request import Request
+from fmeasure_keras.rules._selection import select_rule
 
 __all__ = ["BatchPrecisionRecall", "RefitDecoder"]
+
+_IMAGES_A_BATCH = 8
 
 
 class RefitDecoder(keras.callbacks.Callback):
@@ -42,13 +44,20 @@ class RefitDecoder(keras.callbacks.Callback):
 
     Args:
         validation_data: `(x, y)`, `(x, y, sample_weight)`, or a finite dataset of such batches.
+            `y` is as `select_decoder` takes it. Masks are read a batch at a time.
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
-        average: Which F to raise: `"samples"` is the mean of each row's F, `"micro"` pools all
-            entries, `"macro"` is the mean of each label's F, and `"binary"` is the F of a single
-            label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
+        average: Which F to raise: `"samples"` is the mean of each row's F, or each mask's Dice;
+            `"micro"` pools all entries; `"macro"` is the mean of each label's or class's F, and for
+            classes `"weighted"` weights that by their sizes; `"binary"` is the F of a single label.
+            `"auto"` is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1.
         from_logits: Whether the model gives logits instead of probabilities.
         ignore_label: The value in `y`, such as -1 or NaN, of entries that are unknown.
+        task: `"labels"` gives a row any number, and `"classes"` exactly one. `"masks"` decides
+            each class's mask by itself, and `"class_map"` gives each position one class. `"auto"`
+            goes by the shapes, and reads one-hot rows as labels.
+        ignore_classes: For masks, the numbers of classes to leave out, such as the background.
+        ignore_empty: For masks, whether to leave out those whose truth is empty.
         output: Of several outputs, the name or place of the one to decode.
         folds: The number of folds that each rule is cross-validated on.
         seed: Seeds the folds and the bootstrap.
@@ -79,6 +88,9 @@ class RefitDecoder(keras.callbacks.Callback):
         zero_division: float = 1.0,
         from_logits: FromLogits = False,
         ignore_label: float | None = None,
+        task: str = "auto",
+        ignore_classes: Iterable[int] = (),
+        ignore_empty: bool = False,
         output: str | int | None = None,
         folds: int = 5,
         seed: int = 0,
@@ -86,17 +98,19 @@ class RefitDecoder(keras.callbacks.Callback):
         feature_names: Sequence[str] | None = None,
     ) -> None:
         super().__init__()
-        # The number of labels is not known yet, and one suits every average.
-        Objective.to_maximise(1, beta, average, zero_division)
-        self._objective = partial(
-            Objective.to_maximise, beta=beta, average=average, zero_division=zero_division
+        self._request = Request(
+            task=task,
+            beta=beta,
+            average=average,
+            zero_division=zero_division,
+            from_logits=from_logits,
+            ignore_label=ignore_label,
+            ignored=Ignored.checked(ignore_classes, ignore_empty),
+            folds=folds,
+            seed=seed,
         )
-        self._from_logits = check_from_logits(from_logits)
-        self._ignore_label = check_ignore_label(ignore_label)
         self._output = output
         self._data = validation_data
-        self._folds = check_integer("folds", folds, 2)
-        self._seed = check_integer("seed", seed, 0)
         label_names = None if label_names is None else check_names("label_names", label_names)
         self._names: dict[str, Any] = {"label_names": label_names, "feature_names": feature_names}
         self._fitted_for: bytes | None = None
@@ -113,10 +127,10 @@ class RefitDecoder(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         # Whatever would fail after the last epoch fails before the first.
-        held_out = self._held_out()
-        self._objective(held_out.num_labels)
-        check_enough_rows(held_out, self._folds)
-        self._with(held_out.for_model(ThresholdDecoder()))
+        contest, held_out = self._read()
+        contest.warn_of(held_out)
+        untuned = contest.task.rules[contest.task.baseline.key].fit(held_out, contest.objective)
+        self._with(held_out.for_model(untuned))
 
     def on_train_end(self, logs: Any = None) -> None:
         self._refit()
@@ -129,9 +143,7 @@ class RefitDecoder(keras.callbacks.Callback):
             digest.update(weight.tobytes())
         if digest.digest() == self._fitted_for:
             return
-        held_out = self._held_out()
-        objective = self._objective(held_out.num_labels)
-        outcome = select_rule(Contest(LABELS, objective, self._folds, self._seed), held_out, "auto")
+        outcome = select_rule(*self._read(), "auto")
         self._report = outcome.report
         self._predictor = self._with(outcome.decoder)
         self._fitted_for = digest.digest()
@@ -139,27 +151,37 @@ class RefitDecoder(keras.callbacks.Callback):
     def _with(self, decoder: Decoder) -> keras.Model:
         return with_decoder(self.model, decoder, output=self._output, **self._names)
 
-    def _held_out(self) -> HeldOut:
-        if isinstance(self._data, tuple | list):
+    def _read(self) -> tuple[Contest, HeldOut]:
+        names = self._names["label_names"]
+        has_masks = self._has_masks()
+        if has_masks or not isinstance(self._data, tuple | list):
+            # One pass keeps the labels with their rows, even if the dataset shuffles.
+            results = ([self.model.predict_on_batch(x), *rest] for x, *rest in self._batches())
+            parts = _columns(map(self._decoded_parts, results))
+            y_prob, y_true, *weights = parts if has_masks else map(_joined, parts)
+        else:
             x, *targets = _checked(self._data)
             structures = [self.model.predict(x, verbose=0), *targets]
-        else:
-            # One pass keeps the labels with their rows, even if the dataset shuffles.
-            batches = map(_checked, getattr(self._data, "as_numpy_iterator", lambda: self._data)())
-            results = [[self.model.predict_on_batch(x), *targets] for x, *targets in batches]
-            structures = keras.tree.map_structure(lambda *rows: np.concatenate(rows), *results)
-        y_prob, y_true, *weights = self._decoded_parts(structures)
-        names = self._names["label_names"]
+            y_prob, y_true, *weights = self._decoded_parts(structures)
         if set(headings_of(y_true) or ()) == set(names or ()):
             y_true = with_columns(y_true, names, "`y`", "`label_names`")
-        return LABELS.read(
-            y_true,
-            y_prob,
-            self._from_logits,
-            self._ignore_label,
-            weights[0] if weights else None,
-            label_names=names,
-        )
+        return self._request.read(y_true, y_prob, next(iter(weights), None), label_names=names)
+
+    def _has_masks(self) -> bool:
+        graph, names = graph_of(self.model)
+        output = graph.output[choose_output(names, self._output)] if names[1:] else graph.output
+        # Whatever the targets are, the output's shape alone tells masks from rows.
+        return self._request.task_for(output.shape, output.shape) in OF_POSITIONS
+
+    def _batches(self) -> Iterator[Sequence[Any]]:
+        if not isinstance(self._data, tuple | list):
+            yield from map(_checked, getattr(self._data, "as_numpy_iterator", lambda: self._data)())
+            return
+        arrays = [x for x in _checked(self._data) if x is not None]
+        for start in range(0, len(keras.tree.flatten(arrays)[0]), _IMAGES_A_BATCH):
+            yield keras.tree.map_structure(
+                itemgetter(slice(start, start + _IMAGES_A_BATCH)), arrays
+            )
 
     def _decoded_parts(self, structures: list[Any]) -> list[Any]:
         """Pick the decoded output's share of the predictions, the targets and any weights."""
@@ -175,6 +197,18 @@ class RefitDecoder(keras.callbacks.Callback):
             return structure
 
         return [pick(structure) for structure in structures]
+
+
+def _columns(batches: Iterable[list[Any]]) -> list[Iterator[Any]]:
+    """Return an iterator over each part of the batches. Read in step, they hold only one batch."""
+    first, batches = peeked(batches)
+    copies = itertools.tee(batches, len(first))
+    places = (place for place, part in enumerate(first) if part is not None)
+    return [map(itemgetter(place), copies[place]) for place in places]
+
+
+def _joined(batches: Iterable[Any]) -> np.ndarray:
+    return np.concatenate(list(batches))
 
 
 def _checked(rows: Any) -> Sequence[Any]:

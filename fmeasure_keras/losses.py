@@ -10,7 +10,7 @@ from fmeasure_keras._backend import Tensor, sum_over_replicas
 from fmeasure_keras._utils.arguments import check_finite, check_label_count, check_sigmoid_logits
 from fmeasure_keras._utils.frames import check_unmasked
 from fmeasure_keras._utils.serialization import register
-from fmeasure_keras.ops._fbeta import check_ignore_label, split_unknown
+from fmeasure_keras.ops._targets import check_ignore_label, split_unknown
 from fmeasure_keras.ops._values import (
     as_columns,
     as_float32,

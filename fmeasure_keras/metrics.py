@@ -1,6 +1,7 @@
 """Keras metrics: the F-measure of all rows, and the statistics of each batch."""
 
-from typing import Any, Self, cast
+from collections.abc import Iterable
+from typing import Any, Self
 
 import keras
 from keras import ops
@@ -12,23 +13,38 @@ from fmeasure_keras._utils.arguments import (
     check_label_count,
     check_sigmoid_logits,
 )
-from fmeasure_keras._utils.frames import headings_of, matched_to, warn_of_reversed_classes
-from fmeasure_keras._utils.messages import warn
+from fmeasure_keras._utils.class_names import class_numbers
+from fmeasure_keras._utils.frames import headings_of, matched_to, shape_of, warn_of_reversed_classes
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.layers._decoders import check_decoder
-from fmeasure_keras.ops._fbeta import (
-    aligned_labels,
-    check_ignore_label,
-    fbeta_totals,
-    holds_class_numbers,
+from fmeasure_keras.layers._last_axis import LastAxisDecoder
+from fmeasure_keras.ops._classes import best_classes
+from fmeasure_keras.ops._dice import (
+    Ignored,
+    check_mask_shape,
     mask_totals,
-    masked_as_unknown,
     padding_mask,
-    split_unknown,
+    zero_padding,
 )
+from fmeasure_keras.ops._fbeta import aligned_labels, class_totals, fbeta_totals
+from fmeasure_keras.ops._misread_masks import warn_of_misread_masks, warn_of_sigmoid_for_classes
 from fmeasure_keras.ops._objective import AVERAGES, Objective, check_zero_division
-from fmeasure_keras.ops._values import as_columns, as_float32, as_tensor, nan_unless
+from fmeasure_keras.ops._targets import check_ignore_label, masked_as_unknown, split_unknown
+from fmeasure_keras.ops._tasks import (
+    OF_POSITIONS,
+    check_class_shape,
+    check_task,
+    logits_for,
+    task_shown_by,
+)
+from fmeasure_keras.ops._values import (
+    as_columns,
+    as_float32,
+    as_tensor,
+    nan_unless,
+    valid_rows,
+)
 from fmeasure_keras.ops.adaptive import (
     STATISTICS,
     GaussianPrior,
@@ -41,7 +57,14 @@ from fmeasure_keras.ops.adaptive import (
     labels_at_half,
     row_weights,
 )
-from fmeasure_keras.ops.outputs import Decoding, Form, OutputKind, above_threshold, output_kind
+from fmeasure_keras.ops.outputs import (
+    Decoding,
+    Form,
+    OutputKind,
+    above_threshold,
+    output_kind,
+    squashed,
+)
 
 __all__ = ["BatchStatistics", "FBeta"]
 
@@ -50,28 +73,37 @@ __all__ = ["BatchStatistics", "FBeta"]
 class FBeta(keras.metrics.Metric):
     """The F-measure of a model's predictions, as a Keras metric.
 
-    The result is that of every row seen, whatever the batches were. `y_true` is 0 and 1, `(batch,
-    m)`. `y_pred` is probabilities or labels, `(batch, m)`, or a GFM head's output. With one label,
-    either may be `(batch,)`. In a graph, invalid values make the result NaN.
+    The result is that of every row seen, whatever the batches were. In a graph, invalid values
+    make it NaN.
 
-    With `decoder=layers.MaskDecoder()` it scores masks, and by default is the mean Dice over images
-    and classes. `y_true` is then 0 and 1 in the shape of `y_pred`, or each pixel's class number.
-    The other averages pool the pixels of all images.
+    - For labels, `y_true` is 0 and 1, `(batch, m)`, and `y_pred` is probabilities or labels in that
+      shape, or a GFM head's output. With one label, either may be `(batch,)`.
+    - For classes, `y_true` is their numbers, `(batch,)`, or one-hot rows.
+    - For masks, `y_pred` is `(batch, *positions, classes)`, and `y_true` is 0 and 1 in that shape,
+      or each position's class number. The default is the mean Dice over images and classes, and the
+      other averages pool the pixels of all images. A weight may be for each image or each position.
 
     Args:
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
         average: `"samples"` is the mean of each row's F; `"micro"` pools all entries; `"macro"` is
             the mean of each label's F, and `"weighted"` weights that mean by each label's
             positives; `"binary"` is the F of the only label; `None` keeps each label's F. `"auto"`
-            is `"samples"` for several labels, and `"binary"` for one.
+            is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
         decoder: The decoder layer that turns `y_pred` into labels. `None` cuts probabilities at
-            0.5, and decodes a GFM head by GFM. On JAX, compile again after changing its weights.
-        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+            0.5, takes the likeliest class, or decodes a GFM head by GFM. On JAX, compile again
+            after changing its weights.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1. A mean over
+            classes leaves such a class out, as scikit-learn does.
         from_logits: Whether the model gives logits instead of probabilities. It is true
             anyway if the decoder reads logits.
         ignore_label: The target, such as -1 or NaN, of entries that are unknown. They count
             nowhere, and a mean leaves out a row or label that has no other. For void pixels it is
             often 255.
+        task: `"labels"`, `"classes"` for exactly one a row, `"masks"`, or `"class_map"` for one
+            class a position. `"auto"` goes by the decoder and the shapes, and reads one-hot rows as
+            labels.
+        ignore_classes: For masks, the numbers of classes to leave out, such as the background.
+        ignore_empty: For masks, whether to leave out those whose truth is empty.
         name: The key in the logs, so callbacks monitor `"val_fbeta"` by default.
 
     Example:
@@ -92,6 +124,9 @@ class FBeta(keras.metrics.Metric):
         zero_division: float = 1.0,
         from_logits: bool = False,
         ignore_label: float | None = None,
+        task: str = "auto",
+        ignore_classes: Iterable[int] = (),
+        ignore_empty: bool = False,
         name: str = "fbeta",
     ) -> None:
         super().__init__(name=name, dtype="float32")
@@ -105,6 +140,9 @@ class FBeta(keras.metrics.Metric):
             )
         self.from_logits = bool(from_logits or (decoder is not None and decoder.from_logits))
         self.ignore_label = check_ignore_label(ignore_label)
+        self.task = check_task(task)
+        self._ignored = Ignored.checked(ignore_classes, ignore_empty)
+        self._ignored.check_task(task)
         # Callbacks with mode="auto" read this to learn that higher is better.
         self._direction = "up"
         self._num_labels = 0
@@ -112,21 +150,41 @@ class FBeta(keras.metrics.Metric):
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> None:
-        totals_of = self._mask_totals if self._scores_masks else self._row_totals
-        batch, num_labels = totals_of(y_true, y_pred, sample_weight)
+        y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
+        y_true, ignore_label = masked_as_unknown(y_true, self.ignore_label)
+        task = self._task_of(shape_of(y_true), shape_of(y_pred))
+        self._ignored.check_task(task)
+        if task == "classes":
+            y_true = class_numbers(y_true, y_pred, ignore_label)
+        y_true = as_float32(y_true)
+
+        mask = padding_mask(as_tensor(y_pred)) if task in OF_POSITIONS else None
+        labels = self._decide(task, y_true, y_pred, mask)
+        num_labels = labels.shape[-1]
+        objective = Objective.settled(num_labels, self.beta, self.average, self.zero_division, task)
+        weighting = (sample_weight, ignore_label, objective)
+        if objective.has_positions:
+            batch = mask_totals(y_true, labels, mask, *weighting, self._ignored)
+        elif objective.has_one_class:
+            batch = class_totals(y_true, labels, *weighting)
+        else:
+            y_true, labels = aligned_labels(as_columns(y_true), labels, objective)
+            targets = split_unknown(y_true, ignore_label)
+            batch = fbeta_totals(targets, labels, sample_weight, objective)
+
         if self._num_labels:
             check_label_count("y_pred", num_labels, "an earlier batch", self._num_labels)
-        if not self._num_labels:
+        else:
             self.totals = self.add_variable(batch.shape, "zeros", name="totals")
             self.residuals = self.add_variable(batch.shape, "zeros", name="residuals")
             self._num_labels = num_labels
+            self._objective = objective
         _accumulate(self.totals, self.residuals, batch)
 
     def result(self) -> Tensor:
         if not self._num_labels:
             return ops.zeros((), "float32")
-        totals = ops.convert_to_tensor(self.totals)
-        return self._objective(self._num_labels).score(totals)
+        return self._objective.score(ops.convert_to_tensor(self.totals))
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -137,55 +195,69 @@ class FBeta(keras.metrics.Metric):
             "zero_division": self.zero_division,
             "from_logits": self.from_logits,
             "ignore_label": self.ignore_label,
+            "task": self.task,
+            "ignore_classes": list(self._ignored.classes),
+            "ignore_empty": self._ignored.empty,
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**keras.saving.deserialize_keras_object(config))
 
-    @property
-    def _scores_masks(self) -> bool:
-        return self.decoder is not None and self.decoder.task == "masks"
+    def _task_of(self, true_shape: Shape, shape: Shape) -> str:
+        if self.task != "auto":
+            return self.task
+        if self.decoder is None or self.decoder.task == "labels":
+            return task_shown_by(true_shape, shape, self.average)
+        has_positions = len(shape) > 2 and self.decoder.task == "classes"
+        return "class_map" if has_positions else self.decoder.task
 
-    def _objective(self, num_labels: int) -> Objective:
-        if self._scores_masks:
-            return Objective.for_masks(self.beta, self.average, self.zero_division)
-        return Objective.for_labels(num_labels, self.beta, self.average, self.zero_division)
+    def _decide(self, task: str, y_true: Tensor, y_pred: Tensor, mask: Tensor | None) -> Tensor:
+        """Return float32 labels, with classes on the last axis."""
+        if task in OF_POSITIONS:
+            return self._masks_of(task, _as_constant(y_pred), y_true.shape, mask)
+        y_true = as_columns(y_true)
+        if task == "labels":
+            is_made_up = _are_stand_ins(y_true, y_pred)
+            return y_true if is_made_up else self._labels_of(y_pred, y_true.shape)
+        check_class_shape(shape_of(y_pred))
+        if self.decoder is None:
+            return self._likeliest(_as_constant(y_pred))
+        if not self.decoder.two_class:
+            return self._labels_of(y_pred, y_true.shape)
+        # A decoder of one label decides between that label's two classes.
+        labels = self._decide("labels", y_true[:, :1], y_pred, None)
+        return ops.concatenate([1 - labels, labels], axis=1)
 
-    def _row_totals(
-        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None
-    ) -> tuple[Tensor, int]:
-        y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
-        y_true, ignore_label = masked_as_unknown(y_true, self.ignore_label)
-        y_true = as_columns(as_float32(y_true))
-        labels = y_true if _are_stand_ins(y_true, y_pred) else self._labels_of(y_pred, y_true.shape)
-        num_labels = labels.shape[1]
-        objective = self._objective(num_labels)
-        y_true, labels = aligned_labels(y_true, labels, objective)
-        targets = split_unknown(y_true, ignore_label)
-        return fbeta_totals(targets, labels, sample_weight, objective), num_labels
+    def _likeliest(self, y_pred: Tensor) -> Tensor:
+        probabilities = squashed(y_pred, logits_for("classes", self.from_logits))
+        return best_classes(probabilities, valid_rows(probabilities, "y_pred"))["labels"]
 
-    def _mask_totals(
-        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None
-    ) -> tuple[Tensor, int]:
-        decoder = cast(Decoder, self.decoder)
-        y_true, ignore_label = masked_as_unknown(y_true, self.ignore_label)
-        y_true, y_pred = as_float32(y_true), as_tensor(y_pred)
-        mask = padding_mask(y_pred)
-        has_sigmoid = self.from_logits and decoder.from_logits != "softmax"
-        if has_sigmoid and holds_class_numbers(y_true.shape, y_pred.shape):
-            warn(
-                "`y_true` gives each position one class, as for a softmax, and the logits go "
-                "through a sigmoid. For a softmax, use MaskDecoder(from_logits='softmax')."
-            )
-        y_pred = _as_constant(y_pred)
-        if has_sigmoid and not decoder.from_logits:
-            y_pred = ops.sigmoid(y_pred)
-        labels = decoder(y_pred, mask=mask)["labels"]
-        num_classes = labels.shape[-1]
-        objective = self._objective(num_classes)
-        totals = mask_totals(y_true, labels, mask, sample_weight, ignore_label, objective)
-        return totals, num_classes
+    def _masks_of(
+        self, task: str, y_pred: Tensor, true_shape: Shape, mask: Tensor | None
+    ) -> Tensor:
+        decoder = self.decoder
+        num_classes = check_mask_shape(y_pred.shape, "For masks, `FBeta`")
+        own_logits = decoder.from_logits if decoder else False
+        from_logits = own_logits or logits_for(task, self.from_logits)
+        warn_of_sigmoid_for_classes(from_logits, true_shape, y_pred.shape)
+        reads_masks = isinstance(decoder, LastAxisDecoder)
+        if not reads_masks or from_logits != own_logits:
+            warn_of_misread_masks(y_pred.shape, y_pred, from_logits)
+        if from_logits != own_logits:
+            y_pred = squashed(y_pred, from_logits)
+        if decoder is not None and reads_masks:
+            return decoder(y_pred, mask=mask)["labels"]
+
+        y_pred = zero_padding(y_pred, mask)
+        if decoder is not None:
+            # To any other decoder, each position is a row.
+            labels = decoder(ops.reshape(y_pred, (-1, num_classes)))["labels"]
+            return ops.reshape(labels, (*ops.shape(y_pred)[:-1], labels.shape[1]))
+        valid = valid_rows(y_pred, "y_pred")
+        if task == "class_map":
+            return best_classes(y_pred, valid)["labels"]
+        return above_threshold(nan_unless(valid, y_pred), 0.5)
 
     def _labels_of(self, y_pred: Tensor, true_shape: Shape) -> Tensor:
         if self.decoder is None:

@@ -54,7 +54,7 @@ _MOST_COLUMNS = 4
 
 
 def method_scores(report: Mapping[str, Any]) -> "Figure":
-    """Plot each method's test F and its gain over a cut at 0.5, with 95% intervals.
+    """Plot each method's test F and its gain over a cut at 0.5, or argmax, with 95% intervals.
 
     Args:
         report: The result of `compare`, or the content of its `report.json`.
@@ -71,14 +71,15 @@ def method_scores(report: Mapping[str, Any]) -> "Figure":
 
     figure = new_figure(8, 1.5 + 0.3 * len(names))
     left, right = figure.subplots(1, 2, sharey=True)
-    gains = scores - scores[names.index("br")]
+    baseline = "br" if "br" in names else "argmax"
+    gains = scores - scores[names.index(baseline)]
     for axes, values, key in ((left, scores, "test_interval"), (right, gains, "gain_interval")):
         axes.hlines(names, *(100 * np.array([method[key] for method in methods]).T), colours)
         axes.scatter(values, names, color=colours, zorder=3)
         axes.grid(axis="x", alpha=0.3)
     left.set_xlabel(f"{Objective.of_report(report).title} on test rows (%)")
     left.invert_yaxis()
-    right.set_xlabel("Paired gain over br (points)")
+    right.set_xlabel(f"Paired gain over {baseline} (points)")
     right.axvline(0, color="grey", linestyle=":")
     figure.suptitle(f"95% intervals. Selected on validation rows: {report['selected']}")
     return figure

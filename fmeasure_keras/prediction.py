@@ -47,6 +47,8 @@ def predict(
 ) -> int:
     """Tag a folder of images or a table, and write each row's id, label names and expected F.
 
+    A model for one class a row also gets a column of those classes.
+
     Args:
         model: A predictor from `with_decoder`, its `.keras` file, or the folder of a `compare` or
             `select` run. For images it takes RGB in [0, 255], and for a table it has
@@ -98,7 +100,8 @@ def predict(
         kind = kind_taken_by(predictor)
         if text_column is not None and not kind.has_text_column:
             raise ValueError(f"This model takes {kind.name}, so leave {option('text_column')} out.")
-        writer = WRITERS[format](file, names_or_numbers(predictor), kind.ids_are_paths)
+        has_classes = predictor.decoder.task == "classes"
+        writer = WRITERS[format](file, names_or_numbers(predictor), kind.ids_are_paths, has_classes)
         batches, total = kind.read(predictor, source)
         with stage("Predicting", verbose) as reporter:
             for ids, x in batches:
@@ -150,10 +153,13 @@ def _load(model: StrPath | keras.Model) -> Predictor:
 class Writer:
     """Writes JSON Lines. `are_files` says that the ids are paths."""
 
-    def __init__(self, file: TextIO, names: Sequence[str], are_files: bool) -> None:
+    def __init__(
+        self, file: TextIO, names: Sequence[str], are_files: bool, has_classes: bool
+    ) -> None:
         self._file = file
         self._names = names
         self._are_files = are_files
+        self._has_classes = has_classes
         self._start()
 
     def write(self, ids: Sequence[str], labels: np.ndarray, expected_f: np.ndarray | None) -> None:
@@ -168,6 +174,8 @@ class Writer:
 
     def _write_row(self, id_: str, tags: list[str], expected_f: float | None) -> None:
         row = {"id": id_, "labels": tags, "expected_f": expected_f}
+        if self._has_classes:
+            (row["class"],) = tags
         print(json.dumps(row, ensure_ascii=False), file=self._file)
 
     def _write_cells(self, *cells: str) -> None:
@@ -176,17 +184,19 @@ class Writer:
 
 class _CSVWriter(Writer):
     def _start(self) -> None:
-        self._write_cells("id", "labels", "expected_f")
+        self._write_cells("id", "labels", "expected_f", *(["class"] if self._has_classes else []))
 
     def _write_row(self, id_: str, tags: list[str], expected_f: float | None) -> None:
         # A JSON list holds any name exactly, and is neither date nor formula to a spreadsheet.
         score = "" if expected_f is None else f"{expected_f:.6f}"
-        self._write_cells(id_, json.dumps(tags, ensure_ascii=False), score)
+        classes = tags if self._has_classes else []
+        self._write_cells(id_, json.dumps(tags, ensure_ascii=False), score, *classes)
 
 
 class _KaggleWriter(Writer):
     def _start(self) -> None:
-        if spaced := [name for name in self._names if name.split() != [name]]:
+        spaced = [name for name in self._names if name.split() != [name]]
+        if spaced and not self._has_classes:
             raise ValueError(
                 f"Kaggle's format puts spaces between labels, so it cannot hold {listing(spaced)}. "
                 "Choose csv or jsonl."

@@ -4,6 +4,8 @@ Fit on rows that the model was not trained on: it is too sure of the others. `se
 all of these and keeps the best.
 """
 
+from typing import cast
+
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.arguments import FromLogits, check_beta, check_choice, check_non_negative
 from fmeasure_keras.layers import (
@@ -278,4 +280,4 @@ def fit_calibration(
     if not held_out.labels.any() or not held_out.where_known(~held_out.labels).any():
         raise ValueError("Calibration needs both 0 and 1 among the labels in `y_true`.")
     fit = calibrate_in_context if context else calibrate
-    return held_out.for_model(fit(held_out).layer)
+    return held_out.for_model(cast(Calibration | ContextCalibration, fit(held_out).layer))

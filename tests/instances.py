@@ -7,7 +7,9 @@ import keras
 import numpy as np
 
 import fmeasure_keras as fk
+from fmeasure_keras.layers._calibration import ClassCalibration
 from fmeasure_keras.layers._heads import IndependentJoint
+from fmeasure_keras.layers._masks import GatedMaskDecoder, MaskThresholdDecoder
 
 from support import head_output
 
@@ -42,8 +44,31 @@ DECODERS = {
         np.linspace(-0.1, 0.2, m), 0.4, np.full(m, 0.3)
     ),
 }
-# This takes a head's output too, as sequences.
-MASKS = {"MaskDecoder": lambda m, s: fk.layers.MaskDecoder(2, zero_division=0)}
+# These take a head's output too, as sequences with S + 1 classes.
+MASKS = {
+    "MaskDecoder": lambda m, s: fk.layers.MaskDecoder(2, zero_division=0),
+    "MaskDecoder-peak": lambda m, s: fk.layers.MaskDecoder(min_peak=0.7),
+    "MaskDecoder-exclusive": lambda m, s: fk.layers.MaskDecoder(min_peak=0.5, exclusive=True),
+    "MaskThresholdDecoder": lambda m, s: MaskThresholdDecoder(np.linspace(0.3, 0.6, s + 1)),
+    "GatedMaskDecoder": lambda m, s: GatedMaskDecoder(
+        np.outer([1, 0.2, -0.1, -1], np.linspace(1, 2, s + 1)),
+        np.linspace(0.5, 1.5, 3 * (s + 1)).reshape(3, -1),
+    ),
+    "ClassDecoder": lambda m, s: fk.layers.ClassDecoder(np.linspace(1, 2, s + 1), 0.1),
+}
+# These take the probabilities of m + 1 classes.
+FOR_CLASSES = {
+    "ClassCalibration": lambda m, s: ClassCalibration(
+        0.7,
+        np.linspace(-1, 1, m + 1),
+        np.linspace(-1, 1, 2 * m + 2).reshape(-1, 2),
+        np.linspace(0.5, -0.2, 2 * m + 2).reshape(2, -1),
+    ),
+    "CalibratedDecoder-classes": lambda m, s: fk.layers.CalibratedDecoder(
+        ClassCalibration(1.3, np.linspace(0.5, -0.5, m + 1)),
+        fk.layers.ClassDecoder(np.linspace(1, 2, m + 1), np.linspace(0, 0.1, m + 1)),
+    ),
+}
 PRIOR = fk.ops.GaussianPrior(2, 0.5, beta_max=8)
 LOSSES = {
     "AdaptiveBetaBCE": lambda m, s: fk.losses.AdaptiveBetaBCE(PRIOR, reduction="sum"),
@@ -61,7 +86,7 @@ METRICS = {
 }
 # These take marginals, and depend on the batch by design.
 BATCH_WISE = {"AdaptiveBetaBCE", "BatchStatistics"}
-LAYERS = HEADS | DECODERS | CALIBRATIONS | MASKS
+LAYERS = HEADS | DECODERS | CALIBRATIONS | MASKS | FOR_CLASSES
 EVERYTHING = LAYERS | LOSSES | METRICS
 
 X = np.sin(np.arange(54, dtype="float32") ** 2).reshape(9, 6) * 2
@@ -75,7 +100,14 @@ def model_with(name, m=5, s=3):
         # Enough positions for the search that sorts nothing.
         inputs = keras.Input((6,))
         p = keras.layers.Reshape((17, 17, 2))(keras.layers.Dense(578, "sigmoid")(inputs))
-        return fk.with_decoder(keras.Model(inputs, p), MASKS[name](m, s), label_names=["a", "b"])
+        return fk.with_decoder(keras.Model(inputs, p), MASKS[name](m, 1), label_names=["a", "b"])
+    if name in FOR_CLASSES:
+        model = keras.Sequential([keras.Input((6,)), keras.layers.Dense(m + 1, "softmax")])
+        layer = FOR_CLASSES[name](m, s)
+        if isinstance(layer, fk.layers.Decoder):
+            return fk.with_decoder(model, layer)
+        model.add(layer)
+        return fk.with_decoder(model, fk.layers.ClassDecoder())
     head = HEADS.get(name, HEADS["GFMOrdinal"])(m, s)
     model = keras.Sequential(
         [keras.Input((6,)), keras.layers.Dense(m, "sigmoid") if name in BATCH_WISE else head]
@@ -101,6 +133,7 @@ def exact_parts(rng):
         (fk.layers.MaskDecoder(), rng.random((2, 400, 2), "float32")),
         (IndependentJoint(3), marginals[:, :9]),
         (CALIBRATIONS["ContextCalibration"](300, 4), marginals),
+        (FOR_CLASSES["ClassCalibration"](299, 4), marginals),
     ]
 
 
@@ -110,7 +143,7 @@ def run(model):
     x = TEXTS if model.input.dtype == "string" else X
     outputs = model.predict(x, verbose=0)
     # Sums over a mask keep the stored results short.
-    return {key: (a.sum((1, 2)) if a.ndim == 4 else a).tolist() for key, a in outputs.items()}
+    return {key: (a.sum((1, 2)) if a.ndim > 2 else a).tolist() for key, a in outputs.items()}
 
 
 def save_models(folder):

@@ -29,6 +29,13 @@ def only_count(names: Sequence[Any], starts: Sequence[int] = (0,)) -> bool:
     return any(texts == numbers_as_names(len(texts), first) for first in starts)
 
 
+def shape_of(x: Any) -> tuple[Any, ...]:
+    """Return the shape of a tensor, array, table or list, without converting what has one."""
+    if is_list_of_outputs(x):
+        return (len(x[0]), len(x), 2)
+    return tuple(np.shape(x))
+
+
 def headings_of(table: Any) -> list[str] | None:
     """Return a DataFrame's headings, unless they repeat."""
     names = [str(heading) for heading in getattr(table, "columns", ())]

@@ -10,7 +10,7 @@ import numpy as np
 
 from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras._utils.matrices import Matrix, dense
-from fmeasure_keras._utils.messages import counted, listing
+from fmeasure_keras._utils.messages import counted, listing, option, quoted
 from fmeasure_keras.data._text import check_distinct
 
 MOST_LABELS = 100_000
@@ -146,6 +146,19 @@ def check_hand_made(labels: Labels) -> None:
         )
     check_distinct(labels.ids, "ids", "`Labels`")
     check_distinct(labels.names, "label names", "`Labels`")
+
+
+def check_one_class(y: np.ndarray, ids: Sequence[str], source: Path | str) -> None:
+    """Raise unless each row has exactly one label, or its class is unknown."""
+    sizes = np.sum(y > 0, axis=1)
+    is_wrong = (sizes > 1) | ((sizes == 0) & (y != UNKNOWN).all(axis=1))
+    if is_wrong.any():
+        row = is_wrong.argmax()
+        raise ValueError(
+            f"{source} has {counted(sizes[row], 'label')} for row {quoted(ids[row])}, and the task "
+            f"'classes' needs exactly one. Name the column of classes with {option('tag_column')}, "
+            f"or leave {option('task')} out."
+        )
 
 
 def row_numbers(count: int, first: int = 1) -> list[str]:

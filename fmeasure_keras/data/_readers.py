@@ -8,7 +8,7 @@ from typing import Any
 
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import listing, option, tell
-from fmeasure_keras.data._labels import Labels, Precedent, empty_labels
+from fmeasure_keras.data._labels import Labels, Precedent, check_one_class, empty_labels
 from fmeasure_keras.data._text import filled_lines, reading_as
 from fmeasure_keras.data.formats._choice import format_of, read_tables
 from fmeasure_keras.data.formats._objects import find_voc_root, read_coco, read_voc
@@ -138,6 +138,8 @@ def read_like(
             labels = read_coco(path)
         if label_names is not None:
             labels = _renamed(labels, label_names, path)
+    if choices.has_one_class:
+        check_one_class(labels.y, labels.ids, path)
     tell(f"{path}: {labels}", verbose)
     return labels
 

@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -152,12 +153,22 @@ def read_scored_labels(
     )
     tell(f"{paths[1]}: {scores.summary}", verbose)
     others = labels._others
+    if label_options.get("has_one_class"):
+        labels = _numbers_as_places(labels, scores)
     labels, values = matched(labels, paths[0], scores)
 
     is_array = format_of(paths[1]) == "array"
     takes_label_names = is_array and len(labels.names) == len(scores.headings)
     score_names = labels.names if takes_label_names else scores.headings
     return ScoredLabels(labels, values, score_names, others.weights, others.groups)
+
+
+def _numbers_as_places(labels: Labels, scores: Scores) -> Labels:
+    """Class numbers from 0 are the places of as many columns that are headed otherwise."""
+    are_places = only_count(labels.names) and len(labels.names) == len(scores.headings)
+    if not are_places or any(map(str.isdecimal, scores.headings)):
+        return labels
+    return replace(labels, names=[*map(composed, scores.headings)])
 
 
 def _headings(path: Path, header: bool | None) -> list[str]:
@@ -246,9 +257,10 @@ def _by_name(labels: Labels, path: Path, scores: Scores, headings: list[str]) ->
             alone = (
                 " One label needs only its own class's column." if len(labels.names) == 1 else ""
             )
-            raise ValueError(
-                f"{problem}{alone} Leave a column out with {option('ignore_columns')}."
-            )
+            advice = f"Leave a column out with {option('ignore_columns')}"
+            if all(map(str.isdecimal, labels.names)):
+                advice += f", or name labels that are numbered from 0 with {option('label_names')}"
+            raise ValueError(f"{problem}{alone} {advice}.")
         warn(f"{problem} They count as labels that no row has.")
     position = {name: column for column, name in enumerate(headings)}
     y = np.zeros((len(labels.y), len(headings)), labels.y.dtype)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras._utils.messages import listing, option
-from fmeasure_keras.data._labels import Labels, Precedent, Texts, check_hand_made
+from fmeasure_keras.data._labels import Labels, Precedent, Texts, check_hand_made, check_one_class
 from fmeasure_keras.data._readers import name_of, read_like
 
 
@@ -26,7 +26,7 @@ class TrainingFiles:
     def read(cls, source: Any, options: Mapping[str, Any], has_inputs: bool, verbose: bool) -> Self:
         """Read a path, a DataFrame or `Labels`. With `has_inputs`, it holds the inputs too."""
         # The test file may still need an encoding.
-        unused = [name for name in options if name != "encoding"]
+        unused = [name for name in options if name not in ("encoding", "has_one_class")]
         if unused and isinstance(source, Labels):
             raise ValueError(f"`Labels` are read already. Give {listing(unused)} to `read_labels`.")
         return cls(_read(source, None, options, has_inputs, verbose), name_of(source))
@@ -113,4 +113,6 @@ def _read(
     if not isinstance(source, Labels):
         return read_like(like, source, **options, has_inputs=has_inputs, verbose=verbose)
     check_hand_made(source)
+    if options.get("has_one_class"):
+        check_one_class(np.asarray(source.y), source.ids, "`Labels`")
     return replace(source, ids=list(map(str, source.ids)), y=np.asarray(source.y, "int32"))

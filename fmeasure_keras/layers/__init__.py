@@ -1,6 +1,7 @@
 """Heads, which estimate what GFM needs, and decoders, which turn probabilities into labels."""
 
 from fmeasure_keras.layers._calibration import CalibratedDecoder, Calibration
+from fmeasure_keras.layers._classes import ClassDecoder
 from fmeasure_keras.layers._decoders import (
     Decoder,
     GFMDecoder,
@@ -18,6 +19,7 @@ from fmeasure_keras.layers._calibration import ContextCalibration as ContextCali
 __all__ = [
     "CalibratedDecoder",
     "Calibration",
+    "ClassDecoder",
     "Decoder",
     "GFMDecoder",
     "GFMMultinomial",

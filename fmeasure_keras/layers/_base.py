@@ -1,6 +1,6 @@
 """The bases of the layers: in float32, with fitted values, and reading a model's output."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from fmeasure_keras._utils.frames import (
     warn_of_reversed_classes,
     with_columns,
 )
+from fmeasure_keras.ops._tasks import logits_for
 from fmeasure_keras.ops._values import as_float32, as_tensor
 from fmeasure_keras.ops.outputs import Form, Output, count_labels
 
@@ -69,9 +70,18 @@ class FittedLayer(Float32Layer):
             name=name, shape=value.shape, initializer=initializer, trainable=False
         )
 
+    def _add_all_fitted(self, arrays: Mapping[str, np.ndarray], shapes: Sequence[Shape]) -> None:
+        for (name, array), shape in zip(arrays.items(), shapes, strict=True):
+            if array.shape != shape:
+                raise ValueError(f"`{name}` must have shape {shape}. Received: {array.shape}")
+            setattr(self, name, self._add_fitted(name, array))
+
 
 class ScoreLayer(FittedLayer):
     """Brings any model's output to probabilities, and checks them. `Decoder` has the arguments."""
+
+    # Which kind of decision it serves.
+    task = "labels"
 
     def __init__(
         self,
@@ -123,7 +133,7 @@ class ScoreLayer(FittedLayer):
 
     def _of_logits(self, logits: Any) -> Any:
         """Call a layer that reads probabilities on logits."""
-        form = replace(self._form, from_logits=True)
+        form = replace(self._form, from_logits=logits_for(self.task, True))
         return self._in_own_order(lambda x: self(form.probabilities(x, "y_pred")), logits)
 
     def _in_own_order(self, compute: Callable[[Tensor], Any], inputs: Any) -> Any:
@@ -144,6 +154,8 @@ class ScoreLayer(FittedLayer):
             return compute(_as_input(inputs))
 
         def in_given_order(x: Tensor) -> Tensor:
+            if keras.backend.standardize_dtype(x.dtype) == "int32":
+                return ops.take(ops.convert_to_tensor(order, "int32"), x)
             return ops.take(x, np.argsort(order), axis=1) if len(x.shape) == 2 else x
 
         outputs = compute(np.asarray(values_of(inputs))[:, order])

@@ -5,12 +5,18 @@ from typing import Any, Self
 import keras
 from keras import ops
 
-from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._backend import Shape, Tensor, exact_matmul
 from fmeasure_keras._utils.arguments import FromLogits, check_finite, check_label_count
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers._base import ScoreLayer, reading_like
 from fmeasure_keras.layers._decoders import Decoder, GFMDecoder, check_decoder
-from fmeasure_keras.ops.logit_terms import CONTEXT_TERMS, calibration_features, in_context
+from fmeasure_keras.ops._tasks import check_class_shape, logits_for
+from fmeasure_keras.ops.logit_terms import (
+    CONTEXT_TERMS,
+    calibrated_marginals,
+    class_features,
+    in_context,
+)
 from fmeasure_keras.ops.outputs import Output
 
 
@@ -80,8 +86,7 @@ class Calibration(_Correction):
         return num_labels
 
     def _correct(self, marginals: Tensor) -> Tensor:
-        low, high = calibration_features(marginals)
-        return ops.sigmoid(low * self.low_slopes + high * self.high_slopes + self.intercepts)
+        return calibrated_marginals(marginals, self.low_slopes, self.high_slopes, self.intercepts)
 
 
 @register
@@ -132,10 +137,7 @@ class ContextCalibration(_Correction):
         num_labels = calibration.intercepts.shape[0]
         rank = len(arrays["loadings"])
         shapes = [(CONTEXT_TERMS,), (num_labels, rank), (rank, num_labels), (num_labels,)]
-        for (name, array), shape in zip(arrays.items(), shapes, strict=True):
-            if array.shape != shape:
-                raise ValueError(f"`{name}` must have shape {shape}. Received: {array.shape}")
-            setattr(self, name, self._add_fitted(name, array))
+        self._add_all_fitted(arrays, shapes)
 
     def get_config(self) -> dict[str, Any]:
         calibration = keras.saving.serialize_keras_object(self.calibration)
@@ -155,6 +157,57 @@ class ContextCalibration(_Correction):
         return in_context(
             self.calibration._correct(marginals), *map(ops.convert_to_tensor, weights)
         )
+
+
+@register
+class ClassCalibration(_Correction):
+    """Corrects the probabilities of classes that exclude each other. `select_decoder` fits it.
+
+    The result is the softmax of `sharpness * log p + √p @ directions @ loadings + shifts`. Each
+    array becomes a weight of its name.
+
+    Args:
+        sharpness: The inverse of a temperature. Below 1, it makes the model less sure.
+        shifts: What is added to each class's logit.
+        directions: `(m, k)`, which sums a row's √p up in k numbers. `None` leaves that term out.
+        loadings: `(k, m)`, which is what each of those adds to each class's logit.
+        from_logits: Whether the model gives logits for a softmax instead of probabilities.
+    """
+
+    task = "classes"
+
+    def __init__(
+        self,
+        sharpness: float,
+        shifts: Any,
+        directions: Any = None,
+        loadings: Any = None,
+        *,
+        from_logits: FromLogits = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(from_logits=logits_for(self.task, from_logits), **kwargs)
+        self.sharpness = self._add_fitted("sharpness", check_finite("sharpness", sharpness, (0,)))
+        self.shifts = self._add_fitted("shifts", check_finite("shifts", shifts, (1,)))
+        self._has_context = directions is not None or loadings is not None
+        if self._has_context:
+            given = {"directions": directions, "loadings": loadings}
+            arrays = {name: check_finite(name, x, ranks=(2,)) for name, x in given.items()}
+            shape = (self.shifts.shape[0], len(arrays["loadings"]))
+            self._add_all_fitted(arrays, [shape, shape[::-1]])
+
+    def _check_input(self, input_shape: Shape) -> int:
+        num_classes = check_class_shape(input_shape)
+        check_label_count("shifts", self.shifts.shape[0], "the input", num_classes)
+        return num_classes
+
+    def _correct(self, marginals: Tensor) -> Tensor:
+        logs, roots = class_features(ops.relu(marginals))
+        logits = logs * self.sharpness + self.shifts
+        if self._has_context:
+            directions, loadings = map(ops.convert_to_tensor, (self.directions, self.loadings))
+            logits = logits + exact_matmul(exact_matmul(roots, directions), loadings)
+        return ops.softmax(logits)
 
 
 @register
@@ -179,13 +232,14 @@ class CalibratedDecoder(Decoder):
 
     def __init__(
         self,
-        calibration: Calibration | ContextCalibration,
+        calibration: Calibration | ContextCalibration | ClassCalibration,
         decoder: Decoder,
         *,
         from_logits: FromLogits = False,
         **kwargs: Any,
     ) -> None:
         _check_calibration(calibration, _Correction)
+        from_logits = logits_for(calibration.task, from_logits)
         super().__init__(**reading_like(calibration, from_logits=from_logits, **kwargs))
         if check_decoder(decoder).from_logits:
             raise ValueError(
@@ -194,9 +248,12 @@ class CalibratedDecoder(Decoder):
             )
         if isinstance(decoder, GFMDecoder):
             raise ValueError("Calibration gives marginals, which GFM cannot use. Use `LFPDecoder`.")
-        if decoder.task != self.task:
-            name = type(decoder).__name__
-            raise ValueError(f"Calibration is for (batch, labels), and cannot serve `{name}`.")
+        if decoder.task != calibration.task:
+            raise ValueError(
+                f"This calibration is for (batch, {calibration.task}), and cannot serve "
+                f"`{type(decoder).__name__}`."
+            )
+        self.task = decoder.task
         self.calibration = calibration
         self.decoder = decoder
 

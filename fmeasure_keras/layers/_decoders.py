@@ -46,15 +46,13 @@ class Decoder(ScoreLayer):
     Output shape:
         A dict of float32 tensors: multi-hot `"labels"`, `(batch, m)`; `"marginals"`, `(batch, m)`;
         and, from `GFMDecoder` and `LFPDecoder`, `"expected_f"`, `(batch,)`. In a graph, a row with
-        invalid input is NaN in all of them. `MaskDecoder` has shapes of its own.
+        invalid input is NaN in all of them. `ClassDecoder` and `MaskDecoder` have shapes of
+        their own.
 
     Example:
         >>> isinstance(fk.layers.LFPDecoder(), fk.layers.Decoder)
         True
     """
-
-    # Which kind of decision it makes.
-    task = "labels"
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_stray = name in ("beta", "threshold") and not hasattr(self, name)
@@ -65,6 +63,11 @@ class Decoder(ScoreLayer):
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
         shape = (input_shape[0], self._count_labels(input_shape))
         return {"labels": shape, "marginals": shape}
+
+    def compute_output_spec(self, inputs: keras.KerasTensor, **kwargs: Any) -> dict[str, Any]:
+        shapes = self.compute_output_shape(inputs.shape)
+        dtypes = {key: "int32" if key == "classes" else "float32" for key in shapes}
+        return {key: keras.KerasTensor(shape, dtypes[key]) for key, shape in shapes.items()}
 
     def _apply(self, output: Output) -> dict[str, Tensor]:
         return {**self._decide(output), "marginals": output.marginals}
@@ -200,12 +203,7 @@ class ThresholdDecoder(Decoder):
         self, threshold: Any = 0.5, *, from_logits: FromLogits = False, **kwargs: Any
     ) -> None:
         super().__init__(from_logits=from_logits, **kwargs)
-        value = check_finite("threshold", threshold, ranks=(0, 1))
-        if value.min() < -SLACK or value.max() > 1:
-            raise ValueError(
-                f"`threshold` is a probability, so it must be in [0, 1]. Received: {threshold=}"
-            )
-        self.threshold = self._add_fitted("threshold", value)
+        self.threshold = self._add_fitted("threshold", check_threshold("threshold", threshold))
 
     def _check_input(self, input_shape: Shape) -> int:
         num_labels = super()._check_input(input_shape)
@@ -267,6 +265,15 @@ class StackedThresholdDecoder(Decoder):
     def _thresholds(self, marginals: Tensor) -> Tensor:
         offsets = ops.sum((marginals - self.means) * self.coefficients, axis=1, keepdims=True)
         return offsets + self.intercept
+
+
+def check_threshold(name: str, threshold: Any, ranks: tuple[int, ...] = (0, 1)) -> np.ndarray:
+    value = check_finite(name, threshold, ranks)
+    if value.min() < -SLACK or value.max() > 1:
+        raise ValueError(
+            f"`{name}` is a probability, so it must be in [0, 1]. Received: {name}={threshold!r}"
+        )
+    return value
 
 
 def check_decoder(decoder: Any) -> Decoder:

@@ -1,37 +1,47 @@
-"""The decoder for segmentation."""
+"""The decoders for segmentation."""
 
 from typing import Any
 
-import keras
 from keras import ops
 
 from fmeasure_keras._backend import Shape, Tensor
-from fmeasure_keras._utils.arguments import FromLogits, check_beta, check_choice, check_finite
-from fmeasure_keras._utils.messages import warn
+from fmeasure_keras._utils.arguments import (
+    FromLogits,
+    check_beta,
+    check_choice,
+    check_finite,
+    check_label_count,
+)
 from fmeasure_keras._utils.serialization import register
-from fmeasure_keras.layers._decoders import Decoder
-from fmeasure_keras.ops._fbeta import zero_padding
+from fmeasure_keras.layers._decoders import check_threshold
+from fmeasure_keras.layers._last_axis import LastAxisDecoder
+from fmeasure_keras.ops._classes import best_classes
+from fmeasure_keras.ops._dice import check_mask_shape, zero_padding
 from fmeasure_keras.ops._objective import check_zero_division
+from fmeasure_keras.ops._presence import PRESENCE_TERMS, Evidence, exclusive_lines
+from fmeasure_keras.ops._values import is_probability, nan_unless, spoil_rows, valid_rows
 from fmeasure_keras.ops.decoding._lfp import best_masks
-from fmeasure_keras.ops.outputs import ONE_CLASS_SOFTMAX
-
-# From this size on, as many classes as positions is likelier a square image than a sequence.
-_SMALLEST_IMAGE = 32
+from fmeasure_keras.ops.logit_terms import calibrated_marginals
+from fmeasure_keras.ops.outputs import above_threshold
 
 
 @register
-class MaskDecoder(Decoder):
+class MaskDecoder(LastAxisDecoder):
     """Predicts, for each image and class, the mask with the highest expected Dice.
 
-    It needs no fitting and no retraining, and the mask may be empty. Each class is decided by
-    itself, so two classes' masks can overlap, and a pixel can be in none. Positions that a Keras
-    mask marks as padding count nowhere, and are 0 in the result.
+    It needs no fitting and no retraining. Pass `min_peak=0.5` unless every class is in every image.
+    With held-out masks, `select_decoder` does better. Positions that a Keras mask marks as padding
+    count nowhere, and are 0 in the result.
 
     Args:
         beta: How many times more recall matters than precision. 1 is Dice.
         from_logits: `True` if the model gives logits for a sigmoid, and `"softmax"` if they are for
-            a softmax over the classes. Probabilities from either need `False`.
+            a softmax over the classes, as they always are with `exclusive`.
         zero_division: The Dice of an empty mask where the class is absent, 0 or 1.
+        min_peak: A mask is empty unless some position's probability is above this. At 0.5, it is
+            empty just where a cut at 0.5 is.
+        exclusive: Whether each position gets exactly one class: of those whose masks are not empty,
+            the one whose Dice it raises most. Otherwise masks can overlap, and leave gaps.
 
     Input shape:
         `(batch, *positions, classes)`: sequences, images or volumes, whose sizes may be unknown.
@@ -39,21 +49,21 @@ class MaskDecoder(Decoder):
 
     Output shape:
         A dict of float32 tensors: `"labels"`, 0 or 1, and `"marginals"`, the probabilities, both in
-        the input's shape; and each mask's `"expected_f"`, `(batch, classes)`, which serves as a
-        confidence score. In a graph, a mask with invalid input is NaN in all of them.
+        the input's shape; and each class's own mask's `"expected_f"`, `(batch, classes)`, which
+        serves as a confidence score. With `exclusive`, int32 `"classes"` has each position's class
+        number. In a graph, a mask with invalid input is NaN, and its image's classes are -1.
 
     Example:
-        >>> probabilities = np.array([[0.45, 0.4], [0.05, 0.4]]).reshape(1, 2, 2, 1)
-        >>> outputs = fk.layers.MaskDecoder()(probabilities)
-        >>> print(np.array(outputs["labels"]).squeeze())  # A cut at 0.5 would find nothing.
+        >>> probabilities = np.array([[0.55, 0.4], [0.05, 0.4]]).reshape(1, 2, 2, 1)
+        >>> outputs = fk.layers.MaskDecoder(min_peak=0.5)(probabilities)
+        >>> print(np.array(outputs["labels"]).squeeze())  # A cut at 0.5 would find one pixel.
         [[1. 1.]
          [0. 1.]]
 
-    Dice is the F1 of one image's pixels. The method is `ops.lfp`, which takes them as independent.
-    So it may draw a small mask, with a low `"expected_f"`, for a class that is absent.
+    Dice is the F1 of one image's pixels. The method is `ops.lfp`, which takes them as independent,
+    so that many faint pixels seem to prove a class present. `min_peak` takes them to be absent
+    together instead, and a mask that it empties expects `zero_division` times 1 - max p.
     """
-
-    task = "masks"
 
     def __init__(
         self,
@@ -61,57 +71,143 @@ class MaskDecoder(Decoder):
         *,
         from_logits: FromLogits = False,
         zero_division: float = 1.0,
+        min_peak: float = 0.0,
+        exclusive: bool = False,
         **kwargs: Any,
     ) -> None:
         check_choice("from_logits", from_logits, (False, True, "softmax"))
-        super().__init__(from_logits=from_logits, **kwargs)
-        if self.two_class:
-            raise ValueError("`MaskDecoder` has no `two_class`. It decodes each of the classes.")
+        is_exclusive = check_choice("exclusive", exclusive, (False, True))
+        super().__init__("class_map" if is_exclusive else "masks", from_logits, **kwargs)
         self.beta = self._add_fitted("beta", check_finite("beta", check_beta(beta), (0,)))
         self._zero_division = check_zero_division(zero_division)
+        check_threshold("min_peak", min_peak, ranks=(0,))
+        self._min_peak = float(min_peak)
 
+    # These shape the graph, so unlike β they cannot change.
     @property
     def zero_division(self) -> float:
         return self._zero_division
 
-    def build(self, input_shape: Shape) -> None:
-        super().build(input_shape)
-        if len(input_shape) == 3 and input_shape[1] == input_shape[2] >= _SMALLEST_IMAGE:
-            warn(
-                f"An input of shape {tuple(input_shape)} is read as sequences with "
-                f"{input_shape[2]} classes. If it holds images, add a last axis for the class."
-            )
-        if len(input_shape) > 3 and keras.config.image_data_format() == "channels_first":
-            warn(
-                "Keras is set to channels_first, and `MaskDecoder` reads classes from the last "
-                "axis. End the model with a `keras.layers.Permute` that moves them there."
-            )
+    @property
+    def min_peak(self) -> float:
+        return self._min_peak
 
-    def call(self, inputs: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
-        values = self._checked(inputs)
-        if self.from_logits:
-            values = ops.softmax(values) if self.from_logits == "softmax" else ops.sigmoid(values)
-        beta = ops.convert_to_tensor(self.beta)
-        return best_masks(zero_padding(values, mask), beta, self.zero_division)
-
-    def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> dict[str, Any]:
-        return {"labels": previous_mask, "marginals": previous_mask, "expected_f": None}
+    @property
+    def exclusive(self) -> bool:
+        return self.task == "class_map"
 
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
-        shape = tuple(input_shape)
-        scores = (shape[0], self._count_labels(shape))
-        return {"labels": shape, "marginals": shape, "expected_f": scores}
+        scores = (input_shape[0], input_shape[-1])
+        return {**super().compute_output_shape(input_shape), "expected_f": scores}
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "zero_division": self.zero_division}
+        names = ("zero_division", "min_peak", "exclusive")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
 
     def _check_input(self, input_shape: Shape) -> int:
-        if len(input_shape) < 3 or not input_shape[-1] or 0 in input_shape[1:]:
-            raise ValueError(
-                "`MaskDecoder` takes (batch, *positions, classes), with a known number of classes, "
-                "which may be 1. For (batch, labels), use `LFPDecoder`. "
-                f"Received: shape={tuple(input_shape)}"
-            )
-        if self.from_logits == "softmax" and input_shape[-1] == 1:
-            raise ValueError(ONE_CLASS_SOFTMAX)
-        return input_shape[-1]
+        return check_mask_shape(input_shape, "`MaskDecoder`")
+
+    def _decode(self, probabilities: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
+        found = best_masks(probabilities, ops.convert_to_tensor(self.beta), self.zero_division)
+        if not (self.min_peak or self.exclusive):
+            return found
+        peak = ops.max(probabilities, axis=_positions_of(probabilities))
+        return self._among(peak > self.min_peak, peak, found)
+
+    def _among(self, is_kept: Tensor, peak: Tensor, found: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Empty the masks that are not kept, and share out the positions if they are exclusive."""
+        marginals, labels, own_f = found["marginals"], found["labels"], found["expected_f"]
+        positions = _positions_of(marginals)
+        is_valid = ops.logical_not(ops.isnan(own_f))
+        of_nothing = nan_unless(is_valid, (1 - peak) * self.zero_division)
+        outputs = {"marginals": marginals, "expected_f": ops.where(is_kept, own_f, of_nothing)}
+        if not self.exclusive:
+            factors = ops.expand_dims(ops.cast(is_kept, "float32"), positions)
+            return {**outputs, "labels": labels * factors}
+
+        mass, size = (ops.sum(x, axis=positions) for x in (marginals, labels))
+        is_drawn = ops.logical_and(is_kept, size > 0)
+        lines = exclusive_lines(is_drawn, own_f, mass, size, ops.convert_to_tensor(self.beta))
+        scales, offsets = (ops.expand_dims(x, positions) for x in lines)
+        return outputs | best_classes(marginals * scales - offsets, ops.all(is_valid, axis=1))
+
+
+@register
+class GatedMaskDecoder(MaskDecoder):
+    """A `MaskDecoder` that has learned when a class is present. `select_decoder` fits it.
+
+    Each array becomes a weight of its name.
+
+    Args:
+        gate: `(4, classes)`. A mask is drawn where these, times logit(max p), log Σ p,
+            logit(Σ p² / Σ p) and 1, add up to more than 0.
+        calibration: `(3, classes)`: the arguments of a `Calibration`, which corrects each pixel
+            first. `None` leaves the pixels as they are.
+        beta: How many times more recall matters than precision. 1 is Dice.
+    """
+
+    def __init__(
+        self, gate: Any, calibration: Any = None, beta: float = 1.0, **kwargs: Any
+    ) -> None:
+        super().__init__(beta, **kwargs)
+        arrays = {"gate": check_finite("gate", gate, ranks=(2,))}
+        num_classes = arrays["gate"].shape[1]
+        self._add_all_fitted(arrays, [(PRESENCE_TERMS, num_classes)])
+        self.calibration: Any = None
+        if calibration is not None:
+            arrays = {"calibration": check_finite("calibration", calibration, ranks=(2,))}
+            self._add_all_fitted(arrays, [(3, num_classes)])
+
+    def _check_input(self, input_shape: Shape) -> int:
+        num_classes = super()._check_input(input_shape)
+        check_label_count("gate", self.gate.shape[1], "the input", num_classes)
+        return num_classes
+
+    def _decode(self, probabilities: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
+        if self.calibration is not None:
+            coefficients = ops.unstack(ops.convert_to_tensor(self.calibration))
+            corrected = zero_padding(calibrated_marginals(probabilities, *coefficients), mask)
+            # Calibration clips, so what is no probability must stay as it is to be refused.
+            probabilities = ops.where(is_probability(probabilities), corrected, probabilities)
+        # The gate alone says when a mask is empty.
+        found = best_masks(probabilities, ops.convert_to_tensor(self.beta), zero_division=0.0)
+        positions = _positions_of(probabilities)
+        evidence = Evidence(
+            ops.max(probabilities, axis=positions),
+            ops.sum(probabilities, axis=positions),
+            ops.sum(probabilities * probabilities, axis=positions),
+        )
+        is_kept = evidence.favours_drawing(ops.convert_to_tensor(self.gate))
+        return self._among(
+            ops.logical_and(is_kept, evidence.peak > self.min_peak), evidence.peak, found
+        )
+
+
+@register
+class MaskThresholdDecoder(LastAxisDecoder):
+    """Predicts each position whose probability is strictly above a cut. `select_decoder` fits it.
+
+    Args:
+        threshold: A number in [0, 1], or one for each class. It becomes the weight `threshold`.
+        from_logits: `True` if the model gives logits for a sigmoid, and `"softmax"` for a softmax.
+    """
+
+    def __init__(
+        self, threshold: Any = 0.5, *, from_logits: FromLogits = False, **kwargs: Any
+    ) -> None:
+        super().__init__("masks", from_logits, **kwargs)
+        self.threshold = self._add_fitted("threshold", check_threshold("threshold", threshold))
+
+    def _check_input(self, input_shape: Shape) -> int:
+        num_classes = check_mask_shape(input_shape, "A cut for masks")
+        if len(self.threshold.shape):
+            check_label_count("threshold", self.threshold.shape[0], "the input", num_classes)
+        return num_classes
+
+    def _decode(self, probabilities: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
+        marginals = spoil_rows(valid_rows(probabilities, "inputs"), probabilities)
+        return {"labels": above_threshold(marginals, self.threshold), "marginals": marginals}
+
+
+def _positions_of(x: Tensor) -> tuple[int, ...]:
+    return tuple(range(1, len(x.shape) - 1))

@@ -60,12 +60,13 @@ def _wrong_axes(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
         return None
     has_head = any(isinstance(layer, _HEADS) for layer in all_layers(graph))
     is_joint = has_head or isinstance(loss, GFMMultinomialLoss | GFMOrdinalLoss)
-    if decoder.task == "masks":
-        problem = "`MaskDecoder` would read this GFM head's output as sequences. Use `GFMDecoder`."
+    if decoder.task != "labels":
+        name = type(decoder).__name__
+        problem = f"`{name}` would read this GFM head's output as sequences. Use `GFMDecoder`."
         return problem if is_joint else None
     if is_joint:
         return None
-    advice = "To decide for each token or step, use `layers.MaskDecoder`."
+    advice = "To decide for each token or step, use `layers.ClassDecoder` or `MaskDecoder`."
     if shape[2] == 2:
         advice = "If it holds two classes for each label, give the decoder two_class=True."
     return (

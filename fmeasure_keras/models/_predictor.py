@@ -21,6 +21,7 @@ from fmeasure_keras.layers._decoders import check_decoder
 from fmeasure_keras.models._graphs import choose_output, graph_of
 from fmeasure_keras.models._misreadings import loss_of, warn_of_misreadings
 from fmeasure_keras.models._preprocessing import with_preprocessor
+from fmeasure_keras.ops._tasks import OF_ONE_CLASS
 
 # The keys of a decoder's result, and the one that `serve_images` adds.
 _OWN_KEYS = ("labels", "marginals", "expected_f", "label_names")
@@ -53,7 +54,8 @@ def with_decoder(
 
     Returns:
         A `keras.Model` with the attributes `decoder`, `label_names` and `feature_names`. Its output
-        is a dict with `"labels"`, `"marginals"` and, where the rule has one, `"expected_f"`.
+        is a dict with `"labels"`, `"marginals"` and, where the rule has them, `"expected_f"` and
+        `"classes"`.
 
     Example:
         >>> model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, "sigmoid")])
@@ -66,7 +68,8 @@ def with_decoder(
     check_decoder(decoder)
     graph, names = graph_of(model)
     name = choose_output(names, output)
-    if taken := [other for other in names if other != name and other in _OWN_KEYS]:
+    own_keys = (*_OWN_KEYS, "classes") if decoder.task in OF_ONE_CLASS else _OWN_KEYS
+    if taken := [other for other in names if other != name and other in own_keys]:
         raise ValueError(f"The decoder's result needs {listing(taken)}. Rename that output.")
 
     has_several = len(names) > 1
@@ -109,7 +112,7 @@ class Predictor(keras.Model):
         self.model = model
         self.decoder = decoder
         self._decoded = decoded
-        columns = outputs["expected_f" if gives_masks(self) else "labels"]
+        columns = keras.KerasTensor((None, outputs["labels"].shape[-1]))
         self._label_names = _checked_names("label_names", label_names, columns)
         self._feature_names = _checked_names("feature_names", feature_names, model.input)
 
@@ -166,7 +169,7 @@ class Predictor(keras.Model):
 
 
 def gives_masks(predictor: Predictor) -> bool:
-    return predictor.decoder.task == "masks"
+    return len(predictor.output["labels"].shape) > 2
 
 
 def names_or_numbers(predictor: Predictor) -> list[str]:

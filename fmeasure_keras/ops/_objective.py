@@ -11,14 +11,26 @@ from keras import ops
 from fmeasure_keras._backend import Tensor, long_sum
 from fmeasure_keras._utils.arguments import check_beta, check_choice
 from fmeasure_keras._utils.matrices import is_sparse
+from fmeasure_keras.ops._tasks import OF_ONE_CLASS, OF_POSITIONS
 
 AVERAGES = ("samples", "micro", "macro", "weighted", "binary", None)
-_AVERAGES_WITH_RULES = ("auto", "samples", "micro", "macro", "binary")
+_AVERAGES_WITH_RULES = {
+    "auto": ("auto", "samples", "micro", "macro", "weighted", "binary"),
+    "labels": ("auto", "samples", "micro", "macro", "binary"),
+    "classes": ("auto", "micro", "macro", "weighted"),
+    "masks": ("auto", "samples", "micro", "macro", "binary"),
+    "class_map": ("auto", "samples", "micro", "macro"),
+}
 _MEANINGS = {
     "samples": "It is computed for each row, and then averaged over the rows.",
     "micro": "It is computed once, over every label of every row.",
     "macro": "It is computed for each label, and then averaged, so rare labels count fully.",
     "binary": "It is computed for the one label.",
+}
+_MEANINGS_FOR_CLASSES = {
+    "micro": "It is computed once, over all rows, and so equals accuracy.",
+    "macro": "It is computed for each class, and then averaged, so rare classes count fully.",
+    "weighted": "It is computed for each class, and then averaged by the classes' sizes.",
 }
 
 
@@ -78,7 +90,7 @@ def fbeta_ratio(hits: Tensor, true_size: Tensor, predicted_size: Tensor, beta: T
 
 @dataclass(frozen=True)
 class Objective:
-    """β, the average, and F where nothing is true and nothing is predicted.
+    """β, the average, F where nothing is true and nothing is predicted, and the task.
 
     F is computed in two steps, so that batches, weights and resamples all work alike: `row_terms`
     gives what adds up over rows, and `score` turns the totals into F.
@@ -87,20 +99,19 @@ class Objective:
     beta: float = 1.0
     average: str | None = "samples"
     zero_division: float = 1.0
+    task: str = "labels"
 
     @classmethod
-    def for_labels(
-        cls, num_labels: int, beta: float, average: str | None, zero_division: float = 1.0
+    def settled(
+        cls, num_labels: int, beta: float, average: str | None, zero_division: float, task: str
     ) -> Self:
-        """Settle `average="auto"`, which is binary F for one label and instance-wise for more."""
+        """Settle `average="auto"`: macro F for classes, binary for one label, or instance-wise."""
         if average == "auto":
-            average = "binary" if num_labels == 1 else "samples"
-        return cls(beta, average, zero_division)
-
-    @classmethod
-    def for_masks(cls, beta: float, average: str | None, zero_division: float) -> Self:
-        """Settle `average="auto"`, which is the mean Dice of each image's each class."""
-        return cls(beta, "samples" if average == "auto" else average, zero_division)
+            is_binary = task == "labels" and num_labels == 1
+            average = "macro" if task == "classes" else "binary" if is_binary else "samples"
+        objective = cls(beta, average, zero_division, task)
+        objective.check_label_count(num_labels)
+        return objective
 
     @classmethod
     def of_report(cls, fields: Mapping[str, Any]) -> Self:
@@ -109,18 +120,33 @@ class Objective:
 
     @classmethod
     def to_maximise(
-        cls, num_labels: int, beta: float, average: str = "auto", zero_division: float = 1.0
+        cls,
+        num_labels: int,
+        beta: float,
+        average: str = "auto",
+        zero_division: float = 1.0,
+        task: str = "labels",
     ) -> Self:
         """Return the objective of a decision rule, from a user's arguments."""
-        check_choice("average", average, _AVERAGES_WITH_RULES)
-        if average == "binary" and num_labels > 1:
+        check_choice("average", average, _AVERAGES_WITH_RULES[task])
+        zero_division = check_zero_division(zero_division)
+        return cls.settled(num_labels, check_beta(beta), average, zero_division, task)
+
+    def check_label_count(self, num_labels: int) -> None:
+        if self.is_binary and num_labels > 1:
+            others = "'weighted'" if self.task == "classes" else "'samples'"
             raise ValueError(
-                f"average='binary' is for one label, and there are {num_labels}. Use 'samples', "
-                "'micro' or 'macro'."
+                f"average='binary' is for one label or class, and there are {num_labels}. Use "
+                f"{others}, 'micro' or 'macro'."
             )
-        return cls.for_labels(
-            num_labels, check_beta(beta), average, check_zero_division(zero_division)
-        )
+
+    @property
+    def has_one_class(self) -> bool:
+        return self.task in OF_ONE_CLASS
+
+    @property
+    def has_positions(self) -> bool:
+        return self.task in OF_POSITIONS
 
     @property
     def is_instance_wise(self) -> bool:
@@ -148,12 +174,14 @@ class Objective:
 
     @property
     def title(self) -> str:
-        kind = "Instance-wise" if self.is_instance_wise else str(self.average).capitalize()
-        return f"{kind} F{self.beta:g}"
+        of_each = "Mean" if self.has_positions else "Instance-wise"
+        kind = of_each if self.is_instance_wise else str(self.average).capitalize()
+        is_dice = self.has_positions and self.beta == 1
+        return f"{kind} Dice" if is_dice else f"{kind} F{self.beta:g}"
 
     @property
     def meaning(self) -> str:
-        return _MEANINGS[str(self.average)]
+        return (_MEANINGS_FOR_CLASSES if self.has_one_class else _MEANINGS)[str(self.average)]
 
     @property
     def report_fields(self) -> dict[str, Any]:
@@ -212,16 +240,16 @@ class Objective:
         is_scored = ops.max(known, axis=1, keepdims=True)
         return [scores * is_scored, is_scored]
 
-    def mask_terms(self, y_true: Tensor, y_pred: Tensor, known: Tensor) -> Tensor:
-        """Stack the terms of masks, `(n, positions, m)`. Each class of a row has its own F."""
-        counts = Counts(*(long_sum(x, axis=1) for x in Counts.of_entries(y_true, y_pred)))
-        is_scored = ops.sign(long_sum(known, axis=1))
-        if self.pools_labels:
-            return ops.stack(list(counts.summed(axis=1)))
-        if not self.is_instance_wise:
-            return ops.stack([*counts, is_scored])
-        terms = ops.stack([self.fbeta(counts) * is_scored, is_scored])
-        return ops.sum(terms, axis=2, keepdims=True)
+    def mask_terms(self, counts: Counts, is_scored: Tensor) -> list[Tensor]:
+        """Map each mask's dense counts, `(n, m)`, to terms like those of `row_terms`."""
+        if self.is_instance_wise:
+            terms = (self.fbeta(counts) * is_scored, is_scored)
+            return [library_of(x).sum(x, axis=1, keepdims=True) for x in terms]
+        return self.row_terms(Counts(*(count * is_scored for count in counts)), is_scored)
+
+    def class_weights(self, counts: Counts) -> np.ndarray:
+        """Return how much each class's F counts in a mean over classes."""
+        return counts.true_size if self.average == "weighted" else np.ones_like(counts.true_size)
 
     def score(self, totals: Tensor) -> Tensor:
         """Map sums of `row_terms`, `(terms, ..., 1 or m)`, to F: `(...)`, or each label's."""
@@ -234,6 +262,9 @@ class Objective:
             return scores
         has_known = totals.shape[0] > len(counts)
         weights = library.sign(totals[-1]) if has_known else library.ones_like(scores)
+        if self.task == "classes":
+            # As in scikit-learn, a class counts once it is true or predicted.
+            weights = library.sign(counts.true_size + counts.predicted_size)
         if self.average == "weighted":
             # With no positives at all there is nothing to weight by, and labels count equally.
             has_positives = library.sum(counts.true_size, axis=-1, keepdims=True) > 0

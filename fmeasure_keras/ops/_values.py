@@ -26,10 +26,13 @@ from fmeasure_keras._backend import (
     replay,
 )
 from fmeasure_keras._utils.frames import values_of
+from fmeasure_keras._utils.messages import warn
 
 # How far rounding may have pushed one probability, or a sum of half-precision ones, out of range.
 SLACK = 1e-6
 SUM_SLACK = 1e-2
+# Fewer logits than this could all lie in [0, 1] by chance.
+_FEWEST_TELLING_LOGITS = 20
 
 APPLY_SIGMOID = "apply a sigmoid first"
 PASS_FROM_LOGITS = "pass from_logits=True, or apply a sigmoid first"
@@ -88,6 +91,19 @@ def can_raise(x: Tensor) -> bool:
     return has_values(x) or _verdicts.get() is not None
 
 
+def can_see(x: Tensor) -> bool:
+    """Whether `x` holds a user's own values."""
+    return has_values(x) and not is_stand_in(x)
+
+
+def warn_if_not_logits(values: np.ndarray) -> None:
+    if values.size >= _FEWEST_TELLING_LOGITS and values.min() >= 0 and values.max() <= 1:
+        warn(
+            "from_logits is set, but every score lies in [0, 1]. If they are probabilities, leave "
+            "it out."
+        )
+
+
 def require(valid: Tensor, values: Tensor, name: str, rule: str) -> Tensor:
     """Return `valid`, a mask over the leading axes of `values`, or raise at its first False."""
     if _visibly_fails(valid) and not is_stand_in(values):
@@ -111,11 +127,17 @@ def check_probabilities(x: Tensor, name: str, for_logits: str = APPLY_SIGMOID) -
     return require_probabilities(rows_within(x, 1 + SLACK), x, name, for_logits)
 
 
+def valid_rows(x: Tensor, name: str) -> Tensor:
+    """Map `(batch, ..., m)` to whether each row of the batch holds only probabilities."""
+    rows = ops.reshape(x, (ops.shape(x)[0], math.prod(ops.shape(x)[1:])))
+    return require_probabilities(rows_within(rows, 1 + SLACK), x, name, PASS_FROM_LOGITS)
+
+
 def require_probabilities(valid: Tensor, x: Tensor, name: str, for_logits: str) -> Tensor:
     """Return `valid`, which is what `rows_within` gave for `x` in any arrangement, or raise."""
     rule = f"must hold probabilities in [0, 1], with no NaN. If these are logits, {for_logits}."
     if _visibly_fails(valid):
-        require(_in_range(x), x, name, rule)
+        require(is_probability(x), x, name, rule)
     return valid
 
 
@@ -131,7 +153,7 @@ def rows_within(x: Tensor, high: float) -> Tensor:
 def unit_interval(x: Tensor, name: str) -> Tensor:
     """Return `x` as float32, with NaN wherever it is outside [0, 1]."""
     x = as_float32(x)
-    return nan_unless(require(_in_range(x), x, name, "must be in [0, 1]."), x)
+    return nan_unless(require(is_probability(x), x, name, "must be in [0, 1]."), x)
 
 
 def check_labels(y: Tensor, name: str, advice: str = "Encode labels as multi-hot.") -> Tensor:
@@ -143,14 +165,14 @@ def check_labels(y: Tensor, name: str, advice: str = "Encode labels as multi-hot
 def check_soft_labels(y: Tensor, name: str, advice: str) -> Tensor:
     """Map `(..., m)` to whether each row lies in [0, 1], `(...)`."""
     rule = f"must hold 0 and 1, or soft targets between them. {advice}"
-    return ops.all(require(_in_range(y), y, name, rule), axis=-1)
+    return ops.all(require(is_probability(y), y, name, rule), axis=-1)
 
 
-def nan_unless(valid: Tensor, x: Tensor) -> Tensor:
-    """Replace each invalid row of `x` by NaN."""
+def nan_unless(valid: Tensor, x: Tensor, mark: float = math.nan) -> Tensor:
+    """Replace each invalid row of `x` by NaN, or by another mark."""
     for _ in range(len(x.shape) - len(valid.shape)):
         valid = ops.expand_dims(valid, -1)
-    return ops.where(valid, x, math.nan)
+    return ops.where(valid, x, mark)
 
 
 def spoil_rows(valid: Tensor, x: Tensor) -> Tensor:
@@ -163,7 +185,7 @@ def shortcut(applies: Tensor, result: Tensor, compute: Callable[[], Tensor]) -> 
     return compute() if needs_plain_ops() else ops.cond(applies, lambda: result, compute)
 
 
-def _in_range(x: Tensor) -> Tensor:
+def is_probability(x: Tensor) -> Tensor:
     return ops.logical_and(x >= -SLACK, x <= 1 + SLACK)
 
 

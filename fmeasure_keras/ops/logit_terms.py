@@ -52,3 +52,17 @@ def in_context(
     """Return each label's probability, given the calibrated ones of its whole row."""
     from_others = exact_matmul(exact_matmul(ops.sqrt(marginals), directions), loadings)
     return ops.sigmoid(shared_logits(marginals, slopes) + from_others + shifts)
+
+
+def class_features(probabilities: Tensor) -> tuple[Tensor, Tensor]:
+    """Return log p and √p."""
+    library = library_of(probabilities)
+    return library.log(library.maximum(probabilities, _MARGIN)), library.sqrt(probabilities)
+
+
+def calibrated_marginals(
+    marginals: Tensor, low_slopes: Tensor, high_slopes: Tensor, intercepts: Tensor
+) -> Tensor:
+    """Apply beta calibration, with coefficients for each entry of the last axis."""
+    low, high = calibration_features(marginals)
+    return ops.sigmoid(low * low_slopes + high * high_slopes + intercepts)

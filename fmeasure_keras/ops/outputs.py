@@ -52,8 +52,8 @@ def count_labels(shape: Shape, name: str) -> int:
     if kind is None:
         raise ValueError(
             f"`{name}` must be probabilities with shape (batch, labels), or the output of a GFM "
-            "head, (batch, labels + 1, sizes + 1). For segmentation, use `layers.MaskDecoder` as "
-            "the decoder: it needs no fitting. "
+            "head, (batch, labels + 1, sizes + 1). For segmentation, use `select_decoder`, or "
+            "`layers.MaskDecoder(min_peak=0.5)`, which needs no fitting. "
             f"Received: shape={tuple(shape)}"
         )
     if kind is OutputKind.JOINT:
@@ -93,6 +93,15 @@ def read_head(output: Tensor, name: str) -> tuple[Tensor, Tensor]:
     return ops.minimum(marginals, 1.0), valid
 
 
+def squashed(values: Tensor, from_logits: FromLogits) -> Tensor:
+    """Return probabilities: by a softmax over the last axis, by a sigmoid, or as they are."""
+    if from_logits != "softmax":
+        return ops.sigmoid(values) if from_logits else values
+    if _values.as_columns(values).shape[-1] == 1:
+        raise ValueError(ONE_CLASS_SOFTMAX)
+    return ops.softmax(values)
+
+
 @dataclass(frozen=True)
 class Form:
     """How an output becomes marginals, or a GFM head's distributions."""
@@ -115,13 +124,10 @@ class Form:
     def probabilities(self, values: Tensor, name: str) -> Tensor:
         values = _values.as_float32(values)
         has_pairs = self._has_pairs(values.shape)
-        if self.from_logits == "softmax":
-            if _values.as_columns(values).shape[-1] == 1:
-                raise ValueError(ONE_CLASS_SOFTMAX)
-            values = ops.softmax(values)
-        elif self.from_logits:
-            has_classes = has_pairs or output_kind(values.shape) is OutputKind.JOINT
-            values = ops.softmax(values) if has_classes else ops.sigmoid(values)
+        has_classes = has_pairs or output_kind(values.shape) is OutputKind.JOINT
+        values = squashed(
+            values, "softmax" if self.from_logits and has_classes else self.from_logits
+        )
         if not has_pairs:
             return values
         rule = (

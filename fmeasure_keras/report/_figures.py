@@ -38,7 +38,7 @@ _CAPTIONS = {
 class Material(NamedTuple):
     """What the figures need beyond the selected method's predictions."""
 
-    plain_marginals: np.ndarray  # Of the sigmoids under cross-entropy, on the test rows
+    plain_marginals: np.ndarray  # Of the sigmoids or softmax under cross-entropy, on the test rows
     stacked: StackedThresholdDecoder | None
     batches: Mapping[str, Mapping[str, list[float]]]  # For each method with the adaptive loss
 
@@ -72,11 +72,10 @@ def _figures_of(
     y = predictions.truth.labels[trained_on]
     reliability = plots.reliability_diagram(y, predictions.marginals[trained_on])
     reliability.suptitle("Can the chosen method's probabilities be believed?")
-    figures = {
-        "methods": _methods(report, standings),
-        "threshold": _thresholds(report, standings, predictions, material.plain_marginals),
-        "reliability": reliability,
-    }
+    figures = {"methods": _methods(report, standings)}
+    if not standings.objective.has_one_class:
+        figures["threshold"] = _thresholds(report, standings, predictions, material.plain_marginals)
+    figures["reliability"] = reliability
     if material.stacked is not None:
         figures["stacked_thresholds"] = plots.stacked_thresholds(
             y, material.plain_marginals, material.stacked, beta=standings.objective.beta
@@ -107,7 +106,9 @@ def _thresholds(
         y,
         np.pad(marginals, ((0, 0), (0, y.shape[1] - marginals.shape[1]))),
         threshold=report["methods"][rival.key]["threshold"],
-        **standings.objective.report_fields,
+        beta=standings.objective.beta,
+        average=str(standings.objective.average),
+        zero_division=standings.objective.zero_division,
     )
     figure.suptitle("The chosen method against every single threshold")
     score = 100 * standings.rules[standings.selected].fbeta

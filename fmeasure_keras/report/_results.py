@@ -46,7 +46,7 @@ def write_results(
     if material is not None:
         draw = partial(draw_figures, report, standings, predictions, material)
         writers[_run_folder.FIGURES] = lambda path: pictures.extend(draw(path))
-        writers[_run_folder.PREDICTIONS] = partial(_write_predictions, predictions)
+        writers[_run_folder.PREDICTIONS] = partial(_write_predictions, predictions, standings)
     usage = kind_taken_by(predictor).usage
     writers[_run_folder.PAGE] = partial(write_page, report, standings, predictions, usage, pictures)
     with scratch_in(folder.path) as scratch:
@@ -75,9 +75,11 @@ def write_results(
     return displayed
 
 
-def _write_predictions(predictions: Predictions, path: Path) -> None:
+def _write_predictions(predictions: Predictions, standings: Standings, path: Path) -> None:
     with whole_text(path, overwrite=False) as file:
-        writer = WRITERS["csv"](file, predictions.label_names, False)
+        writer = WRITERS["csv"](
+            file, predictions.label_names, False, standings.objective.has_one_class
+        )
         writer.write(predictions.ids, predictions.labels, predictions.expected_f)
 
 

@@ -9,6 +9,7 @@ from rich.table import Table
 from fmeasure_keras.report._page import DisplayedReport
 
 _LOG_WIDTH = 100
+_SET_HEADINGS = ("labels\na row", "empty\nrows")
 
 
 def print_report(report: DisplayedReport) -> None:
@@ -20,7 +21,9 @@ def print_report(report: DisplayedReport) -> None:
     )
     table.columns[0].no_wrap = True
     gain_heading = f"gain over {baseline.name},\n95% interval"
-    for heading in ("validation", "test", gain_heading, "labels\na row", "empty\nrows"):
+    # With one class a row, every method predicts as many.
+    has_sets = not standings.objective.has_one_class
+    for heading in ("validation", "test", gain_heading, *(_SET_HEADINGS if has_sets else ())):
         table.add_column(heading, justify="right")
     for key, rule in standings.rules.items():
         result = report["methods"][key]
@@ -28,9 +31,11 @@ def print_report(report: DisplayedReport) -> None:
         gain, _ = standings.gains(key)
         ends = " to ".join(f"{100 * end:+z.1f}" for end in gain.interval) if gain else ""
         style = "bold" if key == standings.selected else None
-        table.add_row(key, rule.description, *scores, ends, *_set_sizes(result), style=style)
-    true_sizes = _set_sizes(report["data"]["test"])
-    table.add_row("", "true test labels", "", "", "", *true_sizes, style="dim")
+        sizes = _set_sizes(result) if has_sets else ()
+        table.add_row(key, rule.description, *scores, ends, *sizes, style=style)
+    if has_sets:
+        true_sizes = _set_sizes(report["data"]["test"])
+        table.add_row("", "true test labels", "", "", "", *true_sizes, style="dim")
 
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:

@@ -1,11 +1,9 @@
-"""What a decision rule is, and those for labels, for `select_decoder` and `compare`."""
+"""The rules that compete at labels, in `select_decoder` and `compare`."""
 
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from fmeasure_keras.layers import (
-    CalibratedDecoder,
     Decoder,
     GFMDecoder,
     LFPDecoder,
@@ -16,53 +14,10 @@ from fmeasure_keras.ops.outputs import OutputKind
 from fmeasure_keras.rules import _thresholds
 from fmeasure_keras.rules._calibrating import calibrate, calibrate_in_context
 from fmeasure_keras.rules._held_out import HeldOut
+from fmeasure_keras.rules._rule import Rule, calibrated, for_instance_wise
 
 # A ridge regression on all labels would take time cubic in their number.
 _MOST_STACKED_LABELS = 256
-
-
-def _always(held_out: HeldOut, objective: Objective) -> bool:
-    return True
-
-
-@dataclass(frozen=True)
-class Rule:
-    """What `select_decoder` and `compare` need to know of a rule.
-
-    Attributes:
-        description: Its name in reports.
-        explanation: What it does, for someone who has not read the papers.
-        fit: Returns its decoder.
-        suits: Whether it is worth trying.
-        can_overfit: Whether it must be judged on other rows than those it was fitted on.
-    """
-
-    description: str
-    explanation: str
-    fit: Callable[[HeldOut, Objective], Decoder]
-    _: KW_ONLY
-    suits: Callable[[HeldOut, Objective], bool] = _always
-    can_overfit: bool = True
-
-
-def calibrated(description: str, rule: Rule, in_context: bool = False) -> Rule:
-    """Return the rule that first calibrates the marginals, and then applies `rule` to them."""
-    how = calibrate_in_context if in_context else calibrate
-    basis = "using the other labels" if in_context else "on corrected probabilities"
-
-    def fit(held_out: HeldOut, objective: Objective) -> Decoder:
-        calibration, corrected = held_out.once(how)
-        return CalibratedDecoder(calibration, rule.fit(corrected, objective))
-
-    def suits(held_out: HeldOut, objective: Objective) -> bool:
-        # With one label, calibration keeps the order of rows, and there is no context.
-        return not objective.is_binary and rule.suits(held_out, objective)
-
-    return Rule(description, f"{rule.explanation}, {basis}", fit, suits=suits)
-
-
-def _for_instance_wise(held_out: HeldOut, objective: Objective) -> bool:
-    return objective.is_instance_wise
 
 
 def _for_macro(held_out: HeldOut, objective: Objective) -> bool:
@@ -95,9 +50,10 @@ def _gfm(held_out: HeldOut, objective: Objective) -> Decoder:
     return GFMDecoder(objective.beta, zero_division=objective.zero_division)
 
 
+_IN_CONTEXT = (calibrate_in_context, "using the other labels")
 _GLOBAL = Rule("global threshold", "One tuned threshold", _thresholds.global_threshold)
 _LFP = Rule(
-    "LFP", "Each row's best set of labels", _lfp, suits=_for_instance_wise, can_overfit=False
+    "LFP", "Each row's best set of labels", _lfp, suits=for_instance_wise, can_overfit=False
 )
 _LIMITED_LFP = replace(_LFP, fit=_lfp_with_fewest_labels)
 _EXPECTED = Rule(
@@ -111,7 +67,7 @@ _EXPECTED = Rule(
 RULES = {
     "half": Rule("threshold 0.5", "Cut each probability at 0.5", _half, can_overfit=False),
     "global": _GLOBAL,
-    "global_cal": calibrated("calibrated threshold", _GLOBAL),
+    "global_cal": calibrated("calibrated threshold", _GLOBAL, calibrate),
     "per_label": Rule(
         "per-label thresholds",
         "A tuned threshold for each label",
@@ -122,16 +78,16 @@ RULES = {
         "average threshold",
         "The mean of each row's best threshold",
         _thresholds.average_threshold,
-        suits=_for_instance_wise,
+        suits=for_instance_wise,
     ),
     "stacked": Rule(
         "stacked thresholds",
         "A predicted threshold for each row",
         partial(_thresholds.stacked_threshold, most_labels=_MOST_STACKED_LABELS),
-        suits=_for_instance_wise,
+        suits=for_instance_wise,
     ),
     "lfp": _LFP,
-    "lfp_cal": calibrated("calibrated LFP", _LIMITED_LFP),
+    "lfp_cal": calibrated("calibrated LFP", _LIMITED_LFP, calibrate),
     "gfm": Rule(
         "GFM",
         "Each row's best set, from a model of its size",
@@ -139,7 +95,7 @@ RULES = {
         suits=_for_a_head,
         can_overfit=False,
     ),
-    "expected_cal": calibrated("expected-F thresholds", _EXPECTED),
-    "expected_context": calibrated("expected F in context", _EXPECTED, in_context=True),
-    "lfp_context": calibrated("LFP in context", _LIMITED_LFP, in_context=True),
+    "expected_cal": calibrated("expected-F thresholds", _EXPECTED, calibrate),
+    "expected_context": calibrated("expected F in context", _EXPECTED, *_IN_CONTEXT),
+    "lfp_context": calibrated("LFP in context", _LIMITED_LFP, *_IN_CONTEXT),
 }

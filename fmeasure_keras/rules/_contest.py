@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fmeasure_keras._utils.matrices import stacked
-from fmeasure_keras._utils.messages import stage
+from fmeasure_keras._utils.messages import stage, warn
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops._objective import Counts, Objective
-from fmeasure_keras.rules._catalogue import Rule
-from fmeasure_keras.rules._held_out import HeldOut, decide
+from fmeasure_keras.rules._held_out import HeldOut, Truth
+from fmeasure_keras.rules._rule import Rule
 from fmeasure_keras.rules._standings import Record, record_of
 from fmeasure_keras.rules._tasks import Task
 
@@ -68,8 +68,11 @@ class Contest(NamedTuple):
         return counts | {key: self._try(rules[key], held_out, held_out) for key in others}
 
     def _try(self, rule: Rule, fitted_on: HeldOut, judged_on: HeldOut) -> Counts:
-        decoder = rule.fit(fitted_on, self.objective)
-        return self.task.count(judged_on, decide(decoder, judged_on.outputs))
+        return judged_on.judge(rule.fit(fitted_on, self.objective))
+
+    def warn_of(self, truth: Truth) -> None:
+        for note in self.task.notes(truth, self.objective):
+            warn(note)
 
 
 def winner_of(records: Mapping[str, Record]) -> str:

@@ -94,7 +94,7 @@ class Truth:
 
     def count(self, labels: np.ndarray) -> Counts:
         """Return the counts of each entry under these predicted booleans, as sparse matrices."""
-        return Counts.of_entries(_as_sparse(self.labels), _as_sparse(self.where_known(labels)))
+        return Counts.of_entries(as_sparse(self.labels), as_sparse(self.where_known(labels)))
 
     def totals(self, counts: Counts) -> Counts:
         """Add up each label's counts over the weighted rows."""
@@ -111,7 +111,7 @@ class Truth:
         return (np.argsort(order) % folds)[self.group_numbers]
 
 
-def _as_sparse(flags: np.ndarray) -> Matrix:
+def as_sparse(flags: np.ndarray) -> Matrix:
     """SciPy's own conversion takes ten times as long."""
     from scipy import sparse
 
@@ -148,6 +148,21 @@ class HeldOut(Truth):
     @property
     def outputs(self) -> np.ndarray:
         return self.marginals if self.joint is None else self.joint
+
+    def check_enough(self, needed: int) -> None:
+        """Raise unless rules can be compared on these rows."""
+        kinds_of_entry = (self.labels, self.where_known(~self.labels))
+        counts = [self.any_in_group(entries).any(axis=1).sum() for entries in kinds_of_entry]
+        if min(counts) < needed:
+            unit = "rows" if self.groups is None else "groups"
+            raise ValueError(
+                f"To compare rules, `y_true` needs {needed} or more {unit} with a 1, and as many "
+                f"with a 0. Hold out more {unit}."
+            )
+
+    def judge(self, decoder: Decoder) -> Counts:
+        """Return the sparse counts of a decoder that reads these rows' probabilities."""
+        return self.count(decide(decoder, self.outputs))
 
     def once(self, compute: Callable[..., _Result], *arguments: Hashable) -> _Result:
         """Return `compute(self, *arguments)`, which rules that need it then share."""

@@ -1,7 +1,7 @@
 """Checking a user's labels, scores, weights and groups, and lining them up."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from keras import ops
@@ -9,21 +9,24 @@ from keras import ops
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._utils import frames
 from fmeasure_keras._utils.arguments import FromLogits
+from fmeasure_keras._utils.class_names import class_numbers
 from fmeasure_keras._utils.messages import warn
-from fmeasure_keras.ops._fbeta import (
+from fmeasure_keras.ops._targets import (
     check_ignore_label,
     check_targets,
     checked_weights,
+    class_targets,
     masked_as_unknown,
     split_unknown,
 )
-from fmeasure_keras.ops._values import as_columns, as_float32
+from fmeasure_keras.ops._tasks import check_class_shape, logits_for
+from fmeasure_keras.ops._values import as_columns, as_float32, warn_if_not_logits
 from fmeasure_keras.ops.outputs import Form, OutputKind, count_labels
 from fmeasure_keras.rules._held_out import HeldOut, Truth, as_marginals
 
-# Fewer logits than this could all lie in [0, 1] by chance.
-_FEWEST_TELLING_LOGITS = 20
 _MOST_SATURATED = 0.05
+
+_Rows = TypeVar("_Rows", bound=HeldOut)
 
 
 def read_held_out(
@@ -36,9 +39,7 @@ def read_held_out(
     label_names: list[str] | None = None,
 ) -> HeldOut:
     """Return the rows that count, in the order of `y_true`, with labels in that of `y_prob`."""
-    y_prob = frames.with_rows_of(y_true, y_prob, "`y_prob`")
-    sample_weight = frames.with_rows_of(y_true, sample_weight, "`sample_weight`")
-    groups = frames.with_rows_of(y_true, groups, "`groups`")
+    y_prob, sample_weight, groups = _in_order_of(y_true, y_prob, sample_weight, groups)
     y_true, names = _with_matching_columns(y_true, y_prob)
     y_true, ignore_label = masked_as_unknown(y_true, check_ignore_label(ignore_label))
     y_true = as_columns(as_float32(y_true))
@@ -66,7 +67,39 @@ def read_held_out(
     )
     if from_logits:
         _check_logits(ops.convert_to_numpy(y_prob), held_out)
-    return _rows_that_count(held_out)
+    return rows_that_count(held_out)
+
+
+def read_classes(
+    y_true: Tensor,
+    y_prob: Tensor,
+    from_logits: FromLogits = False,
+    ignore_label: float | None = None,
+    sample_weight: Tensor | None = None,
+    groups: Any = None,
+    label_names: list[str] | None = None,
+) -> HeldOut:
+    """Do what `read_held_out` does, for class numbers, class names or one-hot rows."""
+    y_prob, sample_weight, groups = _in_order_of(y_true, y_prob, sample_weight, groups)
+    shape = frames.shape_of(y_prob)
+    check_class_shape(shape)
+    y_true, ignore_label = masked_as_unknown(y_true, check_ignore_label(ignore_label))
+    y_true = class_numbers(y_true, y_prob, ignore_label, label_names)
+    names = frames.headings_of(y_prob)
+    if frames.shape_of(y_true) == shape:
+        y_true, names = _with_matching_columns(y_true, y_prob)
+    targets, _ = class_targets(as_float32(y_true), shape, ignore_label, has_one_class=True)
+    one_hot = targets.values if targets.known is None else targets.values + targets.known - 1
+    from_logits = logits_for("classes", from_logits)
+    names = label_names or names
+    return read_held_out(one_hot, y_prob, from_logits, -1, sample_weight, groups, names)
+
+
+def _in_order_of(
+    y_true: Tensor, y_prob: Tensor, sample_weight: Tensor | None, groups: Any
+) -> list[Any]:
+    named = {"`y_prob`": y_prob, "`sample_weight`": sample_weight, "`groups`": groups}
+    return [frames.with_rows_of(y_true, table, name) for name, table in named.items()]
 
 
 def read_unlabelled(
@@ -104,10 +137,11 @@ def _check_shapes(true_shape: Shape, shape: Shape, form: Form) -> None:
     elif len(shape) == 3:
         advice = (
             " Three axes must be two classes for each label, (rows, labels, 2), or the output of "
-            "a GFM head. Reshape scores for tokens or pixels so that each is a row."
+            "a GFM head. For tokens or pixels, pass task='masks' or task='class_map', or reshape "
+            "the scores so that each is a row."
         )
     elif true_shape == (shape[0], 1):
-        advice = " Turn class numbers into one-hot rows, as `keras.utils.to_categorical` does."
+        advice = " For class numbers, use `select_decoder` with task='classes'."
     raise ValueError(
         f"`y_true` must be multi-hot, with the rows and labels of `y_prob`, and not empty.{advice} "
         f"Received: y_true.shape={true_shape}, y_prob.shape={shape}"
@@ -127,7 +161,7 @@ def _read_truth(
         labels=_as_booleans(targets.values),
         known=None if known is None or known.all() else known,
         weights=weights,
-        groups=None if groups is None else _numbered(groups, y_true.shape[0]),
+        groups=None if groups is None else group_numbers(groups, y_true.shape[0]),
     )
 
 
@@ -135,7 +169,7 @@ def _as_booleans(flags: Tensor) -> np.ndarray:
     return np.ascontiguousarray(ops.convert_to_numpy(flags > 0))
 
 
-def _numbered(groups: Any, num_rows: int) -> np.ndarray:
+def group_numbers(groups: Any, num_rows: int) -> np.ndarray:
     """Number groups as they first appear, so that nothing depends on how their ids are spelled."""
     frames.check_unmasked(groups)
     ids = np.asarray(groups, object)
@@ -160,11 +194,9 @@ def _equals_itself(value: Any) -> bool:
 
 
 def _check_logits(logits: np.ndarray, held_out: HeldOut) -> None:
-    if logits.size >= _FEWEST_TELLING_LOGITS and logits.min() >= 0 and logits.max() <= 1:
-        warn(
-            "from_logits is set, but every score lies in [0, 1]. If they are probabilities, leave "
-            "it out."
-        )
+    warn_if_not_logits(logits)
+    if held_out.form.from_logits == "softmax":
+        return
     is_negative = held_out.where_known(~held_out.labels)
     extremes = (
         ("absent", is_negative, "above 17", 1),
@@ -179,7 +211,7 @@ def _check_logits(logits: np.ndarray, held_out: HeldOut) -> None:
             )
 
 
-def _rows_that_count(held_out: HeldOut) -> HeldOut:
+def rows_that_count(held_out: _Rows) -> _Rows:
     counts = held_out.row_weights > 0
     if held_out.known is not None:
         counts &= held_out.known.any(axis=1)

@@ -1,8 +1,9 @@
 """What `select_decoder` found: a view of the standings, each label's scores, and caveats."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +11,16 @@ from fmeasure_keras._utils.messages import listing, printable
 from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.rules._held_out import Truth
 from fmeasure_keras.rules._standings import RuleScore, Standings
-from fmeasure_keras.rules._tasks import LABELS, TASKS, Task
+from fmeasure_keras.rules._tasks import CLASSES, LABELS, TASKS, Task
 
 _WIDTH = 92
 _NAME_WIDTH = 24
 _GAIN_WIDTH = 28
 _MOST_LABELS_SHOWN = 30
+_MOST_CONFUSIONS = 10
+# Headings, and their widths.
+_LABEL_COLUMNS = {"support": 9, "precision": 11, "recall": 8, "F": 8}
+_MASK_COLUMNS = {"images": 8, "Dice": 8, "IoU": 8, "drawn if absent": 17, "missed if present": 19}
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,30 @@ class LabelScore:
 
 
 @dataclass(frozen=True)
+class MaskScore(LabelScore):
+    """A class's Dice, as `fbeta`, and its IoU, both averaged as the report's own score is.
+
+    `support` counts images, and precision and recall pool the pixels. The last two are shares of
+    the images that lack the class and of those that have it, or None if there are none.
+    """
+
+    iou: float
+    drawn_if_absent: float | None
+    missed_if_present: float | None
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """How many rows of one class the selected rule gives another, out of fold."""
+
+    true: str
+    predicted: str
+    rows: int
+
+
+@dataclass(frozen=True)
 class Report:
-    """What `select_decoder` found. Print it for two tables and a verdict."""
+    """What `select_decoder` found. Print it for its tables and a verdict."""
 
     selected: str
     rules: dict[str, RuleScore]
@@ -41,10 +68,11 @@ class Report:
     labels: dict[str, LabelScore] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     task: str = LABELS.name
+    confusions: tuple[Confusion, ...] = ()
 
     @property
     def has_gain(self) -> bool:
-        """Whether the interval of the selected rule's gain over 0.5 lies above 0."""
+        """Whether the interval of the selected rule's gain over 0.5, or argmax, lies above 0."""
         return self._standings.has_gain
 
     def __str__(self) -> str:
@@ -52,7 +80,7 @@ class Report:
         sentences += [f"Selected: {self.rules[self.selected].description}."]
         sentences += self._standings.verdict()
         paragraphs = [textwrap.fill(sentence, _WIDTH) for sentence in sentences]
-        parts = [self._rule_table(), self._label_table(), paragraphs]
+        parts = [self._rule_table(), self._label_table(), self._confusion_table(), paragraphs]
         return "\n\n".join("\n".join(line.rstrip() for line in part) for part in parts if part)
 
     __repr__ = __str__
@@ -71,8 +99,9 @@ class Report:
             return f"{mark} {name:<{_NAME_WIDTH}}{score:>7}    {cells}"
 
         title = standings.objective.title
+        unit = "images" if standings.objective.has_positions else "rows"
         lines = [
-            f"{title} (%), cross-validated on {self.rows:,} rows, with 95% intervals",
+            f"{title} (%), cross-validated on {self.rows:,} {unit}, with 95% intervals",
             line(" ", "rule", "F", [f"gain over {x.name}" for x in standings.opponents]),
         ]
         for key, rule in self.rules.items():
@@ -89,27 +118,44 @@ class Report:
         if len(names) > _MOST_LABELS_SHOWN:
             names = sorted(names, key=lambda name: -self.labels[name].support)[:_MOST_LABELS_SHOWN]
         width = max(_NAME_WIDTH, *(len(printable(name)) for name in names))
-        lines = [f"  {'label':<{width}}{'support':>9}{'precision':>11}{'recall':>8}{'F':>8}"]
+        objective = self._standings.objective
+        columns = _MASK_COLUMNS if objective.has_positions else _LABEL_COLUMNS
+
+        def line(name: str, cells: Iterable[str]) -> str:
+            padded = map(str.rjust, cells, columns.values())
+            return f"  {printable(name):<{width}}{''.join(padded)}"
+
+        lines = [line("label" if self.task == LABELS.name else "class", columns)]
         for name in names:
             label = self.labels[name]
-            scores = "{:>11}{:>8}{:>8}".format(*percentages(label, 2))
-            lines.append(f"  {printable(name):<{width}}{label.support:9,}{scores}")
+            lines.append(line(name, [f"{label.support:,}", *percentages(label, 2)]))
         if hidden := len(self.labels) - len(names):
             lines.append(f"  The report's `labels` has these and the {hidden:,} rarer ones.")
         return lines
 
+    def _confusion_table(self) -> list[str]:
+        lines = [
+            f"  {x.rows:7,}  {printable(x.true)}, taken for {printable(x.predicted)}"
+            for x in self.confusions
+        ]
+        return [f"  {'rows':>7}  commonest confusions", *lines] if lines else []
+
 
 def percentages(label: LabelScore, decimals: int) -> list[str]:
-    """Return precision, recall and F, with a dash for a ratio of 0/0 that would show as 100."""
-    has_hits = label.support > 0 and label.recall > 0
-    ratios = [x if has_hits or x == 0 else None for x in (label.precision, label.recall)]
-    return ["-" if x is None else f"{100 * x:.{decimals}f}" for x in (*ratios, label.fbeta)]
+    """Return the scores of a table's row, with a dash for a ratio of 0/0 that would show as 100."""
+    if isinstance(label, MaskScore):
+        scores = [label.fbeta, label.iou, label.drawn_if_absent, label.missed_if_present]
+    else:
+        has_hits = label.support > 0 and label.recall > 0
+        ratios = [x if has_hits or x == 0 else None for x in (label.precision, label.recall)]
+        scores = [*ratios, label.fbeta]
+    return ["-" if x is None else f"{100 * x:.{decimals}f}" for x in scores]
 
 
 def label_scores(
     truth: Truth, names: Sequence[str], counts: Counts, objective: Objective
 ) -> dict[str, LabelScore]:
-    """Score each label that is known in any row."""
+    """Score each label that is known in any row, or each class that is true or predicted."""
     totals = truth.totals(counts)
 
     def share_of_hits(sizes: np.ndarray) -> np.ndarray:
@@ -123,8 +169,49 @@ def label_scores(
         objective.fbeta(totals).tolist(),
         strict=True,
     )
-    entries = zip(names, columns, truth.known_labels, strict=True)
-    return {name: LabelScore(*scores) for name, scores, is_known in entries if is_known}
+    scores = [LabelScore(*column) for column in columns]
+    is_listed = truth.known_labels
+    if objective.task == CLASSES.name:
+        is_listed = totals.true_size + totals.predicted_size > 0
+    elif objective.has_positions:
+        scores = _for_masks(scores, truth, counts, objective)
+    return {names[index]: scores[index] for index in np.flatnonzero(is_listed).tolist()}
+
+
+def _for_masks(
+    scores: list[LabelScore], truth: Truth, counts: Counts, objective: Objective
+) -> list[LabelScore]:
+    of_masks = Counts(*(count.toarray() for count in counts))
+    stakes = truth.weighted(np.ones(truth.labels.shape))
+
+    def mean(values: np.ndarray, among: np.ndarray | bool = True) -> list[float | None]:
+        sums = zip((values * among * stakes).sum(axis=0), (among * stakes).sum(axis=0), strict=True)
+        return [float(total / count) if count else None for total, count in sums]
+
+    scored = of_masks if objective.is_instance_wise else truth.totals(counts)
+    dice = scored.fbeta(1.0, objective.zero_division)
+    is_drawn = of_masks.predicted_size > 0
+    columns: dict[str, list[Any]] = {
+        "fbeta": mean(objective.fbeta(scored)),
+        "iou": mean(dice / (2 - dice)),
+        "drawn_if_absent": mean(is_drawn, ~truth.labels),
+        "missed_if_present": mean(~is_drawn, truth.labels),
+    }
+    return [
+        MaskScore(**vars(score) | {name: column[index] for name, column in columns.items()})
+        for index, score in enumerate(scores)
+    ]
+
+
+def commonest_confusions(
+    truth: Truth, names: Sequence[str], counts: Counts, objective: Objective
+) -> tuple[Confusion, ...]:
+    if objective.task != CLASSES.name:
+        return ()
+    pairs = np.column_stack([truth.labels.argmax(axis=1), counts.predicted_size.argmax(axis=1)])
+    pairs, rows = np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0, return_counts=True)
+    commonest = np.argsort(-rows, kind="stable")[:_MOST_CONFUSIONS]
+    return tuple(Confusion(names[pairs[i, 0]], names[pairs[i, 1]], int(rows[i])) for i in commonest)
 
 
 def notes_on(

@@ -8,8 +8,8 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras.ops._objective import Counts, Objective
-from fmeasure_keras.rules._catalogue import Rule
 from fmeasure_keras.rules._held_out import Truth
+from fmeasure_keras.rules._rule import Rule
 from fmeasure_keras.rules._tasks import Opponent, Task
 
 _RESAMPLES = 1000
@@ -42,6 +42,7 @@ def record_of(task: Task, rule: Rule, truth: Truth, counts: Counts, objective: O
 class RuleScore:
     """A rule's cross-validated F, and its gains over 0.5 and over the best single threshold.
 
+    With one class for each row or position, they are over argmax and over tuning for each class.
     Each interval is the middle 95% of paired bootstrap resamples.
     """
 

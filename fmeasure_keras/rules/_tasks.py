@@ -1,16 +1,21 @@
 """The kinds of decision that rules compete at. The contest and the reports know no more of them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras.ops._objective import Counts, Objective
-from fmeasure_keras.rules._catalogue import RULES, Rule
+from fmeasure_keras.rules._catalogue import RULES
+from fmeasure_keras.rules._classes import CLASS_RULES
 from fmeasure_keras.rules._held_out import HeldOut, Truth
-from fmeasure_keras.rules._reading import read_held_out
+from fmeasure_keras.rules._masks import CLASS_MAP_RULES, MASK_RULES
+from fmeasure_keras.rules._reading import read_classes, read_held_out
+from fmeasure_keras.rules._reading_masks import read_masks
+from fmeasure_keras.rules._rule import Rule
 
 
 class Opponent(NamedTuple):
@@ -27,8 +32,7 @@ class Task:
     Attributes:
         name: Its name in reports, which its decoders give as their `task`.
         read: Checks a user's truth and outputs. It takes the arguments of `read_held_out`.
-        count: Maps some rows and a decoder's labels for them to sparse counts, `(n, m)`.
-        terms: Maps those counts to what adds up over rows, for `Objective.score`.
+        terms: Maps rows' sparse counts, `(n, m)`, to what adds up over rows, for `Objective.score`.
         notes: Yields the caveats about its F on these rows.
         rules: Those that compete, by their keys in reports.
         baseline: What users do with no tuning.
@@ -37,7 +41,6 @@ class Task:
 
     name: str
     read: Callable[..., HeldOut]
-    count: Callable[[Truth, np.ndarray], Counts]
     terms: Callable[[Truth, Counts, Objective], list[Matrix]]
     notes: Callable[[Truth, Objective], Iterator[str]]
     rules: Mapping[str, Rule]
@@ -55,28 +58,76 @@ def _terms_of_labels(truth: Truth, counts: Counts, objective: Objective) -> list
     return objective.row_terms(counts)
 
 
+def _terms_of_masks(truth: Truth, counts: Counts, objective: Objective) -> list[Matrix]:
+    dense = Counts(*(count.toarray() for count in counts))
+    return objective.mask_terms(dense, truth.where_known(np.ones_like(dense.hits)))
+
+
+def _no_notes(truth: Truth, objective: Objective) -> Iterator[str]:
+    yield from ()
+
+
 def _notes_on_labels(truth: Truth, objective: Objective) -> Iterator[str]:
-    if not objective.is_instance_wise:
-        return
-    if truth.num_labels == 1:
+    if objective.is_instance_wise and truth.num_labels == 1:
         yield (
             "With one label, instance-wise F is only accuracy. For F, choose the average 'binary'."
         )
-    elif np.all(truth.labels.sum(axis=1) == 1):
+
+
+def _notes_on_what_may_be_classes(truth: Truth, objective: Objective) -> Iterator[str]:
+    yield from _notes_on_labels(truth, objective)
+    if truth.num_labels > 1 and np.all(truth.labels.sum(axis=1) == 1):
         yield (
-            "Every row has exactly one label, so for one predicted label instance-wise F is only "
-            "accuracy. For the F of each class, choose the average 'macro'."
+            "Every row has exactly one label, but a rule for labels may give it none or several"
+            f"{', and for one, instance-wise F is only accuracy' * objective.is_instance_wise}. "
+            'For one class a row, pass task="classes" (--task classes). To keep these as labels, '
+            'pass task="labels".'
         )
+
+
+def _notes_on_classes(truth: Truth, objective: Objective) -> Iterator[str]:
+    if truth.labels.any(axis=0).sum() == 1:
+        yield "Every row has the same class, so these rows cannot show which rule is best."
 
 
 LABELS = Task(
     name="labels",
     read=read_held_out,
-    count=Truth.count,
     terms=_terms_of_labels,
     notes=_notes_on_labels,
     rules=RULES,
     baseline=Opponent("half", "0.5"),
     rival=Opponent("global", "one threshold"),
 )
-TASKS = {LABELS.name: LABELS}
+CLASSES = Task(
+    name="classes",
+    read=read_classes,
+    terms=_terms_of_labels,
+    notes=_notes_on_classes,
+    rules=CLASS_RULES,
+    baseline=Opponent("argmax", "argmax"),
+    rival=Opponent("bias", "tuned biases"),
+)
+MASKS = replace(
+    LABELS,
+    name="masks",
+    read=partial(read_masks, task="masks"),
+    terms=_terms_of_masks,
+    notes=_no_notes,
+    rules=MASK_RULES,
+)
+CLASS_MAP = replace(
+    MASKS,
+    name="class_map",
+    read=partial(read_masks, task="class_map"),
+    rules=CLASS_MAP_RULES,
+    baseline=CLASSES.baseline,
+    rival=Opponent("per_class", "tuned thresholds"),
+)
+TASKS = {task.name: task for task in (LABELS, CLASSES, MASKS, CLASS_MAP)}
+
+
+def task_named(name: str, is_guess: bool) -> Task:
+    """Return a task. Labels that a user did not ask for come with a doubt about one-hot rows."""
+    is_doubtful = is_guess and name == LABELS.name
+    return replace(LABELS, notes=_notes_on_what_may_be_classes) if is_doubtful else TASKS[name]

@@ -15,10 +15,13 @@ from fmeasure_keras.data import Labels
 from fmeasure_keras.data.digits import COMPOSED_SIDE
 from fmeasure_keras.models._placement import choose_placement
 from fmeasure_keras.models._predictor import with_decoder
-from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops._tasks import OF_ROWS
 from fmeasure_keras.report._page import DisplayedReport
 from fmeasure_keras.report._results import write_results
 from fmeasure_keras.report._run_folder import RunFolder, run_folder
+from fmeasure_keras.rules._contest import Contest
+from fmeasure_keras.rules._held_out import Truth
+from fmeasure_keras.rules._request import Request
 from fmeasure_keras.study._memory import check_room_for_gfm
 from fmeasure_keras.study._methods import (
     compare_methods,
@@ -50,6 +53,7 @@ def compare(
     backbone: StrPath | keras.Model | None = None,
     image_size: int | None = None,
     fine_tune_epochs: int = 0,
+    task: str = "auto",
     beta: float = 1.0,
     average: str = "auto",
     zero_division: float = 1.0,
@@ -90,10 +94,13 @@ def compare(
         image_size: The side that images are resized to. `None` means the backbone's own, or 224.
         fine_tune_epochs: The most epochs for which the backbone is trained too, under the paper's
             recipe. 0 leaves it frozen.
+        task: `"classes"` reads a column of classes, and trains softmax models that give exactly one
+            a row. `"labels"` and `"auto"` give a row any number.
         beta: How many times more recall matters than precision.
-        average: Which F to raise: `"samples"` is the mean of each row's F, `"micro"` pools all
-            entries, `"macro"` is the mean of each label's F, and `"binary"` is the F of a single
-            label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
+        average: Which F to raise: `"samples"` is the mean of each row's F; `"micro"` pools all
+            entries; `"macro"` is the mean of each label's or class's F, and for classes
+            `"weighted"` weights that by their sizes; `"binary"` is the F of a single label.
+            `"auto"` is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1.
         recipe: `"paper"` follows Decubber et al., and validates on a fifth of the training rows.
             `"tuned"` averages several kinds of head over five folds, and validates out of fold.
@@ -119,11 +126,11 @@ def compare(
         >>> predictor = keras.saving.load_model("run/model.keras")
     """
     require_tensorflow_graphs("`compare`")
-    objective_for = partial(
-        Objective.to_maximise, beta=beta, average=average, zero_division=zero_division
-    )
+    has_one_class = check_choice("task", task, ("auto", *OF_ROWS)) == "classes"
+    request = Request(task=task, beta=beta, average=average, zero_division=zero_division, seed=seed)
+    contest_for = partial(request.contest, "classes" if has_one_class else "labels")
     # The number of labels is not known yet, and one suits every average.
-    objective_for(1)
+    contest_for(1)
     shortcuts = {
         "encoding": encoding,
         "positive_label": positive_label,
@@ -142,6 +149,7 @@ def compare(
             **(read_options or {}),
             **{k: x for k, x in shortcuts.items() if x is not None},
         },
+        has_one_class=has_one_class,
         skip_bad_images=skip_bad_images,
         backbone=backbone,
         image_size=image_size,
@@ -153,12 +161,12 @@ def compare(
         verbose=verbose,
     )
     with run_folder(out, overwrite) as folder, recording_warnings() as warnings:
-        return _run(settings, objective_for, folder, warnings)
+        return _run(settings, contest_for, folder, warnings)
 
 
 def _run(
     settings: Settings,
-    objective_for: Callable[[int], Objective],
+    contest_for: Callable[[int], Contest],
     folder: RunFolder,
     warnings: list[str],
 ) -> DisplayedReport:
@@ -168,7 +176,11 @@ def _run(
         listed = listing(splits.unseen_labels, _MOST_LISTED)
         tell(f"Test labels that training never saw, which count as misses: {listed}")
     num_labels = len(splits.label_names)
-    objective = objective_for(num_labels).simplest_for(num_labels)
+    contest = contest_for(num_labels)
+    objective = contest.objective.simplest_for(num_labels)
+    contest = contest._replace(objective=objective)
+    if num_labels > 1:
+        contest.warn_of(Truth(labels=splits.train.y > 0))
     if settings.recipe == "paper" and objective.is_instance_wise:
         check_room_for_gfm(splits.train.y, len(splits.validation.y) + len(splits.test.y))
 
@@ -180,7 +192,7 @@ def _run(
         if is_from_scratch:
             trainer.fit_backbone()
         trained = RECIPES[settings.recipe](trainer, heads_for(objective))
-        comparison = compare_methods(trained, splits.test, objective, settings)
+        comparison = compare_methods(trained, splits.test, contest, settings.verbose)
         predictor = with_decoder(
             trained.taggers[comparison.selected_head].model,
             comparison.decoders[comparison.selected],
@@ -193,7 +205,7 @@ def _run(
     report["settings"] = settings.for_report(trainer.kind, trainer.backbone, folder.path)
     if weights := report["settings"]["backbone_weights"]:
         report["notes"].append(f"The backbone is VGG16, with {weights}.")
-    report["notes"] += warnings
+    report["notes"] = list(dict.fromkeys([*report["notes"], *warnings]))
     saving = f"Saving {comparison.selected}, the selected method, and its report in {folder.path}"
     with stage(saving, settings.verbose):
         return write_results(

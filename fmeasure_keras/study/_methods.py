@@ -15,18 +15,16 @@ from fmeasure_keras.layers import Decoder, GFMDecoder, ThresholdDecoder
 from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.report._figures import Material
 from fmeasure_keras.report._page import Predictions
-from fmeasure_keras.rules._catalogue import RULES, Rule
+from fmeasure_keras.rules._catalogue import RULES
 from fmeasure_keras.rules._contest import Contest, Entrant, winner_of
 from fmeasure_keras.rules._held_out import HeldOut, Truth, decide, decode
-from fmeasure_keras.rules._report import label_scores, notes_on
+from fmeasure_keras.rules._report import commonest_confusions, label_scores, notes_on
+from fmeasure_keras.rules._rule import Rule
 from fmeasure_keras.rules._standings import Standings, record_of
-from fmeasure_keras.rules._tasks import LABELS, Task
-from fmeasure_keras.study._settings import Settings
+from fmeasure_keras.rules._tasks import Task
 from fmeasure_keras.study._splits import Splits
-from fmeasure_keras.study.recipes._networks import ADAPTIVE_HEADS, HEADS
+from fmeasure_keras.study.recipes._networks import ADAPTIVE_HEADS, HEADS, SOFTMAX
 from fmeasure_keras.study.recipes._recipes import Trained
-
-_FOLDS = 5
 
 
 class _Method(NamedTuple):
@@ -87,20 +85,20 @@ class Comparison:
 
 
 def heads_for(objective: Objective) -> tuple[str, ...]:
-    """The first paper's heads serve instance-wise F, and the second paper's loss binary F."""
+    """The plain head is first. GFM's serve instance-wise F, and the adaptive loss binary F."""
+    if objective.has_one_class:
+        return (SOFTMAX,)
     if objective.is_instance_wise:
         return HEADS
     return ("br", *ADAPTIVE_HEADS) if objective.is_binary else ("br",)
 
 
-def compare_methods(
-    trained: Trained, test: Rows, objective: Objective, settings: Settings
-) -> Comparison:
-    task = LABELS
+def compare_methods(trained: Trained, test: Rows, contest: Contest, verbose: bool) -> Comparison:
+    task, objective, _, seed = contest
     methods = _methods_for(task, trained, objective)
     entrants = {key: Entrant(rule, trained.held_out[head]) for key, (head, rule) in methods.items()}
-    with stage("Validating the methods", settings.verbose):
-        validated = Contest(task, objective, _FOLDS, settings.seed).run(entrants, verbose=False)
+    with stage("Validating the methods", verbose):
+        validated = contest.run(entrants, verbose=False)
         decoders = {key: entrant.fit(objective) for key, entrant in entrants.items()}
     selected = winner_of(validated)
 
@@ -110,10 +108,10 @@ def compare_methods(
     tested = {}
     for key, (head, rule) in methods.items():
         labels = widened(decide(decoders[key], outputs[head]), truth.num_labels)
-        tested[key] = record_of(task, rule, truth, task.count(truth, labels), objective)
+        tested[key] = record_of(task, rule, truth, truth.count(labels), objective)
     baseline, rival = (x._replace(key=_method_of(x.key)) for x in (task.baseline, task.rival))
     standings = Standings.measure(
-        tested, truth, objective, (baseline, rival), selected, settings.seed, are_test_rows=True
+        tested, truth, objective, (baseline, rival), selected, seed, are_test_rows=True
     )
     results = {
         key: {
@@ -142,11 +140,11 @@ def _method_of(rule_key: str) -> str:
 
 
 def _methods_for(task: Task, trained: Trained, objective: Objective) -> dict[str, _Method]:
-    """Return each rule that suits the plain sigmoids, and then each other head under its own."""
-    rules = task.suitable_rules(trained.held_out["br"], objective)
+    """Return each rule that suits the plain head, and then each other head under its own."""
+    plain, *others = trained.held_out
+    rules = task.suitable_rules(trained.held_out[plain], objective)
     papers_first = [key for key in dict.fromkeys([*_METHODS_OF_RULES, *rules]) if key in rules]
-    methods = {_method_of(key): _Method("br", rules[key]) for key in papers_first}
-    others = (head for head in trained.held_out if head != "br")
+    methods = {_method_of(key): _Method(plain, rules[key]) for key in papers_first}
     return methods | {head: _Method(head, _RULES_OF_HEADS[head]) for head in others}
 
 
@@ -180,7 +178,8 @@ def predictions_of(comparison: Comparison, splits: Splits) -> Predictions:
 def material_of(comparison: Comparison, trained: Trained) -> Material:
     batches = {head: tagger.batches for head, tagger in trained.taggers.items() if tagger.batches}
     stacked: Any = comparison.decoders.get("br_stack")
-    return Material(comparison.test_outputs["br"], stacked, batches)
+    plain, *_ = trained.taggers
+    return Material(comparison.test_outputs[plain], stacked, batches)
 
 
 def report_of(
@@ -193,15 +192,17 @@ def report_of(
     truth = predictions.truth
     parts = {
         "train": trained.y_train,
-        "validation": trained.held_out["br"].labels,
+        "validation": trained.held_out[comparison.selected_head].labels,
         "test": splits.test.y,
     }
-    labels = label_scores(truth, predictions.label_names, comparison.selected_counts, objective)
+    selected = (truth, predictions.label_names, comparison.selected_counts, objective)
+    labels = label_scores(*selected)
     return {
         **objective.report_fields,
         "selected": comparison.selected,
         "methods": comparison.results,
         "labels": {name: asdict(scores) for name, scores in labels.items()},
+        "confusions": [asdict(confusion) for confusion in commonest_confusions(*selected)],
         "notes": [
             *notes_on(comparison.task, truth, labels, objective),
             *_notes_on_data(splits),

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from fmeasure_keras._utils.arguments import check_choice
 from fmeasure_keras._utils.extras import require_tensorflow_graphs
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import option, quoted, recording_warnings, stage
@@ -13,15 +14,14 @@ from fmeasure_keras.data._labels import UNKNOWN
 from fmeasure_keras.data._scores import ScoredLabels, read_scored_labels
 from fmeasure_keras.data._text import reading_as
 from fmeasure_keras.models._predictor import with_decoder
-from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops._tasks import OF_ROWS
 from fmeasure_keras.ops._values import SLACK
 from fmeasure_keras.report._page import Predictions
 from fmeasure_keras.report._results import write_results
 from fmeasure_keras.report._run_folder import run_folder
-from fmeasure_keras.rules._contest import Contest
 from fmeasure_keras.rules._report import Report
+from fmeasure_keras.rules._request import Request
 from fmeasure_keras.rules._selection import select_rule
-from fmeasure_keras.rules._tasks import LABELS
 
 
 def select_from_files(
@@ -29,6 +29,7 @@ def select_from_files(
     scores: StrPath,
     *,
     read_options: dict[str, Any],
+    task: str = "auto",
     beta: float = 1.0,
     average: str = "auto",
     zero_division: float = 1.0,
@@ -42,10 +43,20 @@ def select_from_files(
 ) -> tuple[Report, str]:
     """Write the best rule as a run's folder, and return its report and that folder."""
     require_tensorflow_graphs("`fmeasure-keras select`, which exports a SavedModel,")
+    request = Request(
+        task=check_choice("task", task, ("auto", *OF_ROWS)),
+        beta=beta,
+        average=average,
+        zero_division=zero_division,
+        from_logits=from_logits,
+        ignore_label=UNKNOWN,
+        folds=folds,
+        seed=seed,
+    )
     with run_folder(out, overwrite) as folder, recording_warnings() as warnings:
         # A dropped row still has its scores, so it stays until the two files are matched.
         unknown = "keep" if unknown_labels == "drop" else unknown_labels
-        options = dict(read_options)
+        options = {**read_options, "has_one_class": task == "classes"}
         with reading_as(options.pop("encoding", None)):
             data = read_scored_labels(
                 labels, scores, **options, unknown_labels=unknown, verbose=verbose
@@ -55,11 +66,10 @@ def select_from_files(
         if unknown_labels == "drop":
             weights = (y_true != UNKNOWN).all(axis=1) * (1 if weights is None else weights)
         names = data.labels.names
-        held_out = LABELS.read(
-            y_true, data.scores, from_logits, UNKNOWN, weights, data.groups, names
-        )
-        objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
-        contest = Contest(LABELS, objective, folds, seed)
+        if len(names) == 1 and request.task_for(y_true.shape, data.scores.shape) == "classes":
+            names = data.score_names
+        contest, held_out = request.read(y_true, data.scores, weights, data.groups, names)
+        contest.warn_of(held_out)
         decoder, report, standings, counts = select_rule(contest, held_out, verbose)
         ids = [data.labels.ids[place] for place in held_out.places]
         decisions = counts.predicted_size.toarray()
@@ -68,7 +78,7 @@ def select_from_files(
         inputs = keras.Input(data.scores.shape[1:], name="scores")
         model = keras.Model(inputs, keras.layers.Identity(dtype="float32")(inputs))
         predictor = with_decoder(model, decoder, label_names=names, feature_names=data.score_names)
-        report = replace(report, notes=(*report.notes, *warnings))
+        report = replace(report, notes=tuple(dict.fromkeys([*report.notes, *warnings])))
         settings = {
             "labels": str(labels),
             "scores": str(scores),

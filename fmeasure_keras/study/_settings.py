@@ -26,6 +26,7 @@ class Settings:
     images: StrPath | None = None
     test: Any = None
     read_options: Mapping[str, Any] = field(default_factory=dict)
+    has_one_class: bool = False
     skip_bad_images: bool = False
     backbone: Backbone = None
     image_size: int | None = None

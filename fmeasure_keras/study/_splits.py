@@ -3,6 +3,7 @@
 import math
 import os
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.matrices import Matrix, dense, is_mostly_zero, is_sparse, stacked
 from fmeasure_keras._utils.messages import listing, option, warn
+from fmeasure_keras.data._labels import check_one_class, row_numbers
 from fmeasure_keras.data._readers import name_of
 from fmeasure_keras.data._training_files import TrainingFiles
 from fmeasure_keras.data.digits import DIGIT_NAMES, compose_digits
@@ -66,6 +68,8 @@ def load_splits(settings: Settings) -> Splits:
 def _digit_splits(settings: Settings) -> Splits:
     if settings.images is not None or settings.test is not None or settings.read_options:
         raise ValueError("--images, --test and reading options need a data file. Give it first.")
+    if settings.has_one_class:
+        raise ValueError("The composed digits have several labels a row. For classes, give a file.")
     parts = compose_digits(_DIGIT_COUNTS, settings.seed)
     train, validation, test = (Rows(x, y, IMAGES) for x, y in parts)
     return Splits(train, validation, test, DIGIT_NAMES)
@@ -80,6 +84,8 @@ def _tfds_splits(data: str, settings: Settings) -> Splits:
     name = data.removeprefix(_TFDS)
     parts, label_names = read_tfds(name, label_feature, include_difficult, None, settings.verbose)
     train, validation, test = (Rows(x, y, IMAGES) for x, y in parts)
+    for rows in (train, validation, test) if settings.has_one_class else ():
+        check_one_class(rows.y, row_numbers(len(rows.y)), data)
     return Splits(train, validation, test, label_names)
 
 
@@ -98,8 +104,9 @@ def _table_splits(settings: Settings) -> Splits:
     rng = np.random.default_rng(settings.seed)
     trained_on = y[:, : len(names)]
     groups = files.group_numbers()
+    split = partial(hold_out, y=trained_on, groups=groups, rng=rng, by_class=settings.has_one_class)
     if files.test is None:
-        kept, held = hold_out(kept, trained_on, groups, rng)
+        kept, held = split(kept)
     else:
         held = np.flatnonzero(inputs.is_usable & files.is_test)
     if not len(held):
@@ -108,7 +115,7 @@ def _table_splits(settings: Settings) -> Splits:
     def part(rows: np.ndarray, y: np.ndarray) -> Rows:
         return Rows(inputs.x[rows], y[rows], inputs.kind, None if groups is None else groups[rows])
 
-    train, validation = (part(rows, trained_on) for rows in hold_out(kept, trained_on, groups, rng))
+    train, validation = (part(rows, trained_on) for rows in split(kept))
     test = part(held, y)
     if len(names) == 1:
         check_positives({"training": train.y, "validation": validation.y, "test": test.y})
@@ -127,7 +134,7 @@ def _table_splits(settings: Settings) -> Splits:
 
 def _read_files(settings: Settings) -> tuple[TrainingFiles, StrPath | None]:
     """Also return the folder of images, if there is one."""
-    options = settings.read_options
+    options = {**settings.read_options, "has_one_class": settings.has_one_class}
     if settings.images is not None and options.get("text_column") is not None:
         raise ValueError(f"A model reads images or text. Give --images or {option('text_column')}.")
     if options.get("unknown_labels") == "keep":
@@ -141,6 +148,8 @@ def _read_files(settings: Settings) -> tuple[TrainingFiles, StrPath | None]:
         files = files.with_test(test, options, has_inputs, settings.verbose)
     if not files.train.y.any():
         raise ValueError(f"No row of {files.train_path} has a label, so there is nothing to learn.")
+    if settings.has_one_class and len(files.train.names) == 1:
+        raise ValueError(f"Every row of {files.train_path} has the same class.")
     if images is None and test is not None and _are_same(settings.data, test):
         raise _leak(files)
     return files, images
@@ -223,12 +232,18 @@ def _images_and_test_file(data: Path, settings: Settings) -> tuple[StrPath | Non
 
 
 def hold_out(
-    rows: np.ndarray, y: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator
+    rows: np.ndarray,
+    y: np.ndarray,
+    groups: np.ndarray | None,
+    rng: np.random.Generator,
+    by_class: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows to keep and those to hold out, both shuffled."""
     shuffled = rng.permutation(rows)
     if groups is not None:
         is_held = _by_groups(y[shuffled].any(axis=1), groups[shuffled], rng)
+    elif by_class:
+        is_held = _every_fifth(y[shuffled].argmax(axis=1))
     elif y.shape[1] == 1:
         is_held = _by_class(y[shuffled, 0])
     else:
@@ -276,6 +291,14 @@ def _about_a_fifth(sizes: np.ndarray) -> np.ndarray:
     if len(sizes) > 1 and not is_taken.any():
         is_taken[sizes.argmin()] = True
     return is_taken
+
+
+def _every_fifth(classes: np.ndarray) -> np.ndarray:
+    """Give each class its share. One with a single row keeps it, to be trained on."""
+    order = np.argsort(classes, kind="stable")
+    is_held = np.zeros(len(classes), bool)
+    is_held[order[_PARTS - 1 :: _PARTS]] = True
+    return is_held & (np.bincount(classes)[classes] > 1)
 
 
 def _by_class(y: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from instances import (
     CALIBRATIONS,
     DECODERS,
     EVERYTHING,
+    FOR_CLASSES,
     HEADS,
     LAYERS,
     LOSSES,
@@ -42,6 +43,8 @@ each_shape = pytest.mark.parametrize(("n", "m", "s"), SHAPES)
 def arguments(name, rng, n, m, s):
     if name in HEADS:
         return (rng.normal(size=(n, 6)).astype("float32"),)
+    if name in FOR_CLASSES:
+        return (rng.dirichlet(np.ones(m + 1), n).astype("float32"),)
     if name in LAYERS:
         return (head_output(rng, n, m, s),)
     y = (rng.random((n, m)) < 0.5).astype("float32")
@@ -62,8 +65,9 @@ def as_function(instance, example):
 
 def test_the_tables_cover_every_public_class():
     public = {*fk.layers.__all__, *fk.losses.__all__, *fk.metrics.__all__} - {"Decoder"}
-    # Users get this one only from `fit_calibration`.
-    assert public | {"ContextCalibration"} == {name.partition("-")[0] for name in EVERYTHING}
+    # Users get these only by fitting.
+    fitted = {"ClassCalibration", "ContextCalibration", "GatedMaskDecoder", "MaskThresholdDecoder"}
+    assert public | fitted == {name.partition("-")[0] for name in EVERYTHING}
 
 
 @pytest.mark.parametrize("name", EVERYTHING)
@@ -142,6 +146,10 @@ def test_losses_and_counters_stay_float32(name, rng, mixed_precision):
 def test_outputs_are_float32_in_the_declared_shape(name, rng, n, m, s, mixed_precision):
     (x,), layer = arguments(name, rng, n, m, s), LAYERS[name](m, s)
     declared, actual = layer(keras.Input(x.shape[1:], dtype="float16")), layer(x.astype("float16"))
+    if isinstance(actual, dict) and "classes" in actual:
+        symbol, value = declared.pop("classes"), to_numpy(actual.pop("classes"))
+        assert (symbol.shape, symbol.dtype) == ((None, *value.shape[1:]), "int32")
+        assert value.dtype == "int32"
     for symbol, value in zip(*map(keras.tree.flatten, (declared, to_numpy(actual))), strict=True):
         assert (symbol.shape, symbol.dtype) == ((None, *value.shape[1:]), "float32")
         assert value.dtype == "float32"
@@ -162,7 +170,7 @@ def test_a_decoder_of_marginals_reads_a_head_as_its_marginals(name, rng):
     assert_close(decoder(output), decoder(1 - output[:, :-1, 0]))
 
 
-@pytest.mark.parametrize("name", DECODERS | MASKS | CALIBRATIONS | LOSSES | METRICS)
+@pytest.mark.parametrize("name", DECODERS | MASKS | FOR_CLASSES | CALIBRATIONS | LOSSES | METRICS)
 def test_bad_values_raise_eagerly_and_are_nan_in_a_graph(name, rng):
     args = arguments(name, rng, 7, 5, 3)
     function = as_function(EVERYTHING[name](5, 3), args)
@@ -174,7 +182,8 @@ def test_bad_values_raise_eagerly_and_are_nan_in_a_graph(name, rng):
             function(*copies)
         # PyTorch has no graph that could not raise.
         for output in () if ON_TORCH else keras.tree.flatten(graph(*copies)):
-            rows = np.isnan(output).reshape(len(output), -1) if output.ndim else None
+            is_marked = output == -1 if output.dtype == "int32" else np.isnan(output)
+            rows = is_marked.reshape(len(output), -1) if output.ndim else None
             if rows is None:
                 assert np.isnan(output)
             else:

@@ -26,6 +26,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 _Lines = Iterator[tuple[int, str]]
 
+_LABEL_COUNT = re.compile(r"(?:^|[\s:])-[Cc]\s*(-?\d+)")
 _LAYOUT = "ARFF, with labels named by"
 
 
@@ -59,7 +60,9 @@ def read_arff(path: Path, choices: Choices, block_rows: int | None) -> Iterator[
     relation, attributes = _read_header(lines, path)
     names = [attribute.name for attribute in attributes]
     # WEKA's class is the last attribute.
-    has_class = choices.positive_label is not None and not choices.label_columns
+    names_labels = bool(_own_xml_files(path) or _LABEL_COUNT.search(relation))
+    wants_class = choices.positive_label is not None or (choices.has_one_class and not names_labels)
+    has_class = wants_class and not choices.label_columns
     stated = {"tag_column": len(names)} if has_class else {}
     chosen = (
         choices.id_column,
@@ -209,12 +212,21 @@ def _unquote(text: str) -> str:
     return text
 
 
+def _base_name(path: Path) -> str:
+    split = r"[-_.](train|test|tra|tst|valid|validation|val|dev)\d*$"
+    return re.sub(split, "", unpacked_name(path).stem, flags=re.I)
+
+
+def _own_xml_files(path: Path) -> list[Path]:
+    stems = (unpacked_name(path).stem, _base_name(path))
+    return [xml for stem in stems if (xml := path.with_name(f"{stem}.xml")).is_file()]
+
+
 def find_labels(path: Path, relation: str, attributes: Sequence[str]) -> tuple[list[int], str]:
     """Return the labels' columns, and where they were found."""
-    name = unpacked_name(path).stem
-    base = re.sub(r"[-_.](train|test|tra|tst|valid|validation|val|dev)\d*$", "", name, flags=re.I)
-    own = [xml for stem in (name, base) if (xml := path.with_name(f"{stem}.xml")).is_file()]
-    count = re.search(r"(?:^|[\s:])-[Cc]\s*(-?\d+)", relation)
+    base = _base_name(path)
+    own = _own_xml_files(path)
+    count = _LABEL_COUNT.search(relation)
     # The XML file comes first: filters leave a stale -C behind, as in Mulan's own medical set.
     if count and not own:
         number = int(count[1])
@@ -227,7 +239,8 @@ def find_labels(path: Path, relation: str, attributes: Sequence[str]) -> tuple[l
         raise FileNotFoundError(
             f"{path} does not say which attributes are labels. Put Mulan's {base}.xml beside it, "
             f"add MEKA's -C to its relation, or give {option('label_columns')} or "
-            f"{option('positive_label')}."
+            f"{option('positive_label')}. If its last attribute is the class, set "
+            f"{option('task')} to 'classes'."
         )
     elements = (e for e in read_xml(files[0]).iter() if e.tag.rpartition("}")[2] == "label")
     names = [element.get("name", "") for element in elements]

@@ -1,13 +1,13 @@
-"""An ordinary column of classes, such as `sick` and `well`, read as one label."""
+"""An ordinary column of classes, such as `sick` and `well`, as one label or as all its classes."""
 
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from fmeasure_keras._utils.messages import listing, option, quoted, warn
-from fmeasure_keras.data._labels import Labels, Precedent, Summary
+from fmeasure_keras.data._labels import UNKNOWN, Labels, Precedent, Summary
 from fmeasure_keras.data._text import composed
-from fmeasure_keras.data.tables._cells import flag_of, is_number, plain_spelling
+from fmeasure_keras.data.tables._cells import flag_of, is_number, plain_spelling, without_point_zero
 from fmeasure_keras.data.tables._flags import unknown_label
 from fmeasure_keras.data.tables._headings import is_unnamed, names_a_target, names_an_id
 from fmeasure_keras.data.tables._table import Table
@@ -79,6 +79,24 @@ def from_classes(
     )
     name = _label_name(table, column, positive)
     return Labels(ids, [name], y, _summary=summary, _precedent=Precedent(classes=classes))
+
+
+def classes_in_cells(
+    table: Table, column: int, like: Precedent | None, allows_unknown: bool
+) -> dict[str, list[str]]:
+    """Return each distinct cell's class as a list of tags, which is empty if that is unknown."""
+    trained = like.classes if like else ()
+    trained_spellings = {_class_of(name): name for name in trained}
+    tags = {}
+    for cell in table.distinct(column)[0]:
+        names = [composed(without_point_zero(name)) for name in items_if_list(cell) or [cell]]
+        if _class_of(cell) in _UNKNOWN or (allows_unknown and names == [str(UNKNOWN)]):
+            if not allows_unknown:
+                advice = f"To leave such rows out, set {option('unknown_labels')} to 'drop'"
+                raise table.bad_cell(column, cell, f"stands for an unknown class. {advice}")
+            names = []
+        tags[cell] = [x if x in trained else trained_spellings.get(_class_of(x), x) for x in names]
+    return tags
 
 
 def _label_name(table: Table, column: int, positive: str) -> str:

@@ -76,6 +76,9 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
     if not flags and tags is None and table.find_labels:
         listed, layout = table.find_labels()
         flags = [i for i in listed if i not in taken]
+    if choices.has_one_class and tags is None and len(flags) <= 1:
+        tags = flags.pop() if flags else _headed_as_the_target(table, taken)
+        has_classes = tags is not None
 
     taken |= {*flags, tags}
     kinds = {i: kind_in(table, i) for i in range(len(table.headings)) if i not in taken}
@@ -91,6 +94,8 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
         flags, tags = _find_labels(table, candidates)
         rivals = _rival_labels(table, candidates, flags, tags)
         rivals += [i for i in _lookalikes(table, others, flags, tags) if i not in rivals]
+        if choices.has_one_class and len(flags) == 1:
+            tags = flags.pop()
 
     # A model reads text or features.
     left = [] if text is not None else sorted(kinds.keys() - {tags, *flags})
@@ -99,6 +104,12 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
     return Roles(
         id_column, flags, tags, features, group, weight, text, dropped, rivals, doubt, layout
     )
+
+
+def _headed_as_the_target(table: Table, taken: Collection[int | None]) -> int | None:
+    headed = (i for i, name in enumerate(table.headings) if _headings.names_a_target(name))
+    columns = [i for i in headed if i not in taken and not has_fractions(table.cells(i))]
+    return columns[0] if len(columns) == 1 else None
 
 
 def kind_in(table: Table, column: int) -> Kind:

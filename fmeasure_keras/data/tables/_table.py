@@ -15,7 +15,7 @@ Column = str | int
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user said of a file. All but `weight_column` are arguments of `read_labels`."""
+    """What the user said of a file. All but the last two are arguments of `read_labels`."""
 
     header: bool | None = None
     id_column: Column | None = None
@@ -28,8 +28,18 @@ class Choices:
     text_column: Column | None = None
     unknown_labels: str | None = None
     weight_column: Column | None = None
+    has_one_class: bool = False  # Whether the task is "classes"
 
     def __post_init__(self) -> None:
+        if self.has_one_class and self.positive_label is not None:
+            raise ValueError(
+                f"{option('positive_label')} scores one class, and the task 'classes' scores them "
+                "all. Leave one of the two out."
+            )
+        if self.has_one_class and self.unknown_labels == "absent":
+            raise ValueError(
+                f"A row's class cannot be absent. Set {option('unknown_labels')} to 'drop'."
+            )
         if self.unknown_labels not in (None, "absent", "drop", "keep"):
             raise ValueError(
                 f"{option('unknown_labels')} must be 'absent', 'drop' or 'keep'. "

@@ -10,9 +10,17 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import dense
 from fmeasure_keras._utils.messages import listing, option, quoted, warn
-from fmeasure_keras.data._labels import Features, Labels, OtherColumns, Precedent, Summary, Texts
+from fmeasure_keras.data._labels import (
+    UNKNOWN,
+    Features,
+    Labels,
+    OtherColumns,
+    Precedent,
+    Summary,
+    Texts,
+)
 from fmeasure_keras.data.tables._cells import is_distinct, is_missing, without_point_zero
-from fmeasure_keras.data.tables._classes import from_classes, two_class_hint
+from fmeasure_keras.data.tables._classes import classes_in_cells, from_classes, two_class_hint
 from fmeasure_keras.data.tables._features import (
     name_features,
     read_features,
@@ -103,7 +111,11 @@ def _read_rows(
     tags = None
     separator = choices.tag_separator or table.stated.get("tag_separator")
     separator = separator or (like.tag_separator if like else None)
-    if roles.tags is not None and choices.positive_label is None:
+    has_classes = choices.has_one_class and separator in (None, "none")
+    if roles.tags is not None and has_classes and not _holds_lists(table, roles.tags):
+        tags = classes_in_cells(table, roles.tags, like, choices.unknown_labels is not None)
+    elif roles.tags is not None and choices.positive_label is None:
+        has_classes = False
         tags, separator = split_tags(table, roles.tags, roles.id, separator)
         check_no_more_tags_follow(table, roles.tags, tags, choices)
     has_vectors = tags is not None and are_vectors(tags)
@@ -119,6 +131,9 @@ def _read_rows(
         labels = from_vectors(table, ids, roles.tags, tags, allows_unknown)
     else:
         labels = from_tags(table, ids, roles.tags, tags, separator)
+        if has_classes:
+            labels.y[~labels.y.any(axis=1)] = UNKNOWN
+            labels = replace(labels, _precedent=labels._precedent._replace(classes=labels.names))
 
     y, stays, unknown = settle_unknown(labels.y, choices.unknown_labels)
     if not stays.any():
@@ -130,6 +145,10 @@ def _read_rows(
         y = y[rows]
     notes = [*labels._summary.notes, *repeats, *unknown]
     return table, replace(labels, y=y, _summary=labels._summary._replace(notes=notes))
+
+
+def _holds_lists(table: Table, column: int) -> bool:
+    return all(cell.startswith("[") and cell.endswith("]") for cell in table.distinct(column)[0])
 
 
 def _warn_of_other_readings(table: Table, roles: Roles, labels: Labels, choices: Choices) -> None:
@@ -152,7 +171,11 @@ def _warn_of_other_readings(table: Table, roles: Roles, labels: Labels, choices:
             f"that matters as {option('positive_label')}."
         )
     is_one_of_two = len(labels.names) == 2 and (labels.y.sum(axis=1) == 1).all()
-    if roles.tags is not None and is_one_of_two and choices.tag_separator is None:
+    if (
+        roles.tags is not None
+        and is_one_of_two
+        and not (choices.tag_separator or choices.has_one_class)
+    ):
         warn(f"{table.path} is read as two labels.{two_class_hint(table, taken)}")
 
 
@@ -177,6 +200,8 @@ def _settled(table: Table, roles: Roles, choices: Choices) -> dict[str, Any]:
     if choices.positive_label is not None and roles.tags is not None:
         settled |= {"positive_label": choices.positive_label, "label_columns": None}
         settled["tag_column"] = table.headings[roles.tags]
+    elif choices.has_one_class and roles.tags is not None and table.has_header:
+        settled |= {"tag_column": table.headings[roles.tags], "label_columns": None}
     if roles.group is not None:
         settled["group_column"] = table.headings[roles.group]
     if choices.unknown_labels is not None:

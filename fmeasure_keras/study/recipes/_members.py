@@ -80,18 +80,29 @@ def _in_silence(part: str) -> None:
 
 
 def fit_linear(
-    penalty: str, x: Matrix, y: np.ndarray, folds: np.ndarray, progress: _Progress = _in_silence
+    penalty: str,
+    x: Matrix,
+    y: np.ndarray,
+    folds: np.ndarray,
+    progress: _Progress = _in_silence,
+    has_one_class: bool = False,
 ) -> Member:
     matrix = sparse_if_mostly_zero(x)
 
     def solve(rows: np.ndarray, strength: float) -> Coefficients:
-        return fit_logistic(matrix[rows], y[rows], **{penalty: 1 / strength})
+        return fit_logistic(
+            matrix[rows], y[rows], has_one_class=has_one_class, **{penalty: 1 / strength}
+        )
 
-    return _search(solve, _FIRST_STRENGTH[penalty], x, y, folds, progress)
+    return _search(solve, _FIRST_STRENGTH[penalty], x, y, folds, progress, has_one_class)
 
 
 def fit_kernel(
-    x: np.ndarray, y: np.ndarray, folds: np.ndarray, progress: _Progress = _in_silence
+    x: np.ndarray,
+    y: np.ndarray,
+    folds: np.ndarray,
+    progress: _Progress = _in_silence,
+    has_one_class: bool = False,
 ) -> Member:
     """Regress on Gaussian bumps around some rows, as wide as the median distance between them."""
     from sklearn.metrics.pairwise import euclidean_distances
@@ -116,19 +127,25 @@ def fit_kernel(
     whitened = activations @ whitening
 
     def solve(rows: np.ndarray, strength: float) -> Coefficients:
-        kernel, bias = fit_logistic(whitened[rows], y[rows], l2=1 / strength)
+        kernel, bias = fit_logistic(
+            whitened[rows], y[rows], l2=1 / strength, has_one_class=has_one_class
+        )
         return Coefficients(whitening @ kernel, bias)
 
-    member = _search(solve, _FIRST_STRENGTH["rbf"], activations, y, folds, progress)
+    member = _search(solve, _FIRST_STRENGTH["rbf"], activations, y, folds, progress, has_one_class)
     return replace(member, model=keras.Sequential([keras.Input(x.shape[1:]), bumps, member.model]))
 
 
 def _search(
-    solve: _Solver, first: float, x: Matrix, y: np.ndarray, folds: np.ndarray, progress: _Progress
+    solve: _Solver,
+    first: float,
+    x: Matrix,
+    y: np.ndarray,
+    folds: np.ndarray,
+    progress: _Progress,
+    has_one_class: bool,
 ) -> Member:
     """Walk C, the inverse of the penalty, downhill on the out-of-fold Brier score."""
-    from scipy.special import expit
-
     held_out = [folds == fold for fold in np.unique(folds)]
     enough_folds = math.ceil(_ENOUGH_ROWS / held_out[0].sum())
     searched = range(min(enough_folds, len(held_out)))
@@ -138,7 +155,7 @@ def _search(
         strength = first * _STRENGTH_RATIO**step
         progress(f"C = {strength:.2g}, fold {fold + 1} of {len(held_out)}")
         fitted = solve(~held_out[fold], strength)
-        return fitted, expit(x[held_out[fold]] @ fitted.kernel + fitted.bias)
+        return fitted, fitted.probabilities(x[held_out[fold]], has_one_class)
 
     def error(step: int) -> float:
         return sum(brier_score(y[held_out[fold]], fit(step, fold)[1]) for fold in searched)
@@ -152,5 +169,5 @@ def _search(
     fits, outputs = zip(*(fit(step, fold) for fold in range(len(held_out))), strict=True)
     # The mean of the folds' logits is one layer, where that of their probabilities would be five.
     kernel, bias = (np.mean(parts, axis=0) for parts in zip(*fits, strict=True))
-    model = _networks.linear(kernel, bias, is_sparse(x))
+    model = _networks.linear(kernel, bias, is_sparse(x), has_one_class)
     return Member(model, in_row_order(outputs, folds), {"C": first * _STRENGTH_RATIO**step})

@@ -14,6 +14,7 @@ from fmeasure_keras.ops import GaussianPrior, UniformPrior
 
 GFM_HEADS = ("gfm_mr", "gfm_or")
 HEADS = ("br", *GFM_HEADS)
+SOFTMAX = "softmax"
 # Sigmoids again, under the adaptive loss.
 ADAPTIVE_HEADS: dict[str, UniformPrior | GaussianPrior] = {
     "adaptive_uniform": UniformPrior(),
@@ -74,8 +75,8 @@ def compile_recording(
     return BatchPrecisionRecall() if is_adaptive else None
 
 
-def linear(kernel: np.ndarray, bias: np.ndarray, sparse: bool) -> keras.Model:
-    output = layers.Dense(len(bias), "sigmoid", dtype="float32")
+def linear(kernel: np.ndarray, bias: np.ndarray, sparse: bool, has_one_class: bool) -> keras.Model:
+    output = layers.Dense(len(bias), "softmax" if has_one_class else "sigmoid", dtype="float32")
     model = keras.Sequential([keras.Input((len(kernel),), sparse=sparse), output])
     model.set_weights([kernel, bias])
     return model
@@ -136,6 +137,9 @@ def _with_head(
         output = layers.Dense(y.shape[1], "sigmoid", dtype="float32")
         prior = ADAPTIVE_HEADS.get(head)
         loss = keras.losses.BinaryCrossentropy() if prior is None else AdaptiveBetaBCE(prior)
+    elif head == SOFTMAX:
+        output = layers.Dense(y.shape[1], "softmax", dtype="float32")
+        loss = keras.losses.CategoricalCrossentropy()
     elif head == "gfm_mr":
         output = GFMMultinomial(y.shape[1], max_cardinality(y))
         loss = GFMMultinomialLoss()

@@ -95,6 +95,8 @@ def _ensembles(
     plan: Plan, x: Matrix, y: np.ndarray, folds: np.ndarray, verbose: bool
 ) -> dict[str, Member]:
     names = [*plan.regressions, *plan.heads]
+    plain = plan.heads[0]
+    has_one_class = plain == _networks.SOFTMAX
     fitted = {}
     for number, name in enumerate(names, start=1):
         title = f"Training model {number} of {len(names)}, {name}"
@@ -102,13 +104,13 @@ def _ensembles(
             if name in plan.heads:
                 fitted[name] = fit_mlp(name, x, y, folds, plan.schedule, reporter)
             elif name == "rbf":
-                fitted[name] = fit_kernel(x, y, folds, reporter.enter)
+                fitted[name] = fit_kernel(x, y, folds, reporter.enter, has_one_class)
             else:
-                fitted[name] = fit_linear(name, x, y, folds, reporter.enter)
+                fitted[name] = fit_linear(name, x, y, folds, reporter.enter, has_one_class)
             reporter.description = title
-    sigmoids = {name: fitted[name] for name in plan.regressions}
+    regressions = {name: fitted[name] for name in plan.regressions}
     members = {head: fitted[head] for head in plan.heads}
-    members["br"] = blend({**sigmoids, "mlp": members["br"]}, y)
+    members[plain] = blend({**regressions, "mlp": members[plain]}, y)
     if any(head in members for head in _networks.GFM_HEADS):
         members["gfm_mix"] = _mixture(members, y)
     return members

@@ -1,4 +1,4 @@
-"""Penalised logistic regressions, one for each label, solved side by side.
+"""Penalised logistic regressions, one for each label, solved side by side, or one for classes.
 
 All labels share each pass over the features, which is several times faster than a solver for one.
 The method is proximal gradient descent with Barzilai-Borwein steps (SpaRSA, by Wright, Nowak and
@@ -32,11 +32,25 @@ class Coefficients(NamedTuple):
     kernel: np.ndarray
     bias: np.ndarray
 
+    def probabilities(self, x: Matrix, has_one_class: bool) -> np.ndarray:
+        from scipy.special import expit, softmax
+
+        logits = x @ self.kernel + self.bias
+        return softmax(logits, axis=1) if has_one_class else expit(logits)
+
 
 def fit_logistic(
-    x: Matrix, y: np.ndarray, *, l1: float = 0, l2: float = 0, tolerance: float = 5e-4
+    x: Matrix,
+    y: np.ndarray,
+    *,
+    l1: float = 0,
+    l2: float = 0,
+    tolerance: float = 5e-4,
+    has_one_class: bool = False,
 ) -> Coefficients:
     """Minimise the summed cross-entropy, plus l1 |w| + l2 w² / 2 for each weight w."""
+    if has_one_class:
+        return _SoftmaxProblem(x, y, l1, l2).solve(tolerance)
     blocks = [_Problem(x, labels, l1, l2).solve(tolerance) for labels in label_blocks(x, y)]
     return Coefficients(*map(np.hstack, zip(*blocks, strict=True)))
 
@@ -89,20 +103,27 @@ class _Problem:
 
     def _loss_and_gradient(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each label's whole loss, and the gradient of all but the L1 penalty."""
-        from scipy.special import expit
-
         kernel, bias = self._coefficients(weights)
-        logits = self._x @ kernel + bias
-        p = expit(logits)
-        entropies = np.maximum(logits, 0) - logits * self._y - np.log(np.maximum(p, 1 - p))
+        p, entropies = self._entropies(self._x @ kernel + bias)
         pull = self._ridge * weights
         penalties = weights * pull / 2 + self._lasso * np.abs(weights)
-        loss = entropies.sum(axis=0, dtype="float64") + penalties.sum(axis=0, dtype="float64")
+        loss = self._sum(entropies, "float64") + self._sum(penalties, "float64")
 
         errors = p - self._y
         totals = errors.sum(axis=0)
         slopes = self._x.T @ errors - np.outer(self._mean, totals)
         return loss, np.vstack([slopes, totals]) + pull
+
+    def _entropies(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the probabilities, and each entry's share of the cross-entropy."""
+        from scipy.special import expit
+
+        p = expit(logits)
+        return p, np.maximum(logits, 0) - logits * self._y - np.log(np.maximum(p, 1 - p))
+
+    def _sum(self, x: np.ndarray, dtype: str = "float32") -> np.ndarray:
+        """Add up what belongs to each regression."""
+        return x.sum(axis=0, dtype=dtype)
 
     def _descend(self, weights: np.ndarray, gradient: np.ndarray, steps: np.ndarray) -> np.ndarray:
         rates = steps / self._metric
@@ -112,9 +133,22 @@ class _Problem:
 
     def _secant_steps(self, move: np.ndarray, change: np.ndarray, is_long: bool) -> np.ndarray:
         """Return the long or the short step that a move and its change of gradient suggest."""
-        curvature = np.sum(move * change, axis=0)
+        curvature = self._sum(move * change)
         if is_long:
-            steps = np.sum(move * move * self._metric, axis=0) / np.maximum(curvature, _TINY)
+            steps = self._sum(move * move * self._metric) / np.maximum(curvature, _TINY)
         else:
-            steps = curvature / np.maximum(np.sum(change * change / self._metric, axis=0), _TINY)
+            steps = curvature / np.maximum(self._sum(change * change / self._metric), _TINY)
         return np.clip(steps, *_STEP_RANGE)
+
+
+class _SoftmaxProblem(_Problem):
+    """The classes make one regression, with one loss and one step."""
+
+    def _entropies(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        from scipy.special import log_softmax
+
+        logs = log_softmax(logits, axis=1)
+        return np.exp(logs), -logs * self._y
+
+    def _sum(self, x: np.ndarray, dtype: str = "float32") -> np.ndarray:
+        return x.sum(dtype=dtype, keepdims=True)[0]

@@ -1,0 +1,103 @@
+"""Classes that are given by name, as scikit-learn's are, and their numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from fmeasure_keras._utils.frames import column_names, shape_of
+from fmeasure_keras._utils.messages import listing
+
+
+def has_names(y: Any) -> bool:
+    """Whether `y` is one column that holds text."""
+    if ops.is_tensor(y) or hasattr(y, "detach") or not _is_a_column(y):
+        return False
+    values = _values_of(y)
+    is_mixed = values.dtype == object and any(isinstance(x, str | bytes) for x in values)
+    return values.dtype.kind in "US" or is_mixed
+
+
+def class_numbers(
+    y_true: Any, scores: Any, ignore_label: float | None, names: Sequence[str] | None = None
+) -> Any:
+    """Return each row's column among the scores, if it is given by name, and else `y_true`.
+
+    Numbers are names too where they head the columns, as `classes_` of 1, 2 and 3 would.
+    """
+    names = column_names(scores) or names or ()
+    are_numbers = any(name.lstrip("-").replace(".", "", 1).isdecimal() for name in names)
+    if not _is_a_column(y_true) or not (are_numbers or has_names(y_true)):
+        return y_true
+    if not names:
+        raise ValueError(
+            "`y_true` holds names, so the scores must be a DataFrame whose columns have those "
+            "names, such as `pd.DataFrame(scores, columns=classifier.classes_)`."
+        )
+    rows, classes = _distinct(y_true, "y_true", ignore_label)
+    position = {_spelled(name): column for column, name in enumerate(names)}
+    if missing := [name for name in map(_spelled, classes) if name not in position]:
+        raise ValueError(
+            f"`y_true` has classes that the scores have no column for: {listing(missing)}. The "
+            f"columns are {listing(names)}."
+        )
+    # The last entry serves the rows whose class is unknown.
+    numbers = [*(position[_spelled(name)] for name in classes), ignore_label or 0]
+    return np.array(numbers, "float32")[rows]
+
+
+def numbered_together(
+    y_true: Any, y_pred: Any, ignore_label: float | None
+) -> tuple[np.ndarray, int, list[np.ndarray]]:
+    """Return the rows of known class, the number of classes, and both vectors' numbers there."""
+    if not _is_a_column(y_true) or shape_of(y_true)[0] != shape_of(y_pred)[0]:
+        raise ValueError(
+            "`y_true` and `y_pred` must each have one class for each row. Received: "
+            f"y_true.shape={shape_of(y_true)}, y_pred.shape={shape_of(y_pred)}"
+        )
+    if has_names(y_true) != has_names(y_pred):
+        raise ValueError("`y_true` and `y_pred` must both hold names, or both numbers.")
+    pair = [_distinct(y_true, "y_true", ignore_label), _distinct(y_pred, "y_pred", None)]
+    is_known = pair[0][0] >= 0
+    vectors = [classes[rows[is_known]] for rows, classes in pair]
+    classes, numbers = np.unique(np.concatenate(vectors), return_inverse=True)
+    return is_known, len(classes), np.split(numbers, 2)
+
+
+def _is_a_column(y: Any) -> bool:
+    shape = shape_of(y)
+    return len(shape) > 0 and shape[1:] in ((), (1,)) and not hasattr(y, "toarray")
+
+
+def _values_of(y: Any) -> np.ndarray:
+    if isinstance(y, list | tuple):
+        # NumPy would spell a NaN among texts as "nan".
+        return np.array(y, object).ravel()
+    return np.ravel(ops.convert_to_numpy(y) if ops.is_tensor(y) else np.asarray(y))
+
+
+def _distinct(y: Any, name: str, ignore_label: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's place among the different classes, or -1 if unknown, and those classes."""
+    import pandas as pd
+
+    values = _values_of(y)
+    rows, classes = pd.factorize(values)
+    if (rows < 0).any() and (ignore_label is None or not np.isnan(ignore_label)):
+        advice = " To leave such rows out, pass ignore_label=np.nan." if name == "y_true" else ""
+        raise ValueError(f"`{name}` has no class in row {np.argmax(rows < 0)}.{advice}")
+    if fractions := [x for x in classes if isinstance(x, float | np.floating) and x % 1]:
+        raise ValueError(
+            f"`{name}` must hold classes, and has {fractions[0]:g}. Scores need a column for each "
+            "class. For one label, decide first, and pass average='binary'."
+        )
+    is_known = np.array([x != ignore_label for x in classes], bool)
+    places = np.append(np.where(is_known, is_known.cumsum() - 1, -1), -1)
+    return places[rows], classes[is_known]
+
+
+def _spelled(name: Any) -> str:
+    """Spell 1.0 as 1, and bytes as text."""
+    text = name.decode() if isinstance(name, bytes) else str(name)
+    whole = text.removesuffix(".0")
+    return whole if whole.lstrip("-").isdecimal() else text

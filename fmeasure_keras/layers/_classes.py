@@ -1,0 +1,69 @@
+"""The decoder for one class a row."""
+
+from typing import Any
+
+from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._utils.arguments import FromLogits, check_finite, check_label_count
+from fmeasure_keras._utils.serialization import register
+from fmeasure_keras.layers._last_axis import LastAxisDecoder
+from fmeasure_keras.ops._classes import best_classes
+from fmeasure_keras.ops._dice import check_mask_shape
+from fmeasure_keras.ops._tasks import check_class_shape
+from fmeasure_keras.ops._values import spoil_rows, valid_rows
+
+
+@register
+class ClassDecoder(LastAxisDecoder):
+    """Predicts exactly one class: that with the highest `scales * probability - offsets`.
+
+    With no arguments it is argmax. `select_decoder` fits the two for macro F, under which a rare
+    class is worth predicting at a lower probability. Each becomes a weight of its name. A tie goes
+    to the first class.
+
+    Args:
+        scales: A number, or one for each class.
+        offsets: A number, or one for each class.
+        from_logits: Whether the model gives logits instead of probabilities. They go through a
+            softmax.
+
+    Input shape:
+        `(batch, classes)`, or `(batch, *positions, classes)` for a class at each position.
+
+    Output shape:
+        A dict: float32 one-hot `"labels"` and `"marginals"`, the probabilities, both in the input's
+        shape; and int32 `"classes"`, the numbers, without its last axis. In a graph, a row with
+        invalid input has NaN, and the class -1. Padding has that class too.
+
+    Example:
+        >>> probabilities = np.array([[0.6, 0.3, 0.1], [0.8, 0.1, 0.1]])
+        >>> print(np.array(fk.layers.ClassDecoder([1, 3, 1])(probabilities)["classes"]))
+        [1 0]
+    """
+
+    def __init__(
+        self,
+        scales: Any = 1.0,
+        offsets: Any = 0.0,
+        *,
+        from_logits: FromLogits = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__("classes", from_logits, **kwargs)
+        self.scales = self._add_fitted("scales", check_finite("scales", scales, (0, 1)))
+        self.offsets = self._add_fitted("offsets", check_finite("offsets", offsets, (0, 1)))
+
+    def _check_input(self, input_shape: Shape) -> int:
+        has_positions = len(input_shape) > 2
+        if has_positions:
+            num_classes = check_mask_shape(input_shape, "`ClassDecoder`")
+        else:
+            num_classes = check_class_shape(input_shape)
+        for weight in (self.scales, self.offsets):
+            if len(weight.shape):
+                check_label_count(weight.name, weight.shape[0], "the input", num_classes)
+        return num_classes
+
+    def _decode(self, probabilities: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
+        valid = valid_rows(probabilities, "inputs")
+        found = best_classes(probabilities * self.scales - self.offsets, valid)
+        return {**found, "marginals": spoil_rows(valid, probabilities)}

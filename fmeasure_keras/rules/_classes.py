@@ -1,0 +1,172 @@
+"""The rules that compete at one class a row."""
+
+import numpy as np
+
+from fmeasure_keras.layers import ClassDecoder
+from fmeasure_keras.ops._classes import gain_lines
+from fmeasure_keras.ops._objective import Counts, Objective, size_weights
+from fmeasure_keras.rules._class_calibration import calibrate_classes, calibrate_classes_in_context
+from fmeasure_keras.rules._held_out import HeldOut, row_blocks
+from fmeasure_keras.rules._rule import Rule, calibrated
+
+_MOST_STEPS = 30
+# Whole steps toward the fixed point would swing about it.
+_STEP = 0.4
+_STEPS_WITHOUT_A_GAIN = 4
+_NEGLIGIBLE_GAIN = 1e-5
+
+_MOST_SWEEPS = 4
+# A class is tried with up to this many times its true rows, and a few more.
+_REACH = 8
+_FEWEST_TRIED = 32
+# Its exponential is a scale, which float32 must hold.
+_LARGEST_BIAS = 30.0
+_TINY = float(np.finfo("float32").tiny)
+
+
+def argmax(held_out: HeldOut, objective: Objective) -> ClassDecoder:
+    return ClassDecoder()
+
+
+def _expected_f(held_out: HeldOut, objective: Objective) -> ClassDecoder:
+    """Look for the lines that are the `gain_lines` of the classes that they give."""
+    if objective.pools_labels:
+        return ClassDecoder()
+    true_size = held_out.row_weights @ held_out.marginals
+    # A class that is predicted and never true adds a 0 to the mean, so one that no row has is
+    # predicted only where it is likelier than not.
+    is_seen = held_out.labels.any(axis=0)
+    least_f = np.where(is_seen, 0, 0.5 / size_weights(objective.beta)[1])
+
+    lines = (np.ones_like(true_size), np.zeros_like(true_size))
+    best_lines, best_score, best_step = lines, -1.0, 0
+    for step in range(_MOST_STEPS):
+        found = _expected_counts(held_out, true_size, *lines)
+        stakes = objective.class_weights(found)
+        score = np.average(objective.fbeta(found), weights=stakes * is_seen)
+        if score > best_score + _NEGLIGIBLE_GAIN:
+            best_lines, best_score, best_step = lines, score, step
+        if step - best_step >= _STEPS_WITHOUT_A_GAIN:
+            break
+        if not step:
+            counts = found
+        counts = Counts(
+            *(old + _STEP * (new - old) for old, new in zip(counts, found, strict=True))
+        )
+        fbeta = np.maximum(objective.fbeta(counts), least_f)
+        scales, offsets = gain_lines(fbeta, true_size, counts.predicted_size, objective.beta)
+        lines = (stakes * scales, stakes * offsets)
+    scales, offsets = best_lines
+    return ClassDecoder(scales / scales.max(), offsets / scales.max())
+
+
+def _expected_counts(
+    held_out: HeldOut, true_size: np.ndarray, scales: np.ndarray, offsets: np.ndarray
+) -> Counts:
+    q = held_out.marginals
+    scales, offsets = scales.astype(q.dtype), offsets.astype(q.dtype)
+    classes = np.concatenate(
+        [(q[rows] * scales - offsets).argmax(axis=1) for rows in row_blocks(q)]
+    )
+    hits = held_out.row_weights * q[np.arange(len(q)), classes]
+    hits, sizes = (np.bincount(classes, x, len(scales)) for x in (hits, held_out.row_weights))
+    return Counts(hits, true_size, sizes)
+
+
+def _tuned_biases(held_out: HeldOut, objective: Objective) -> ClassDecoder:
+    """Set each class's bias in turn where the true labels give the highest F."""
+    search = _BiasSearch(held_out, objective)
+    for _ in range(_MOST_SWEEPS):
+        if not sum(map(search.improve, range(held_out.num_labels))):
+            break
+    return ClassDecoder(np.exp(search.biases))
+
+
+class _BiasSearch:
+    """Biases that are added to log p, and the class that they give each row."""
+
+    def __init__(self, held_out: HeldOut, objective: Objective) -> None:
+        self.biases = np.zeros(held_out.num_labels, "float32")
+        self._objective = objective
+        self._logs = np.log(np.maximum(held_out.marginals, _TINY))
+        self._truth = held_out.labels.argmax(axis=1)
+        self._weights = held_out.row_weights
+        self._true_size = self._sum(self._truth, self._weights)
+        self._classes = self._logs.argmax(axis=1)
+        self._scores = self._logs.max(axis=1)
+
+    def improve(self, own: int) -> bool:
+        """Move one class's bias to its best value, and return whether that is a change."""
+        is_taken = self._classes == own
+        others, scores = self._classes.copy(), self._scores.copy()
+        rest = self._logs[is_taken] + self.biases
+        rest[:, own] = -np.inf
+        others[is_taken], scores[is_taken] = rest.argmax(axis=1), rest.max(axis=1)
+
+        # The class takes a row once its bias passes that row's gap.
+        gaps = scores - self._logs[:, own]
+        reach = _REACH * np.sum(self._truth == own) + is_taken.sum() + _FEWEST_TRIED
+        nearest = np.argpartition(gaps, min(reach, len(gaps) - 1))[: reach + 1]
+        nearest = nearest[np.argsort(gaps[nearest], kind="stable")]
+        gains = self._gains(own, nearest, others)
+        ends = gaps[nearest].clip(-_LARGEST_BIAS, _LARGEST_BIAS)
+        ends = np.append(max(ends[0] - 1, -_LARGEST_BIAS), ends)
+        is_reachable = ends[:-1] < ends[1:]
+        count = np.where(is_reachable, gains[:-1], -np.inf).argmax()
+        if not is_reachable[count] or gains[count] <= gains[is_taken.sum()] + _NEGLIGIBLE_GAIN**2:
+            return False
+
+        self.biases[own] = (ends[count] + ends[count + 1]) / 2
+        taken = nearest[:count]
+        others[taken], scores[taken] = own, self._logs[taken, own] + self.biases[own]
+        self._classes, self._scores = others, scores
+        return True
+
+    def _gains(self, own: int, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Return the sum of `_values`, but for a constant, as the class takes 0, 1, ... rows."""
+        hits = self._sum(others, self._weights * (others == self._truth))
+        sizes = self._sum(others, self._weights)
+        weights, truth, losers = self._weights[rows], self._truth[rows], others[rows]
+
+        lost_hits = weights * (truth == losers)
+        hits_after = hits[losers] - _running_sums(lost_hits, losers)
+        sizes_after = sizes[losers] - _running_sums(weights, losers)
+        before = self._values(losers, hits_after + lost_hits, sizes_after + weights)
+        losses = np.cumsum(before - self._values(losers, hits_after, sizes_after))
+        owns = self._values(own, np.cumsum(weights * (truth == own)), np.cumsum(weights))
+        return np.append(0, owns - losses)
+
+    def _values(self, classes: np.ndarray | int, hits: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Return what these classes add to the objective. One that no row has adds nothing."""
+        if self._objective.pools_labels:
+            return hits
+        counts = Counts(hits, np.broadcast_to(self._true_size[classes], hits.shape), sizes)
+        stakes = self._objective.class_weights(counts) * (counts.true_size > 0)
+        return stakes * self._objective.fbeta(counts)
+
+    def _sum(self, classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.bincount(classes, weights, len(self.biases))
+
+
+def _running_sums(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return the cumulative sum of the values within each class."""
+    order = np.argsort(classes, kind="stable")
+    totals = np.append(0, np.cumsum(values[order]))
+    firsts = np.searchsorted(classes[order], classes[order])
+    sums = np.empty_like(values)
+    sums[order] = totals[1:] - totals[firsts]
+    return sums
+
+
+ARGMAX = Rule("argmax", "The likeliest class", argmax, can_overfit=False)
+_EXPECTED = Rule("expected F", "The class that adds most to the expected F", _expected_f)
+
+# Simpler rules come first, and win ties. The keys are in users' reports, so they never change.
+CLASS_RULES = {
+    "argmax": ARGMAX,
+    "bias": Rule("tuned biases", "The likeliest, after a tuned bias for each class", _tuned_biases),
+    "expected_cal": calibrated("calibrated expected F", _EXPECTED, calibrate_classes),
+    "expected_context": calibrated(
+        "expected F in context", _EXPECTED, calibrate_classes_in_context, "using the other classes"
+    ),
+}

@@ -1,0 +1,93 @@
+"""What a user asks of a selection, and the contest and rows that it comes to for their data."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fmeasure_keras._backend import Shape
+from fmeasure_keras._utils.arguments import FromLogits, check_from_logits, check_integer
+from fmeasure_keras._utils.class_names import has_names
+from fmeasure_keras._utils.frames import shape_of
+from fmeasure_keras.ops._dice import Ignored
+from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops._targets import check_ignore_label
+from fmeasure_keras.ops._tasks import OF_POSITIONS, check_task, task_shown_by
+from fmeasure_keras.rules._contest import Contest
+from fmeasure_keras.rules._held_out import HeldOut
+from fmeasure_keras.rules._reading_masks import are_batches, peeked
+from fmeasure_keras.rules._tasks import Task, task_named
+
+_FEWEST_ROWS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The arguments of `select_decoder` that are not data. They are checked before any work."""
+
+    task: str = "auto"
+    beta: float = 1.0
+    average: str = "auto"
+    zero_division: float = 1.0
+    from_logits: FromLogits = False
+    ignore_label: float | None = None
+    ignored: Ignored = field(default_factory=Ignored)
+    folds: int = 5
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        # The number of labels is not known yet, and one suits every average.
+        self._objective(check_task(self.task), 1)
+        self.ignored.check_task(self.task)
+        check_from_logits(self.from_logits)
+        check_ignore_label(self.ignore_label)
+        check_integer("folds", self.folds, 2)
+        check_integer("seed", self.seed, 0)
+
+    def contest(self, task_name: str, num_labels: int) -> Contest:
+        task = self._task(task_name)
+        return Contest(task, self._objective(task.name, num_labels), self.folds, self.seed)
+
+    def read(
+        self,
+        y_true: Any,
+        y_prob: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        label_names: list[str] | None = None,
+    ) -> tuple[Contest, HeldOut]:
+        name = self.task
+        if name == "auto" and are_batches(y_prob) and not hasattr(y_true, "shape"):
+            name, y_true, y_prob = self._task_of_batches(y_true, y_prob)
+        elif name == "auto" and has_names(y_true):
+            name = "classes"
+        elif name == "auto":
+            name = self.task_for(shape_of(y_true), shape_of(y_prob))
+        # A wrong average is told before a long pass over masks.
+        self._objective(name, 1)
+        self.ignored.check_task(name)
+
+        arguments = (self.from_logits, self.ignore_label, sample_weight, groups, label_names)
+        options = {"ignored": self.ignored} if name in OF_POSITIONS else {}
+        held_out = self._task(name).read(y_true, y_prob, *arguments, **options)
+        contest = self.contest(name, held_out.num_labels)
+        held_out.check_enough(max(self.folds, _FEWEST_ROWS))
+        return contest, held_out
+
+    def task_for(self, true_shape: Shape, shape: Shape) -> str:
+        return task_shown_by(true_shape, shape, self.average) if self.task == "auto" else self.task
+
+    def _task_of_batches(self, y_true: Any, y_prob: Any) -> tuple[str, Any, Any]:
+        (truth, y_true), (output, y_prob) = peeked(y_true), peeked(y_prob)
+        name = task_shown_by(shape_of(truth), shape_of(output), "auto")
+        if name not in OF_POSITIONS:
+            raise ValueError(
+                "Batches are for masks, and need the axes (batch, height, width, classes). Give "
+                "one image a first axis, as in `image[None]`, and for sequences set `task`. Join "
+                f"batches of rows into one array. Received: a batch of shape {shape_of(output)}"
+            )
+        return name, y_true, y_prob
+
+    def _task(self, name: str) -> Task:
+        return task_named(name, is_guess=self.task == "auto")
+
+    def _objective(self, task: str, num_labels: int) -> Objective:
+        return Objective.to_maximise(num_labels, self.beta, self.average, self.zero_division, task)
