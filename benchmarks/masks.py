@@ -1,12 +1,13 @@
-"""Measure `MaskDecoder`, and print the tables of docs/results.md and docs/performance.md.
+"""Measure the rules for masks, and print the tables of docs/results.md and docs/performance.md.
 
 python benchmarks/masks.py [SECTION ...] [--figure docs/masks.png]
 
-`gain` and `speed` need FMEASURE_DATA, and `speed` times the rankseg package if it is installed.
+All but `losses` and `memory` need FMEASURE_DATA. `speed` times the rankseg package, if installed.
 """
 
 import importlib.util
 import os
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,18 +19,34 @@ from matplotlib.figure import Figure
 from scipy import ndimage, special
 
 import fmeasure_keras as fk
+from fmeasure_keras.rules._request import Request
 
 from _tables import parse_sections, print_table
 from _timing import graph, in_new_processes, peak_megabytes, seconds
 
 # Side, images and classes.
 SHAPES = [(96, 96, 1), (384, 16, 1), (256, 4, 21)]
+# A data set, and the tiles along each side. In tiles, classes are often absent.
+PROBLEMS = [("kvasir", 1), ("kvasir", 3), ("camvid", 1), ("camvid", 2)]
+VOID = 11
+COLUMNS = {
+    "untuned": "0.5 or argmax",
+    "tuned": "Tuned thresholds",
+    "rankseg": "RankSEG's rule",
+    "lfp": "`MaskDecoder()`",
+    "lfp_peak": "With `min_peak=0.5`",
+    "selected": "Selected rule",
+}
 
 
-def real(split: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return the true masks and a U-Net's probabilities, `(100, 96, 96, 1)`."""
-    with np.load(Path(os.environ["FMEASURE_DATA"], "masks/kvasir/masks.npz")) as data:
-        return data[f"y_{split}"], data[f"p_{split}"].astype("float32")
+def real(split: str, name: str = "kvasir", tiles: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Return the truth and a network's probabilities, with each image cut into tiles × tiles."""
+
+    def cut(x: np.ndarray) -> np.ndarray:
+        return np.concatenate([t for row in np.split(x, tiles, 1) for t in np.split(row, tiles, 2)])
+
+    with np.load(Path(os.environ["FMEASURE_DATA"], "masks", name, "masks.npz")) as data:
+        return cut(data[f"y_{split}"]), cut(data[f"p_{split}"].astype("float32"))
 
 
 def exact_masks(p: Any) -> Any:
@@ -54,42 +71,43 @@ def packaged_masks(p: np.ndarray) -> Callable[[], Any]:
     return partial(rule.predict, torch.tensor(p).permute(0, 3, 1, 2).contiguous())
 
 
-def dice(y: np.ndarray, masks: Any) -> np.ndarray:
-    """Return each image's mean Dice over the classes, in percent. Two empty masks score 100."""
-    y, masks = np.asarray(y, float), np.asarray(masks, float)
-    hits, sizes = (x.sum(axis=(1, 2)) for x in (y * masks, y + masks))
-    return 100 * np.divide(2 * hits, sizes, out=np.ones_like(sizes), where=sizes > 0).mean(axis=1)
+def dice(y: np.ndarray, masks: Any) -> float:
+    """Return the mean Dice over images and classes, in percent. Two empty masks score 100."""
+    masks = np.asarray(masks) > 0
+    if y.ndim < masks.ndim:
+        masks &= y[..., None] != VOID
+        y = y[..., None] == np.arange(masks.shape[-1])
+    hits, sizes = (x.sum(axis=(1, 2)) for x in (y * masks, y + 1.0 * masks))
+    return 100 * np.divide(2 * hits, sizes, out=np.ones_like(sizes), where=sizes > 0).mean()
 
 
-def likely_masks(p: np.ndarray) -> np.ndarray:
-    outputs = keras.tree.map_structure(np.asarray, fk.layers.MaskDecoder()(p))
-    return outputs["labels"] * (outputs["expected_f"] > 0.5)[:, None, None]
+def scores_of_rules(task: str, held: tuple[Any, Any], test: tuple[Any, Any]) -> dict[str, float]:
+    """Fit each rule on the held-out images, and score its decoder on the test images."""
+    contest, held_out = Request(task=task, ignore_label=VOID).read(*held)
+    rules = contest.task.suitable_rules(held_out, contest.objective)
+    y, p = test
+    decoders = {key: rule.fit(held_out, contest.objective) for key, rule in rules.items()}
+    scores = {key: dice(y, decoder(p)["labels"]) for key, decoder in decoders.items()}
+    selected = fk.select_decoder(*held, task=task, ignore_label=VOID).report.selected
+    return scores | {
+        "untuned": scores[contest.task.baseline.key],
+        "tuned": scores.get("per_class", scores.get("global", np.nan)),
+        "rankseg": dice(y, approximate_masks(p) & (p.max(axis=(1, 2), keepdims=True) > 0.5)),
+        "selected": scores[selected],
+    }
 
 
 def gain() -> None:
-    halves = [real("held"), real("test")]
-    cuts = np.arange(0.05, 0.96, 0.01)
-    tuned = [max(cuts, key=lambda cut: dice(y, p > cut).mean()) for y, p in halves]
-    y, p = map(np.concatenate, zip(*halves, strict=True))
-    # Each half gets the threshold that is best for the other.
-    thresholds = np.repeat(tuned[::-1], len(y) // 2).reshape(-1, 1, 1, 1)
-    rules = {
-        "A cut at 0.5": p > 0.5,
-        "A tuned threshold": p > thresholds,
-        "RankSEG's approximate rule": approximate_masks(p),
-        "`MaskDecoder`": exact_masks(p),
-        "`MaskDecoder`, without its doubtful masks": likely_masks(p),
-    }
-    rows = []
-    for name, masks in rules.items():
-        gains = dice(y, masks) - dice(y, p > 0.5)
-        error = gains.std(ddof=1) / np.sqrt(len(gains))
-        change = f"{gains.mean():+.1f} ± {error:.1f}" if gains.any() else ""
-        rows.append([name, f"{dice(y, masks).mean():.1f}", change])
-    print_table(["Rule", "Mean Dice (%)", "Gain over 0.5"], rows)
-    expected = np.asarray(fk.layers.MaskDecoder()(p)["expected_f"])[:, 0]
-    correlation = np.corrcoef(expected, dice(y, rules["`MaskDecoder`"]))[0, 1]
-    print(f"Expected Dice: mean {100 * expected.mean():.1f}, correlation {correlation:.2f}\n")
+    """Each half of the images is held out in turn, and the other is scored."""
+    for task, problems in (("masks", PROBLEMS), ("class_map", PROBLEMS[2:])):
+        keys = [key for key in COLUMNS if key != "rankseg" or task == "masks"]
+        rows = []
+        for name, tiles in problems:
+            halves = [real(split, name, tiles) for split in ("held", "test")]
+            scores = [scores_of_rules(task, *pair) for pair in (halves, halves[::-1])]
+            means = (f"{np.mean([x[key] for x in scores]):.1f}" for key in keys)
+            rows.append([f"{name}, {tiles} × {tiles}", *means])
+        print_table([task, *(COLUMNS[key] for key in keys)], rows)
 
 
 def rectangles(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -103,20 +121,72 @@ def rectangles(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.nda
     return colours[classes] + rng.normal(0, 0.45, (count, 24, 24, 3)), classes
 
 
-def absent() -> None:
+def soft_dice_loss(y: Any, p: Any) -> Any:
+    hits, sizes = (keras.ops.sum(x, axis=(0, 1, 2)) for x in (y * p, y + p))
+    return 1 - keras.ops.mean(2 * hits / sizes)
+
+
+def losses() -> None:
+    """A Dice loss leaves a model too sure, which calibrating its pixels is meant to mend."""
     rng = np.random.default_rng(0)
-    training, (images, classes) = rectangles(rng, 600), rectangles(rng, 300)
+    (images, classes), *others = (rectangles(rng, count) for count in (600, 300, 300))
+    keys = ["untuned", "tuned", "lfp_peak", "lfp_present", "lfp_present_cal", "selected"]
     rows = []
-    for epochs in (4, 10, 25):
+    for name, loss in {"Cross-entropy": "categorical_crossentropy", "Dice": soft_dice_loss}.items():
         keras.utils.set_random_seed(0)
         hidden = [keras.layers.Conv2D(16, 3, padding="same", activation="relu") for _ in range(2)]
         model = keras.Sequential([*hidden, keras.layers.Conv2D(5, 1, activation="softmax")])
-        model.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy")
-        model.fit(*training, epochs=epochs, verbose=0)
-        p = model.predict(images, verbose=0)
-        rules = (p > 0.5, exact_masks(p), likely_masks(p))
-        rows.append([str(epochs), *(f"{dice(np.eye(5)[classes], x).mean():.1f}" for x in rules)])
-    print_table(["Epochs", "A cut at 0.5", "`MaskDecoder`", "Without its doubtful masks"], rows)
+        model.compile(keras.optimizers.Adam(0.005), loss)
+        model.fit(images, np.eye(5)[classes], epochs=15, verbose=0)
+        scores = scores_of_rules("masks", *((y, model.predict(x, verbose=0)) for x, y in others))
+        rows.append([name, *(f"{scores[key]:.1f}" for key in keys)])
+    print_table(["Loss", *(COLUMNS.get(key, f"`{key}`") for key in keys)], rows)
+
+
+def street_scenes(count: int, side: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Enlarge CamVid's outputs, and merge its later classes into one."""
+    y, p = real("test", "camvid")
+    p = np.concatenate([p[..., : classes - 1], p[..., classes - 1 :].sum(-1, keepdims=True)], -1)
+    y = np.where(y == VOID, y, np.minimum(y, classes - 1))
+    rows, columns = (np.arange(side) * length // side for length in y.shape[1:])
+    scenes = np.arange(count) % len(y)
+    large = np.empty((count, side, side, classes), "float32")
+    for image, scene in zip(large, scenes, strict=True):
+        image[:] = np.clip(keras.ops.image.resize(p[scene], (side, side)), 0, 1)
+    return y[scenes][:, rows][:, :, columns], large
+
+
+def exclusive() -> None:
+    rows = []
+    for shape in [(4, 512, 2), (4, 512, 4), (4, 256, 11)]:
+        _, p = street_scenes(*shape)
+        decoders = {str(x): fk.layers.MaskDecoder(min_peak=0.5, exclusive=x) for x in (False, True)}
+        apart, shared = seconds({key: graph(x, p) for key, x in decoders.items()}).values()
+        cells = (f"{1e3 * apart / len(p):.1f}", f"{1e3 * shared / len(p):.1f}")
+        rows.append([" × ".join(map(str, p.shape)), *cells, f"{shared / apart:.1f}"])
+    print_table(["Milliseconds an image", "Separate", "Exclusive", "Ratio"], rows)
+
+
+def selection_costs(task: str) -> list[str]:
+    y, p = street_scenes(500, 512, 4)
+    select = partial(fk.select_decoder, y, p, task=task, ignore_label=VOID)
+    start = time.perf_counter()
+    megabytes = peak_megabytes(select)
+    selecting = time.perf_counter() - start
+
+    decoder = fk.layers.MaskDecoder()
+    decoder(p[:4])
+    start = time.perf_counter()
+    for batch in np.split(p, len(p) // 4):
+        decoder(batch)
+    decoding = time.perf_counter() - start
+    return [task, f"{selecting:.0f}", f"{selecting / decoding:.1f}", f"{megabytes:.0f}"]
+
+
+def selection() -> None:
+    rows = in_new_processes(selection_costs, ["masks", "class_map"])
+    columns = ["Seconds", "Times one decoding", "Peak MB above the input"]
+    print_table(["500 × 512 × 512 × 4", *columns], rows)
 
 
 def enlarged(side: int, images: int, classes: int) -> np.ndarray:
@@ -137,7 +207,7 @@ def speed() -> None:
         if importlib.util.find_spec("rankseg"):
             calls.append(packaged_masks(p))
         ours, *rivals = (1e3 * seconds({"": call})[""] / images for call in calls)
-        cells = [f"{time:.2f} ({time / ours:.1f}×)" for time in rivals]
+        cells = [f"{theirs:.2f} ({theirs / ours:.1f}×)" for theirs in rivals]
         rows.append([f"{images} × {side} × {side} × {classes}", f"{ours:.2f}", *cells, ""][:4])
     print(f"On {keras.backend.backend()}:\n")
     columns = ["`MaskDecoder`", "The approximate rule in NumPy", "The rankseg package"]
@@ -180,13 +250,13 @@ def picture() -> Figure:
 
 
 def main() -> None:
-    sections = {f.__name__: f for f in (gain, absent, speed, memory)}
+    sections = {f.__name__: f for f in (gain, losses, speed, exclusive, memory, selection)}
     arguments = parse_sections(__doc__, sections)
     if arguments.figure:
         picture().savefig(arguments.figure, dpi=90)
     for name in arguments.sections:
         print(f"## {name}\n", flush=True)
-        if name in ("absent", "memory") or "FMEASURE_DATA" in os.environ:
+        if name in ("losses", "memory") or "FMEASURE_DATA" in os.environ:
             sections[name]()
         else:
             print("Skipped: FMEASURE_DATA is not set.\n")

@@ -21,6 +21,8 @@ import numpy as np
 
 from fmeasure_keras.models._placement import choose_placement
 from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.rules._contest import Contest
+from fmeasure_keras.rules._tasks import LABELS
 from fmeasure_keras.study._methods import compare_methods
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
@@ -68,6 +70,7 @@ def run(name: str, recipe: str, seed: int, options: dict[str, int]) -> dict[str,
     )
     for title, objective in OBJECTIVES.items():
         heads = trained if objective.is_instance_wise else sigmoids
+        contest = Contest(LABELS, objective, folds=5, seed=seed)
         comparison = compare_methods(heads, splits.test, contest, settings.verbose)
         result[title] = {"selected": comparison.selected, "methods": comparison.results}
     training = {head: tagger.history for head, tagger in trained.taggers.items()}

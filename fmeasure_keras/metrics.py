@@ -13,7 +13,7 @@ from fmeasure_keras._utils.arguments import (
     check_label_count,
     check_sigmoid_logits,
 )
-from fmeasure_keras._utils.class_names import class_numbers
+from fmeasure_keras._utils.class_names import class_numbers, has_names
 from fmeasure_keras._utils.frames import headings_of, matched_to, shape_of, warn_of_reversed_classes
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers import Decoder
@@ -152,7 +152,7 @@ class FBeta(keras.metrics.Metric):
     ) -> None:
         y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
         y_true, ignore_label = masked_as_unknown(y_true, self.ignore_label)
-        task = self._task_of(shape_of(y_true), shape_of(y_pred))
+        task = self._task_of(y_true, shape_of(y_pred))
         self._ignored.check_task(task)
         if task == "classes":
             y_true = class_numbers(y_true, y_pred, ignore_label)
@@ -204,11 +204,13 @@ class FBeta(keras.metrics.Metric):
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**keras.saving.deserialize_keras_object(config))
 
-    def _task_of(self, true_shape: Shape, shape: Shape) -> str:
+    def _task_of(self, y_true: Tensor, shape: Shape) -> str:
         if self.task != "auto":
             return self.task
+        if has_names(y_true):
+            return "classes"
         if self.decoder is None or self.decoder.task == "labels":
-            return task_shown_by(true_shape, shape, self.average)
+            return task_shown_by(shape_of(y_true), shape, self.average)
         has_positions = len(shape) > 2 and self.decoder.task == "classes"
         return "class_map" if has_positions else self.decoder.task
 

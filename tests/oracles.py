@@ -112,3 +112,11 @@ def knee(p, r, prior, exact=False):
     curve = (y - y.min()) / np.ptp(y) - (b - b[0]) / np.ptp(b)
     peaks = curve[signal.argrelmax(curve)]
     return peaks.mean() if len(peaks) else 1.0
+
+
+def dice_of_masks(true, predicted, beta=1.0, known=True):
+    """Return each mask's Dice, `(n, classes)`, for 0 and 1 in `(n, *positions, classes)`."""
+    axes = tuple(range(1, np.ndim(true) - 1))
+    hits, true_size, size = ((x * known).sum(axes) for x in (true * predicted, true, predicted))
+    sizes = beta**2 * true_size + size
+    return np.where(sizes > 0, (1 + beta**2) * hits / np.where(sizes > 0, sizes, 1), 1)

@@ -111,6 +111,27 @@ def head_output(rng, n, m, largest):
     return (np.exp(logits) / np.exp(logits).sum(-1, keepdims=True)).astype("float32")
 
 
+def softmax_outputs(rng, n, k=4, sharpness=1.0):
+    """Return the classes of rows, of which the later are rare, and a model's probabilities."""
+    logits = rng.normal(0, 1.5, (n, k)) - np.linspace(0, 3, k)
+    classes = (logits + rng.gumbel(size=(n, k))).argmax(axis=1)
+    odds = np.exp(sharpness * (logits - logits.max(axis=1, keepdims=True)))
+    return classes, (odds / odds.sum(axis=1, keepdims=True)).astype("float32")
+
+
+def segmentations(rng, n, shape=(16, 20), k=3, sharpness=1.0):
+    """Return class maps in which each class but 0 is a box or absent, and a model's softmax."""
+    classes = np.zeros((n, *shape), "uint8")
+    for image, number in np.argwhere(rng.random((n, k - 1)) < 0.5):
+        top, left = rng.integers(0, np.multiply(shape, 0.7))
+        height, width = rng.integers(np.multiply(shape, 0.15), np.multiply(shape, 0.35))
+        classes[image, top : top + height, left : left + width] = number + 1
+    logits = 3 * np.eye(k)[classes] + rng.normal(0, 0.8, (n, *shape, k))
+    logits += rng.normal(0, 0.6, (n, 1, 1, k)) + 2.5 * np.eye(k)[0]
+    odds = np.exp(sharpness * (logits - logits.max(axis=-1, keepdims=True)))
+    return classes, (odds / odds.sum(axis=-1, keepdims=True)).astype("float32")
+
+
 def encode(mode, format, **options):
     file = io.BytesIO()
     Image.fromarray(GRADIENT).convert(mode).save(file, format, **options)

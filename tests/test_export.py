@@ -10,7 +10,7 @@ from PIL import Image
 
 import fmeasure_keras as fk
 
-from instances import DECODERS
+from instances import DECODERS, FOR_CLASSES, MASKS, model_with
 from support import ON_TENSORFLOW, run_python, to_numpy
 
 # Enough labels to prune.
@@ -20,7 +20,14 @@ X = np.random.default_rng(0).normal(size=(300, 4)).astype("float32")
 converting = pytest.mark.filterwarnings("ignore")
 
 
+SERVED = [*DECODERS, *FOR_CLASSES, *(name for name in MASKS if name != "MaskDecoder")]
+
+
 def predictor_with(name):
+    if name not in DECODERS:
+        inner = model_with(name)
+        x = keras.Input((4,), name="x")
+        return fk.with_decoder(keras.Model(x, inner.model(keras.layers.Dense(6)(x))), inner.decoder)
     head = fk.layers.GFMOrdinal(M, 4, kernel_initializer=keras.initializers.RandomNormal(0, 1, 0))
     model = keras.Sequential([keras.Input((4,), name="x"), head])
     head.bias.assign(head.bias - 2)
@@ -38,7 +45,7 @@ def assert_same(outputs, expected, tolerance=1e-5):
 @pytest.mark.core
 def test_every_decoder_is_served_without_the_package(tmp_path):
     expected = {}
-    for name in DECODERS:
+    for name in SERVED:
         predictor = predictor_with(name)
         fk.export_saved_model(predictor, tmp_path / name)
         expected[name] = to_numpy(predictor(X))
@@ -57,7 +64,7 @@ for name in sys.argv[1:]:
         command.load()()
 assert "fmeasure_keras" not in sys.modules
 """
-    run_python(script, *DECODERS, cwd=tmp_path)
+    run_python(script, *SERVED, cwd=tmp_path)
     for name, outputs in expected.items():
         assert_same({p.stem: np.load(p) for p in (tmp_path / f"{name}-cli").iterdir()}, outputs)
         for rows in (1, 7, 300):
@@ -96,7 +103,7 @@ on_tensorflow = pytest.mark.skipif(not ON_TENSORFLOW, reason="the converters rea
 @converting
 @on_tensorflow
 @each_format
-@pytest.mark.parametrize("name", DECODERS)
+@pytest.mark.parametrize("name", SERVED)
 def test_other_runtimes_give_the_same_labels(name, format, tmp_path):
     predictor, (file, run) = predictor_with(name), RUNTIMES[format]
     expected = to_numpy(predictor(X))

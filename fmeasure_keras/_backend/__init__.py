@@ -42,6 +42,7 @@ allow_other_device = _active.allow_other_device
 erfc = _active.erfc
 exact_einsum = _active.exact_einsum
 exact_matmul = _active.exact_matmul
+first_highest = _active.first_highest
 fused = _active.fused
 has_cheap_ops = _active.has_cheap_ops
 has_values = _active.has_values

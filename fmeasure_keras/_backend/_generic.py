@@ -104,6 +104,10 @@ class Backend(ABC):
     def min_with(self, initial: float, x: Tensor, axis: int) -> Tensor:
         return keras.ops.min(x, axis=axis, initial=initial)
 
+    def first_highest(self, x: Tensor) -> Tensor:
+        """Return argmax along the last axis, in a form that LiteRT and ONNX have too."""
+        return keras.ops.top_k(x, 1)[1][..., 0]
+
     def long_sum(self, x: Tensor, axis: int) -> Tensor:
         """Sum float32 along an axis of any length, without drift."""
         x = keras.ops.moveaxis(x, axis, 0)

@@ -23,6 +23,10 @@ class Torch(Backend):
         # `torch.compile` would break its graph at every step of a loop.
         return cast(Function, torch.compiler.disable(function))
 
+    def first_highest(self, x: Tensor) -> Tensor:
+        # Its top_k breaks ties as it likes.
+        return torch.argmax(x, dim=-1)
+
     def erfc(self, x: Tensor) -> Tensor:
         return torch.erfc(x)
 

@@ -8,9 +8,9 @@ highest.
 
 from keras import ops
 
-from fmeasure_keras._backend import Tensor
+from fmeasure_keras._backend import Tensor, first_highest
 from fmeasure_keras.ops._objective import size_weights
-from fmeasure_keras.ops._values import as_float32, nan_unless
+from fmeasure_keras.ops._values import spoil_rows
 
 
 def gain_lines(
@@ -28,11 +28,6 @@ def best_classes(scores: Tensor, valid: Tensor) -> dict[str, Tensor]:
 
     Where the leading axes are not `valid`, those are NaN and -1.
     """
-    count = scores.shape[-1]
-    numbers = as_float32(range(count))
-    # LiteRT and ONNX lack argmax, and PyTorch's top_k breaks ties as it likes.
-    is_best = scores >= ops.max(scores, axis=-1, keepdims=True)
-    first = ops.min(ops.where(is_best, numbers, float(count)), axis=-1)
-    labels = ops.cast(ops.equal(first[..., None], numbers), "float32")
-    classes = ops.cast(nan_unless(valid, first, -1.0), "int32")
-    return {"labels": nan_unless(valid, labels), "classes": classes}
+    classes = ops.cast(first_highest(scores), "int32")
+    labels = ops.one_hot(classes, scores.shape[-1], dtype="float32")
+    return {"labels": spoil_rows(valid, labels), "classes": spoil_rows(valid, classes, mark=-1)}

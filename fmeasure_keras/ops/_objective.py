@@ -136,8 +136,8 @@ class Objective:
         if self.is_binary and num_labels > 1:
             others = "'weighted'" if self.task == "classes" else "'samples'"
             raise ValueError(
-                f"average='binary' is for one label or class, and there are {num_labels}. Use "
-                f"{others}, 'micro' or 'macro'."
+                f"average='binary' is for one label, or one class of mask, and there are "
+                f"{num_labels}. Use {others}, 'micro' or 'macro'."
             )
 
     @property

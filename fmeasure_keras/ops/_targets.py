@@ -97,8 +97,8 @@ def check_target_shape(true_shape: Shape, shape: Shape) -> None:
     forms = (shape, shape[:-1], (*shape[:-1], 1))
     if not any(same_shape(true_shape, form) for form in forms):
         raise ValueError(
-            "`y_true` must have a 0 or 1 for each entry of the output, or a class number in place "
-            "of its last axis, which holds the classes. "
+            "`y_true` must have a 0 or 1 for each entry of the output, or a class number for each "
+            "row or position. The output's last axis holds the classes. "
             f"Received: y_true.shape={tuple(true_shape)}, and an output of shape {tuple(shape)}"
         )
 

@@ -97,7 +97,7 @@ def can_see(x: Tensor) -> bool:
 
 
 def warn_if_not_logits(values: np.ndarray) -> None:
-    if values.size >= _FEWEST_TELLING_LOGITS and values.min() >= 0 and values.max() <= 1:
+    if values.size >= _FEWEST_TELLING_LOGITS and 0 <= values.min() < values.max() <= 1:
         warn(
             "from_logits is set, but every score lies in [0, 1]. If they are probabilities, leave "
             "it out."
@@ -175,9 +175,9 @@ def nan_unless(valid: Tensor, x: Tensor, mark: float = math.nan) -> Tensor:
     return ops.where(valid, x, mark)
 
 
-def spoil_rows(valid: Tensor, x: Tensor) -> Tensor:
+def spoil_rows(valid: Tensor, x: Tensor, mark: float = math.nan) -> Tensor:
     """Return `nan_unless(valid, x)`, without a pass over `x` if every row is valid."""
-    return shortcut(ops.all(valid), x, lambda: nan_unless(valid, x))
+    return shortcut(ops.all(valid), x, lambda: nan_unless(valid, x, mark))
 
 
 def shortcut(applies: Tensor, result: Tensor, compute: Callable[[], Tensor]) -> Tensor:

@@ -137,12 +137,14 @@ class _BiasSearch:
         return np.append(0, owns - losses)
 
     def _values(self, classes: np.ndarray | int, hits: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Return what these classes add to the objective. One that no row has adds nothing."""
+        """Return what these classes add to the objective."""
         if self._objective.pools_labels:
             return hits
         counts = Counts(hits, np.broadcast_to(self._true_size[classes], hits.shape), sizes)
-        stakes = self._objective.class_weights(counts) * (counts.true_size > 0)
-        return stakes * self._objective.fbeta(counts)
+        # Once it is predicted, a class that no row has adds a 0 to the mean, at the cost of an F.
+        if_unseen = np.where(sizes > _NEGLIGIBLE_GAIN, -1.0, 0.0)
+        scores = np.where(counts.true_size > 0, self._objective.fbeta(counts), if_unseen)
+        return self._objective.class_weights(counts) * scores
 
     def _sum(self, classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.bincount(classes, weights, len(self.biases))

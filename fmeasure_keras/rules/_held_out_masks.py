@@ -13,7 +13,7 @@ from keras import ops
 
 from fmeasure_keras.layers import ClassDecoder, Decoder, MaskDecoder
 from fmeasure_keras.layers._masks import GatedMaskDecoder, MaskThresholdDecoder
-from fmeasure_keras.ops._objective import Counts, fbeta_ratio
+from fmeasure_keras.ops._objective import Counts, fbeta_ratio, size_weights
 from fmeasure_keras.ops._presence import Evidence, exclusive_lines
 from fmeasure_keras.ops.logit_terms import calibrated_marginals
 from fmeasure_keras.rules._held_out import HeldOut, row_blocks
@@ -21,10 +21,7 @@ from fmeasure_keras.rules._held_out import HeldOut, row_blocks
 # A bin is the leading bits of the odds in float32: eight for each doubling, from 2^-24 to 2^24.
 _DROPPED_BITS = 20
 _ENDS = np.array([2.0**-24, 2.0**24], "float32").view("int32") >> _DROPPED_BITS
-_EDGE_ODDS = (np.arange(_ENDS[0], _ENDS[1] + 1, dtype="int32") << _DROPPED_BITS).view("float32")
-# Bin i holds the probabilities above EDGES[i - 1], up to EDGES[i].
-EDGES = (_EDGE_ODDS / (1 + _EDGE_ODDS.astype("float64"))).astype("float32")
-VALUES = np.concatenate([[0], (EDGES[:-1] + EDGES[1:]) / 2, [1]], dtype="float32")
+_NUM_EDGES = int(_ENDS[1] - _ENDS[0]) + 1
 FALSE, TRUE, VOID = range(3)
 
 _ENTRIES_A_BLOCK = 2**19
@@ -38,7 +35,22 @@ def bins_of(probabilities: np.ndarray) -> np.ndarray:
     bits = np.maximum(bits, 0, out=bits)
     bits -= (_ENDS[0] - 1 << _DROPPED_BITS) + 1
     bits >>= _DROPPED_BITS
-    return np.clip(bits, 0, len(VALUES) - 1, out=bits)
+    return np.clip(bits, 0, _NUM_EDGES, out=bits)
+
+
+def _edges() -> np.ndarray:
+    """Return each bin's highest float32, by bisection, so that a cut there parts the bins exactly."""
+    low, high = (np.full(_NUM_EDGES, x, "float32").view("int32") for x in (0, 1))
+    for _ in range(low.itemsize * 8):
+        middle = low + (high - low) // 2
+        is_within = bins_of(middle.view("float32")) <= np.arange(_NUM_EDGES)
+        low, high = np.where(is_within, middle, low), np.where(is_within, high, middle)
+    return low.view("float32")
+
+
+EDGES = _edges()
+# What stands for each bin's probabilities.
+VALUES = np.concatenate([[0], (EDGES[:-1] + EDGES[1:]) / 2, [1]], dtype="float32")
 
 
 class Search(NamedTuple):
@@ -169,8 +181,11 @@ def _search(
     sizes, hits, squares = (np.cumsum(counts * values**power, axis=-1) for power in range(3))
     mass = hits[..., -1:]
     # Where a pixel of the mask is true, it counts as 1 in the true size, and not as its p.
-    true_size = mass + 1 - squares / np.maximum(hits, _TINY)
-    scores = fbeta_ratio(hits, np.maximum(true_size, 1), np.maximum(sizes, 1), beta)
+    own = np.minimum(squares / np.maximum(hits, _TINY), 1)
+    reciprocal = fbeta_ratio(1, np.maximum(mass + 1 - own, 1), np.maximum(sizes, 1), beta)
+    # The true size varies, which for a small mask raises the mean of that reciprocal.
+    variance = np.maximum(mass - squares[..., -1:] - own * (1 - own), 0)
+    scores = hits * reciprocal * (1 + variance * np.square(size_weights(beta)[0] * reciprocal))
 
     expected_f = scores.max(axis=-1)
     log_of_none = np.sum(counts * np.log(np.maximum(1 - values, _TINY)), axis=-1)

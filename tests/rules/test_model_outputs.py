@@ -1,6 +1,7 @@
 """Logits, two classes for a label, DataFrames and several outputs."""
 
 import warnings
+from contextlib import nullcontext
 
 import keras
 import numpy as np
@@ -183,7 +184,8 @@ def test_predict_proba_is_taken_as_it_comes(is_binary, scored):
     classifier = LogisticRegression() if is_binary else MultiOutputClassifier(LogisticRegression())
     proba = classifier.fit(x, y).predict_proba(x)
     p = np.array(proba)[..., 1].T
-    decoder, report = fk.select_decoder(y, proba, average="micro")
+    with pytest.warns(UserWarning, match="only the second class") if is_binary else nullcontext():
+        decoder, report = fk.select_decoder(y, proba, average="micro")
     expected = fk.select_decoder(y, p, average="micro")
     assert report == expected.report
     for scores in (proba, p):
@@ -208,9 +210,9 @@ def test_one_label_a_row_is_called_accuracy(rng):
     y = rng.multinomial(1, p)
     with pytest.warns(UserWarning, match="only accuracy"):
         assert "exactly one label" in str(fk.select_decoder(y, p).report)
-    assert not fk.select_decoder(y, p, average="macro").report.notes
-    with pytest.raises(ValueError, match="one-hot"):
-        fk.select_decoder(y.argmax(1), p)
+    assert not fk.select_decoder(y, p, average="macro", task="labels").report.notes
+    with pytest.raises(ValueError, match="task='classes'"):
+        fk.thresholds.fit_global(y.argmax(1), p)
 
 
 @pytest.fixture

@@ -108,7 +108,11 @@ def assign_roles(table: Table, choices: Choices, not_labels: Collection[str]) ->
 
 def _headed_as_the_target(table: Table, taken: Collection[int | None]) -> int | None:
     headed = (i for i, name in enumerate(table.headings) if _headings.names_a_target(name))
-    columns = [i for i in headed if i not in taken and not has_fractions(table.cells(i))]
+    columns = [
+        i
+        for i in headed
+        if i not in taken and not has_fractions([*map(without_point_zero, table.distinct(i)[0])])
+    ]
     return columns[0] if len(columns) == 1 else None
 
 

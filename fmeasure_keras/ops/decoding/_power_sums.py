@@ -9,8 +9,10 @@ every p is under 1/256. In any other row the 256 likeliest labels, its shortlist
 are, and one of the two then holds for the rest, its tail.
 """
 
+import itertools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 from keras import ops
@@ -72,9 +74,10 @@ class Runs(NamedTuple):
 
     def totals(self) -> Tensor:
         """Return each Σ p^n over a whole row, padding included: `(b, powers)`."""
-        p = ops.relu(self.values)
         counts = ops.full_like(self.maxima, _RUN)
-        return long_sum(_power_sums(counts, p), axis=1)
+        sums = _sums_of_runs(each_power(self.values, HIGHEST_POWER))
+        # Rounding may have left probabilities just under 0.
+        return long_sum(ops.relu(ops.stack([counts, *sums], axis=-1)), axis=1)
 
     def power_sums(self, cuts: Tensor) -> Tensor:
         """Return each Σ p^n over the entries that reach their row's cut: `(b, powers)`."""
@@ -85,7 +88,9 @@ class Runs(NamedTuple):
         def of_runs(runs: Tensor) -> Sequence[Tensor]:
             p = ops.take(values, runs, axis=0)
             is_in = ops.cast(p >= ops.take(cuts, runs // count, axis=0), "float32")
-            return [_power_sums(ops.sum(is_in, axis=1), is_in * p)]
+            # Each term is the last one times p, so that it can take over that one's memory.
+            terms = itertools.accumulate([p] * HIGHEST_POWER, operator.mul, initial=is_in)
+            return [ops.stack(_sums_of_runs(terms), axis=-1)]
 
         reaches_cut = ops.reshape(self.maxima >= cuts, (-1,))
         blank = ops.zeros((num_rows * count, HIGHEST_POWER + 1), "float32")
@@ -94,9 +99,8 @@ class Runs(NamedTuple):
         return long_sum(ops.reshape(sums, (num_rows, count, HIGHEST_POWER + 1)), axis=1)
 
 
-def _power_sums(counts: Tensor, p: Tensor) -> Tensor:
-    terms = each_power(p, HIGHEST_POWER)
-    return ops.stack([counts, *(ops.sum(term, axis=-1) for term in terms)], axis=-1)
+def _sums_of_runs(terms: Iterable[Tensor]) -> list[Tensor]:
+    return [ops.sum(term, axis=-1) for term in terms]
 
 
 class Shortlists(NamedTuple):
