@@ -3,7 +3,7 @@
 python benchmarks/classes.py [SECTION ...]
 
 `gain` reads each `classes/NAME/scores.npz` in the folder that FMEASURE_DATA names: class numbers
-and probabilities, as `y_held`, `p_held`, `y_test` and `p_test`. `comparisons` needs that folder too.
+and probabilities, as `y_held`, `p_held`, `y_test` and `p_test`. `comparisons` needs it too.
 """
 
 import os
@@ -93,7 +93,7 @@ def sources() -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
     texts = pd.read_csv(data("text/goemotions/train.tsv"), **options)
     yield "GoEmotions", texts[~texts["label"].str.contains(",")][:12_000], {}
 
-    people = pd.read_csv(data("binary/adult/adult-train.csv"), names=ADULT.split(), skiprows=1)
+    people = pd.read_csv(data("binary/adult/adult-train.csv"), names=ADULT.split())
     people = people[people["job"].str.strip() != "?"][:12_000].drop(columns="weight")
     yield "Adult's occupations", people.rename(columns={"job": "label"}), {}
 

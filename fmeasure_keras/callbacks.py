@@ -171,17 +171,19 @@ class RefitDecoder(keras.callbacks.Callback):
         graph, names = graph_of(self.model)
         output = graph.output[choose_output(names, self._output)] if names[1:] else graph.output
         # Whatever the targets are, the output's shape alone tells masks from rows.
-        return self._request.task_for(output.shape, output.shape) in OF_POSITIONS
+        return self._request.task_for(output, output) in OF_POSITIONS
 
     def _batches(self) -> Iterator[Sequence[Any]]:
         if not isinstance(self._data, tuple | list):
             yield from map(_checked, getattr(self._data, "as_numpy_iterator", lambda: self._data)())
             return
         arrays = [x for x in _checked(self._data) if x is not None]
-        for start in range(0, len(keras.tree.flatten(arrays)[0]), _IMAGES_A_BATCH):
-            yield keras.tree.map_structure(
-                itemgetter(slice(start, start + _IMAGES_A_BATCH)), arrays
-            )
+        lengths = [len(x) for x in keras.tree.flatten(arrays)]
+        if len(set(lengths)) > 1:
+            raise ValueError(f"The arrays of `validation_data` differ in length: {lengths}.")
+        for start in range(0, lengths[0], _IMAGES_A_BATCH):
+            rows = itemgetter(slice(start, start + _IMAGES_A_BATCH))
+            yield keras.tree.map_structure(rows, arrays)
 
     def _decoded_parts(self, structures: list[Any]) -> list[Any]:
         """Pick the decoded output's share of the predictions, the targets and any weights."""

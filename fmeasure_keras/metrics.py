@@ -13,7 +13,7 @@ from fmeasure_keras._utils.arguments import (
     check_label_count,
     check_sigmoid_logits,
 )
-from fmeasure_keras._utils.class_names import class_numbers, has_names
+from fmeasure_keras._utils.class_names import class_numbers
 from fmeasure_keras._utils.frames import headings_of, matched_to, shape_of, warn_of_reversed_classes
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers import Decoder
@@ -34,9 +34,11 @@ from fmeasure_keras.ops._targets import check_ignore_label, masked_as_unknown, s
 from fmeasure_keras.ops._tasks import (
     OF_POSITIONS,
     check_class_shape,
+    check_several_classes,
     check_task,
     logits_for,
     task_shown_by,
+    warn_if_one_hot,
 )
 from fmeasure_keras.ops._values import (
     as_columns,
@@ -152,7 +154,7 @@ class FBeta(keras.metrics.Metric):
     ) -> None:
         y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
         y_true, ignore_label = masked_as_unknown(y_true, self.ignore_label)
-        task = self._task_of(y_true, shape_of(y_pred))
+        task = self._task_of(y_true, y_pred)
         self._ignored.check_task(task)
         if task == "classes":
             y_true = class_numbers(y_true, y_pred, ignore_label)
@@ -169,6 +171,8 @@ class FBeta(keras.metrics.Metric):
             batch = class_totals(y_true, labels, *weighting)
         else:
             y_true, labels = aligned_labels(as_columns(y_true), labels, objective)
+            if self.task == "auto" and self.decoder is None and not self._num_labels:
+                warn_if_one_hot(y_true)
             targets = split_unknown(y_true, ignore_label)
             batch = fbeta_totals(targets, labels, sample_weight, objective)
 
@@ -204,14 +208,12 @@ class FBeta(keras.metrics.Metric):
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**keras.saving.deserialize_keras_object(config))
 
-    def _task_of(self, y_true: Tensor, shape: Shape) -> str:
+    def _task_of(self, y_true: Tensor, y_pred: Tensor) -> str:
         if self.task != "auto":
             return self.task
-        if has_names(y_true):
-            return "classes"
         if self.decoder is None or self.decoder.task == "labels":
-            return task_shown_by(shape_of(y_true), shape, self.average)
-        has_positions = len(shape) > 2 and self.decoder.task == "classes"
+            return task_shown_by(y_true, y_pred, self.average)
+        has_positions = len(shape_of(y_pred)) > 2 and self.decoder.task == "classes"
         return "class_map" if has_positions else self.decoder.task
 
     def _decide(self, task: str, y_true: Tensor, y_pred: Tensor, mask: Tensor | None) -> Tensor:
@@ -240,15 +242,14 @@ class FBeta(keras.metrics.Metric):
     ) -> Tensor:
         decoder = self.decoder
         num_classes = check_mask_shape(y_pred.shape, "For masks, `FBeta`")
-        own_logits = decoder.from_logits if decoder else False
-        from_logits = own_logits or logits_for(task, self.from_logits)
-        warn_of_sigmoid_for_classes(from_logits, true_shape, y_pred.shape)
-        reads_masks = isinstance(decoder, LastAxisDecoder)
-        if not reads_masks or from_logits != own_logits:
-            warn_of_misread_masks(y_pred.shape, y_pred, from_logits)
-        if from_logits != own_logits:
-            y_pred = squashed(y_pred, from_logits)
-        if decoder is not None and reads_masks:
+        check_several_classes(task, y_pred.shape)
+        # Logits are squashed by the decoder if it reads them, and otherwise here.
+        by_decoder = decoder.from_logits if decoder else False
+        by_metric = not by_decoder and logits_for(task, self.from_logits)
+        warn_of_sigmoid_for_classes(by_decoder or by_metric, true_shape, y_pred.shape)
+        warn_of_misread_masks(y_pred.shape, y_pred if mask is None else None, self.from_logits)
+        y_pred = squashed(y_pred, by_metric)
+        if isinstance(decoder, LastAxisDecoder):
             return decoder(y_pred, mask=mask)["labels"]
 
         y_pred = zero_padding(y_pred, mask)
@@ -269,6 +270,12 @@ class FBeta(keras.metrics.Metric):
             form = Form.shown_by(true_shape, y_pred.shape, self.from_logits)
             if output_kind(form.shape_of(y_pred.shape)) is not OutputKind.JOINT:
                 return above_threshold(form.read(y_pred, "y_pred").marginals, 0.5)
+            if y_pred.shape[1] == true_shape[1]:
+                raise ValueError(
+                    "An output with three axes is read as that of a GFM head, which this is not. "
+                    "For tokens, pass task='class_map' or task='masks'. Received: "
+                    f"y_true.shape={tuple(true_shape)}, y_pred.shape={tuple(y_pred.shape)}"
+                )
             gfm = Decoding(form, uses_joint=True, zero_division=self.zero_division)
             return gfm.best_sets(y_pred, self.beta, "y_pred")["labels"]
         scores = y_pred if headings_of(y_pred) else _as_constant(y_pred)

@@ -1,50 +1,56 @@
 """Classes that are given by name, as scikit-learn's are, and their numbers."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 
 from fmeasure_keras._utils.frames import column_names, shape_of
-from fmeasure_keras._utils.messages import listing
+from fmeasure_keras._utils.messages import listing, warn
 
 
 def has_names(y: Any) -> bool:
-    """Whether `y` is one column that holds text."""
-    if ops.is_tensor(y) or hasattr(y, "detach") or not _is_a_column(y):
-        return False
-    values = _values_of(y)
-    is_mixed = values.dtype == object and any(isinstance(x, str | bytes) for x in values)
-    return values.dtype.kind in "US" or is_mixed
+    """Whether `y` is one column of text that is more than numerals."""
+    return _holds_text(y) and not all(_is_numeral(_spelled(x)) for x in set(_values_of(y)))
 
 
 def class_numbers(
-    y_true: Any, scores: Any, ignore_label: float | None, names: Sequence[str] | None = None
+    y_true: Any, scores: Any, ignore_label: float | None, label_names: Sequence[str] | None = None
 ) -> Any:
     """Return each row's column among the scores, if it is given by name, and else `y_true`.
 
-    Numbers are names too where they head the columns, as `classes_` of 1, 2 and 3 would.
+    Numbers are names too where they head a DataFrame, as `classes_` of 1, 2 and 3 would.
     """
-    names = column_names(scores) or names or ()
-    are_numbers = any(name.lstrip("-").replace(".", "", 1).isdecimal() for name in names)
-    if not _is_a_column(y_true) or not (are_numbers or has_names(y_true)):
-        return y_true
-    if not names:
+    is_text = _holds_text(y_true)
+    headings = column_names(scores)
+    names = headings or label_names
+    are_numbers = headings is not None and all(map(_is_numeral, headings))
+    if not names and has_names(y_true):
         raise ValueError(
             "`y_true` holds names, so the scores must be a DataFrame whose columns have those "
             "names, such as `pd.DataFrame(scores, columns=classifier.classes_)`."
         )
+    if not (names and _is_a_column(y_true) and (is_text or are_numbers)):
+        return y_true
+
     rows, classes = _distinct(y_true, "y_true", ignore_label)
     position = {_spelled(name): column for column, name in enumerate(names)}
     if missing := [name for name in map(_spelled, classes) if name not in position]:
         raise ValueError(
             f"`y_true` has classes that the scores have no column for: {listing(missing)}. The "
-            f"columns are {listing(names)}."
+            f"columns are {listing(names)}. To match numbers to columns by position, pass arrays."
+        )
+    numbers = [position[_spelled(name)] for name in classes]
+    if not is_text and numbers != list(classes) and all(0 <= x < len(names) for x in classes):
+        warn(
+            "The class numbers in `y_true` are matched to the scores' headings, which are numbers "
+            "in another order. To match them by position, pass arrays."
         )
     # The last entry serves the rows whose class is unknown.
-    numbers = [*(position[_spelled(name)] for name in classes), ignore_label or 0]
-    return np.array(numbers, "float32")[rows]
+    return np.array([*numbers, ignore_label or 0], "float32")[rows]
 
 
 def numbered_together(
@@ -56,13 +62,25 @@ def numbered_together(
             "`y_true` and `y_pred` must each have one class for each row. Received: "
             f"y_true.shape={shape_of(y_true)}, y_pred.shape={shape_of(y_pred)}"
         )
-    if has_names(y_true) != has_names(y_pred):
+    if _holds_text(y_true) != _holds_text(y_pred):
         raise ValueError("`y_true` and `y_pred` must both hold names, or both numbers.")
     pair = [_distinct(y_true, "y_true", ignore_label), _distinct(y_pred, "y_pred", None)]
     is_known = pair[0][0] >= 0
     vectors = [classes[rows[is_known]] for rows, classes in pair]
     classes, numbers = np.unique(np.concatenate(vectors), return_inverse=True)
     return is_known, len(classes), np.split(numbers, 2)
+
+
+def _holds_text(y: Any) -> bool:
+    if ops.is_tensor(y) or isinstance(y, keras.KerasTensor) or hasattr(y, "detach"):
+        return False
+    values = _values_of(y) if _is_a_column(y) else np.zeros(0)
+    is_mixed = values.dtype == object and any(isinstance(x, str | bytes) for x in values)
+    return values.dtype.kind in "US" or is_mixed
+
+
+def _is_numeral(text: str) -> bool:
+    return re.fullmatch(r"-?\d+(\.\d*)?|nan", text) is not None
 
 
 def _is_a_column(y: Any) -> bool:

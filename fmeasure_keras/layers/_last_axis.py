@@ -10,7 +10,7 @@ from fmeasure_keras.layers._decoders import Decoder
 from fmeasure_keras.ops import _values
 from fmeasure_keras.ops._dice import zero_padding
 from fmeasure_keras.ops._misread_masks import warn_of_misread_masks
-from fmeasure_keras.ops._tasks import OF_ONE_CLASS, logits_for
+from fmeasure_keras.ops._tasks import OF_ONE_CLASS, check_several_classes, logits_for
 from fmeasure_keras.ops.outputs import ONE_CLASS_SOFTMAX, squashed
 
 
@@ -51,11 +51,7 @@ class LastAxisDecoder(Decoder):
 
     def _count_labels(self, input_shape: Shape) -> int:
         num_classes = super()._count_labels(input_shape)
-        if num_classes == 1 and self.task in OF_ONE_CLASS:
-            raise ValueError(
-                "With one class for each, the last axis must have two or more to choose from, the "
-                f"background among them. Received: shape={tuple(input_shape)}"
-            )
+        check_several_classes(self.task, input_shape)
         if num_classes == 1 and self.from_logits == "softmax":
             raise ValueError(ONE_CLASS_SOFTMAX)
         return num_classes

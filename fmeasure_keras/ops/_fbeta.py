@@ -23,10 +23,17 @@ from fmeasure_keras.ops._targets import (
     masked_as_unknown,
     split_unknown,
 )
-from fmeasure_keras.ops._tasks import check_class_shape, check_task, task_shown_by
+from fmeasure_keras.ops._tasks import (
+    check_class_shape,
+    check_several_classes,
+    check_task,
+    task_shown_by,
+    warn_if_one_hot,
+)
 from fmeasure_keras.ops._values import (
     as_columns,
     as_float32,
+    can_see,
     check_labels,
     nan_unless,
     require,
@@ -37,7 +44,10 @@ _DECODE_FIRST = "Turn probabilities into labels with a decoder first."
 
 
 class _Unstated(str):
-    """A default that can be told from the same text when a user passes it."""
+    """A default that can be told from the same text when a user passes it.
+
+    `fbeta_score` was released with a default that is not `"auto"`, and that classes do not share.
+    """
 
 
 def fbeta_score(
@@ -95,7 +105,8 @@ def fbeta_score(
     ignored = Ignored.checked(ignore_classes, ignore_empty)
     y_true, ignore_label = masked_as_unknown(y_true, check_ignore_label(ignore_label))
     y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
-    if check_task(task) == "auto":
+    is_guess = check_task(task) == "auto"
+    if is_guess:
         task = _task_of(y_true, y_pred, average)
     ignored.check_task(task)
     if task == "classes" and isinstance(average, _Unstated):
@@ -103,8 +114,10 @@ def fbeta_score(
     objective = Objective(beta, average, zero_division, task)
 
     if objective.has_positions:
-        labels = _as_masks(as_float32(y_pred), objective)
-        y_true = as_float32(y_true)
+        y_true, y_pred = as_float32(y_true), as_float32(y_pred)
+        if objective.has_one_class:
+            _check_not_two_maps(y_true, y_pred)
+        labels = _as_masks(y_pred, objective)
         totals = mask_totals(y_true, labels, None, sample_weight, ignore_label, objective, ignored)
     elif objective.has_one_class and shape_of(y_pred)[1:] in ((), (1,)):
         totals = _totals_of_pairs(y_true, y_pred, sample_weight, ignore_label, objective)
@@ -114,6 +127,8 @@ def fbeta_score(
         totals = class_totals(y_true, labels, sample_weight, ignore_label, objective)
     else:
         y_true, y_pred = aligned_labels(y_true, y_pred, objective)
+        if is_guess:
+            warn_if_one_hot(y_true)
         if objective.is_instance_wise and y_true.shape[1] == 1:
             warn("With one label, instance-wise F is only accuracy. For F, pass average='binary'.")
         totals = fbeta_totals(split_unknown(y_true, ignore_label), y_pred, sample_weight, objective)
@@ -121,14 +136,12 @@ def fbeta_score(
 
 
 def _task_of(y_true: Tensor, y_pred: Tensor, average: str | None) -> str:
-    shapes = shape_of(y_true), shape_of(y_pred)
-    if has_names(y_true):
-        return "classes"
-    if average == "binary" or any(len(shape) != 1 for shape in shapes):
-        return task_shown_by(*shapes, average)
+    """Two vectors are classes too, unless they may be one label and the average does not say."""
+    are_vectors = len(shape_of(y_true)) == len(shape_of(y_pred)) == 1
+    if not are_vectors or has_names(y_true):
+        return task_shown_by(y_true, y_pred, average)
     if average != "samples":
-        return "classes"
-    # 0 and 1 alone may be one label, and then the user must say which F they mean.
+        return "labels" if average == "binary" else "classes"
     values = as_float32(y_true)
     has_third = has_values(values) and bool(ops.any(values > 1))
     return "classes" if has_third else "labels"
@@ -136,10 +149,23 @@ def _task_of(y_true: Tensor, y_pred: Tensor, average: str | None) -> str:
 
 def _as_masks(y_pred: Tensor, objective: Objective) -> Tensor:
     objective.check_label_count(check_mask_shape(y_pred.shape, "For masks, `fbeta_score`"))
+    check_several_classes(objective.task, y_pred.shape)
     warn_of_misread_masks(y_pred.shape, y_pred)
     if objective.has_one_class:
         return _highest(y_pred)
     return nan_unless(check_labels(y_pred, "y_pred", _DECODE_FIRST), y_pred)
+
+
+def _check_not_two_maps(y_true: Tensor, y_pred: Tensor) -> None:
+    """A map of class numbers does not say how many classes there are, and each one counts."""
+    if not (can_see(y_true) and same_shape(y_true.shape, y_pred.shape)):
+        return
+    if ops.any(ops.sum(ops.cast(ops.equal(y_true, 1.0), "int32"), axis=-1) > 1):
+        raise ValueError(
+            "`y_true` has the shape of `y_pred`, and is not one-hot. For a class map, `y_pred` "
+            "needs a last axis of classes, as a decoder's `labels` has. For class numbers, pass "
+            "`np.eye(classes)[y_pred]`."
+        )
 
 
 def _highest(scores: Tensor) -> Tensor:
@@ -207,7 +233,7 @@ def aligned_labels(y_true: Tensor, y_pred: Tensor, objective: Objective) -> tupl
     if len(y_true.shape) != 2 or len(y_pred.shape) != 2:
         raise ValueError(
             "`y_true` and `y_pred` must be multi-hot, with shape (rows, labels). For one label "
-            f"with shape (rows,), pass average='binary'. {received}"
+            f"with shape (rows,), pass average='binary', and for classes task='classes'. {received}"
         )
     if not same_shape(y_true.shape, y_pred.shape):
         raise ValueError(f"`y_true` and `y_pred` must have the same rows and labels. {received}")

@@ -55,7 +55,9 @@ def _doubt_about_three_axes(shape: tuple[int, ...], sample: np.ndarray | None) -
             f"is read as sequences with {classes} classes. If it holds images, add a last axis "
             "for the class."
         )
-    if rows == length >= _SHORTEST_SIDE or _is_a_side(sample, axis=0):
+    # Keras' default batch is as large as the smallest image.
+    is_square = rows == length >= _SHORTEST_SIDE + (classes > 1)
+    if is_square or _is_a_side(sample, axis=0):
         return f"is read as {rows} sequences. If it is one image, add a first axis for the batch."
     return None
 

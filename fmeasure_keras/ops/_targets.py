@@ -19,6 +19,10 @@ from fmeasure_keras.ops._values import (
 )
 
 UNKNOWN_ADVICE = "If -1 or NaN marks an unknown entry, pass it as `ignore_label`."
+_ADVICE_ON_LABELS = (
+    "Encode labels as multi-hot, and divide masks of 0 and 255 by 255. For classes, pass "
+    f"task='classes'. {UNKNOWN_ADVICE}"
+)
 # No user's targets hold this, so a stray -1 or NaN is still refused.
 _MASKED = -(2.0**100)
 
@@ -60,7 +64,7 @@ def masked_as_unknown(y_true: Tensor, ignore_label: float | None) -> tuple[Tenso
 
 
 def check_targets(targets: Targets) -> Tensor:
-    return check_labels(targets.values, "y_true", f"Encode labels as multi-hot. {UNKNOWN_ADVICE}")
+    return check_labels(targets.values, "y_true", _ADVICE_ON_LABELS)
 
 
 def class_targets(

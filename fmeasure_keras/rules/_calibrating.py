@@ -45,7 +45,6 @@ _CALIBRATION_PRIOR = Prior(start=(1, 1, 0), shared_spreads=(5, 5, 5), own_spread
 _UNCHANGED_SLOPES = np.eye(CONTEXT_TERMS)[0]
 # Ten slopes need no more entries than this.
 _MOST_ENTRIES_FOR_SLOPES = 2**19
-_RANK = 64
 _LBFGS_OPTIONS = {"maxiter": 40, "ftol": 1e-4}
 
 
@@ -107,7 +106,7 @@ def calibrate_in_context(held_out: HeldOut) -> Calibrated:
     assert isinstance(calibration, Calibration)
     slopes = _shared_slopes(corrected).astype("float32")
 
-    centre, directions, summaries = Context.of(corrected.marginals, _RANK)
+    centre, directions, summaries = Context.of(corrected.marginals)
 
     logits = np.empty_like(corrected.marginals)
     for rows in row_blocks(logits):

@@ -20,7 +20,6 @@ from fmeasure_keras.rules._regression import (
 
 # Of more classes than this, a row's sum over them is estimated from about as many.
 _CLASSES_A_ROW = 32
-_RANK = 64
 # The precisions of normal priors, around the values that change nothing.
 _SHARPNESS_PENALTY = 1.0
 _SHIFT_PENALTY = 0.25
@@ -82,7 +81,7 @@ def calibrate_classes(held_out: HeldOut) -> Calibrated:
 
 def calibrate_classes_in_context(held_out: HeldOut) -> Calibrated:
     """Fit those together with what each class's probability says of the others."""
-    centre, directions, summaries = Context.of(held_out.marginals, _RANK)
+    centre, directions, summaries = Context.of(held_out.marginals)
     sharpness, links = _fit(held_out, summaries)
     loadings = links[:-1]
     shifts = links[-1] - centre @ directions @ loadings

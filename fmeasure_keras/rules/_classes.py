@@ -6,8 +6,11 @@ from fmeasure_keras.layers import ClassDecoder
 from fmeasure_keras.ops._classes import gain_lines
 from fmeasure_keras.ops._objective import Counts, Objective, size_weights
 from fmeasure_keras.rules._class_calibration import calibrate_classes, calibrate_classes_in_context
-from fmeasure_keras.rules._held_out import HeldOut, row_blocks
+from fmeasure_keras.rules._held_out import HeldOut, Truth, row_blocks
 from fmeasure_keras.rules._rule import Rule, calibrated
+
+# Of the classes' sizes, as a share of their mean.
+_BALANCED_SPREAD = 0.3
 
 _MOST_STEPS = 30
 # Whole steps toward the fixed point would swing about it.
@@ -23,41 +26,65 @@ _FEWEST_TRIED = 32
 _LARGEST_BIAS = 30.0
 _TINY = float(np.finfo("float32").tiny)
 
+# Each class's scale and offset.
+_Lines = tuple[np.ndarray, np.ndarray]
 
-def argmax(held_out: HeldOut, objective: Objective) -> ClassDecoder:
+
+def _argmax(held_out: HeldOut, objective: Objective) -> ClassDecoder:
     return ClassDecoder()
 
 
+def suits_argmax(truth: Truth, objective: Objective) -> bool:
+    """Whether argmax is the best rule for true probabilities, as it is if no class is rare."""
+    sizes = truth.row_weights @ truth.labels
+    beyond_chance = sizes.var() - sizes.mean()
+    is_balanced = beyond_chance < (_BALANCED_SPREAD * sizes.mean()) ** 2
+    return objective.pools_labels or is_balanced
+
+
 def _expected_f(held_out: HeldOut, objective: Objective) -> ClassDecoder:
-    """Look for the lines that are the `gain_lines` of the classes that they give."""
     if objective.pools_labels:
         return ClassDecoder()
-    true_size = held_out.row_weights @ held_out.marginals
-    # A class that is predicted and never true adds a 0 to the mean, so one that no row has is
-    # predicted only where it is likelier than not.
-    is_seen = held_out.labels.any(axis=0)
-    least_f = np.where(is_seen, 0, 0.5 / size_weights(objective.beta)[1])
+    rows = held_out.labels.sum(axis=0)
+    lines, fbeta = _best_lines(held_out, objective, is_sought=rows > 0)
+    # A class that is predicted and then never true adds a 0 to the mean, which may cost more than
+    # its F earns. This is the chance of that in as many rows again, under Jeffreys' prior.
+    chance_of_none = 0.5 ** (rows + 0.5)
+    is_sought = (rows > 0) & (fbeta >= chance_of_none * fbeta.mean())
+    if not np.array_equal(is_sought, rows > 0):
+        lines, _ = _best_lines(held_out, objective, is_sought)
+    scales, offsets = lines
+    return ClassDecoder(scales / scales.max(), offsets / scales.max())
 
+
+def _best_lines(
+    held_out: HeldOut, objective: Objective, is_sought: np.ndarray
+) -> tuple[_Lines, np.ndarray]:
+    """Look for lines that are the `gain_lines` of the classes that they give, and return each F.
+
+    A class that is not sought is cut at 0.5.
+    """
+    true_size = held_out.row_weights @ held_out.marginals
+    least_f = np.where(is_sought, 0, 0.5 / size_weights(objective.beta)[1])
     lines = (np.ones_like(true_size), np.zeros_like(true_size))
-    best_lines, best_score, best_step = lines, -1.0, 0
-    for step in range(_MOST_STEPS):
-        found = _expected_counts(held_out, true_size, *lines)
-        stakes = objective.class_weights(found)
-        score = np.average(objective.fbeta(found), weights=stakes * is_seen)
-        if score > best_score + _NEGLIGIBLE_GAIN:
-            best_lines, best_score, best_step = lines, score, step
-        if step - best_step >= _STEPS_WITHOUT_A_GAIN:
-            break
-        if not step:
-            counts = found
-        counts = Counts(
-            *(old + _STEP * (new - old) for old, new in zip(counts, found, strict=True))
-        )
+    counts = found = _expected_counts(held_out, true_size, *lines)
+    stakes = objective.class_weights(counts)
+
+    tried = [(lines, objective.fbeta(found))]
+    for _ in range(_MOST_STEPS):
+        pairs = zip(counts, found, strict=True)
+        counts = Counts(*(old + _STEP * (new - old) for old, new in pairs))
         fbeta = np.maximum(objective.fbeta(counts), least_f)
         scales, offsets = gain_lines(fbeta, true_size, counts.predicted_size, objective.beta)
         lines = (stakes * scales, stakes * offsets)
-    scales, offsets = best_lines
-    return ClassDecoder(scales / scales.max(), offsets / scales.max())
+        found = _expected_counts(held_out, true_size, *lines)
+        tried.append((lines, objective.fbeta(found)))
+
+        scores = np.array([np.average(x, weights=stakes * is_sought) for _, x in tried])
+        best = int(np.argmax(scores > scores.max() - _NEGLIGIBLE_GAIN))
+        if len(tried) - best > _STEPS_WITHOUT_A_GAIN:
+            break
+    return tried[best]
 
 
 def _expected_counts(
@@ -160,7 +187,7 @@ def _running_sums(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return sums
 
 
-ARGMAX = Rule("argmax", "The likeliest class", argmax, can_overfit=False)
+ARGMAX = Rule("argmax", "The likeliest class", _argmax, can_overfit=False)
 _EXPECTED = Rule("expected F", "The class that adds most to the expected F", _expected_f)
 
 # Simpler rules come first, and win ties. The keys are in users' reports, so they never change.

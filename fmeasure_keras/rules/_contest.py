@@ -11,7 +11,7 @@ from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.rules._held_out import HeldOut, Truth
 from fmeasure_keras.rules._rule import Rule
-from fmeasure_keras.rules._standings import Record, record_of
+from fmeasure_keras.rules._standings import Record, Standings, record_of
 from fmeasure_keras.rules._tasks import Task
 
 
@@ -44,6 +44,17 @@ class Contest(NamedTuple):
             for key, (rule, held_out) in entrants.items()
         }
 
+    def winner_of(self, records: Mapping[str, Record], truth: Truth) -> str:
+        """Return the first of the best."""
+        keys = list(records)
+        if self.task.trusts_baseline(truth, self.objective):
+            baseline, rival = self.task.baseline, self.task.rival
+            standings = Standings.measure(
+                records, truth, self.objective, (baseline, rival), baseline.key, self.seed
+            )
+            keys = [baseline.key, *filter(standings.beats_baseline, keys)]
+        return max(keys, key=lambda key: records[key].score)
+
     def _cross_validate(
         self, rules: Mapping[str, Rule], held_out: HeldOut, verbose: bool
     ) -> dict[str, Counts]:
@@ -73,8 +84,3 @@ class Contest(NamedTuple):
     def warn_of(self, truth: Truth) -> None:
         for note in self.task.notes(truth, self.objective):
             warn(note)
-
-
-def winner_of(records: Mapping[str, Record]) -> str:
-    """Return the first of the best."""
-    return max(records, key=lambda key: records[key].score)

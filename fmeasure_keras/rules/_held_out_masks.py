@@ -39,7 +39,7 @@ def bins_of(probabilities: np.ndarray) -> np.ndarray:
 
 
 def _edges() -> np.ndarray:
-    """Return each bin's highest float32, by bisection, so that a cut there parts the bins exactly."""
+    """Return the highest float32 in each bin, by bisection. A cut there parts bins exactly."""
     low, high = (np.full(_NUM_EDGES, x, "float32").view("int32") for x in (0, 1))
     for _ in range(low.itemsize * 8):
         middle = low + (high - low) // 2
@@ -87,7 +87,7 @@ class HeldOutMasks(HeldOut):
             unit = "images" if self.groups is None else "groups"
             raise ValueError(
                 f"To compare rules, `y_true` needs {needed} or more {unit}, and a mask that is not "
-                f"empty. Hold out more {unit}."
+                f"empty. Hold out more {unit}, or check that `ignore_label` marks only void pixels."
             )
 
     def judge(self, decoder: Decoder) -> Counts:

@@ -137,8 +137,8 @@ def _check_shapes(true_shape: Shape, shape: Shape, form: Form) -> None:
     elif len(shape) == 3:
         advice = (
             " Three axes must be two classes for each label, (rows, labels, 2), or the output of "
-            "a GFM head. For tokens or pixels, pass task='masks' or task='class_map', or reshape "
-            "the scores so that each is a row."
+            "a GFM head. Masks need an axis for the classes, as in `masks[..., None]`. For tokens, "
+            "set `task`, or reshape the scores so that each is a row."
         )
     elif true_shape == (shape[0], 1):
         advice = " For class numbers, use `select_decoder` with task='classes'."

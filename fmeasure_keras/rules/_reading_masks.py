@@ -21,7 +21,12 @@ from fmeasure_keras.ops._targets import (
     class_targets,
     masked_as_unknown,
 )
-from fmeasure_keras.ops._tasks import holds_class_numbers, logits_for
+from fmeasure_keras.ops._tasks import (
+    OF_ONE_CLASS,
+    check_several_classes,
+    holds_class_numbers,
+    logits_for,
+)
 from fmeasure_keras.ops._values import SLACK, as_float32, valid_rows
 from fmeasure_keras.ops.outputs import Form, squashed
 from fmeasure_keras.rules._held_out_masks import TRUE, VALUES, VOID, HeldOutMasks, bins_of
@@ -38,6 +43,23 @@ def are_batches(x: Any) -> bool:
     if isinstance(x, list | tuple):
         return bool(x) and len(getattr(x[0], "shape", ())) >= 3
     return isinstance(x, Iterator) or hasattr(x, "as_numpy_iterator")
+
+
+def check_both_or_neither_in_batches(y_true: Any, y_prob: Any) -> None:
+    pairs = ((y_true, y_prob), (y_prob, y_true))
+    if any(are_batches(x) and hasattr(other, "shape") for x, other in pairs):
+        raise ValueError("`y_true` and `y_prob` must be two arrays, or be in the same batches.")
+
+
+def warn_if_batches_may_be_images(y_prob: Any) -> Any:
+    """Return the batches again, since looking at a generator's first uses it up."""
+    first, batches = peeked(y_prob)
+    if len(np.shape(first)) == 3:
+        warn(
+            "Each item of `y_prob` has three axes, and is read as a batch of sequences. If it is "
+            "one image, give it and its truth a first axis, as in `image[None]`."
+        )
+    return batches
 
 
 def peeked(batches: Iterable[Any]) -> tuple[Any, Iterator[Any]]:
@@ -63,16 +85,16 @@ def read_masks(
 ) -> HeldOutMasks:
     """Do what `read_held_out` does, for arrays of masks or for batches of them."""
     reader = _Reader(task, logits_for(task, from_logits), check_ignore_label(ignore_label))
-    has_batched_weights = isinstance(sample_weight, Iterator)
     images: list[_Summary] = []
     weights = []
+    of_batches = iter(sample_weight) if _are_batched(sample_weight) else None
     for truth, output in _pairs(y_true, y_prob):
         images += reader.summaries(truth, output, first=len(images))
-        if has_batched_weights:
-            weights.append(_image_weights(next(sample_weight), len(output)))
+        if of_batches:
+            weights.append(_image_weights(next(of_batches, ()), len(output)))
     if not images:
         raise ValueError("`y_prob` has no images.")
-    if sample_weight is not None and not has_batched_weights:
+    if sample_weight is not None and not of_batches:
         weights.append(_image_weights(sample_weight, len(images)))
 
     arrays = _joined(images)
@@ -97,27 +119,27 @@ def _pairs(y_true: Any, y_prob: Any) -> Iterator[tuple[Any, Any]]:
     if not are_batches(y_prob):
         yield y_true, y_prob
         return
-    if hasattr(y_true, "shape"):
-        raise ValueError("`y_prob` is in batches, so `y_true` must be in the same batches.")
-    if isinstance(y_prob, list | tuple) and len(y_prob[0].shape) == 3:
-        warn(
-            "Each item of `y_prob` has three axes, and is read as a batch of sequences. If it is "
-            "one image, give it and its truth a first axis, as in `image[None]`."
-        )
     for truth, output in itertools.zip_longest(y_true, y_prob):
         if truth is None or output is None:
             raise ValueError("`y_true` and `y_prob` must have as many batches as each other.")
         yield truth, output
 
 
+def _are_batched(weights: Any) -> bool:
+    is_list = isinstance(weights, list | tuple) and bool(weights)
+    return isinstance(weights, Iterator) or (is_list and bool(getattr(weights[0], "shape", ())))
+
+
 def _image_weights(sample_weight: Tensor, num_images: int) -> np.ndarray:
     shape = tuple(np.shape(sample_weight))
-    if shape not in ((), (num_images,), (num_images, 1)):
+    if shape[1:] not in ((), (1,)):
         raise ValueError(
-            f"To select a rule, `sample_weight` must have one weight for each of the {num_images} "
-            "images. To leave pixels out, mark them with `ignore_label`. "
-            f"Received: sample_weight.shape={shape}"
+            "To select a rule, `sample_weight` must have one weight for each image. To leave "
+            f"pixels out, mark them with `ignore_label`. Received: sample_weight.shape={shape}, "
+            f"for {num_images} images read at once"
         )
+    if shape and shape[0] != num_images:
+        raise ValueError(f"`sample_weight` has {shape[0]} weights for {num_images} images.")
     weights = checked_weights(sample_weight, ops.zeros((num_images, 1)))
     return ops.convert_to_numpy(weights).astype("float64")
 
@@ -156,7 +178,8 @@ class _Image(NamedTuple):
 class _Reader:
     def __init__(self, task: str, from_logits: FromLogits, ignore_label: float | None) -> None:
         self.from_logits = from_logits
-        self._has_one_class = task == "class_map"
+        self._task = task
+        self._has_one_class = task in OF_ONE_CLASS
         self._ignore_label = ignore_label
         self._num_classes: int | None = None
         self._rng = np.random.default_rng(0)
@@ -175,8 +198,7 @@ class _Reader:
             "y_prob", num_classes, "an earlier batch", self._num_classes or num_classes
         )
         check_target_shape(tuple(y_true.shape), shape)
-        if self._has_one_class and num_classes == 1:
-            raise ValueError("A class map needs two or more classes. For one, pass task='masks'.")
+        check_several_classes(self._task, shape)
 
         for row in range(shape[0]):
             try:

@@ -17,6 +17,7 @@ _NEGLIGIBLE_GAIN = 1e-3
 # The share of a loss that float32 rounding may hide.
 _ROUNDING = 1e-6
 
+_RANK = 64
 _FEWEST_ROWS_FOR_AXES = 2000
 _MOST_ENTRIES_FOR_AXES = 2**21
 _PENALTIES = np.geomspace(0.3, 100, 12)
@@ -156,23 +157,23 @@ class Context(NamedTuple):
     summaries: np.ndarray  # (n, k + 1), whose last column is 1
 
     @classmethod
-    def of(cls, marginals: np.ndarray, rank: int) -> Self:
+    def of(cls, marginals: np.ndarray) -> Self:
         roots = np.sqrt(marginals)
         centre = roots.mean(axis=0, dtype="float64").astype("float32")
         roots -= centre
-        directions = _main_directions(roots, rank)
+        directions = _main_directions(roots)
         return cls(
             centre, directions, np.pad(roots @ directions, ((0, 0), (0, 1)), constant_values=1)
         )
 
 
-def _main_directions(centred: np.ndarray, rank: int) -> np.ndarray:
+def _main_directions(centred: np.ndarray) -> np.ndarray:
     """Return the principal axes, `(m, k)`. A ridge penalty would leave little of the others."""
     from sklearn.utils.extmath import randomized_svd
 
     step = min(len(centred) // _FEWEST_ROWS_FOR_AXES, centred.size // _MOST_ENTRIES_FOR_AXES)
     sample = np.ascontiguousarray(centred[:: max(step, 1)])
-    rank = min(rank, *sample.shape)
+    rank = min(_RANK, *sample.shape)
     return randomized_svd(sample, rank, n_iter=2, flip_sign=False, random_state=0)[2].T
 
 

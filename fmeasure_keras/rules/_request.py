@@ -3,9 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from fmeasure_keras._backend import Shape
 from fmeasure_keras._utils.arguments import FromLogits, check_from_logits, check_integer
-from fmeasure_keras._utils.class_names import has_names
 from fmeasure_keras._utils.frames import shape_of
 from fmeasure_keras.ops._dice import Ignored
 from fmeasure_keras.ops._objective import Objective
@@ -13,7 +11,11 @@ from fmeasure_keras.ops._targets import check_ignore_label
 from fmeasure_keras.ops._tasks import OF_POSITIONS, check_task, task_shown_by
 from fmeasure_keras.rules._contest import Contest
 from fmeasure_keras.rules._held_out import HeldOut
-from fmeasure_keras.rules._reading_masks import are_batches, peeked
+from fmeasure_keras.rules._reading_masks import (
+    are_batches,
+    check_both_or_neither_in_batches,
+    peeked,
+)
 from fmeasure_keras.rules._tasks import Task, task_named
 
 _FEWEST_ROWS = 4
@@ -54,13 +56,11 @@ class Request:
         groups: Any = None,
         label_names: list[str] | None = None,
     ) -> tuple[Contest, HeldOut]:
-        name = self.task
-        if name == "auto" and are_batches(y_prob) and not hasattr(y_true, "shape"):
+        check_both_or_neither_in_batches(y_true, y_prob)
+        if self.task == "auto" and are_batches(y_prob):
             name, y_true, y_prob = self._task_of_batches(y_true, y_prob)
-        elif name == "auto" and has_names(y_true):
-            name = "classes"
-        elif name == "auto":
-            name = self.task_for(shape_of(y_true), shape_of(y_prob))
+        else:
+            name = self.task_for(y_true, y_prob)
         # A wrong average is told before a long pass over masks.
         self._objective(name, 1)
         self.ignored.check_task(name)
@@ -72,12 +72,12 @@ class Request:
         held_out.check_enough(max(self.folds, _FEWEST_ROWS))
         return contest, held_out
 
-    def task_for(self, true_shape: Shape, shape: Shape) -> str:
-        return task_shown_by(true_shape, shape, self.average) if self.task == "auto" else self.task
+    def task_for(self, y_true: Any, y_prob: Any) -> str:
+        return task_shown_by(y_true, y_prob, self.average) if self.task == "auto" else self.task
 
     def _task_of_batches(self, y_true: Any, y_prob: Any) -> tuple[str, Any, Any]:
         (truth, y_true), (output, y_prob) = peeked(y_true), peeked(y_prob)
-        name = task_shown_by(shape_of(truth), shape_of(output), "auto")
+        name = task_shown_by(truth, output, "auto")
         if name not in OF_POSITIONS:
             raise ValueError(
                 "Batches are for masks, and need the axes (batch, height, width, classes). Give "

@@ -12,8 +12,9 @@ from fmeasure_keras._utils.messages import stage
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops._dice import Ignored
 from fmeasure_keras.ops._objective import Counts
-from fmeasure_keras.rules._contest import Contest, Entrant, winner_of
+from fmeasure_keras.rules._contest import Contest, Entrant
 from fmeasure_keras.rules._held_out import HeldOut
+from fmeasure_keras.rules._reading_masks import are_batches, warn_if_batches_may_be_images
 from fmeasure_keras.rules._report import Report, commonest_confusions, label_scores, notes_on
 from fmeasure_keras.rules._request import Request
 from fmeasure_keras.rules._standings import Standings
@@ -117,6 +118,8 @@ def select_decoder(
         seed=seed,
     )
     check_choice("verbose", verbose, ("auto", True, False))
+    if task != "auto" and are_batches(y_prob) and not hasattr(y_true, "shape"):
+        y_prob = warn_if_batches_may_be_images(y_prob)
     contest, held_out = request.read(y_true, y_prob, sample_weight, groups)
     contest.warn_of(held_out)
     outcome = select_rule(contest, held_out, verbose)
@@ -128,7 +131,7 @@ def select_rule(contest: Contest, held_out: HeldOut, verbose: bool | str) -> Out
     is_shown = held_out.labels.size >= _MANY_ENTRIES if verbose == "auto" else bool(verbose)
     rules = task.suitable_rules(held_out, objective)
     records = contest.run({key: Entrant(rule, held_out) for key, rule in rules.items()}, is_shown)
-    winner = winner_of(records)
+    winner = contest.winner_of(records, held_out)
     counts = records[winner].counts
 
     with stage("Measuring the gains", is_shown):

@@ -111,7 +111,10 @@ class Standings:
 
     @property
     def has_gain(self) -> bool:
-        over_baseline, _ = self.gains(self.selected)
+        return self.beats_baseline(self.selected)
+
+    def beats_baseline(self, key: str) -> bool:
+        over_baseline, _ = self.gains(key)
         return over_baseline is not None and over_baseline.is_clear
 
     def gains(self, key: str) -> list[Gain | None]:
@@ -128,7 +131,9 @@ class Standings:
         """Yield sentences on the selected rule."""
         baseline, _ = self.opponents
         if self.selected == baseline.key:
-            yield f"No gain: no rule beat {baseline.name} on the rows that chose it."
+            # With one class a row, a rule that scored higher may still have lacked evidence.
+            beat = "clearly beat" if self.objective.has_one_class else "beat"
+            yield f"No gain: no rule {beat} {baseline.name} on the rows that chose it."
         where = "On test rows" if self.are_test_rows else "In cross-validation"
         for opponent, gain in zip(self.opponents, self.gains(self.selected), strict=True):
             if gain is not None:

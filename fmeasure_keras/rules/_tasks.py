@@ -9,8 +9,9 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._tasks import FOR_ONE_HOT_ROWS
 from fmeasure_keras.rules._catalogue import RULES
-from fmeasure_keras.rules._classes import CLASS_RULES
+from fmeasure_keras.rules._classes import CLASS_RULES, suits_argmax
 from fmeasure_keras.rules._held_out import HeldOut, Truth
 from fmeasure_keras.rules._masks import CLASS_MAP_RULES, MASK_RULES
 from fmeasure_keras.rules._reading import read_classes, read_held_out
@@ -37,6 +38,7 @@ class Task:
         rules: Those that compete, by their keys in reports.
         baseline: What users do with no tuning.
         rival: What a careful user does.
+        trusts_baseline: Whether the baseline is so likely the best that only a clear gain will do.
     """
 
     name: str
@@ -46,6 +48,7 @@ class Task:
     rules: Mapping[str, Rule]
     baseline: Opponent
     rival: Opponent
+    trusts_baseline: Callable[[Truth, Objective], bool] = lambda truth, objective: False
 
     def suitable_rules(self, held_out: HeldOut, objective: Objective) -> dict[str, Rule]:
         return {key: rule for key, rule in self.rules.items() if rule.suits(held_out, objective)}
@@ -77,12 +80,10 @@ def _notes_on_labels(truth: Truth, objective: Objective) -> Iterator[str]:
 def _notes_on_what_may_be_classes(truth: Truth, objective: Objective) -> Iterator[str]:
     yield from _notes_on_labels(truth, objective)
     if truth.num_labels > 1 and np.all(truth.labels.sum(axis=1) == 1):
-        yield (
-            "Every row has exactly one label, but a rule for labels may give it none or several"
-            f"{', and for one, instance-wise F is only accuracy' * objective.is_instance_wise}. "
-            'For one class a row, pass task="classes" (--task classes). To keep these as labels, '
-            'pass task="labels".'
-        )
+        doubt = "Every row has exactly one label, but a rule for labels may give it none or several"
+        if objective.is_instance_wise:
+            doubt += ", and for one, instance-wise F is only accuracy"
+        yield f"{doubt}. {FOR_ONE_HOT_ROWS}"
 
 
 def _notes_on_classes(truth: Truth, objective: Objective) -> Iterator[str]:
@@ -107,6 +108,7 @@ CLASSES = Task(
     rules=CLASS_RULES,
     baseline=Opponent("argmax", "argmax"),
     rival=Opponent("bias", "tuned biases"),
+    trusts_baseline=suits_argmax,
 )
 MASKS = replace(
     LABELS,

@@ -16,7 +16,7 @@ from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.report._figures import Material
 from fmeasure_keras.report._page import Predictions
 from fmeasure_keras.rules._catalogue import RULES
-from fmeasure_keras.rules._contest import Contest, Entrant, winner_of
+from fmeasure_keras.rules._contest import Contest, Entrant
 from fmeasure_keras.rules._held_out import HeldOut, Truth, decide, decode
 from fmeasure_keras.rules._report import commonest_confusions, label_scores, notes_on
 from fmeasure_keras.rules._rule import Rule
@@ -100,7 +100,7 @@ def compare_methods(trained: Trained, test: Rows, contest: Contest, verbose: boo
     with stage("Validating the methods", verbose):
         validated = contest.run(entrants, verbose=False)
         decoders = {key: entrant.fit(objective) for key, entrant in entrants.items()}
-    selected = winner_of(validated)
+    selected = contest.winner_of(validated, next(iter(trained.held_out.values())))
 
     # Everything is chosen by now.
     outputs = {head: tagger.predict(test) for head, tagger in trained.taggers.items()}

@@ -66,7 +66,7 @@ def select_from_files(
         if unknown_labels == "drop":
             weights = (y_true != UNKNOWN).all(axis=1) * (1 if weights is None else weights)
         names = data.labels.names
-        if len(names) == 1 and request.task_for(y_true.shape, data.scores.shape) == "classes":
+        if len(names) == 1 and request.task_for(y_true, data.scores) == "classes":
             names = data.score_names
         contest, held_out = request.read(y_true, data.scores, weights, data.groups, names)
         contest.warn_of(held_out)

@@ -165,7 +165,20 @@ def test_a_channels_first_model_and_false_logits_are_warned_of(rng):
         fk.metrics.FBeta(from_logits=True)(y, p)
 
 
-@pytest.mark.parametrize("shape", [(2, 16, 16, 21), (2, 4, 40, 40, 3), (1, 5, 20, 20), (64, 50, 9)])
+@pytest.mark.parametrize(
+    "shape", [(2, 16, 16, 21), (2, 4, 40, 40, 3), (1, 5, 20, 20), (64, 50, 9), (32, 32, 5)]
+)
 def test_ordinary_shapes_pass_in_silence(shape, rng):
     p = rng.dirichlet(np.ones(shape[-1]), shape[:-1])
     assert tuple(fk.layers.MaskDecoder(min_peak=0.5)(p)["labels"].shape) == shape
+
+
+def test_outputs_without_classes_to_choose_from_are_refused(rng):
+    y, p = segmentations(rng, 4)
+    for maps in (y, y > 0):
+        with pytest.raises(ValueError, match=r"np.eye\(classes\)"):
+            fk.ops.fbeta_score(maps, maps, task="class_map")
+    with pytest.raises(ValueError, match="two or more"):
+        fk.metrics.FBeta(task="class_map")(y > 0, p[..., :1])
+    with pytest.raises(ValueError, match=r"For tokens.*y_pred.shape=\(4, 16, 3\)"):
+        fk.metrics.FBeta()(y[:, :, 0], p[:, :, 0])

@@ -9,7 +9,7 @@ from sklearn import metrics
 
 import fmeasure_keras as fk
 
-from support import assert_close, compiled, needs_graphs, softmax_outputs, to_numpy
+from support import ON_TENSORFLOW, assert_close, compiled, needs_graphs, softmax_outputs, to_numpy
 
 pytestmark = pytest.mark.core
 
@@ -162,3 +162,28 @@ def test_padding_gets_no_class():
         outputs = fk.with_decoder(model, decoder).predict(tokens, verbose=0)
         np.testing.assert_array_equal(outputs["labels"].sum(axis=-1), tokens > 0)
         np.testing.assert_array_equal(outputs["classes"] >= 0, tokens > 0)
+
+
+def test_what_was_read_as_labels_still_is(rng):
+    y = rng.integers(0, 2, 80)
+    assert_close(fk.ops.fbeta_score(y.astype(str), y.astype(str), average="binary"), 1.0)
+    assert fk.select_decoder(y.astype(str), (y + rng.random(80)) / 2).report.task == "labels"
+    classes, p = softmax_outputs(rng, 80)
+    one_hot = np.eye(4)[classes]
+    expected = metrics.f1_score(one_hot, p > 0.5, average="micro")
+    with pytest.warns(UserWarning, match='task="classes"'):
+        assert_close(fk.metrics.FBeta(average="micro")(one_hot, p), expected)
+    with pytest.warns(UserWarning, match='task="classes"'):
+        assert_close(fk.ops.fbeta_score(one_hot, p > 0.5, average="micro"), expected)
+    assert_close(fk.metrics.FBeta(average="micro", task="labels")(one_hot, p), expected)
+
+
+@pytest.mark.skipif(not ON_TENSORFLOW, reason="only TensorFlow traces unknown widths")
+def test_targets_of_unknown_width_are_labels(rng):
+    import tensorflow as tf
+
+    y, p = (rng.random((2, 30, 4)) < 0.5).astype("float32")
+    metric = fk.metrics.FBeta()
+    specs = [tf.TensorSpec((None, None)), tf.TensorSpec((None, 4))]
+    tf.function(metric.update_state, input_signature=specs)(y, p)
+    assert_close(metric.result(), fk.ops.fbeta_score(y, p))

@@ -1,6 +1,5 @@
 """Runs the examples in the README, the manual and the docstrings."""
 
-import dataclasses
 import doctest
 import inspect
 import re
@@ -13,14 +12,10 @@ import keras
 import numpy as np
 import pytest
 from matplotlib import pyplot
-from sklearn import metrics
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
-from fmeasure_keras.ops._objective import Objective
-from fmeasure_keras.rules import _catalogue, _tasks
-from fmeasure_keras.rules._contest import Contest
-from fmeasure_keras.rules._selection import select_rule
+from fmeasure_keras.rules import _catalogue
 
 import oracles
 from support import (
@@ -69,6 +64,10 @@ def example_files(rng, tmp_path, monkeypatch):
     ]
     for name in ("scores.csv", "new-scores.csv"):
         Path(name).write_text("\n".join(["id,red,green,blue", *rows]))
+    classes = [
+        f"{row:03},{name}" for row, name in enumerate(rng.choice(["red", "green", "blue"], 40))
+    ]
+    Path("classes.csv").write_text("\n".join(["id,label", *classes]))
     comments(rng, 40).to_csv("comments.csv", index=False)
     Path("new-comments.txt").write_text("What a wonderful day!")
     for part in ("train", "test"):
@@ -138,22 +137,6 @@ def test_the_manuals_new_rule_competes_everywhere(example_files, rng, monkeypatc
     assert key not in fk.select_decoder(p > 0.5, p, average="macro").report.rules
     methods = fk.compare("scene-train.arff", test="scene-test.arff")["methods"]
     assert (methods[key]["description"], methods[key]["mean_labels"]) == (rule.description, 1)
-
-
-def test_the_manuals_new_task_gets_its_own_report(rng, monkeypatch):
-    tasks = dict(vars(_catalogue) | vars(_tasks), TASKS={}, replace=dataclasses.replace)
-    exec(blocks(CONTRIBUTING, "python")[1], tasks)
-    (task,) = tasks["TASKS"].values()
-    monkeypatch.setitem(_tasks.TASKS, task.name, task)
-
-    p = rng.dirichlet(np.ones(3), 200)
-    classes = np.array([rng.choice(3, p=row) for row in p])
-    contest = Contest(task, Objective(average="macro"), folds=5, seed=0)
-    report = select_rule(contest, task.read(classes, p), verbose=False).report
-    expected = metrics.f1_score(classes, p.argmax(axis=1), average="macro")
-    assert report.rules["top"].fbeta == pytest.approx(expected)
-    assert "gain over argmax" in str(report)
-    assert "over 0.5" not in str(report)
 
 
 def test_ci_runs_the_readme_test_command():

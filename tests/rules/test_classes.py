@@ -246,3 +246,35 @@ def test_real_models_gain_over_argmax(real_data):
             y, p = data["y_test"], data["p_test"]
         gains.append(macro_f(y, classes_of(decoder, p)) - macro_f(y, p.argmax(axis=1)))
     assert min(gains) > 0.02
+
+
+def test_integer_targets_are_places_whatever_the_labels_are_called(rng):
+    y, p = softmax_outputs(rng, 200)
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Identity()])
+    refit = fk.callbacks.RefitDecoder((p, y), label_names=["0", "3", "1", "2"])
+    refit.set_model(model)
+    assert refit.report.rules["argmax"].fbeta == pytest.approx(macro_f(y, p.argmax(axis=1)))
+    with pytest.warns(UserWarning, match="To match them by position, pass arrays"):
+        fk.ops.fbeta_score(y, pd.DataFrame(p, columns=[0, 3, 1, 2]))
+
+
+def test_balanced_classes_leave_argmax_only_for_a_clear_gain():
+    passed_over = 0
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        p = rng.dirichlet(np.full(4, 0.4), 300)
+        y = rng.multinomial(1, p).argmax(axis=1)
+        report = fk.select_decoder(y, p).report
+        assert report.selected == "argmax"
+        passed_over += any(rule.gain > 0 for rule in report.rules.values())
+    assert passed_over
+    skewed = p * [8, 1, 1, 1]
+    assert fk.select_decoder(y, skewed / skewed.sum(axis=1, keepdims=True)).report.has_gain
+
+
+def test_a_class_of_one_row_is_not_guessed_at(rng):
+    y, p = softmax_outputs(rng, 2000)
+    p = np.column_stack([p, rng.random(2000) * 1e-3])
+    y[0] = 4
+    decoder = CLASS_RULES["expected_cal"].fit(*to_fit_on(y, p))
+    assert set(classes_of(decoder, p)) == {0, 1, 2, 3}

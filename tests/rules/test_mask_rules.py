@@ -142,7 +142,7 @@ def test_every_form_of_input_gives_the_same_report(rng):
     ends = [7, 8, 20]
     for truth, scores, options in [
         (y[..., None].astype("float32"), np.load("p.npy", mmap_mode="r"), {}),
-        (np.split(y, ends), np.split(p, ends), {}),
+        (np.split(y, ends), np.split(p, ends), {"sample_weight": np.split(np.ones(30), ends)}),
         (iter(np.split(y, ends)), map(keras.ops.convert_to_tensor, np.split(p, ends)), {}),
         (np.eye(3, dtype=bool)[y], p, {"task": "class_map"}),
         (y.reshape(30, -1), p.reshape(30, -1, 3), {"task": "class_map"}),
@@ -191,10 +191,12 @@ def spoiled(x, value):
         (lambda y, p: {"y_true": [y, y], "y_prob": [p, p[..., :2]]}, "earlier batch"),
         (lambda y, p: {"y_true": list(y), "y_prob": list(p)}, r"image\[None\]"),
         (lambda y, p: {"y_prob": [p]}, "same batches"),
+        (lambda y, p: {"y_true": [y[:3], y[3:]]}, "same batches"),
+        (lambda y, p: {"sample_weight": np.ones(9)}, "9 weights for 8 images"),
         (lambda y, p: {"y_true": iter([]), "y_prob": iter([])}, "no batches"),
         (lambda y, p: {"y_true": y[:3], "y_prob": p[:3]}, "5 or more images"),
         (lambda y, p: {"y_true": 0 * p}, "not empty"),
-        (lambda y, p: {"sample_weight": np.ones_like(y)}, r"8 images.*shape=\(8, 16, 20\)"),
+        (lambda y, p: {"sample_weight": np.ones_like(y)}, r"each image.*shape=\(8, 16, 20\)"),
         (lambda y, p: {"ignore_classes": [3]}, "from 0 to 2"),
         (lambda y, p: {"y_true": y > 0, "y_prob": p[..., :1], "task": "class_map"}, "two or more"),
     ],
@@ -214,7 +216,7 @@ def test_likely_misreadings_are_warned_of(rng):
     with pytest.warns(UserWarning, match="softmax"):
         fk.select_decoder(y, np.log(p), from_logits=True, task="masks")
     with pytest.warns(UserWarning, match="batch of sequences"):
-        fk.select_decoder(list(y), list(p), task="masks")
+        fk.select_decoder(iter(y), iter(p), task="masks")
 
 
 @pytest.mark.core
@@ -237,6 +239,9 @@ def test_a_segmenter_is_refitted_saved_and_served(task, rng, tmp_path):
     for report in (refit.report, of_batches.report):
         assert scores_of(report) == pytest.approx(scores_of(expected.report), abs=1e-3)
         assert (report.selected, list(report.labels)) == ("lfp_present_cal", ["car", "sign"])
+
+    with pytest.raises(ValueError, match=r"differ in length: \[50, 60\]"):
+        model.fit(x, y, callbacks=[fk.callbacks.RefitDecoder((x[:50], y))], verbose=0)
 
     new = x[:5, :12]
     outputs = refit.predictor.predict(new, verbose=0)
