@@ -2,12 +2,12 @@
 
 from typing import Any
 
+import keras
 from keras import ops
 
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._utils.arguments import FromLogits
 from fmeasure_keras.layers._decoders import Decoder
-from fmeasure_keras.ops import _values
 from fmeasure_keras.ops._dice import zero_padding
 from fmeasure_keras.ops._misread_masks import warn_of_misread_masks
 from fmeasure_keras.ops._tasks import OF_ONE_CLASS, check_several_classes, logits_for
@@ -24,15 +24,14 @@ class LastAxisDecoder(Decoder):
             name = type(self).__name__
             raise ValueError(f"`{name}` has no `two_class`. It decodes each of the classes.")
 
-    def build(self, input_shape: Shape) -> None:
-        super().build(input_shape)
-        if not all(input_shape):
-            warn_of_misread_masks(input_shape)
+    def compute_output_spec(self, inputs: keras.KerasTensor, **kwargs: Any) -> dict[str, Any]:
+        warn_of_misread_masks(inputs.shape)
+        return super().compute_output_spec(inputs)
 
     def call(self, inputs: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
         values = self._checked(inputs)
-        if _values.can_see(values) and mask is None:
-            warn_of_misread_masks(values.shape, values, self.from_logits)
+        # Rows of padding resemble each other as an image's rows do.
+        warn_of_misread_masks(values.shape, values if mask is None else None, self.from_logits)
         outputs = self._decode(zero_padding(squashed(values, self.from_logits), mask), mask)
         if mask is not None and "classes" in outputs:
             outputs["labels"] = zero_padding(outputs["labels"], mask)

@@ -52,8 +52,8 @@ def count_labels(shape: Shape, name: str) -> int:
     if kind is None:
         raise ValueError(
             f"`{name}` must be probabilities with shape (batch, labels), or the output of a GFM "
-            "head, (batch, labels + 1, sizes + 1). For segmentation, use `layers.MaskDecoder` with "
-            "min_peak=0.5, which needs no fitting, or `select_decoder`. "
+            "head, (batch, labels + 1, sizes + 1). For masks, (batch, height, width, classes), "
+            "use `layers.MaskDecoder` with min_peak=0.5, or a rule that is selected for them. "
             f"Received: shape={tuple(shape)}"
         )
     if kind is OutputKind.JOINT:
