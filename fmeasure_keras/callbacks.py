@@ -1,8 +1,9 @@
 """Callbacks that choose a decision rule as training ends, and record each batch's statistics."""
 
 import hashlib
-import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -154,15 +155,20 @@ class RefitDecoder(keras.callbacks.Callback):
     def _read(self) -> tuple[Contest, HeldOut]:
         names = self._names["label_names"]
         has_masks = self._has_masks()
-        if has_masks or not isinstance(self._data, tuple | list):
+        is_dataset = not isinstance(self._data, tuple | list)
+        decoded_parts = partial(self._decoded_parts, graph_of(self.model)[1])
+        if has_masks or is_dataset:
             # One pass keeps the labels with their rows, even if the dataset shuffles.
-            results = ([self.model.predict_on_batch(x), *rest] for x, *rest in self._batches())
-            parts = _columns(map(self._decoded_parts, results))
+            predict = self.model.predict_on_batch
+            first, results = peeked([predict(x), *rest] for x, *rest in self._batches())
+            parts = _columns(map(decoded_parts, results))
+            if not is_dataset:
+                # Weights go whole, so that an error shows the shape that the user gave.
+                parts = [*parts[:2], *decoded_parts([first[0], *self._data[1:]])[2:]]
             y_prob, y_true, *weights = parts if has_masks else map(_joined, parts)
         else:
             x, *targets = _checked(self._data)
-            structures = [self.model.predict(x, verbose=0), *targets]
-            y_prob, y_true, *weights = self._decoded_parts(structures)
+            y_prob, y_true, *weights = decoded_parts([self.model.predict(x, verbose=0), *targets])
         if set(headings_of(y_true) or ()) == set(names or ()):
             y_true = with_columns(y_true, names, "`y`", "`label_names`")
         return self._request.read(y_true, y_prob, next(iter(weights), None), label_names=names)
@@ -177,7 +183,7 @@ class RefitDecoder(keras.callbacks.Callback):
         if not isinstance(self._data, tuple | list):
             yield from map(_checked, getattr(self._data, "as_numpy_iterator", lambda: self._data)())
             return
-        arrays = [x for x in _checked(self._data) if x is not None]
+        arrays = list(_checked(self._data)[:2])
         lengths = [len(x) for x in keras.tree.flatten(arrays)]
         if len(set(lengths)) > 1:
             raise ValueError(f"The arrays of `validation_data` differ in length: {lengths}.")
@@ -185,9 +191,8 @@ class RefitDecoder(keras.callbacks.Callback):
             rows = itemgetter(slice(start, start + _IMAGES_A_BATCH))
             yield keras.tree.map_structure(rows, arrays)
 
-    def _decoded_parts(self, structures: list[Any]) -> list[Any]:
+    def _decoded_parts(self, names: list[str], structures: list[Any]) -> list[Any]:
         """Pick the decoded output's share of the predictions, the targets and any weights."""
-        _, names = graph_of(self.model)
         name = choose_output(names, self._output)
 
         def pick(structure: Any) -> Any:
@@ -204,9 +209,23 @@ class RefitDecoder(keras.callbacks.Callback):
 def _columns(batches: Iterable[list[Any]]) -> list[Iterator[Any]]:
     """Return an iterator over each part of the batches. Read in step, they hold only one batch."""
     first, batches = peeked(batches)
-    copies = itertools.tee(batches, len(first))
-    places = (place for place, part in enumerate(first) if part is not None)
-    return [map(itemgetter(place), copies[place]) for place in places]
+    queues: dict[int, deque[Any]] = {
+        place: deque() for place, part in enumerate(first) if part is not None
+    }
+
+    # `itertools.tee` would keep dozens of batches that every reader has passed.
+    def column(queue: deque[Any]) -> Iterator[Any]:
+        while queue or read_batch():
+            yield queue.popleft()
+
+    def read_batch() -> bool:
+        if (batch := next(batches, None)) is None:
+            return False
+        for place, queue in queues.items():
+            queue.append(batch[place])
+        return True
+
+    return list(map(column, queues.values()))
 
 
 def _joined(batches: Iterable[Any]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Selecting a rule for masks and for class maps, from each image's summaries."""
 
+import re
 import tracemalloc
 
 import keras
@@ -242,6 +243,9 @@ def test_a_segmenter_is_refitted_saved_and_served(task, rng, tmp_path):
 
     with pytest.raises(ValueError, match=r"differ in length: \[50, 60\]"):
         model.fit(x, y, callbacks=[fk.callbacks.RefitDecoder((x[:50], y))], verbose=0)
+    of_pixels = fk.callbacks.RefitDecoder((x, y, np.ones(y.shape)))
+    with pytest.raises(ValueError, match=re.escape(f"sample_weight.shape={y.shape}")):
+        model.fit(x, y, callbacks=[of_pixels], verbose=0)
 
     new = x[:5, :12]
     outputs = refit.predictor.predict(new, verbose=0)
