@@ -205,6 +205,9 @@ def _objective_arguments(command: argparse.ArgumentParser) -> None:
         metavar="0|1",
         help="F where nothing is true or predicted (default: 1)",
     )
+    add("--min-precision", type=float, metavar="P", help="keep this floor, with the most recall")
+    add("--min-recall", type=float, metavar="R", help="keep this floor, with the most precision")
+    add("--confidence", type=float, metavar="C", help="that the floor holds (default: 0.9)")
 
 
 def _reading_arguments(command: argparse.ArgumentParser, what: str) -> None:

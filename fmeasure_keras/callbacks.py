@@ -25,6 +25,7 @@ from fmeasure_keras.ops._dice import Ignored
 from fmeasure_keras.ops._tasks import OF_POSITIONS
 from fmeasure_keras.ops.adaptive import STATISTICS
 from fmeasure_keras.rules._contest import Contest
+from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._reading_masks import peeked
 from fmeasure_keras.rules._report import Report
@@ -52,6 +53,11 @@ class RefitDecoder(keras.callbacks.Callback):
             classes `"weighted"` weights that by their sizes; `"binary"` is the F of a single label.
             `"auto"` is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        min_precision: A floor on new rows' precision. The rule then gives the most recall that
+            keeps it, and not the highest F: for all labels together with the average `"micro"`,
+            and for each with `"macro"`.
+        min_recall: A floor on recall, with the most precision that keeps it.
+        confidence: The least chance that a floor holds, on rows like the held-out ones.
         from_logits: Whether the model gives logits instead of probabilities.
         ignore_label: The value in `y`, such as -1 or NaN, of entries that are unknown.
         task: `"labels"` gives a row any number, and `"classes"` exactly one. `"masks"` decides
@@ -87,6 +93,9 @@ class RefitDecoder(keras.callbacks.Callback):
         beta: float = 1.0,
         average: str = "auto",
         zero_division: float = 1.0,
+        min_precision: float | None = None,
+        min_recall: float | None = None,
+        confidence: float = 0.9,
         from_logits: FromLogits = False,
         ignore_label: float | None = None,
         task: str = "auto",
@@ -104,6 +113,7 @@ class RefitDecoder(keras.callbacks.Callback):
             beta=beta,
             average=average,
             zero_division=zero_division,
+            floor=Floor.checked(min_precision, min_recall, confidence),
             from_logits=from_logits,
             ignore_label=ignore_label,
             ignored=Ignored.checked(ignore_classes, ignore_empty),

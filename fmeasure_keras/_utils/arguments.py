@@ -28,6 +28,17 @@ def check_non_negative(name: str, value: Any) -> float:
     return 0.0 if is_zero else check_positive(name, value, ", or 0")
 
 
+def check_share(name: str, value: Any, least: float = 0.0, example: float = 0.8) -> float:
+    """Return a number strictly between 0 and 1, and of `least` or more."""
+    number = np.asarray(value)
+    if number.ndim or number.dtype.kind != "f" or not (0 < number < 1 and number >= least):
+        lower = f"{least:g} or more" if least else "above 0"
+        raise ValueError(
+            f"`{name}` must be {lower} and below 1, such as {example}. Received: {name}={value!r}"
+        )
+    return float(number)
+
+
 def check_beta(beta: Any) -> float:
     return check_positive("beta", beta, ": 1 for F1, 2 to favour recall, 0.5 to favour precision")
 

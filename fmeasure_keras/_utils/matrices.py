@@ -41,3 +41,13 @@ def stacked(parts: Sequence[Matrix]) -> Matrix:
     if any(map(is_sparse, parts)):
         return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
     return np.concatenate(parts)
+
+
+def running_sums(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Return the cumulative sum of the values among those with the same key."""
+    order = np.argsort(keys, kind="stable")
+    totals = np.append(0, np.cumsum(values[order]))
+    firsts = np.searchsorted(keys[order], keys[order])
+    sums = np.empty_like(values)
+    sums[order] = totals[1:] - totals[firsts]
+    return sums

@@ -10,7 +10,7 @@ import numpy as np
 
 from fmeasure_keras.inputs._kind import Usage
 from fmeasure_keras.rules._held_out import Truth
-from fmeasure_keras.rules._report import LabelScore, percentages
+from fmeasure_keras.rules._report import LabelScore, cut_cells, percentages
 from fmeasure_keras.rules._standings import Standings
 
 _MOST_MISTAKES = 12
@@ -105,6 +105,7 @@ def write_page(
     )
     environment.filters |= {
         "base64": lambda data: base64.b64encode(data).decode(),
+        "cut_cells": lambda cut: cut_cells(cut, 1),
         "percent": lambda share: f"{100 * share:.1f}",
         "percentages": lambda label: percentages(LabelScore(**label), 1),
         "points": lambda share: f"{100 * share:+z.1f}".replace("-", "−"),

@@ -40,6 +40,8 @@ _LEAST_MASS = 1e-20
 
 # Of the two slopes and the intercept.
 _CALIBRATION_PRIOR = Prior(start=(1, 1, 0), shared_spreads=(5, 5, 5), own_spreads=(0.1, 0.1, 0.7))
+# One label has no others to learn from, so it is drawn toward the probabilities as they are.
+_LONE_PRIOR = _CALIBRATION_PRIOR._replace(shared_spreads=(1, 1, 3), mean=(1, 1, 0))
 
 # The prior of the shared slopes is normal, with unit variance, around those that change nothing.
 _UNCHANGED_SLOPES = np.eye(CONTEXT_TERMS)[0]
@@ -95,10 +97,19 @@ def calibrate(held_out: HeldOut) -> Calibrated:
     return Calibrated(layer, held_out.corrected_by(layer))
 
 
-def beta_calibration(entries: Entries, marginals: np.ndarray) -> np.ndarray:
+def lone_probabilities(held_out: HeldOut) -> np.ndarray:
+    """Return the calibrated probabilities of a single label, `(n, 1)`."""
+    entries = held_out.once(_telling_entries)
+    layer = Calibration(*beta_calibration(entries, entries.of(held_out.marginals), _LONE_PRIOR))
+    return held_out.corrected_by(layer).marginals
+
+
+def beta_calibration(
+    entries: Entries, marginals: np.ndarray, prior: Prior = _CALIBRATION_PRIOR
+) -> np.ndarray:
     """Return the arguments of a `Calibration` for these entries' probabilities, `(3, m)`."""
     features = np.stack([*calibration_features(marginals), np.ones_like(marginals)])
-    return fit_each_label(entries, features, _CALIBRATION_PRIOR)
+    return fit_each_label(entries, features, prior)
 
 
 def calibrate_in_context(held_out: HeldOut) -> Calibrated:

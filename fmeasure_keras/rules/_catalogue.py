@@ -28,6 +28,10 @@ def _for_micro_or_macro(held_out: HeldOut, objective: Objective) -> bool:
     return not objective.is_instance_wise
 
 
+def _for_one_label(held_out: HeldOut, objective: Objective) -> bool:
+    return held_out.num_labels == 1 and not objective.is_instance_wise
+
+
 def _for_a_head(held_out: HeldOut, objective: Objective) -> bool:
     return objective.is_instance_wise and held_out.kind is OutputKind.JOINT
 
@@ -94,6 +98,12 @@ RULES = {
         _gfm,
         suits=_for_a_head,
         can_overfit=False,
+    ),
+    "expected": Rule(
+        "expected-F threshold",
+        "One threshold, where corrected probabilities expect the highest F",
+        _thresholds.smoothed_threshold,
+        suits=_for_one_label,
     ),
     "expected_cal": calibrated("expected-F thresholds", _EXPECTED, calibrate),
     "expected_context": calibrated("expected F in context", _EXPECTED, *_IN_CONTEXT),

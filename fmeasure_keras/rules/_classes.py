@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fmeasure_keras._utils.matrices import running_sums
 from fmeasure_keras.layers import ClassDecoder
 from fmeasure_keras.ops._classes import gain_lines
 from fmeasure_keras.ops._objective import Counts, Objective, size_weights
@@ -156,8 +157,8 @@ class _BiasSearch:
         weights, truth, losers = self._weights[rows], self._truth[rows], others[rows]
 
         lost_hits = weights * (truth == losers)
-        hits_after = hits[losers] - _running_sums(lost_hits, losers)
-        sizes_after = sizes[losers] - _running_sums(weights, losers)
+        hits_after = hits[losers] - running_sums(lost_hits, losers)
+        sizes_after = sizes[losers] - running_sums(weights, losers)
         before = self._values(losers, hits_after + lost_hits, sizes_after + weights)
         losses = np.cumsum(before - self._values(losers, hits_after, sizes_after))
         owns = self._values(own, np.cumsum(weights * (truth == own)), np.cumsum(weights))
@@ -175,16 +176,6 @@ class _BiasSearch:
 
     def _sum(self, classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.bincount(classes, weights, len(self.biases))
-
-
-def _running_sums(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Return the cumulative sum of the values within each class."""
-    order = np.argsort(classes, kind="stable")
-    totals = np.append(0, np.cumsum(values[order]))
-    firsts = np.searchsorted(classes[order], classes[order])
-    sums = np.empty_like(values)
-    sums[order] = totals[1:] - totals[firsts]
-    return sums
 
 
 ARGMAX = Rule("argmax", "The likeliest class", _argmax, can_overfit=False)

@@ -10,9 +10,9 @@ from fmeasure_keras._utils.messages import stage, warn
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.rules._held_out import HeldOut, Truth
+from fmeasure_keras.rules._resampling import Record, bootstrap, interval_of, record_of
 from fmeasure_keras.rules._rule import Rule
-from fmeasure_keras.rules._standings import Record, Standings, record_of
-from fmeasure_keras.rules._tasks import Task
+from fmeasure_keras.rules._tasks import FLOOR_RULE, Task
 
 
 class Entrant(NamedTuple):
@@ -45,15 +45,30 @@ class Contest(NamedTuple):
         }
 
     def winner_of(self, records: Mapping[str, Record], truth: Truth) -> str:
-        """Return the first of the best."""
-        keys = list(records)
-        if self.task.trusts_baseline(truth, self.objective):
-            baseline, rival = self.task.baseline, self.task.rival
-            standings = Standings.measure(
-                records, truth, self.objective, (baseline, rival), baseline.key, self.seed
-            )
-            keys = [baseline.key, *filter(standings.beats_baseline, keys)]
-        return max(keys, key=lambda key: records[key].score)
+        """Return the first of the best, or the task's favourite if no rule clearly beats it.
+
+        From few rows, the best of several noisy scores is often the wrong rule.
+        """
+        if self.task.floor:
+            return FLOOR_RULE
+        favourite = self.task.favourite(truth, self.objective)
+        to_match = max(record.score for record in records.values())
+        if favourite and not self._is_clearly_beaten(favourite, records, truth):
+            to_match = records[favourite].score
+        return next(key for key, record in records.items() if record.score == to_match)
+
+    def overfit_of(self, record: Record, held_out: HeldOut) -> float:
+        """Return how much more than its record a rule scores on rows that it was fitted on."""
+        counts = self._try(record.rule, held_out, held_out)
+        fitted = record_of(self.task, record.rule, held_out, counts, self.objective)
+        return max(fitted.score - record.score, 0)
+
+    def _is_clearly_beaten(self, key: str, records: Mapping[str, Record], truth: Truth) -> bool:
+        leaders = {other: x for other, x in records.items() if x.score > records[key].score}
+        if not leaders:
+            return False
+        resampled = bootstrap({key: records[key], **leaders}, truth, self.objective, self.seed)
+        return any(interval_of(resampled[other] - resampled[key])[0] > 0 for other in leaders)
 
     def _cross_validate(
         self, rules: Mapping[str, Rule], held_out: HeldOut, verbose: bool

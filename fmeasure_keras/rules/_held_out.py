@@ -23,6 +23,8 @@ _Layer = TypeVar("_Layer", bound=ScoreLayer)
 
 # A call of a layer has a high fixed cost, so its blocks are large.
 _ENTRIES_A_CALL = 2**19
+# This near to 0 or 1, different rows often round to the same scores.
+_SURE = 1e-3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -139,6 +141,7 @@ class HeldOut(Truth):
     form: Form = field(default_factory=Form)  # Of the output that these were read from
     label_names: list[str] | None = None
     class_names: list[str] | None = None  # The headings of one label's two classes
+    is_copy: np.ndarray | None = None  # (n,), of an earlier row in its group
     _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -148,6 +151,16 @@ class HeldOut(Truth):
     @property
     def outputs(self) -> np.ndarray:
         return self.marginals if self.joint is None else self.joint
+
+    @property
+    def originals(self) -> Self:
+        """The rows without their copies."""
+        return self if self.is_copy is None else replace(self[~self.is_copy], groups=None)
+
+    def identities(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the outputs and targets that copies share, and which rows those can tell apart."""
+        is_sure = (self.marginals < _SURE) | (self.marginals > 1 - _SURE)
+        return self.marginals, self.labels, ~is_sure.all(axis=1)
 
     def check_enough(self, needed: int) -> None:
         """Raise unless rules can be compared on these rows."""

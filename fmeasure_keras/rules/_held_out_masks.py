@@ -81,6 +81,9 @@ class HeldOutMasks(HeldOut):
     def true_size(self) -> np.ndarray:
         return self.histograms[:, TRUE].sum(axis=-1, dtype="float64")
 
+    def identities(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.histograms, self.labels, np.ones(len(self), bool)
+
     def check_enough(self, needed: int) -> None:
         units = np.unique(self.group_numbers).size
         if units < needed or not self.where_known(self.labels).any():

@@ -9,6 +9,7 @@ import numpy as np
 
 from fmeasure_keras._utils.messages import listing, printable
 from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.rules._floors import FloorCut, KeptFloor
 from fmeasure_keras.rules._held_out import Truth
 from fmeasure_keras.rules._standings import RuleScore, Standings
 from fmeasure_keras.rules._tasks import CLASSES, LABELS, TASKS, Task
@@ -18,9 +19,11 @@ _NAME_WIDTH = 24
 _GAIN_WIDTH = 28
 _MOST_LABELS_SHOWN = 30
 _MOST_CONFUSIONS = 10
+_FEWEST_POSITIVES = 10
 # Headings, and their widths.
 _LABEL_COLUMNS = {"support": 9, "precision": 11, "recall": 8, "F": 8}
 _MASK_COLUMNS = {"images": 8, "Dice": 8, "IoU": 8, "drawn if absent": 17, "missed if present": 19}
+_CUT_COLUMNS = {"threshold": 11, "bound": 8, "cost": 8}
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class Report:
     notes: tuple[str, ...] = ()
     task: str = LABELS.name
     confusions: tuple[Confusion, ...] = ()
+    floor: KeptFloor | None = None
 
     @property
     def has_gain(self) -> bool:
@@ -89,7 +93,8 @@ class Report:
     def _standings(self) -> Standings:
         task = TASKS[self.task]
         opponents = (task.baseline, task.rival)
-        return Standings(Objective.of_report(vars(self)), opponents, self.selected, self.rules)
+        objective = Objective.of_report(vars(self))
+        return Standings(objective, opponents, self.selected, self.rules, floor=self.floor)
 
     def _rule_table(self) -> list[str]:
         standings = self._standings
@@ -100,8 +105,9 @@ class Report:
 
         title = standings.objective.title
         unit = "images" if standings.objective.has_positions else "rows"
+        how = "measured" if self.floor else "cross-validated"
         lines = [
-            f"{title} (%), cross-validated on {self.rows:,} {unit}, with 95% intervals",
+            f"{title} (%), {how} on {self.rows:,} {unit}, with 95% intervals",
             line(" ", "rule", "F", [f"gain over {x.name}" for x in standings.opponents]),
         ]
         for key, rule in self.rules.items():
@@ -120,6 +126,8 @@ class Report:
         width = max(_NAME_WIDTH, *(len(printable(name)) for name in names))
         objective = self._standings.objective
         columns = _MASK_COLUMNS if objective.has_positions else _LABEL_COLUMNS
+        cuts = self.floor.cuts if self.floor and objective.averages_labels else {}
+        columns = columns | (_CUT_COLUMNS if cuts else {})
 
         def line(name: str, cells: Iterable[str]) -> str:
             padded = map(str.rjust, cells, columns.values())
@@ -128,7 +136,8 @@ class Report:
         lines = [line("label" if self.task == LABELS.name else "class", columns)]
         for name in names:
             label = self.labels[name]
-            lines.append(line(name, [f"{label.support:,}", *percentages(label, 2)]))
+            of_cut = cut_cells(cuts[name], 2) if cuts else []
+            lines.append(line(name, [f"{label.support:,}", *percentages(label, 2), *of_cut]))
         if hidden := len(self.labels) - len(names):
             lines.append(f"  The report's `labels` has these and the {hidden:,} rarer ones.")
         return lines
@@ -150,6 +159,11 @@ def percentages(label: LabelScore, decimals: int) -> list[str]:
         ratios = [x if has_hits or x == 0 else None for x in (label.precision, label.recall)]
         scores = [*ratios, label.fbeta]
     return ["-" if x is None else f"{100 * x:.{decimals}f}" for x in scores]
+
+
+def cut_cells(cut: FloorCut, decimals: int) -> list[str]:
+    bound = "-" if cut.bound is None else f"{100 * cut.bound:.{decimals}f}"
+    return [f"{cut.threshold:.4g}", bound, f"{100 * cut.cost:z.{decimals}f}"]
 
 
 def label_scores(
@@ -226,4 +240,10 @@ def notes_on(
             f"Labels with no positives score 100 by never being predicted: {listing(free)}. Macro "
             f"F is {100 * overall:.2f}, but {100 * present:.2f} over the labels that have "
             "positives. With zero_division 0, such labels score 0."
+        )
+    few = [name for name, label in labels.items() if label.support < _FEWEST_POSITIVES]
+    if few and (objective.averages_labels or len(labels) == 1):
+        yield (
+            f"Fewer than {_FEWEST_POSITIVES} positives are too few to judge by: {listing(few)}. "
+            "On new rows, F may be far from what is reported."
         )

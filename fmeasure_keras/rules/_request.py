@@ -10,6 +10,8 @@ from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._targets import check_ignore_label
 from fmeasure_keras.ops._tasks import OF_POSITIONS, check_task, task_shown_by
 from fmeasure_keras.rules._contest import Contest
+from fmeasure_keras.rules._copies import with_copies_together
+from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._reading_masks import (
     are_batches,
@@ -32,6 +34,7 @@ class Request:
     from_logits: FromLogits = False
     ignore_label: float | None = None
     ignored: Ignored = field(default_factory=Ignored)
+    floor: Floor | None = None
     folds: int = 5
     seed: int = 0
 
@@ -70,7 +73,9 @@ class Request:
         held_out = self._task(name).read(y_true, y_prob, *arguments, **options)
         contest = self.contest(name, held_out.num_labels)
         held_out.check_enough(max(self.folds, _FEWEST_ROWS))
-        return contest, held_out
+        if self.floor:
+            self.floor.check_rows(held_out)
+        return contest, with_copies_together(held_out)
 
     def task_for(self, y_true: Any, y_prob: Any) -> str:
         return task_shown_by(y_true, y_prob, self.average) if self.task == "auto" else self.task
@@ -87,7 +92,13 @@ class Request:
         return name, y_true, y_prob
 
     def _task(self, name: str) -> Task:
-        return task_named(name, is_guess=self.task == "auto")
+        task = task_named(name, is_guess=self.task == "auto")
+        return task.with_floor(self.floor) if self.floor else task
 
     def _objective(self, task: str, num_labels: int) -> Objective:
-        return Objective.to_maximise(num_labels, self.beta, self.average, self.zero_division, task)
+        objective = Objective.to_maximise(
+            num_labels, self.beta, self.average, self.zero_division, task
+        )
+        if self.floor and task != "auto":
+            self.floor.check_objective(objective)
+        return objective

@@ -190,6 +190,10 @@ def _best_cuts(ranked: np.ndarray, scores: np.ndarray) -> np.ndarray:
     last = ranked.shape[1] - 1
     kept = np.where(k > 0, ranked[rows, k - 1], 1)
     dropped = np.where(k <= last, ranked[rows, np.minimum(k, last)], 0)
+    return cuts_between(kept, dropped)
+
+
+def cuts_between(kept: np.ndarray, dropped: np.ndarray) -> np.ndarray:
     # Any value between the two is optimal, and the middle is furthest from changing the set.
     middle = (kept + dropped) / 2
     thresholds = np.where(middle < kept, middle, dropped)

@@ -1,6 +1,7 @@
 """Choosing the best decision rule for a model that is already trained."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops._dice import Ignored
 from fmeasure_keras.ops._objective import Counts
 from fmeasure_keras.rules._contest import Contest, Entrant
+from fmeasure_keras.rules._copies import note_on_copies
+from fmeasure_keras.rules._floors import Floor, kept_floor, warn_of_failed_cuts
 from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._reading_masks import are_batches, warn_if_batches_may_be_images
 from fmeasure_keras.rules._report import Report, commonest_confusions, label_scores, notes_on
@@ -46,6 +49,9 @@ def select_decoder(
     beta: float = 1.0,
     average: str = "auto",
     zero_division: float = 1.0,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
+    confidence: float = 0.9,
     from_logits: FromLogits = False,
     ignore_label: float | None = None,
     sample_weight: Tensor | None = None,
@@ -76,6 +82,11 @@ def select_decoder(
             classes `"weighted"` weights that by their sizes; `"binary"` is the F of a single label.
             `"auto"` is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        min_precision: A floor on new rows' precision. The rule then gives the most recall that
+            keeps it, and not the highest F: for all labels together with the average `"micro"`,
+            and for each with `"macro"`.
+        min_recall: A floor on recall, with the most precision that keeps it.
+        confidence: The least chance that a floor holds, on rows like the held-out ones.
         from_logits: Whether `y_prob` holds logits. The decoder then reads logits too. They go
             through a sigmoid, or through a softmax for one class or with `"softmax"`.
         ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown. For
@@ -111,6 +122,7 @@ def select_decoder(
         beta=beta,
         average=average,
         zero_division=zero_division,
+        floor=Floor.checked(min_precision, min_recall, confidence),
         from_logits=from_logits,
         ignore_label=ignore_label,
         ignored=Ignored.checked(ignore_classes, ignore_empty),
@@ -136,16 +148,25 @@ def select_rule(contest: Contest, held_out: HeldOut, verbose: bool | str) -> Out
 
     with stage("Measuring the gains", is_shown):
         opponents = (task.baseline, task.rival)
-        standings = Standings.measure(records, held_out, objective, opponents, winner, seed)
         names = held_out.label_names or numbers_as_names(held_out.num_labels)
         labels = label_scores(held_out, names, counts, objective)
+        notes = [*notes_on(task, held_out, labels, objective), *_notes_on_scores(held_out)]
+        floor = kept_floor(held_out, objective, task.floor, names) if task.floor else None
+        overfits = {task.rival.key: contest.overfit_of(records[task.rival.key], held_out)}
+        standings = Standings.measure(
+            records, held_out, objective, opponents, winner, seed, overfits=overfits
+        )
+        standings = replace(standings, floor=floor)
+        if floor:
+            notes += warn_of_failed_cuts(held_out, objective, floor)
         report = Report(
             **objective.report_fields,
             selected=winner,
             rules=standings.rules,
             rows=len(held_out),
             labels=labels,
-            notes=(*notes_on(task, held_out, labels, objective), *_notes_on_order(held_out)),
+            notes=tuple(notes),
+            floor=floor,
             confusions=commonest_confusions(held_out, names, counts, objective),
         )
     del records
@@ -154,7 +175,9 @@ def select_rule(contest: Contest, held_out: HeldOut, verbose: bool | str) -> Out
     return Outcome(decoder, report, standings, counts)
 
 
-def _notes_on_order(held_out: HeldOut) -> Iterator[str]:
+def _notes_on_scores(held_out: HeldOut) -> Iterator[str]:
+    if held_out.is_copy is not None:
+        yield note_on_copies(held_out.is_copy)
     kinds_of_entry = (held_out.labels, held_out.where_known(~held_out.labels))
     if not all(map(np.any, kinds_of_entry)):
         return

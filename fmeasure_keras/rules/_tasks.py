@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.ops._tasks import FOR_ONE_HOT_ROWS
 from fmeasure_keras.rules._catalogue import RULES
 from fmeasure_keras.rules._classes import CLASS_RULES, suits_argmax
+from fmeasure_keras.rules._floors import Floor, floor_thresholds
 from fmeasure_keras.rules._held_out import HeldOut, Truth
 from fmeasure_keras.rules._masks import CLASS_MAP_RULES, MASK_RULES
 from fmeasure_keras.rules._reading import read_classes, read_held_out
 from fmeasure_keras.rules._reading_masks import read_masks
 from fmeasure_keras.rules._rule import Rule
+
+FLOOR_RULE = "floor"
 
 
 class Opponent(NamedTuple):
@@ -38,7 +41,8 @@ class Task:
         rules: Those that compete, by their keys in reports.
         baseline: What users do with no tuning.
         rival: What a careful user does.
-        trusts_baseline: Whether the baseline is so likely the best that only a clear gain will do.
+        favourite: Returns the key of the rule that is usually best, if there is one.
+        floor: What must be kept, by the rule `FLOOR_RULE`, which then wins whatever its F.
     """
 
     name: str
@@ -48,7 +52,19 @@ class Task:
     rules: Mapping[str, Rule]
     baseline: Opponent
     rival: Opponent
-    trusts_baseline: Callable[[Truth, Objective], bool] = lambda truth, objective: False
+    favourite: Callable[[Truth, Objective], str | None]
+    floor: Floor | None = None
+
+    def with_floor(self, floor: Floor) -> Self:
+        rule = Rule(
+            f"{floor.measure} floor",
+            f"The cut that gives the most {floor.other} and safely keeps the floor",
+            partial(floor_thresholds, floor=floor),
+            # Its tests allow for the fitting, and on four fifths of the rows it would be stricter.
+            can_overfit=False,
+        )
+        opponents = {x.key: self.rules[x.key] for x in (self.baseline, self.rival)}
+        return replace(self, rules=opponents | {FLOOR_RULE: rule}, floor=floor)
 
     def suitable_rules(self, held_out: HeldOut, objective: Objective) -> dict[str, Rule]:
         return {key: rule for key, rule in self.rules.items() if rule.suits(held_out, objective)}
@@ -91,6 +107,16 @@ def _notes_on_classes(truth: Truth, objective: Objective) -> Iterator[str]:
         yield "Every row has the same class, so these rows cannot show which rule is best."
 
 
+def _favourite_for_labels(truth: Truth, objective: Objective) -> str | None:
+    if truth.num_labels == 1:
+        return None if objective.is_instance_wise else "expected"
+    return "lfp_context" if objective.is_instance_wise else "expected_context"
+
+
+def _favourite_for_classes(truth: Truth, objective: Objective) -> str | None:
+    return "argmax" if suits_argmax(truth, objective) else None
+
+
 LABELS = Task(
     name="labels",
     read=read_held_out,
@@ -99,6 +125,7 @@ LABELS = Task(
     rules=RULES,
     baseline=Opponent("half", "0.5"),
     rival=Opponent("global", "one threshold"),
+    favourite=_favourite_for_labels,
 )
 CLASSES = Task(
     name="classes",
@@ -108,7 +135,7 @@ CLASSES = Task(
     rules=CLASS_RULES,
     baseline=Opponent("argmax", "argmax"),
     rival=Opponent("bias", "tuned biases"),
-    trusts_baseline=suits_argmax,
+    favourite=_favourite_for_classes,
 )
 MASKS = replace(
     LABELS,
@@ -117,6 +144,7 @@ MASKS = replace(
     terms=_terms_of_masks,
     notes=_no_notes,
     rules=MASK_RULES,
+    favourite=lambda truth, objective: None,
 )
 CLASS_MAP = replace(
     MASKS,

@@ -6,6 +6,7 @@ import numpy as np
 
 from fmeasure_keras.layers import StackedThresholdDecoder, ThresholdDecoder
 from fmeasure_keras.ops._objective import Counts, Objective, size_weights
+from fmeasure_keras.rules._calibrating import lone_probabilities
 from fmeasure_keras.rules._held_out import HeldOut, row_blocks
 from fmeasure_keras.rules._scan import Pools, pool_thresholds, shared_threshold
 
@@ -32,6 +33,12 @@ def average_threshold(held_out: HeldOut, objective: Objective) -> ThresholdDecod
 
 def global_threshold(held_out: HeldOut, objective: Objective) -> ThresholdDecoder:
     return ThresholdDecoder(held_out.once(shared_threshold, objective))
+
+
+def smoothed_threshold(held_out: HeldOut, objective: Objective) -> ThresholdDecoder:
+    """Tune one label's cut on calibrated probabilities in place of its few, noisy positives."""
+    expected = replace(held_out, labels=lone_probabilities(held_out))
+    return ThresholdDecoder(pool_thresholds(expected, objective)[0])
 
 
 def label_thresholds(

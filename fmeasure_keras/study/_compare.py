@@ -20,6 +20,7 @@ from fmeasure_keras.report._page import DisplayedReport
 from fmeasure_keras.report._results import write_results
 from fmeasure_keras.report._run_folder import RunFolder, run_folder
 from fmeasure_keras.rules._contest import Contest
+from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import Truth
 from fmeasure_keras.rules._request import Request
 from fmeasure_keras.study._memory import check_room_for_gfm
@@ -29,6 +30,7 @@ from fmeasure_keras.study._methods import (
     material_of,
     predictions_of,
     report_of,
+    with_kept_floor,
 )
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
@@ -57,6 +59,9 @@ def compare(
     beta: float = 1.0,
     average: str = "auto",
     zero_division: float = 1.0,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
+    confidence: float = 0.9,
     recipe: str = "paper",
     seed: int = 0,
     device: str = "auto",
@@ -102,6 +107,11 @@ def compare(
             `"weighted"` weights that by their sizes; `"binary"` is the F of a single label.
             `"auto"` is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        min_precision: A floor on new rows' precision. The rule then gives the most recall that
+            keeps it, and not the highest F: for all labels together with the average `"micro"`,
+            and for each with `"macro"`.
+        min_recall: A floor on recall, with the most precision that keeps it.
+        confidence: The least chance that a floor holds, on rows like the held-out ones.
         recipe: `"paper"` follows Decubber et al., and validates on a fifth of the training rows.
             `"tuned"` averages several kinds of head over five folds, and validates out of fold.
         seed: Seeds the split and the training.
@@ -127,7 +137,14 @@ def compare(
     """
     require_tensorflow_graphs("`compare`")
     has_one_class = check_choice("task", task, ("auto", *OF_ROWS)) == "classes"
-    request = Request(task=task, beta=beta, average=average, zero_division=zero_division, seed=seed)
+    request = Request(
+        task=task,
+        beta=beta,
+        average=average,
+        zero_division=zero_division,
+        floor=Floor.checked(min_precision, min_recall, confidence),
+        seed=seed,
+    )
     contest_for = partial(request.contest, "classes" if has_one_class else "labels")
     # The number of labels is not known yet, and one suits every average.
     contest_for(1)
@@ -191,8 +208,9 @@ def _run(
         trainer = Trainer(splits.train, splits.validation, settings)
         if is_from_scratch:
             trainer.fit_backbone()
-        trained = RECIPES[settings.recipe](trainer, heads_for(objective))
+        trained = RECIPES[settings.recipe](trainer, heads_for(contest))
         comparison = compare_methods(trained, splits.test, contest, settings.verbose)
+        comparison = with_kept_floor(comparison, trained, splits.label_names)
         predictor = with_decoder(
             trained.taggers[comparison.selected_head].model,
             comparison.decoders[comparison.selected],

@@ -17,10 +17,13 @@ from fmeasure_keras.report._figures import Material
 from fmeasure_keras.report._page import Predictions
 from fmeasure_keras.rules._catalogue import RULES
 from fmeasure_keras.rules._contest import Contest, Entrant
+from fmeasure_keras.rules._copies import note_on_copies
+from fmeasure_keras.rules._floors import Floor, kept_floor, warn_of_failed_cuts
 from fmeasure_keras.rules._held_out import HeldOut, Truth, decide, decode
 from fmeasure_keras.rules._report import commonest_confusions, label_scores, notes_on
+from fmeasure_keras.rules._resampling import record_of
 from fmeasure_keras.rules._rule import Rule
-from fmeasure_keras.rules._standings import Standings, record_of
+from fmeasure_keras.rules._standings import Standings
 from fmeasure_keras.rules._tasks import Task
 from fmeasure_keras.study._splits import Splits
 from fmeasure_keras.study.recipes._networks import ADAPTIVE_HEADS, HEADS, SOFTMAX
@@ -84,13 +87,25 @@ class Comparison:
         return self.standings.selected
 
 
-def heads_for(objective: Objective) -> tuple[str, ...]:
+def heads_for(contest: Contest) -> tuple[str, ...]:
     """The plain head is first. GFM's serve instance-wise F, and the adaptive loss binary F."""
+    objective = contest.objective
     if objective.has_one_class:
         return (SOFTMAX,)
     if objective.is_instance_wise:
         return HEADS
-    return ("br", *ADAPTIVE_HEADS) if objective.is_binary else ("br",)
+    # The best of several heads on the validation rows would overstate how surely a floor holds.
+    return ("br", *ADAPTIVE_HEADS) if objective.is_binary and not contest.task.floor else ("br",)
+
+
+def with_kept_floor(comparison: Comparison, trained: Trained, names: list[str]) -> Comparison:
+    """Add what the validation rows promise of the floor, if there is one."""
+    if not comparison.task.floor:
+        return comparison
+    held_out, objective = trained.held_out[comparison.selected_head], comparison.standings.objective
+    floor = kept_floor(held_out, objective, comparison.task.floor, names)
+    warn_of_failed_cuts(held_out, objective, floor)
+    return replace(comparison, standings=replace(comparison.standings, floor=floor))
 
 
 def compare_methods(trained: Trained, test: Rows, contest: Contest, verbose: bool) -> Comparison:
@@ -100,7 +115,11 @@ def compare_methods(trained: Trained, test: Rows, contest: Contest, verbose: boo
     with stage("Validating the methods", verbose):
         validated = contest.run(entrants, verbose=False)
         decoders = {key: entrant.fit(objective) for key, entrant in entrants.items()}
-    selected = contest.winner_of(validated, next(iter(trained.held_out.values())))
+    validation = {key: record.score for key, record in validated.items()}
+    plain, *other_heads = trained.held_out
+    of_plain = {key: validated[key] for key in methods if key not in other_heads}
+    finalists = [contest.winner_of(of_plain, trained.held_out[plain]), *other_heads]
+    selected = max(finalists, key=validation.__getitem__)
 
     # Everything is chosen by now.
     outputs = {head: tagger.predict(test) for head, tagger in trained.taggers.items()}
@@ -111,12 +130,12 @@ def compare_methods(trained: Trained, test: Rows, contest: Contest, verbose: boo
         tested[key] = record_of(task, rule, truth, truth.count(labels), objective)
     baseline, rival = (x._replace(key=_method_of(x.key)) for x in (task.baseline, task.rival))
     standings = Standings.measure(
-        tested, truth, objective, (baseline, rival), selected, seed, are_test_rows=True
+        tested, truth, objective, (baseline, rival), selected, seed, validation=validation
     )
     results = {
         key: {
             "description": rule.description,
-            "validation": validated[key].score,
+            "validation": validation[key],
             "test": rule.fbeta,
             **describe_sets(tested[key].counts.predicted_size),
             **_describe_decoder(decoders[key]),
@@ -197,13 +216,16 @@ def report_of(
     }
     selected = (truth, predictions.label_names, comparison.selected_counts, objective)
     labels = label_scores(*selected)
+    floor = comparison.standings.floor
     return {
         **objective.report_fields,
         "selected": comparison.selected,
         "methods": comparison.results,
         "labels": {name: asdict(scores) for name, scores in labels.items()},
         "confusions": [asdict(confusion) for confusion in commonest_confusions(*selected)],
+        "floor": floor and asdict(floor),
         "notes": [
+            *(_notes_on_floor(floor, comparison, truth) if floor else ()),
             *notes_on(comparison.task, truth, labels, objective),
             *_notes_on_data(splits),
             *trained.left_out,
@@ -220,7 +242,26 @@ def report_of(
     }
 
 
+def _notes_on_floor(floor: Floor, comparison: Comparison, truth: Truth) -> Iterator[str]:
+    totals = truth.totals(comparison.selected_counts)
+    if comparison.standings.objective.pools_labels:
+        totals = totals.summed(axis=0)
+    trials = totals.predicted_size if floor.measure == "precision" else totals.true_size
+    reached = totals.hits[trials > 0] / trials[trials > 0]
+    if len(trials) > 1:
+        met = np.sum(reached >= floor.minimum)
+        yield f"On test rows, {met:,} labels met the floor, and {len(reached) - met:,} missed it."
+    elif len(reached):
+        yield f"On test rows, {floor.measure} was {reached[0]:.1%}."
+    yield (
+        "The floor's confidence is approximate, since the validation rows also guided training. "
+        "For an exact one, run `select` on the model's scores for new rows."
+    )
+
+
 def _notes_on_data(splits: Splits) -> Iterator[str]:
+    if splits.is_copy is not None:
+        yield note_on_copies(splits.is_copy)
     if splits.unseen_labels:
         yield f"Labels that training never saw count as misses: {listing(splits.unseen_labels)}."
     if splits.skipped_ids:

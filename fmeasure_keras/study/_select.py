@@ -19,6 +19,7 @@ from fmeasure_keras.ops._values import SLACK
 from fmeasure_keras.report._page import Predictions
 from fmeasure_keras.report._results import write_results
 from fmeasure_keras.report._run_folder import run_folder
+from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._report import Report
 from fmeasure_keras.rules._request import Request
 from fmeasure_keras.rules._selection import select_rule
@@ -33,6 +34,9 @@ def select_from_files(
     beta: float = 1.0,
     average: str = "auto",
     zero_division: float = 1.0,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
+    confidence: float = 0.9,
     from_logits: bool = False,
     unknown_labels: str | None = None,
     folds: int = 5,
@@ -48,6 +52,7 @@ def select_from_files(
         beta=beta,
         average=average,
         zero_division=zero_division,
+        floor=Floor.checked(min_precision, min_recall, confidence),
         from_logits=from_logits,
         ignore_label=UNKNOWN,
         folds=folds,

@@ -23,6 +23,7 @@ from fmeasure_keras.inputs._features import FEATURES
 from fmeasure_keras.inputs._images import IMAGES
 from fmeasure_keras.inputs._kind import InputKind, Rows
 from fmeasure_keras.inputs._text import TEXT
+from fmeasure_keras.rules._copies import digests, first_copies
 from fmeasure_keras.study._memory import check_room_for_features, check_room_for_labels
 from fmeasure_keras.study._settings import Settings
 
@@ -48,6 +49,7 @@ class Splits:
     extra_labels: list[str] = field(default_factory=list)
     skipped_ids: list[str] = field(default_factory=list)
     test_ids: list[str] | None = None  # None where the source has no ids
+    is_copy: np.ndarray | None = None  # For each row of the training file, if many are
 
     @property
     def unseen_labels(self) -> list[str]:
@@ -103,7 +105,9 @@ def _table_splits(settings: Settings) -> Splits:
         )
     rng = np.random.default_rng(settings.seed)
     trained_on = y[:, : len(names)]
-    groups = files.group_numbers()
+    groups, is_copy = files.group_numbers(), None
+    if groups is None:
+        groups, is_copy = _groups_of_copies(inputs.x, y, kept)
     split = partial(hold_out, y=trained_on, groups=groups, rng=rng, by_class=settings.has_one_class)
     if files.test is None:
         kept, held = split(kept)
@@ -129,7 +133,20 @@ def _table_splits(settings: Settings) -> Splits:
         extra_labels,
         skipped_ids=ids[~inputs.is_usable].tolist(),
         test_ids=ids[held].tolist(),
+        is_copy=is_copy,
     )
+
+
+def _groups_of_copies(
+    x: Matrix, y: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | tuple[None, None]:
+    """Return every row's group, and which of the rows to be split are copies."""
+    firsts = first_copies(digests(x)[rows], y[rows], y[rows].any(axis=1))
+    if firsts is None:
+        return None, None
+    groups = np.arange(len(y))
+    groups[rows] = rows[firsts]
+    return groups, groups[rows] != rows
 
 
 def _read_files(settings: Settings) -> tuple[TrainingFiles, StrPath | None]:

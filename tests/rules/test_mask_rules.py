@@ -11,7 +11,7 @@ import fmeasure_keras as fk
 from fmeasure_keras.rules import _masks
 from fmeasure_keras.rules._held_out_masks import EDGES, bins_of
 from fmeasure_keras.rules._request import Request
-from fmeasure_keras.rules._standings import record_of
+from fmeasure_keras.rules._resampling import record_of
 
 from oracles import dice_of_masks
 from support import ON_TORCH, assert_close, segmentations, serve_without_the_package, to_numpy

@@ -62,7 +62,7 @@ def test_drawing_identical_rows_together_gives_the_same_interval(average, rng, m
     p = rng.random((3000, 1 if average == "binary" else 2)) ** 3
     y = rng.random(p.shape) < np.sqrt(p)
     together = fk.select_decoder(y, p, average=average).report.rules["global"].gain_interval
-    monkeypatch.setattr("fmeasure_keras.rules._standings._COPIES_THAT_PAY", np.inf)
+    monkeypatch.setattr("fmeasure_keras.rules._resampling._COPIES_THAT_PAY", np.inf)
     apart = fk.select_decoder(y, p, average=average).report.rules["global"].gain_interval
     assert together != apart
     np.testing.assert_allclose(together, apart, atol=0.1 * np.ptp(apart))
