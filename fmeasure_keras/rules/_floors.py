@@ -1,37 +1,17 @@
-"""The cut that keeps a floor on precision or recall on new rows, and gives the most of the other.
+"""A floor on precision or recall: what a user may ask for, and what a report says of it."""
 
-If a cut's true precision were only the floor, its hits would be binomial, which gives a p-value.
-Cuts are tested in a fixed order, up to the first failure, so the many tests need no correction
-(Angelopoulos et al., 2021). Recall is the same, with the positives as the trials.
-"""
-
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from fmeasure_keras._utils.arguments import check_share
-from fmeasure_keras._utils.matrices import running_sums
-from fmeasure_keras._utils.messages import listing, option, quoted, warn
-from fmeasure_keras.layers import ThresholdDecoder
+from fmeasure_keras._utils.messages import option
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._held_out import HeldOut
-from fmeasure_keras.rules._scan import cuts_between
 
-CONFIDENCE = 0.9
-POOLED = "all labels"
-
-# Where the first and last chains start, in entries for each positive.
-_FIRST_START, _LAST_START = 1 / 16, 1 / 3
-_LATEST_FIRST_START = 3 / 4
-# The same for the first, in multiples of the fewest entries that could pass.
-_FIRST_START_LIMITS = (2, 20)
-_WIDEST_SPACING = 6
-
-_GROWTHS = (1.5, 2.5, 5, 10, 25, 50)
-_MOST_ADVISED = 3
+_CONFIDENCE = 0.9
 
 
 @dataclass(frozen=True)
@@ -45,13 +25,13 @@ class Floor:
     @classmethod
     def checked(cls, min_precision: Any, min_recall: Any, confidence: Any) -> Self | None:
         either = f"{option('min_precision')} or {option('min_recall')}"
-        confidence = check_share("confidence", confidence, least=0.5, example=CONFIDENCE)
+        confidence = check_share("confidence", confidence, least=0.5, example=_CONFIDENCE)
         if min_precision is not None and min_recall is not None:
             raise ValueError(f"A rule keeps one floor, and maximises the other. Give {either}.")
         for measure, minimum in (("precision", min_precision), ("recall", min_recall)):
             if minimum is not None:
                 return cls(measure, check_share(f"min_{measure}", minimum), confidence)
-        if confidence != CONFIDENCE:
+        if confidence != _CONFIDENCE:
             raise ValueError(f"{option('confidence')} is that of a floor. Give {either} too.")
         return None
 
@@ -125,215 +105,3 @@ class KeptFloor(Floor):
             f"{', as a mean over the labels' if len(self.cuts) > 1 else ''}. A cut with no margin "
             "would miss the floor about half of the time."
         )
-
-
-class _Pool(NamedTuple):
-    """The known entries that share a floor, in falling order, and every cut between them."""
-
-    labels: np.ndarray
-    groups: np.ndarray | None  # None if the entries are independent
-    sizes: np.ndarray  # The entries above each cut
-    hits: np.ndarray
-    thresholds: np.ndarray
-
-    @classmethod
-    def of(cls, held_out: HeldOut, columns: slice) -> Self:
-        labels, scores = held_out.labels[:, columns], held_out.marginals[:, columns]
-        is_known = np.True_ if held_out.known is None else held_out.known[:, columns]
-        # A cut below the last positive adds only false alarms.
-        is_ranked = is_known & (scores >= scores.min(where=labels, initial=np.inf))
-        order = np.argsort(-scores[is_ranked], kind="stable")
-        groups = None
-        if held_out.groups is not None or labels.shape[1] > 1:
-            groups = held_out.group_numbers[np.nonzero(is_ranked)[0][order]]
-
-        next_score = scores.max(where=is_known & ~is_ranked, initial=0)
-        ranked = np.append(scores[is_ranked][order], next_score)
-        is_last_of_tie = np.diff(ranked[:-1], append=-1) < 0
-        sizes = np.flatnonzero(is_last_of_tie) + 1
-        labels = labels[is_ranked][order]
-        thresholds = cuts_between(ranked[sizes - 1], ranked[sizes])
-        return cls(labels, groups, sizes, np.cumsum(labels)[sizes - 1], thresholds)
-
-    @property
-    def positives(self) -> int:
-        return int(self.labels.sum())
-
-    def trials(self, floor: Floor) -> np.ndarray:
-        """Return what each cut's hits are a share of."""
-        is_precision = floor.measure == "precision"
-        return self.sizes if is_precision else np.full_like(self.sizes, self.positives)
-
-    def worth(self, floor: Floor) -> np.ndarray:
-        """Return what share of an independent trial each is worth at each cut (Kish, 1965).
-
-        That is how far the hits stray from the floor entry by entry, over how far group by group.
-        """
-        if self.groups is None:
-            return np.ones(len(self.sizes))
-        if floor.measure == "precision":
-            steps, at_first = self.labels - floor.minimum, np.zeros(len(self.labels))
-        else:
-            steps = self.labels.astype("float64")
-            at_first = -floor.minimum * np.bincount(self.groups, steps)[self.groups]
-        by_group = self._squared_totals(steps, at_first)
-        misses = self.trials(floor) - self.hits
-        by_entry = self.hits * (1 - floor.minimum) ** 2 + misses * floor.minimum**2
-        return by_entry / np.maximum(by_group, by_entry)
-
-    def independent_sizes(self) -> np.ndarray:
-        """Return the trials that each cut would be worth if all its entries were hits."""
-        if self.groups is None:
-            return self.sizes
-        ones = np.ones(len(self.labels))
-        return self.sizes**2 / self._squared_totals(ones, 0 * ones)
-
-    def _squared_totals(self, steps: np.ndarray, at_first: np.ndarray) -> np.ndarray:
-        """At each cut, sum the square of each group's total, to which each entry adds a step."""
-        assert self.groups is not None
-        after = at_first + running_sums(steps, self.groups)
-        one_of_each = np.unique(self.groups, return_index=True)[1]
-        changes = np.cumsum(after**2 - (after - steps) ** 2)
-        return np.sum(at_first[one_of_each] ** 2) + changes[self.sizes - 1]
-
-
-class _Passed(NamedTuple):
-    """A cut's place among its pool's, and its lower bound."""
-
-    place: int
-    bound: float
-
-
-def _best_passing(pool: _Pool, floor: Floor, growth: float = 1.0) -> _Passed | None:
-    """Test the cuts of a pool, or foresee those of one that is `growth` times as large."""
-    from scipy import special
-
-    trials, worth = pool.trials(floor), pool.worth(floor)
-    # A few lucky hits say little of many more rows.
-    hits = pool.hits if growth == 1 else pool.hits * trials / (trials + 1)
-    successes, failures = (growth * worth * count for count in (hits, trials - hits))
-    p_values = np.ones(len(hits))
-    is_met = hits > floor.minimum * trials
-    p_values[is_met] = special.betainc(successes[is_met], failures[is_met] + 1, floor.minimum)
-
-    if floor.measure == "precision":
-        chains = np.split(np.arange(len(hits)), _starts(pool, floor, growth))[1:]
-    else:
-        chains = [np.arange(len(hits))[::-1]]
-    levels = _levels_passed(p_values, chains, 1 - floor.confidence)
-    passed = np.flatnonzero(levels)
-    if not len(passed):
-        return None
-    # Of those with the most hits, the highest cut has the fewest false alarms.
-    place = passed[pool.hits[passed].argmax()] if floor.measure == "precision" else passed[0]
-    bound = special.betaincinv(successes[place], failures[place] + 1, levels[place])
-    return _Passed(int(place), max(float(bound), floor.minimum))
-
-
-def _starts(pool: _Pool, floor: Floor, growth: float) -> np.ndarray:
-    """Return the places where chains start. The highest cuts have too few entries to pass."""
-    fewest_trials = math.log((1 - floor.confidence) / 2, floor.minimum)
-    could_pass = pool.sizes[growth * pool.independent_sizes() >= fewest_trials]
-    if not len(could_pass):
-        return np.arange(len(pool.sizes))[-1:]
-    # Ties can put the highest cut far down, and it is then as good a start as any.
-    fewest = could_pass[0] if could_pass[0] > pool.sizes[0] else fewest_trials / growth
-    first = np.clip(_FIRST_START * pool.positives, *np.multiply(fewest, _FIRST_START_LIMITS))
-    first = max(min(first, _LATEST_FIRST_START * pool.positives), fewest)
-    last = max(first, _LAST_START * pool.positives)
-    sizes = np.geomspace(first, last, 1 + math.ceil(math.log(last / first, _WIDEST_SPACING)))
-    return np.unique(np.searchsorted(pool.sizes[:-1], sizes))
-
-
-def _levels_passed(p_values: np.ndarray, chains: list[np.ndarray], error: float) -> np.ndarray:
-    """Return the level at which each cut passes, or 0.
-
-    Each chain has an equal share of the error, which it hands on if all its cuts pass.
-    """
-    levels = np.zeros(len(p_values))
-    level = 0.0
-    for chain in chains:
-        level += error / len(chains)
-        has_passed = np.logical_and.accumulate(p_values[chain] <= level)
-        levels[chain[has_passed]] = level
-        if not has_passed.all():
-            level = 0.0
-    return levels
-
-
-def _cut_of(pool: _Pool, floor: Floor) -> FloorCut:
-    precisions, recalls = pool.hits / pool.sizes, pool.hits / max(pool.positives, 1)
-    is_precision = floor.measure == "precision"
-    own, other = (precisions, recalls) if is_precision else (recalls, precisions)
-    without_margin = float(other.max(where=own >= floor.minimum, initial=0))
-    if passed := _best_passing(pool, floor):
-        found = (float(x[passed.place]) for x in (pool.thresholds, precisions, recalls, other))
-        threshold, precision, recall, gained = found
-        return FloorCut(threshold, passed.bound, precision, recall, without_margin - gained)
-    if is_precision:
-        return FloorCut(1.0, None, None, 0.0 if pool.positives else None, without_margin)
-    below_all = float(cuts_between(*np.zeros(2)))
-    return FloorCut(below_all, None, None, 1.0 if pool.positives else None, without_margin)
-
-
-def _pools(held_out: HeldOut, objective: Objective) -> Iterator[_Pool]:
-    if objective.pools_labels:
-        yield _Pool.of(held_out, slice(None))
-        return
-    for label in range(held_out.num_labels):
-        yield _Pool.of(held_out, slice(label, label + 1))
-
-
-def _cuts(held_out: HeldOut, objective: Objective, floor: Floor) -> list[FloorCut]:
-    return [_cut_of(pool, floor) for pool in _pools(held_out.originals, objective)]
-
-
-def floor_thresholds(held_out: HeldOut, objective: Objective, floor: Floor) -> ThresholdDecoder:
-    thresholds = [cut.threshold for cut in held_out.once(_cuts, objective, floor)]
-    return ThresholdDecoder(thresholds[0] if objective.pools_labels else thresholds)
-
-
-def kept_floor(
-    held_out: HeldOut, objective: Objective, floor: Floor, label_names: Sequence[str]
-) -> KeptFloor:
-    cuts = held_out.once(_cuts, objective, floor)
-    names = label_names if len(cuts) == len(label_names) else [POOLED]
-    return KeptFloor(**vars(floor), cuts=dict(zip(names, cuts, strict=True)))
-
-
-def warn_of_failed_cuts(held_out: HeldOut, objective: Objective, kept: KeptFloor) -> list[str]:
-    """Say where no cut keeps the floor, and what would do instead. Return that as notes."""
-    failed = [name for name, cut in kept.cuts.items() if cut.bound is None]
-    if not failed:
-        return []
-    rows = held_out.originals
-    places = {name: place for place, name in enumerate(kept.cuts)}
-    advice = []
-    for name in failed[:_MOST_ADVISED]:
-        columns = slice(None) if objective.pools_labels else slice(places[name], places[name] + 1)
-        remedy = _remedy(_Pool.of(rows, columns), kept, len(rows))
-        advice.append(f"For {quoted(name)}: {remedy}" if len(places) > 1 else remedy)
-    where = f" for {listing(failed)}" if len(places) > 1 else ""
-    outcome = "nothing" if kept.measure == "precision" else "every row"
-    note = (
-        f"No cut keeps a {kept.measure} of {kept.minimum:g} with a confidence of "
-        f"{kept.confidence:g}{where}, so the rule predicts {outcome}{' there' if where else ''}. "
-        f"{' '.join(advice)}"
-    )
-    warn(note)
-    return [note]
-
-
-def _remedy(pool: _Pool, floor: Floor, rows: int) -> str:
-    if not pool.positives:
-        return "No row has it. Hold out rows that do."
-    hundredths = range(math.ceil(round(100 * floor.minimum, 6)) - 1, 0, -1)
-    lower = (replace(floor, minimum=x / 100) for x in hundredths)
-    reached = next((x.minimum for x in lower if _best_passing(pool, x)), None)
-    of_floor = f"A floor of {reached:g} would do." if reached else "No lower floor would do."
-    growth = next((x for x in _GROWTHS if _best_passing(pool, floor, x)), None)
-    if growth is None:
-        return f"{of_floor} More rows are unlikely to help."
-    # With only as many as would just pass, half of all samples would not.
-    more = float(f"{(2 * growth - 1) * rows:.2g}")
-    return f"{of_floor} For this one, hold out about {more:,.0f} more rows."

@@ -15,7 +15,8 @@ from fmeasure_keras.ops._dice import Ignored
 from fmeasure_keras.ops._objective import Counts
 from fmeasure_keras.rules._contest import Contest, Entrant
 from fmeasure_keras.rules._copies import note_on_copies
-from fmeasure_keras.rules._floors import Floor, kept_floor, warn_of_failed_cuts
+from fmeasure_keras.rules._floor_cuts import kept_floor, warn_of_failed_cuts
+from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._reading_masks import are_batches, warn_if_batches_may_be_images
 from fmeasure_keras.rules._report import Report, commonest_confusions, label_scores, notes_on

@@ -12,7 +12,8 @@ from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.ops._tasks import FOR_ONE_HOT_ROWS
 from fmeasure_keras.rules._catalogue import RULES
 from fmeasure_keras.rules._classes import CLASS_RULES, suits_argmax
-from fmeasure_keras.rules._floors import Floor, floor_thresholds
+from fmeasure_keras.rules._floor_cuts import floor_thresholds
+from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import HeldOut, Truth
 from fmeasure_keras.rules._masks import CLASS_MAP_RULES, MASK_RULES
 from fmeasure_keras.rules._reading import read_classes, read_held_out

@@ -18,7 +18,8 @@ from fmeasure_keras.report._page import Predictions
 from fmeasure_keras.rules._catalogue import RULES
 from fmeasure_keras.rules._contest import Contest, Entrant
 from fmeasure_keras.rules._copies import note_on_copies
-from fmeasure_keras.rules._floors import Floor, kept_floor, warn_of_failed_cuts
+from fmeasure_keras.rules._floor_cuts import kept_floor, warn_of_failed_cuts
+from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import HeldOut, Truth, decide, decode
 from fmeasure_keras.rules._report import commonest_confusions, label_scores, notes_on
 from fmeasure_keras.rules._resampling import record_of
@@ -250,7 +251,8 @@ def _notes_on_floor(floor: Floor, comparison: Comparison, truth: Truth) -> Itera
     reached = totals.hits[trials > 0] / trials[trials > 0]
     if len(trials) > 1:
         met = np.sum(reached >= floor.minimum)
-        yield f"On test rows, {met:,} labels met the floor, and {len(reached) - met:,} missed it."
+        which = "were predicted" if floor.measure == "precision" else "occur"
+        yield f"On test rows, the floor was met by {met:,} of {len(reached):,} labels that {which}."
     elif len(reached):
         yield f"On test rows, {floor.measure} was {reached[0]:.1%}."
     yield (

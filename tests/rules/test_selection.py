@@ -98,8 +98,9 @@ def test_the_callback_fits_the_weights_that_early_stopping_restores(as_dataset, 
     model.fit(x, y, epochs=4, callbacks=[refit, worst], verbose=0)
     refit.predictor.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
-    expected = fk.thresholds.fit_global(y, model(x))
-    assert (refit.report.selected, loaded.label_names) == ("global", ["rare"])
+    expected, report = fk.select_decoder(y, model(x))
+    assert (refit.report.selected, loaded.label_names) == (report.selected, ["rare"])
+    assert report.selected != "half"
     assert float(loaded.decoder.threshold) == pytest.approx(float(expected.threshold))
 
 
