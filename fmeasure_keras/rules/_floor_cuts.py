@@ -8,6 +8,7 @@ Cuts are tested in a fixed order, up to the first failure, so the many tests nee
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,7 +30,9 @@ _LATEST_FIRST_START = 3 / 4
 _FIRST_START_LIMITS = (2, 20)
 _WIDEST_SPACING = 6
 
-_GROWTHS = (1.5, 2.5, 5, 10, 25, 50)
+_GROWTHS = np.geomspace(1.1, 100, 16)
+# With only as many rows as would just pass, half of all samples would not.
+_SPARE = {"precision": 2, "recall": 1.4}
 _MOST_ADVISED = 3
 
 
@@ -41,6 +44,7 @@ class _Pool(NamedTuple):
     sizes: np.ndarray  # The entries above each cut
     hits: np.ndarray
     thresholds: np.ndarray
+    entries: int  # With those below the last cut
 
     @classmethod
     def of(cls, held_out: HeldOut, columns: slice) -> Self:
@@ -57,9 +61,10 @@ class _Pool(NamedTuple):
         ranked = np.append(scores[is_ranked][order], next_score)
         is_last_of_tie = np.diff(ranked[:-1], append=-1) < 0
         sizes = np.flatnonzero(is_last_of_tie) + 1
+        entries = np.broadcast_to(is_known, labels.shape).sum()
         labels = labels[is_ranked][order]
         thresholds = cuts_between(ranked[sizes - 1], ranked[sizes])
-        return cls(labels, groups, sizes, np.cumsum(labels)[sizes - 1], thresholds)
+        return cls(labels, groups, sizes, np.cumsum(labels)[sizes - 1], thresholds, int(entries))
 
     @property
     def positives(self) -> int:
@@ -116,7 +121,8 @@ def _best_passing(pool: _Pool, floor: Floor, growth: float = 1.0) -> _Passed | N
 
     trials, worth = pool.trials(floor), pool.worth(floor)
     # A few lucky hits say little of many more rows.
-    hits = pool.hits if growth == 1 else pool.hits * trials / (trials + 1)
+    is_foreseen = growth > 1 and floor.measure == "precision"
+    hits = pool.hits * trials / (trials + 0.5) if is_foreseen else pool.hits
     successes, failures = (growth * worth * count for count in (hits, trials - hits))
     p_values = np.ones(len(hits))
     is_met = hits > floor.minimum * trials
@@ -179,7 +185,8 @@ def _cut_of(pool: _Pool, floor: Floor) -> FloorCut:
     if is_precision:
         return FloorCut(1.0, None, None, 0.0 if pool.positives else None, without_margin)
     below_all = float(cuts_between(*np.zeros(2)))
-    return FloorCut(below_all, None, None, 1.0 if pool.positives else None, without_margin)
+    of_all = pool.positives / max(pool.entries, 1)
+    return FloorCut(below_all, None, of_all, 1.0 if of_all else None, without_margin - of_all)
 
 
 def _pools(held_out: HeldOut, objective: Objective) -> Iterator[_Pool]:
@@ -203,8 +210,10 @@ def kept_floor(
     held_out: HeldOut, objective: Objective, floor: Floor, label_names: Sequence[str]
 ) -> KeptFloor:
     cuts = held_out.once(_cuts, objective, floor)
-    names = label_names if len(cuts) == len(label_names) else [_POOLED]
-    return KeptFloor(**vars(floor), cuts=dict(zip(names, cuts, strict=True)))
+    if len(cuts) != len(label_names):
+        return KeptFloor(**vars(floor), cuts={_POOLED: cuts[0]})
+    named = compress(zip(label_names, cuts, strict=True), held_out.known_labels)
+    return KeptFloor(**vars(floor), cuts=dict(named))
 
 
 def warn_of_failed_cuts(held_out: HeldOut, objective: Objective, kept: KeptFloor) -> list[str]:
@@ -213,7 +222,7 @@ def warn_of_failed_cuts(held_out: HeldOut, objective: Objective, kept: KeptFloor
     if not failed:
         return []
     rows = held_out.originals
-    places = {name: place for place, name in enumerate(kept.cuts)}
+    places = dict(zip(kept.cuts, np.flatnonzero(held_out.known_labels).tolist(), strict=False))
     advice = []
     for name in failed[:_MOST_ADVISED]:
         columns = slice(None) if objective.pools_labels else slice(places[name], places[name] + 1)
@@ -239,7 +248,6 @@ def _remedy(pool: _Pool, floor: Floor, rows: int) -> str:
     of_floor = f"A floor of {reached:g} would do." if reached else "No lower floor would do."
     growth = next((x for x in _GROWTHS if _best_passing(pool, floor, x)), None)
     if growth is None:
-        return f"{of_floor} No cut here is well above {floor.minimum:g}, so more rows may not help."
-    # With only as many as would just pass, half of all samples would not.
-    more = float(f"{(2 * growth - 1) * rows:.2g}")
+        return f"{of_floor} These rows cannot show whether more would keep {floor.minimum:g}."
+    more = float(f"{(_SPARE[floor.measure] * growth - 1) * rows:.2g}")
     return f"{of_floor} To keep {floor.minimum:g}, hold out about {more:,.0f} more rows."

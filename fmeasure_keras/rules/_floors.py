@@ -96,8 +96,8 @@ class KeptFloor(Floor):
             (cut,) = kept
             yield (
                 f"With {surely}, {self.measure} is at least {cut.bound:.1%} on rows like the "
-                f"held-out ones. At the threshold of {cut.threshold:.4g}, expect a precision near "
-                f"{cut.precision:.1%} and a recall near {cut.recall:.1%}."
+                f"held-out ones. Above a probability of {cut.threshold:.4g}, expect a "
+                f"precision near {cut.precision:.1%} and a recall near {cut.recall:.1%}."
             )
         cost = 100 * np.mean([cut.cost for cut in self.cuts.values()])
         yield (

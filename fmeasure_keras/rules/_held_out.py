@@ -142,6 +142,7 @@ class HeldOut(Truth):
     label_names: list[str] | None = None
     class_names: list[str] | None = None  # The headings of one label's two classes
     is_copy: np.ndarray | None = None  # (n,), of an earlier row in its group
+    notes: tuple[str, ...] = ()  # On how the rows were grouped
     _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property

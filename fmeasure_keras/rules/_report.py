@@ -229,7 +229,11 @@ def commonest_confusions(
 
 
 def notes_on(
-    task: Task, truth: Truth, labels: dict[str, LabelScore], objective: Objective
+    task: Task,
+    truth: Truth,
+    names: Sequence[str],
+    labels: dict[str, LabelScore],
+    objective: Objective,
 ) -> Iterator[str]:
     yield from task.notes(truth, objective)
     free = [name for name, label in labels.items() if not label.support and label.fbeta]
@@ -241,9 +245,10 @@ def notes_on(
             f"F is {100 * overall:.2f}, but {100 * present:.2f} over the labels that have "
             "positives. With zero_division 0, such labels score 0."
         )
-    few = [name for name, label in labels.items() if label.support < _FEWEST_POSITIVES]
+    positives = dict(zip(names, truth.any_in_group(truth.labels).sum(axis=0), strict=True))
+    few = [name for name in labels if positives[name] < _FEWEST_POSITIVES]
     if few and (objective.averages_labels or len(labels) == 1):
         yield (
-            f"Fewer than {_FEWEST_POSITIVES} positives are too few to judge by: {listing(few)}. "
-            "On new rows, F may be far from what is reported."
+            f"Fewer than {_FEWEST_POSITIVES} independent positives are too few to judge by: "
+            f"{listing(few)}. On new rows, F may be far from what is reported."
         )

@@ -14,7 +14,6 @@ from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops._dice import Ignored
 from fmeasure_keras.ops._objective import Counts
 from fmeasure_keras.rules._contest import Contest, Entrant
-from fmeasure_keras.rules._copies import note_on_copies
 from fmeasure_keras.rules._floor_cuts import kept_floor, warn_of_failed_cuts
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import HeldOut
@@ -151,7 +150,8 @@ def select_rule(contest: Contest, held_out: HeldOut, verbose: bool | str) -> Out
         opponents = (task.baseline, task.rival)
         names = held_out.label_names or numbers_as_names(held_out.num_labels)
         labels = label_scores(held_out, names, counts, objective)
-        notes = [*notes_on(task, held_out, labels, objective), *_notes_on_scores(held_out)]
+        notes = [*notes_on(task, held_out, names, labels, objective), *held_out.notes]
+        notes += _notes_on_order(held_out)
         floor = kept_floor(held_out, objective, task.floor, names) if task.floor else None
         overfits = {task.rival.key: contest.overfit_of(records[task.rival.key], held_out)}
         standings = Standings.measure(
@@ -176,9 +176,7 @@ def select_rule(contest: Contest, held_out: HeldOut, verbose: bool | str) -> Out
     return Outcome(decoder, report, standings, counts)
 
 
-def _notes_on_scores(held_out: HeldOut) -> Iterator[str]:
-    if held_out.is_copy is not None:
-        yield note_on_copies(held_out.is_copy)
+def _notes_on_order(held_out: HeldOut) -> Iterator[str]:
     kinds_of_entry = (held_out.labels, held_out.where_known(~held_out.labels))
     if not all(map(np.any, kinds_of_entry)):
         return

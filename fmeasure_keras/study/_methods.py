@@ -227,7 +227,7 @@ def report_of(
         "floor": floor and asdict(floor),
         "notes": [
             *(_notes_on_floor(floor, comparison, truth) if floor else ()),
-            *notes_on(comparison.task, truth, labels, objective),
+            *notes_on(comparison.task, truth, predictions.label_names, labels, objective),
             *_notes_on_data(splits),
             *trained.left_out,
         ],

@@ -23,7 +23,7 @@ from fmeasure_keras.inputs._features import FEATURES
 from fmeasure_keras.inputs._images import IMAGES
 from fmeasure_keras.inputs._kind import InputKind, Rows
 from fmeasure_keras.inputs._text import TEXT
-from fmeasure_keras.rules._copies import digests, first_copies
+from fmeasure_keras.rules._copies import first_copies
 from fmeasure_keras.study._memory import check_room_for_features, check_room_for_labels
 from fmeasure_keras.study._settings import Settings
 
@@ -141,7 +141,8 @@ def _groups_of_copies(
     x: Matrix, y: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray] | tuple[None, None]:
     """Return every row's group, and which of the rows to be split are copies."""
-    firsts = first_copies(digests(x)[rows], y[rows], y[rows].any(axis=1))
+    inputs = x if len(rows) == len(y) else x[rows]
+    firsts = first_copies(inputs, y[rows], y[rows].any(axis=1))
     if firsts is None:
         return None, None
     groups = np.arange(len(y))
@@ -258,7 +259,9 @@ def hold_out(
     """Return the rows to keep and those to hold out, both shuffled."""
     shuffled = rng.permutation(rows)
     if groups is not None:
-        is_held = _by_groups(y[shuffled].any(axis=1), groups[shuffled], rng)
+        is_held = _by_groups(
+            _strata(y[shuffled], groups[shuffled], by_class), groups[shuffled], rng
+        )
     elif by_class:
         is_held = _every_fifth(y[shuffled].argmax(axis=1))
     elif y.shape[1] == 1:
@@ -277,18 +280,25 @@ def check_positives(parts: dict[str, np.ndarray]) -> None:
             )
 
 
-def _by_groups(has_label: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Hold out about a fifth of the rows, both of the groups that have a label and of the rest."""
-    ids, sizes = np.unique(groups, return_counts=True)
+def _strata(y: np.ndarray, groups: np.ndarray, by_class: bool) -> np.ndarray:
+    """Return each row's class if groups have one each, or else whether its group has a label."""
+    classes = y.argmax(axis=1)
+    if by_class and len(set(zip(groups, classes, strict=True))) == len(set(groups)):
+        return classes
+    return np.isin(groups, groups[y.any(axis=1)])
+
+
+def _by_groups(strata: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Hold out about a fifth of each stratum's rows."""
+    ids, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     if len(ids) < _FEWEST_GROUPS:
         raise ValueError(
             f"Only {len(ids)} groups are left to train and validate on, and a comparison needs "
             f"{_FEWEST_GROUPS} or more."
         )
-    is_labelled = np.isin(ids, groups[has_label])
     held: list[int] = []
-    for stratum in (is_labelled, ~is_labelled):
-        members = rng.permutation(np.flatnonzero(stratum))
+    for stratum in np.unique(strata)[::-1]:
+        members = rng.permutation(np.flatnonzero(strata[firsts] == stratum))
         held += members[_about_a_fifth(sizes[members])].tolist()
     # Rules are cross-validated on what is held out, which one group would not allow.
     smallest_first = (group for group in np.argsort(sizes).tolist() if group not in held)

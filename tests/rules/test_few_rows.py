@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse, special, stats
 
 import fmeasure_keras as fk
-from fmeasure_keras.rules._copies import digests, first_copies
+from fmeasure_keras.rules._copies import first_copies
 from fmeasure_keras.rules._held_out import Truth
 from fmeasure_keras.rules._request import Request
 from fmeasure_keras.rules._resampling import margin_of_best, record_of
@@ -120,10 +120,35 @@ def test_copies_are_judged_as_their_originals_are(task, rng):
         assert widths[0] == pytest.approx(widths[1], rel=0.4, abs=0.01)
 
 
-@pytest.mark.parametrize("decimals", [1, 2, 3])
-def test_rounded_scores_are_not_copies(decimals, rng):
-    y, p = calibrated(rng, 2000, (-2,))
-    assert not fk.select_decoder(y, p.round(decimals)).report.notes
+@pytest.mark.parametrize("mean", [-2, -5])
+@pytest.mark.parametrize("decimals", [1, 2, 3, 4])
+def test_rounded_scores_are_not_copies(decimals, mean, rng):
+    for _ in range(10):
+        y, p = calibrated(rng, 3000, (mean,))
+        assert Request().read(y, p.round(decimals))[1].groups is None
+
+
+@pytest.mark.parametrize("decimals", [2, 4, 8])
+def test_oversampled_positives_do_not_break_a_floor(decimals, rng):
+    reached = []
+    for _ in range(30):
+        p = np.append(rng.random(30).repeat(10), rng.random(470) / 2).round(decimals)
+        report = fk.select_decoder(np.arange(770) < 300, p, min_recall=0.8).report
+        assert any("oversampl" in note.lower() for note in report.notes)
+        reached.append(1 - report.floor.cuts["0"].threshold)
+    assert np.sum(np.array(reached) < 0.8) <= 6
+
+
+def test_a_few_positives_are_few_however_often_they_are_copied(rng):
+    p = np.append(rng.random(4).repeat(75), rng.random(300))
+    notes = fk.select_decoder(np.arange(600) < 300, p).report.notes
+    assert ["too few to judge" in notes[0], "296 of the 600" in notes[1]] == [True, True]
+
+
+def test_a_table_of_few_categories_has_ties_and_no_copies(rng):
+    x = rng.integers(2, size=(2000, 6)).astype("float32")
+    y = x[:, :2].all(axis=1) | x[:, 2:].all(axis=1)
+    assert first_copies(x, y[:, None], y) is None
 
 
 def test_a_users_groups_are_kept(rng):
@@ -136,6 +161,7 @@ def test_a_users_groups_are_kept(rng):
 )
 def test_copies_are_found_in_features_and_in_texts(form, rng):
     x, y = rng.integers(50, size=(60, 4)).astype("float32"), rng.random((60, 1)) < 0.3
+    y[[3, 7, 50]] = True
     rows = np.append(np.arange(60), [7, 3, 7, 50, 51])
-    firsts = first_copies(digests(form(x[rows])), y[rows], y[rows, 0])
+    firsts = first_copies(form(x[rows]), y[rows], y[rows, 0])
     assert firsts.tolist() == rows.tolist()

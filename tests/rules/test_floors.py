@@ -114,8 +114,11 @@ def test_the_advised_floor_and_the_advised_rows_both_do(rng):
 
 def test_too_few_positives_for_a_floor_on_recall_give_every_row(rng):
     y, p = np.arange(100) < 10, rng.random(100)
-    with pytest.warns(UserWarning, match="predicts every row"):
-        decoder, _ = fk.select_decoder(y, p, min_recall=0.95)
+    with pytest.warns(UserWarning, match="predicts every row") as given:
+        decoder, report = fk.select_decoder(y, p, min_recall=0.95)
+    # With 45 positives, the lowest would do: 0.95 ** 45 < 0.1.
+    assert 350 <= int(re.search(r"about (\d+) more rows", str(given[0].message))[1]) < 800
+    assert report.floor.cuts["0"].precision == 0.1
     assert np.array(decoder(np.array([[0.0], [0.5]]))["labels"]).all()
 
 
@@ -129,6 +132,16 @@ def test_unknown_labels_and_copies_count_for_nothing(measure, rng):
     oversampled = np.append(np.arange(600), np.flatnonzero(y[:600, 1]).repeat(3))
     report = fk.select_decoder(y[oversampled, 1], p[oversampled, 1], **options).report
     assert report.floor.cuts["0"].threshold == pytest.approx(plain.threshold, abs=0.01)
+
+
+def test_a_label_that_is_never_known_has_no_floor_to_report(rng):
+    y, p = calibrated(rng, 600, (0, 0, -8))
+    partly = np.where([True, False, False], -1, y)
+    with pytest.warns(UserWarning, match="for '2', so"):
+        report = fk.select_decoder(
+            partly, p, average="macro", ignore_label=-1, min_precision=0.7
+        ).report
+    assert list(report.floor.cuts) == list(report.labels) == ["1", "2"]
 
 
 def test_tied_scores_are_never_split(rng):

@@ -87,3 +87,12 @@ def test_copies_stay_on_one_side_of_every_split(rng):
     report = fk.compare(oversampled, average="micro", verbose=False)
     note = f"{len(oversampled) - 200} of the {len(oversampled)} rows are exact copies"
     assert any(x.startswith(note) for x in report["notes"])
+
+
+def test_rare_classes_keep_their_share_beside_copies(rng):
+    classes = np.repeat(list("abcde"), [300, 100, 10, 10, 10])
+    table = pd.DataFrame(rng.normal(size=(430, 3)), columns=list("xyz")).assign(label=classes)
+    copied = pd.concat([table, table[:40]], ignore_index=True)
+    splits = load_splits(Settings(data=copied, has_one_class=True))
+    assert splits.is_copy.sum() == 40
+    assert all(rows.y.any(axis=0).all() for rows in (splits.train, splits.validation, splits.test))
