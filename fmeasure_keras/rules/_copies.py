@@ -81,7 +81,7 @@ def first_copies(
 
 def _could_tie(x: Matrix, is_distinct: np.ndarray, has_label: np.ndarray) -> bool:
     """Whether the rows take so few values that some would be equal by chance."""
-    if is_sparse(x) or x.dtype == object:
+    if is_sparse(x) or _are_words(x):
         return False
     columns = x.reshape(len(x), -1).T
     if len(columns) == 1:
@@ -130,6 +130,11 @@ def note_on_copies(is_copy: np.ndarray) -> str:
     )
 
 
+def _are_words(x: Matrix) -> bool:
+    """Whether these are texts, or the paths of images."""
+    return x.dtype.kind in "OU"
+
+
 def _first_equal(values: np.ndarray) -> np.ndarray:
     _, firsts, numbers = np.unique(values, return_index=True, return_inverse=True)
     return firsts[numbers]
@@ -137,7 +142,7 @@ def _first_equal(values: np.ndarray) -> np.ndarray:
 
 def _digests(x: Matrix) -> np.ndarray:
     """Return 64 bits for each row. Integers, unlike floats, add up alike in any order."""
-    if x.dtype == object:
+    if _are_words(x):
         return _first_equal(x).astype("uint64")
     x = x if is_sparse(x) else x.reshape(len(x), -1)
     factors = np.random.default_rng(0).integers(2**64, size=x.shape[1], dtype="uint64") | 1

@@ -90,7 +90,7 @@ def test_every_form_of_input_gives_the_same_rule(rng):
 
 def test_groups_widen_the_interval(rng):
     y, p = (np.repeat(x, 8, axis=0) for x in softmax_outputs(rng, 100))
-    reports = [fk.select_decoder(y, p, groups=x).report for x in (None, np.arange(800) // 8)]
+    reports = [fk.select_decoder(y, p, groups=np.arange(800) // size).report for size in (1, 8)]
     alone, grouped = (np.ptp(report.rules["expected_cal"].gain_interval) for report in reports)
     assert grouped > 1.5 * alone
 

@@ -135,7 +135,7 @@ def test_repeating_rows_within_groups_leaves_the_intervals(average, rng):
     rows = np.tile(np.arange(100), 10)
     once, grouped, loose = (
         fk.select_decoder(y[index], p[index], average=average, groups=groups).report.rules["global"]
-        for index, groups in ((rows[:100], None), (rows, rows.astype(str)), (rows, None))
+        for index, groups in ((rows[:100], None), (rows, rows.astype(str)), (rows, np.arange(1000)))
     )
     assert grouped.fbeta == pytest.approx(once.fbeta)
     assert grouped.gain_interval == pytest.approx(once.gain_interval)
