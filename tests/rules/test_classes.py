@@ -50,7 +50,7 @@ def test_confusions_and_class_scores_are_those_of_the_winner(rng, monkeypatch):
     monkeypatch.delitem(CLASS_RULES, "expected_context")
     monkeypatch.setitem(CLASS_RULES, "bias", CLASS_RULES["argmax"])
     report = fk.select_decoder(NAMES[y], pd.DataFrame(p, columns=NAMES)).report
-    columns = metrics.precision_recall_fscore_support(y, p.argmax(axis=1))
+    columns = metrics.precision_recall_fscore_support(y, p.argmax(axis=1), average=None)
     scores = [(x.precision, x.recall, x.fbeta, x.support) for x in report.labels.values()]
     np.testing.assert_allclose(scores, np.transpose(columns))
 
@@ -100,7 +100,8 @@ def test_one_hot_rows_stay_labels_with_a_warning(average, rng):
     y, p = softmax_outputs(rng, 100)
     with pytest.warns(UserWarning, match='task="classes"') as caught:
         report = fk.select_decoder(np.eye(4)[y], p, average=average).report
-    assert (report.task, len(caught)) == ("labels", 1)
+    assert report.task == "labels"
+    assert sum(issubclass(x.category, UserWarning) for x in caught) == 1
     assert (
         fk.select_decoder(np.eye(4)[y], p, average=average, task="labels").report.rules
         == report.rules
@@ -112,7 +113,7 @@ def test_one_hot_rows_stay_labels_with_a_warning(average, rng):
     [
         ({"average": "samples"}, "'micro', 'macro', 'weighted'"),
         ({"y_true": np.arange(40) % 4 + 1}, "from 0 to 3"),
-        ({"y_true": np.ones((40, 4)), "task": "classes"}, "one-hot"),
+        ({"y_true": np.tile([1, 1, 0, 0], (40, 1)), "task": "classes"}, "one-hot"),
         ({"y_prob": np.full((40, 4), 2.0)}, "from_logits"),
         ({"y_prob": np.full(40, 0.5), "task": "classes"}, "1 - p and p"),
         ({"ignore_classes": [0]}, "are for masks"),

@@ -186,7 +186,7 @@ def spoiled(x, value):
         (lambda y, p: {"y_prob": spoiled(p, 3)}, "from_logits"),
         (lambda y, p: {"y_true": spoiled(y, 255)}, r"In image 5.*ignore_label.*\[1, 2\]=255"),
         (lambda y, p: {"y_true": 255 * np.eye(3)[y]}, "only 0 and 1"),
-        (lambda y, p: {"y_true": np.ones_like(p), "task": "class_map"}, "one-hot"),
+        (lambda y, p: {"y_true": np.ones_like(p) * [1, 1, 0], "task": "class_map"}, "one-hot"),
         (lambda y, p: {"y_true": y[:, 1:]}, r"y_true.shape=\(8, 15, 20\).*\(8, 16, 20, 3\)"),
         (lambda y, p: {"y_true": [y], "y_prob": [p, p]}, "as many batches"),
         (lambda y, p: {"y_true": [y, y], "y_prob": [p, p[..., :2]]}, "earlier batch"),
@@ -220,6 +220,10 @@ def test_likely_misreadings_are_warned_of(rng):
         fk.select_decoder(iter(y), iter(p), task="masks")
 
 
+def one_hot_crossentropy(y, p):
+    return keras.losses.categorical_crossentropy(keras.ops.one_hot(y, 3), p)
+
+
 @pytest.mark.core
 @each_task
 def test_a_segmenter_is_refitted_saved_and_served(task, rng, tmp_path):
@@ -228,7 +232,8 @@ def test_a_segmenter_is_refitted_saved_and_served(task, rng, tmp_path):
     output = keras.layers.Conv2D(3, 1, activation="softmax")
     model = keras.Sequential([keras.Input((None, None, 3)), output])
     output.set_weights([2 * np.eye(3)[None, None], np.zeros(3)])
-    model.compile("adam", "sparse_categorical_crossentropy")
+    # PyTorch cannot differentiate Keras' own sparse loss over an image.
+    model.compile("adam", one_hot_crossentropy if ON_TORCH else "sparse_categorical_crossentropy")
     options = {"task": task, "label_names": ["sky", "car", "sign"], "ignore_classes": [0]}
     refit = fk.callbacks.RefitDecoder((x, y, weights), **options)
     batches = [(x[rows], y[rows], weights[rows]) for rows in np.array_split(range(60), 7)]

@@ -159,7 +159,7 @@ def test_three_axes_without_a_head_get_a_warning(shape, advice):
 
 def test_the_labels_show_that_three_axes_are_no_head(rng):
     tokens = rng.dirichlet(np.ones(3), (20, 5))
-    with pytest.raises(ValueError, match="Masks need an axis.*For tokens, set `task`"):
+    with pytest.raises(ValueError, match=r"Masks need an axis.*For tokens, set `task`"):
         fk.select_decoder(tokens.argmax(-1) > 0, tokens)
     with pytest.raises(ValueError, match="For tokens, pass task='class_map'"):
         fk.metrics.FBeta()(tokens.argmax(-1) > 0, tokens)
