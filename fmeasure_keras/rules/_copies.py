@@ -99,8 +99,10 @@ def _could_tie(x: Matrix, is_distinct: np.ndarray, has_label: np.ndarray) -> boo
 
 def _lie_on_a_grid(distinct: np.ndarray) -> bool:
     """Whether many sorted values are one step apart, as about as many must then be equal."""
-    gaps = np.diff(distinct)
-    steps = np.sum(gaps < 1.5 * gaps.min(initial=np.inf))
+    # Decimals have even steps, and half-precision numbers have them in their bits.
+    scales = (distinct, distinct.astype("float32").view("int32").astype("float64"))
+    gaps = (np.abs(np.diff(x)) for x in scales)
+    steps = max(np.sum(x < 1.5 * x.min(initial=np.inf)) for x in gaps)
     return bool(steps > _FEWEST_SETS + _MOST_CHANCE_TIES * len(distinct))
 
 

@@ -128,6 +128,12 @@ def test_rounded_scores_are_not_copies(decimals, mean, rng):
         assert Request().read(y, p.round(decimals))[1].groups is None
 
 
+def test_a_good_models_half_precision_scores_are_not_copies(rng):
+    y, p = calibrated(rng, 2000, (0,), 5)
+    y = np.where(rng.random(y.shape) < 0.9, p > 0.5, y)
+    assert Request().read(y, p.astype("float16"))[1].groups is None
+
+
 @pytest.mark.parametrize("decimals", [2, 4, 8])
 def test_oversampled_positives_do_not_break_a_floor(decimals, rng):
     reached = []
