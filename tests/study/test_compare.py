@@ -140,7 +140,8 @@ def test_one_label_means_binary_f(few_epochs, rng, tmp_path, monkeypatch, capsys
     selected = report["methods"][report["selected"]]
     outputs = keras.saving.load_model("run/model.keras").predict(test[["dose"]].values, verbose=0)
     assert report["average"] == "binary"
-    assert list(report["methods"]) == ["br", "br_glob", "adaptive_uniform", "adaptive_gaussian"]
+    adaptive = ["adaptive_uniform", "adaptive_gaussian"]
+    assert list(report["methods"]) == ["br", "br_glob", "expected", *adaptive]
     assert legends["batch_history.png"] == ["Batch", "Epoch mean"]
     assert selected["test"] == pytest.approx(f1_score(test.target, outputs["labels"]))
     assert selected["test_interval"][0] < selected["test"] < selected["test_interval"][1] < 0.7
