@@ -114,6 +114,18 @@ def test_other_runtimes_give_the_same_labels(name, format, tmp_path):
 
 @converting
 @on_tensorflow
+@pytest.mark.parametrize("name", ["LFPDecoder", "GFMDecoder"])
+def test_litert_takes_any_batch_where_an_empty_set_scores_nothing(name, tmp_path):
+    head = fk.layers.GFMOrdinal(6, 3) if name == "GFMDecoder" else keras.layers.Dense(6, "sigmoid")
+    model = keras.Sequential([keras.Input((4,)), head])
+    predictor = fk.with_decoder(model, getattr(fk.layers, name)(zero_division=0))
+    expected = to_numpy(predictor(X))
+    predictor.export(str(tmp_path / "model.tflite"), format="litert", verbose=False)
+    assert_same(run_litert(tmp_path / "model.tflite", X), expected, 1e-4)
+
+
+@converting
+@on_tensorflow
 @each_format
 def test_other_runtimes_take_a_tuned_ensemble(format, tmp_path):
     from fmeasure_keras.inputs._features import standardizer

@@ -116,7 +116,7 @@ def test_vectors_that_are_no_classes_are_refused():
     with pytest.raises(ValueError, match=r"has 0\.3"):
         fk.ops.fbeta_score([0, 1], [0.3, 0.9], average="macro")
     with pytest.raises(ValueError, match="both hold names"):
-        fk.ops.fbeta_score(["0", "1"], [0, 1])
+        fk.ops.fbeta_score(["0", "1"], [0, 1], task="classes")
 
 
 @needs_graphs

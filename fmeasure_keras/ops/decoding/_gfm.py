@@ -112,7 +112,7 @@ def _checked_gfm(
             ops.logical_and(not_negative, are_marginals(marginals)), joint, "joint", rule
         )
     valid = ops.logical_and(valid, are_marginals(marginals))
-    empty_score = p_empty * zero_division
+    empty_score = _search.score_of_empty(p_empty, zero_division)
     return search_gfm(joint, marginals, empty_score, valid, beta, sizes=sizes, first_size=1)
 
 

@@ -61,7 +61,7 @@ class _SortingSolver:
         rate = found.weights / (1 - ops.minimum(runner_up, 1.0) * self.nodes.loss[:, None])
         beyond = exact_matmul(discounts, found.sums[-1]) + outside * exact_matmul(discounts, rate)
 
-        empty_score = found.p_empty * self.zero_division
+        empty_score = _search.score_of_empty(found.p_empty, self.zero_division)
         size, value, unproved = _search.choose_size(empty_score, found.scores, beyond, self.sizes)
         labels = _sorting.mark_largest(marginals, size, _sorting.entry_at(top, size), axis=1)
         unproved = ops.logical_or(unproved, inexact > _SERIES_ERROR)
@@ -70,7 +70,7 @@ class _SortingSolver:
     def solve_unpruned(self, marginals: Tensor) -> _search.Decision:
         top = ops.transpose(ops.top_k(marginals, marginals.shape[1])[0])
         found = self.nodes.score_top(top, None, self.sizes[1])
-        empty_score = found.p_empty * self.zero_division
+        empty_score = _search.score_of_empty(found.p_empty, self.zero_division)
         size, value, _ = _search.choose_size(empty_score, found.scores, found.scores, self.sizes)
         labels = _sorting.mark_largest(marginals, size, _sorting.entry_at(top, size), axis=1)
         return _search.Decision(labels, value)

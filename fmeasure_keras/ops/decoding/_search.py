@@ -149,6 +149,11 @@ def _widen(solver: Solver, marginals: Tensor, valid: Tensor) -> Decision:
     return Decision(progress.labels, progress.expected_f)
 
 
+def score_of_empty(p_empty: Tensor, zero_division: float) -> Tensor:
+    # LiteRT's converter folds a product with 0 into a constant, which loses the batch's size.
+    return p_empty if zero_division else ops.minimum(p_empty, 0.0)
+
+
 def choose_size(
     empty_score: Tensor, scores: Tensor, bounds: Tensor, sizes: tuple[int, int]
 ) -> tuple[Tensor, Tensor, Tensor]:
