@@ -114,11 +114,15 @@ def test_other_runtimes_give_the_same_labels(name, format, tmp_path):
 
 @converting
 @on_tensorflow
-@pytest.mark.parametrize("name", ["LFPDecoder", "GFMDecoder"])
+@pytest.mark.parametrize("name", ["LFPDecoder", "GFMDecoder", "MaskDecoder"])
 def test_litert_takes_any_batch_where_an_empty_set_scores_nothing(name, tmp_path):
-    head = fk.layers.GFMOrdinal(6, 3) if name == "GFMDecoder" else keras.layers.Dense(6, "sigmoid")
-    model = keras.Sequential([keras.Input((4,)), head])
-    predictor = fk.with_decoder(model, getattr(fk.layers, name)(zero_division=0))
+    stack, options = [keras.layers.Dense(6, "sigmoid")], {}
+    if name == "GFMDecoder":
+        stack = [fk.layers.GFMOrdinal(6, 3)]
+    elif name == "MaskDecoder":
+        stack, options = [*stack, keras.layers.Reshape((2, 3, 1))], {"min_peak": 0.6}
+    model = keras.Sequential([keras.Input((4,)), *stack])
+    predictor = fk.with_decoder(model, getattr(fk.layers, name)(zero_division=0, **options))
     expected = to_numpy(predictor(X))
     predictor.export(str(tmp_path / "model.tflite"), format="litert", verbose=False)
     assert_same(run_litert(tmp_path / "model.tflite", X), expected, 1e-4)

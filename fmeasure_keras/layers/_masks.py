@@ -21,6 +21,7 @@ from fmeasure_keras.ops._objective import check_zero_division
 from fmeasure_keras.ops._presence import PRESENCE_TERMS, Evidence, exclusive_lines
 from fmeasure_keras.ops._values import is_probability, nan_unless, spoil_rows, valid_rows
 from fmeasure_keras.ops.decoding._lfp import best_masks
+from fmeasure_keras.ops.decoding._search import score_of_empty
 from fmeasure_keras.ops.logit_terms import calibrated_marginals
 from fmeasure_keras.ops.outputs import above_threshold
 
@@ -119,7 +120,7 @@ class MaskDecoder(LastAxisDecoder):
         marginals, labels, own_f = found["marginals"], found["labels"], found["expected_f"]
         positions = _positions_of(marginals)
         is_valid = ops.logical_not(ops.isnan(own_f))
-        of_nothing = nan_unless(is_valid, (1 - peak) * self.zero_division)
+        of_nothing = nan_unless(is_valid, score_of_empty(ops.relu(1 - peak), self.zero_division))
         outputs = {"marginals": marginals, "expected_f": ops.where(is_kept, own_f, of_nothing)}
         if not self.exclusive:
             factors = ops.expand_dims(ops.cast(is_kept, "float32"), positions)

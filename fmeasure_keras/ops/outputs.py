@@ -17,7 +17,7 @@ from fmeasure_keras.ops import _values
 from fmeasure_keras.ops._values import nan_unless, run_checked
 from fmeasure_keras.ops.decoding._gfm import are_marginals, joint_marginals, search_gfm
 from fmeasure_keras.ops.decoding._lfp_search import search_lfp
-from fmeasure_keras.ops.decoding._search import allowed_sizes
+from fmeasure_keras.ops.decoding._search import allowed_sizes, score_of_empty
 
 ONE_CLASS_SOFTMAX = "A softmax over one class is always 1. Pass from_logits=True."
 
@@ -166,7 +166,7 @@ def _best_sets(values: Tensor, beta: Tensor, *, decoding: Decoding, name: str) -
     sizes = allowed_sizes(marginals.shape[1], *decoding.limits)
     zero_division = decoding.zero_division
     if decoding.uses_joint:
-        empty_score = joint[:, -1, 0] * zero_division
+        empty_score = score_of_empty(joint[:, -1, 0], zero_division)
         found = search_gfm(joint, marginals, empty_score, valid, beta, sizes=sizes, first_size=0)
     else:
         found = search_lfp(marginals, valid, beta, sizes=sizes, zero_division=zero_division)
