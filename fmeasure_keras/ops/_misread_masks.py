@@ -36,7 +36,9 @@ def warn_of_misread_masks(
         if from_logits:
             warn_if_not_logits(sample)
     doubt = _doubt_about_three_axes if len(shape) == 3 else _doubt_about_channels
-    if problem := doubt(tuple(length or 0 for length in shape), sample):
+    # An unknown length is None, or a symbol while JAX exports.
+    lengths = tuple(x if isinstance(x, int) else 0 for x in shape)
+    if problem := doubt(lengths, sample):
         warn(f"An output of shape {tuple(shape)} {problem}")
 
 
