@@ -29,7 +29,13 @@ from support import ON_TENSORFLOW, STORED, assert_close, parameters_of, public_c
 
 pytestmark = pytest.mark.core
 
-SIGNATURES, RESULTS = STORED / "signatures.json", STORED / "results.json"
+SIGNATURES, RESULTS = STORED / "signatures.json", STORED / "results"
+
+
+def stored_results():
+    """The first models share one file. Each later one has its own, so that none is rewritten."""
+    later = {path.stem: json.loads(path.read_text()) for path in RESULTS.glob("*.json")}
+    return later | json.loads((STORED / "results.json").read_text())
 
 
 def signatures():
@@ -98,11 +104,11 @@ def test_a_stored_model_gives_what_it_gave(name):
         pytest.skip("only TensorFlow has strings")
     if name == "TextEncoder":
         pytest.importorskip("keras_hub")
-    assert_close(load_and_run(STORED / f"{name}.keras"), json.loads(RESULTS.read_text())[name])
+    assert_close(load_and_run(STORED / f"{name}.keras"), stored_results()[name])
 
 
 def test_every_stored_result_has_its_model():
-    assert json.loads(RESULTS.read_text()).keys() == {path.stem for path in STORED.glob("*.keras")}
+    assert stored_results().keys() == {path.stem for path in STORED.glob("*.keras")}
 
 
 def test_every_registered_class_is_in_a_stored_model():
@@ -179,14 +185,12 @@ def store():
         for path in Path(scratch).iterdir():
             if not (STORED / path.name).exists():
                 shutil.copy(path, STORED)
-    for path, current in ((SIGNATURES, signatures()), (RESULTS, results)):
-        old = json.loads(path.read_text()) if path.exists() else {}
-        if path == SIGNATURES:
-            old = {
-                k: v for k, v in old.items() if k not in current or not is_compatible(v, current[k])
-            }
-        lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted((current | old).items()))
-        path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    for name in results.keys() - stored_results().keys():
+        (RESULTS / f"{name}.json").write_text(json.dumps(results[name]) + "\n")
+    current, old = signatures(), json.loads(SIGNATURES.read_text())
+    old = {k: v for k, v in old.items() if k not in current or not is_compatible(v, current[k])}
+    lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted((current | old).items()))
+    SIGNATURES.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":
