@@ -17,7 +17,21 @@ from typing import Any
 READ = "read_"
 
 _ENCODING_HELP = "that of any file which is not Unicode, such as cp1251 or gbk"
-_INPUT_PATHS = ("data", "test", "images", "labels", "scores", "model", "inputs", "read_label_names")
+_COLUMNS: dict[str, Any] = {
+    "type": lambda text: [name.strip() for name in text.split(",")],
+    "metavar": "A,B",
+}
+_INPUT_PATHS = (
+    "data",
+    "test",
+    "images",
+    "labels",
+    "scores",
+    "predictions",
+    "model",
+    "inputs",
+    "read_label_names",
+)
 
 
 def main() -> int:
@@ -81,6 +95,7 @@ def parser() -> argparse.ArgumentParser:
         ("select", _select_arguments, "Find the best rule for any model's scores."),
         ("compare", _compare_arguments, "Train, score each method, and save the best."),
         ("predict", _predict_arguments, "Tag images, texts, features or scores."),
+        ("score", _score_arguments, "Measure the F of a file of predicted tags."),
     ):
         # Options that are left out take the defaults of the function.
         command = commands.add_parser(
@@ -93,9 +108,12 @@ def parser() -> argparse.ArgumentParser:
         command.set_defaults(command=name)
         add_arguments(command)
         add = command.add_argument
-        if name != "select":
+        if name in ("select", "compare"):
+            add("--onnx", action="store_true", help="also write model.onnx, for ONNX Runtime")
+        if name in ("compare", "predict"):
             add("--skip-bad-images", action="store_true", help="go on without unreadable images")
-        add("--overwrite", action="store_true", help="replace earlier results in --out")
+        if name != "score":
+            add("--overwrite", action="store_true", help="replace earlier results in --out")
         add("--quiet", action="store_false", dest="verbose", help="show no progress")
     return program
 
@@ -116,6 +134,7 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
     )
     add("--test", metavar="DATA", help="the test rows (default: a fifth of DATA)")
     _objective_arguments(command)
+    _floor_arguments(command)
     add(
         "--recipe",
         choices=("paper", "tuned"),
@@ -166,9 +185,44 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
 def _select_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("labels", metavar="LABELS", help="held-out rows' labels, in any label file")
-    add("scores", metavar="SCORES", help="a table with a column for each label, or .npy")
+    add(
+        "scores",
+        nargs="?",
+        metavar="SCORES",
+        help="a table with a column for each label, or .npy (default: LABELS has them too)",
+    )
+    add(
+        "--score-columns",
+        **_COLUMNS,
+        help="the scores, in the labels' order; only their labels are scored; A..B is a range",
+    )
     add("--from-logits", action="store_true", help="the scores are logits, not probabilities")
     _objective_arguments(command)
+    _floor_arguments(command)
+    _truth_arguments(command)
+    add("--folds", type=int, metavar="N", help="the folds of cross-validation (default: 5)")
+    add("--seed", type=int, metavar="N", help="seeds the folds and the bootstrap (default: 0)")
+    add("--out", metavar="DIR", help="the folder for the rule (default: a new fmeasure-run-N)")
+    _reading_arguments(command, "the files")
+
+
+def _score_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("labels", metavar="LABELS", help="the true labels, in any label file")
+    add("predictions", metavar="PREDICTIONS", help="what predict wrote, or any other label file")
+    add(
+        "--predicted-columns",
+        **_COLUMNS,
+        help="in PREDICTIONS, the column of tags or classes, or the columns of 0 and 1",
+    )
+    _objective_arguments(command)
+    _truth_arguments(command)
+    add("--seed", type=int, metavar="N", help="seeds the bootstrap (default: 0)")
+    _reading_arguments(command, "LABELS")
+
+
+def _truth_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
     add(
         "--unknown-labels",
         choices=("keep", "absent", "drop"),
@@ -180,10 +234,6 @@ def _select_arguments(command: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="each row's weight, in LABELS",
     )
-    add("--folds", type=int, metavar="N", help="the folds of cross-validation (default: 5)")
-    add("--seed", type=int, metavar="N", help="seeds the folds and the bootstrap (default: 0)")
-    add("--out", metavar="DIR", help="the folder for the rule (default: a new fmeasure-run-N)")
-    _reading_arguments(command, "the files")
 
 
 def _objective_arguments(command: argparse.ArgumentParser) -> None:
@@ -197,7 +247,7 @@ def _objective_arguments(command: argparse.ArgumentParser) -> None:
     add(
         "--average",
         choices=("auto", "samples", "micro", "macro", "weighted", "binary"),
-        help="which F to raise (default: samples; macro for classes; binary for one label)",
+        help="which F is meant (default: samples; macro for classes; binary for one label)",
     )
     add(
         "--zero-division",
@@ -205,6 +255,10 @@ def _objective_arguments(command: argparse.ArgumentParser) -> None:
         metavar="0|1",
         help="F where nothing is true or predicted (default: 1)",
     )
+
+
+def _floor_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
     add("--min-precision", type=float, metavar="P", help="keep this floor, with the most recall")
     add("--min-recall", type=float, metavar="R", help="keep this floor, with the most precision")
     add("--confidence", type=float, metavar="C", help="that the floor holds (default: 0.9)")
@@ -216,13 +270,12 @@ def _reading_arguments(command: argparse.ArgumentParser, what: str) -> None:
     def add_read(flag: str, **settings: Any) -> None:
         group.add_argument(f"--{flag}", dest=READ + flag.replace("-", "_"), **settings)
 
-    columns = {"type": lambda text: [name.strip() for name in text.split(",")], "metavar": "A,B"}
     add_read("header", action=argparse.BooleanOptionalAction, help="whether there are headings")
     add_read("id-column", metavar="COLUMN", help="the ids, or none to number the rows")
-    add_read("label-columns", **columns, help="the columns of 0 and 1; A..B is a range")
+    add_read("label-columns", **_COLUMNS, help="the columns of 0 and 1; A..B is a range")
     add_read("tag-column", metavar="COLUMN", help="the column of tags or classes, or A..B")
     add_read("tag-separator", metavar="TEXT", help="what is between tags, or space, list or none")
-    add_read("ignore-columns", **columns, help="columns that are neither labels nor features")
+    add_read("ignore-columns", **_COLUMNS, help="columns that are neither labels nor features")
     add_read("positive-label", metavar="CLASS", help="in a column of classes, the one that matters")
     add_read(
         "group-column", metavar="COLUMN", help="the column that says which rows belong together"
@@ -247,6 +300,8 @@ def _predict_arguments(command: argparse.ArgumentParser) -> None:
         choices=("csv", "jsonl", "kaggle"),
         help="how to write each row (default: by the suffix of --out, or csv)",
     )
+    add("--probabilities", action="store_true", help="add each label's probability")
+    add("--headings", **_COLUMNS, help="those of --format kaggle (default: image_name,tags)")
     add("--id-column", metavar="COLUMN", help="the table's ids: a heading, or a number from 1")
     add(
         "--text-column",

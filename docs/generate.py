@@ -29,6 +29,7 @@ MODULES = (
     "data",
     "models",
     "plots",
+    "wrappers",
 )
 
 
@@ -53,7 +54,7 @@ def commands_page() -> str:
         reading |= {row[0]: row for group in shared for row in _flag_rows(group)}
         rows = [row for group in groups if group not in shared for row in _flag_rows(group)]
         sections.append(_section(f"fmeasure-keras {name}", headings, rows, command.description))
-    scope = "`select` and `compare` take these, where a file is [ambiguous](data.md)."
+    scope = "`select`, `compare` and `score` take these, where a file is [ambiguous](data.md)."
     sections.append(_section("Reading label files", headings, reading.values(), scope))
     return _page(COMMANDS_INTRODUCTION, sections)
 

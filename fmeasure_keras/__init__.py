@@ -1,6 +1,17 @@
 """Bayes-optimal F-measure decisions inside Keras models."""
 
-from fmeasure_keras import callbacks, data, layers, losses, metrics, models, ops, plots, thresholds
+from fmeasure_keras import (
+    callbacks,
+    data,
+    layers,
+    losses,
+    metrics,
+    models,
+    ops,
+    plots,
+    thresholds,
+    wrappers,
+)
 from fmeasure_keras._version import __version__
 from fmeasure_keras.export import export_saved_model
 from fmeasure_keras.models._predictor import with_decoder
@@ -25,4 +36,5 @@ __all__ = [
     "thresholds",
     "train_taggers",
     "with_decoder",
+    "wrappers",
 ]

@@ -12,7 +12,7 @@ from fmeasure_keras._utils.messages import DataWarning
 from fmeasure_keras.prediction import predict
 from fmeasure_keras.report._table import print_report
 from fmeasure_keras.study import compare
-from fmeasure_keras.study._select import select_from_files
+from fmeasure_keras.study._from_files import score_files, select_from_files
 
 __all__ = ["main"]
 
@@ -27,7 +27,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run(command: str, **options: Any) -> int:
-    commands: dict[str, Any] = {"select": _select, "compare": _compare, "predict": predict}
+    commands: dict[str, Any] = {
+        "select": _select,
+        "compare": _compare,
+        "predict": predict,
+        "score": _score,
+    }
     if isinstance(sys.stdout, io.TextIOWrapper):
         # The locale's encoding may lack a label's letters.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -56,6 +61,10 @@ def _select(**options: Any) -> None:
     report, folder = select_from_files(**_with_read_options(options))
     print(report)
     print(f"Wrote the rule, report.html and report.json to {folder}")
+
+
+def _score(**options: Any) -> None:
+    print(score_files(**_with_read_options(options)))
 
 
 def _compare(**options: Any) -> None:

@@ -1,13 +1,9 @@
-"""Tagging a folder of images or a table with a saved model, and the formats of the result."""
+"""Tagging a folder of images or a table with a saved model."""
 
-import csv
-import json
 import os
-import re
 import zipfile
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
-from typing import TextIO
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -16,15 +12,13 @@ from fmeasure_keras._utils.arguments import check_choice
 from fmeasure_keras._utils.files import StrPath, whole_text
 from fmeasure_keras._utils.messages import (
     counted,
-    listing,
     option,
-    printable,
     quoted,
     stage,
     summary_of,
-    warn,
 )
 from fmeasure_keras.data._text import reading_as
+from fmeasure_keras.data.outputs._writers import WRITERS, Layout, check_layout
 from fmeasure_keras.inputs._kind import Source
 from fmeasure_keras.inputs._recognition import kind_taken_by
 from fmeasure_keras.models._predictor import Predictor, gives_masks, names_or_numbers
@@ -38,6 +32,8 @@ def predict(
     *,
     out: StrPath | None = None,
     format: str | None = None,
+    probabilities: bool = False,
+    headings: Sequence[str] | None = None,
     id_column: str | int | None = None,
     text_column: str | int | None = None,
     encoding: str | None = None,
@@ -60,6 +56,8 @@ def predict(
             `None` means standard output.
         format: `"csv"`, `"jsonl"`, or `"kaggle"` for `image_name,tags`. `None` means JSON Lines if
             `out` ends in `.jsonl` or `.ndjson`, and otherwise CSV.
+        probabilities: Whether to add each label's probability, as the rule corrected it.
+        headings: For `"kaggle"`, the submission's two headings.
         id_column: The table's column of ids, if it is not plain which that is.
         text_column: The table's column of text, if it is headed otherwise than in training.
         encoding: That of a file which is not Unicode, such as `"cp1251"` or `"gbk"`.
@@ -89,6 +87,7 @@ def predict(
     target = None if out is None else Path(out)
     is_jsonl = target is not None and target.suffix.lower() in (".jsonl", ".ndjson")
     format = check_choice("format", format or ("jsonl" if is_jsonl else "csv"), WRITERS)
+    check_layout(format, probabilities, headings)
     if not source.path.exists():
         raise FileNotFoundError(f"{source.path} does not exist.")
     if target is not None and target.exists():
@@ -100,20 +99,30 @@ def predict(
         kind = kind_taken_by(predictor)
         if text_column is not None and not kind.has_text_column:
             raise ValueError(f"This model takes {kind.name}, so leave {option('text_column')} out.")
-        has_classes = predictor.decoder.task == "classes"
-        writer = WRITERS[format](file, names_or_numbers(predictor), kind.ids_are_paths, has_classes)
+        layout = Layout(
+            names=names_or_numbers(predictor),
+            has_classes=predictor.decoder.task == "classes",
+            has_probabilities=probabilities,
+            ids_are_paths=kind.ids_are_paths,
+            headings=headings,
+        )
+        writer = WRITERS[format](file, layout)
         batches, total = kind.read(predictor, source)
         with stage("Predicting", verbose) as reporter:
             for ids, x in batches:
                 outputs = predictor.predict_on_batch(x)
                 if (is_invalid := np.isnan(outputs["labels"]).any(axis=1)).any():
+                    row = is_invalid.argmax()
                     raise ValueError(
-                        f"The model gives no probabilities for {quoted(ids[is_invalid.argmax()])}. "
-                        "The row may have a missing value, or the decoder may need from_logits."
+                        f"The model gives no probabilities for {quoted(ids[row])}. "
+                        f"{kind.describe_fault(predictor, x[row])}"
                     )
-                writer.write(ids, outputs["labels"], outputs.get("expected_f"))
+                writer.write(
+                    ids, outputs["labels"], outputs["marginals"], outputs.get("expected_f")
+                )
                 count += len(ids)
                 reporter.show(count, total)
+            writer.finish()
             reporter.description = f"Predicted {counted(count, 'row')}"
     return count
 
@@ -148,78 +157,3 @@ def _load(model: StrPath | keras.Model) -> Predictor:
     if gives_masks(model):
         raise ValueError("The model gives masks, and this writes tags. Call the model's `predict`.")
     return model
-
-
-class Writer:
-    """Writes JSON Lines. `are_files` says that the ids are paths."""
-
-    def __init__(
-        self, file: TextIO, names: Sequence[str], are_files: bool, has_classes: bool
-    ) -> None:
-        self._file = file
-        self._names = names
-        self._are_files = are_files
-        self._has_classes = has_classes
-        self._start()
-
-    def write(self, ids: Sequence[str], labels: np.ndarray, expected_f: np.ndarray | None) -> None:
-        for row, id_ in enumerate(ids):
-            tags = [self._names[index] for index in np.flatnonzero(labels[row]).tolist()]
-            self._write_row(
-                id_, tags, None if expected_f is None else round(float(expected_f[row]), 6)
-            )
-
-    def _start(self) -> None:
-        pass
-
-    def _write_row(self, id_: str, tags: list[str], expected_f: float | None) -> None:
-        row = {"id": id_, "labels": tags, "expected_f": expected_f}
-        if self._has_classes:
-            (row["class"],) = tags
-        print(json.dumps(row, ensure_ascii=False), file=self._file)
-
-    def _write_cells(self, *cells: str) -> None:
-        csv.writer(self._file, lineterminator="\n").writerow(map(_as_text, cells))
-
-
-class _CSVWriter(Writer):
-    def _start(self) -> None:
-        self._write_cells("id", "labels", "expected_f", *(["class"] if self._has_classes else []))
-
-    def _write_row(self, id_: str, tags: list[str], expected_f: float | None) -> None:
-        # A JSON list holds any name exactly, and is neither date nor formula to a spreadsheet.
-        score = "" if expected_f is None else f"{expected_f:.6f}"
-        classes = tags if self._has_classes else []
-        self._write_cells(id_, json.dumps(tags, ensure_ascii=False), score, *classes)
-
-
-class _KaggleWriter(Writer):
-    def _start(self) -> None:
-        spaced = [name for name in self._names if name.split() != [name]]
-        if spaced and not self._has_classes:
-            raise ValueError(
-                f"Kaggle's format puts spaces between labels, so it cannot hold {listing(spaced)}. "
-                "Choose csv or jsonl."
-            )
-        self._write_cells("image_name", "tags")
-        self._last_stem = PurePosixPath()
-
-    def _write_row(self, id_: str, tags: list[str], expected_f: float | None) -> None:
-        if not self._are_files:
-            self._write_cells(id_, " ".join(tags))
-            return
-        stem = PurePosixPath(id_).with_suffix("")
-        if stem == self._last_stem:
-            warn(f"{quoted(id_)} has no row, since the file before it has the same name.")
-        else:
-            self._write_cells(stem.name, " ".join(tags))
-        self._last_stem = stem
-
-
-WRITERS = {"csv": _CSVWriter, "jsonl": Writer, "kaggle": _KaggleWriter}
-
-
-def _as_text(cell: str) -> str:
-    """Escape what a terminal would obey, and mark what a spreadsheet would run as a formula."""
-    cell = printable(cell)
-    return f"'{cell}" if re.match(r"\s*[=+@-]", cell) and not re.fullmatch(r"-\d+", cell) else cell

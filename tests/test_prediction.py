@@ -85,7 +85,40 @@ def test_every_file_is_tagged_or_named(files, tmp_path, capsys):
     (tmp_path / "images/b.jpg").write_bytes(encode("RGB", "JPEG"))
     assert run("images.keras", "images", "--format", "kaggle") == 0
     printed = capsys.readouterr()
-    assert (printed.out.count("\nb,"), "'b.tif' has no row" in printed.err) == (1, True)
+    ids = [id_ for id_, _ in csv.reader(printed.out.splitlines())][1:]
+    assert sorted(ids) == sorted([*tags, "b.jpg"])
+    assert "Several images are named 'b'" in printed.err
+
+
+def test_kaggle_keeps_files_of_one_name_apart(files, tmp_path, capsys):
+    (tmp_path / "images/part1/000.png").write_bytes(encode("RGB", "PNG"))
+    assert run("images.keras", "images", "--format=kaggle", "--headings=id,attribute_ids") == 0
+    header, *rows = csv.reader(capsys.readouterr().out.splitlines())
+    assert header == ["id", "attribute_ids"]
+    assert sorted(id_ for id_, _ in rows) == sorted([*files, "part1/000.png"])
+
+
+def test_kaggle_alters_only_an_id_that_could_run(files, tmp_path, capsys):
+    kept = ["-0DLPz", "--PJHxphWEs_30.000", "+4412345", "@user", "007", "a.b", "x/1.jpg", "-5"]
+    formulas = ["=1+1", "-2+3+cmd|' /C calc'!A0", "@SUM(A1)", "+HYPERLINK(A1)"]
+    (tmp_path / "new.csv").write_text("id,p,q\n" + "".join(f"{x},1,0\n" for x in kept + formulas))
+    assert run("table.keras", "new.csv", "--format=kaggle") == 0
+    printed = capsys.readouterr()
+    ids = [id_ for id_, _ in csv.reader(printed.out.splitlines())][1:]
+    assert ids == kept + [f"'{formula}" for formula in formulas]
+    assert "would run the ids '=1+1'" in printed.err
+
+
+def test_probabilities_come_back_exactly(files, rng, tmp_path):
+    x = (rng.random((5, 2)) ** 30).astype("float32")
+    np.save("new.npy", x)
+    for out in ("tags.csv", "tags.jsonl"):
+        assert run("table.keras", "new.npy", "--probabilities", "--out", out) == 0
+    rows = csv.DictReader((tmp_path / "tags.csv").read_text().splitlines())
+    in_csv = [[row["prob_0"], row["prob_1"]] for row in rows]
+    records = map(json.loads, (tmp_path / "tags.jsonl").read_text().splitlines())
+    in_json = [[record["probabilities"][name] for name in "01"] for record in records]
+    np.testing.assert_array_equal(np.array([in_csv, in_json], "float32"), [x, x])
 
 
 @pytest.mark.parametrize("suffix", ["csv", "arff"])
@@ -136,6 +169,10 @@ def test_corrupt_images_can_be_skipped(files, tmp_path, capsys):
         ("table.keras new.csv --out new.csv --overwrite", "the input"),
         ("table.keras new.csv --out kept.csv --overwrite", "line 3, column 'q': 'oops'"),
         ("table.keras logits.csv", "no probabilities for '2'"),
+        ("table.keras logits.csv", "is -3, in column 'p'"),
+        ("table.keras logits.csv --format kaggle --probabilities", "choose csv or jsonl"),
+        ("table.keras logits.csv --format kaggle --headings id", "the submission's two"),
+        ("table.keras logits.csv --headings id,tags", "are for the `format`"),
     ],
 )
 def test_an_error_is_one_line_and_loses_nothing(arguments, message, files, tmp_path, capsys):

@@ -76,6 +76,12 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
+def spreadsheet_text(cell: str) -> str:
+    """Escape what a terminal would obey, and mark what a spreadsheet would run as a formula."""
+    cell = printable(cell)
+    return f"'{cell}" if re.match(r"\s*[=+@-]", cell) and not re.fullmatch(r"-\d+", cell) else cell
+
+
 def option(name: str) -> str:
     """Name an option for both Python and the command line."""
     return f"`{name}` (--{name.replace('_', '-')})"

@@ -9,12 +9,13 @@ from keras import layers
 
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.matrices import Matrix, is_sparse
-from fmeasure_keras._utils.messages import option
+from fmeasure_keras._utils.messages import listing, option, quoted
 from fmeasure_keras.data._new_rows import feature_blocks
+from fmeasure_keras.data.outputs._scores import score_blocks
 from fmeasure_keras.inputs._kind import Backbone, InputKind, Rows, Source, Stream, Usage
 from fmeasure_keras.models._graphs import outputs_of
 from fmeasure_keras.models._placement import Placement
-from fmeasure_keras.models._predictor import Predictor
+from fmeasure_keras.models._predictor import Predictor, names_or_numbers
 
 _SMALLEST_VARIANCE_SHARE = 0.01
 
@@ -52,8 +53,47 @@ class _Features(InputKind):
             )
         return Stream(feature_blocks(source.path, predictor.feature_names, source.id_column), None)
 
+    def describe_fault(self, predictor: Predictor, row: np.ndarray) -> str:
+        cells = dict(zip(predictor.feature_names or (), row.tolist(), strict=True))
+        if missing := [name for name, value in cells.items() if np.isnan(value)]:
+            return f"It has no value for {listing(missing)}."
+        name = max(cells, key=lambda name: abs(cells[name] - 0.5))
+        furthest = f"Its furthest value from [0, 1] is {cells[name]:g}, in column {quoted(name)}."
+        return f"{furthest} {super().describe_fault(predictor, row)}"
+
+
+class _Scores(_Features):
+    """Another model's outputs, which a rule from `select` takes."""
+
+    name = "scores"
+    usage = Usage("a row of scores for each example, in the order of predictor.feature_names")
+
+    def read(self, predictor: Predictor, source: Source) -> Stream:
+        if predictor.feature_names is None or source.path.is_dir():
+            return super().read(predictor, source)
+        names = (predictor.feature_names, names_or_numbers(predictor))
+        from_logits = bool(predictor.decoder.from_logits)
+        return Stream(score_blocks(source.path, *names, source.id_column, from_logits), None)
+
+    def describe_fault(self, predictor: Predictor, row: np.ndarray) -> str:
+        return f"Its scores are {row.tolist()}, and those of two classes must add up to 1."
+
 
 FEATURES: InputKind = _Features()
+SCORES: InputKind = _Scores()
+
+
+def score_model(width: int, places: list[int]) -> keras.Model:
+    """Return a model that only hands on these columns of its input, for a rule to read."""
+    scores = keras.Input((width,), name=SCORES.name)
+    chosen = scores if places == list(range(width)) else keras.ops.take(scores, places, axis=1)
+    return keras.Model(scores, layers.Identity(dtype="float32")(chosen))
+
+
+def takes_scores(model: keras.Model) -> bool:
+    inner = getattr(model, "model", model)
+    is_bare = all(isinstance(x, layers.InputLayer | layers.Identity) for x in inner.layers)
+    return is_bare and getattr(model.input, "name", None) == SCORES.name
 
 
 def standardizer(x: Matrix, name: str = "standardizer") -> keras.Model:

@@ -115,6 +115,10 @@ class InputKind(ABC):
     def read(self, predictor: Predictor, source: Source) -> Stream:
         """Read new inputs for `predict`, in constant memory."""
 
+    def describe_fault(self, predictor: Predictor, row: np.ndarray) -> str:
+        """Say why the predictor may have given NaN for this input."""
+        return "If the model gives logits, its decoder needs from_logits."
+
     def previews(self, x: Any, rows: Sequence[int]) -> Sequence[bytes | str | None]:
         """Return a JPEG file or a text that shows each of these rows, if anything does."""
         return [None] * len(rows)

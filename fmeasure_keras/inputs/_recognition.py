@@ -7,7 +7,7 @@ import numpy as np
 
 from fmeasure_keras._utils.frames import check_unmasked, masked_as_missing
 from fmeasure_keras.data.images._image_files import describe_unreadable, find_unreadable
-from fmeasure_keras.inputs._features import FEATURES
+from fmeasure_keras.inputs._features import FEATURES, SCORES, takes_scores
 from fmeasure_keras.inputs._images import IMAGES
 from fmeasure_keras.inputs._kind import InputKind, Rows
 from fmeasure_keras.inputs._text import TEXT
@@ -18,6 +18,8 @@ from fmeasure_keras.ops.heads import NO_UNKNOWN_ADVICE
 def kind_taken_by(model: keras.Model) -> InputKind:
     if getattr(model.input, "dtype", None) == "string" and len(model.input.shape) == 1:
         return TEXT
+    if takes_scores(model):
+        return SCORES
     shape: Any = getattr(model.input, "shape", ())
     return IMAGES if len(shape) == 4 and shape[3] in (1, 3) else FEATURES
 

@@ -20,6 +20,7 @@ from fmeasure_keras.layers import Decoder
 from fmeasure_keras.layers._decoders import check_decoder
 from fmeasure_keras.models._graphs import choose_output, graph_of
 from fmeasure_keras.models._misreadings import loss_of, warn_of_misreadings
+from fmeasure_keras.models._onnx import add_names
 from fmeasure_keras.models._preprocessing import with_preprocessor
 from fmeasure_keras.ops._tasks import OF_ONE_CLASS
 
@@ -137,11 +138,16 @@ class Predictor(keras.Model):
     def export(
         self, filepath: Any, format: str = "tf_saved_model", *args: Any, **kwargs: Any
     ) -> None:
-        """Run Keras' own export. For formats without loops, GFM and LFP decode without pruning."""
+        """Run Keras' own export. For formats without loops, GFM and LFP decode without pruning.
+
+        An ONNX file gets `label_names` and `feature_names` in its metadata, as JSON lists.
+        """
         require_tensorflow_graphs("A predictor's `export`")
         defaults = saved_model_options() if format == SAVED_MODEL else {}
         with exporting(format):
             super().export(filepath, format, *args, **(defaults | kwargs))
+        if format == "onnx":
+            add_names(filepath, label_names=self.label_names, feature_names=self.feature_names)
 
     def get_config(self) -> dict[str, Any]:
         return {

@@ -32,6 +32,12 @@ _MEANINGS_FOR_CLASSES = {
     "macro": "It is computed for each class, and then averaged, so rare classes count fully.",
     "weighted": "It is computed for each class, and then averaged by the classes' sizes.",
 }
+_MEANINGS_FOR_MASKS = {
+    "samples": "It is computed for each class's mask in each image, and then averaged.",
+    "micro": "It is computed once, over every class's pixels in every image.",
+    "macro": "It is computed for each class, over its pixels in every image, and then averaged.",
+    "binary": "It is computed once, over the pixels of every image.",
+}
 
 
 class Counts(NamedTuple):
@@ -181,6 +187,8 @@ class Objective:
 
     @property
     def meaning(self) -> str:
+        if self.has_positions:
+            return _MEANINGS_FOR_MASKS[str(self.average)]
         return (_MEANINGS_FOR_CLASSES if self.has_one_class else _MEANINGS)[str(self.average)]
 
     @property

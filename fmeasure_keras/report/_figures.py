@@ -8,22 +8,15 @@ import numpy as np
 
 from fmeasure_keras import plots
 from fmeasure_keras.layers import StackedThresholdDecoder
-from fmeasure_keras.report._page import Picture, Predictions
+from fmeasure_keras.page._mistakes import Predictions
+from fmeasure_keras.page._page import Picture
 from fmeasure_keras.rules._standings import Standings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# The others are for readers of the papers, and stay off the page.
+# The page shows only the figures of the chosen method.
 _CAPTIONS = {
-    "methods": (
-        "A dot is a method's score, and its line is the 95% interval. A gain is clear where its "
-        "line stays to the right of 0. The chosen method is orange."
-    ),
-    "threshold": (
-        "The curve is the F of cutting the plain model's probabilities at each threshold. If the "
-        "dashed line clears its peak, no single threshold would have matched the chosen method."
-    ),
     "reliability": (
         "On the diagonal, a label that is given 30% is true 30% of the time. Below it, the chosen "
         "method is too sure, and above it, too doubtful."
@@ -36,8 +29,9 @@ _CAPTIONS = {
 
 
 class Material(NamedTuple):
-    """What the figures need beyond the selected method's predictions."""
+    """What the figures of a comparison are drawn from."""
 
+    predictions: Predictions  # The selected method's
     plain_marginals: np.ndarray  # Of the sigmoids or softmax under cross-entropy, on the test rows
     stacked: StackedThresholdDecoder | None
     batches: Mapping[str, Mapping[str, list[float]]]  # For each method with the adaptive loss
@@ -46,27 +40,27 @@ class Material(NamedTuple):
 def draw_figures(
     report: Mapping[str, Any],
     standings: Standings,
-    predictions: Predictions,
     material: Material,
     folder: Path,
 ) -> list[Picture]:
     """Write the figures, and return those that the page shows."""
     from matplotlib import pyplot
 
-    figures = _figures_of(report, standings, predictions, material)
+    figures = _figures_of(report, standings, material)
     # They are for files, so pyplot must neither show nor keep them.
     for figure in figures.values():
         pyplot.close(figure)
     folder.mkdir()
     for name, figure in figures.items():
         figure.savefig(folder / f"{name}.png", dpi=120)
-    shown = (name for name in figures if name in _CAPTIONS)
+    shown = ["reliability", *["batch_history"] * (standings.selected in material.batches)]
     return [Picture((folder / f"{name}.png").read_bytes(), _CAPTIONS[name]) for name in shown]
 
 
 def _figures_of(
-    report: Mapping[str, Any], standings: Standings, predictions: Predictions, material: Material
+    report: Mapping[str, Any], standings: Standings, material: Material
 ) -> dict[str, "Figure"]:
+    predictions = material.predictions
     # The model has no probabilities for the labels that only test rows have.
     trained_on = np.s_[:, : material.plain_marginals.shape[1]]
     y = predictions.truth.labels[trained_on]
@@ -83,7 +77,9 @@ def _figures_of(
     if material.batches:
         key = max(material.batches, key=lambda key: report["methods"][key]["validation"])
         figures["batch_history"] = plots.batch_history(material.batches[key])
-        figures["batch_history"].axes[0].set_title(f"{standings.explanations[key]}, batch by batch")
+        figures["batch_history"].axes[0].set_title(
+            f"{standings.rules[key].description}, batch by batch"
+        )
     return figures
 
 
@@ -113,6 +109,10 @@ def _thresholds(
     figure.suptitle("The chosen method against every single threshold")
     score = 100 * standings.rules[standings.selected].fbeta
     (axes,) = figure.axes
-    axes.axhline(score, color="C2", linestyle="--", label=f"The chosen method: {score:.1f}")
+    if standings.selected != rival.key:
+        # In every figure, orange is for the chosen method alone.
+        _, tuned, _ = axes.lines
+        tuned.set(color="C0", label=f"Not chosen. {tuned.get_label()}")
+    axes.axhline(score, color="C1", linestyle="--", label=f"The chosen method: {score:.1f}")
     axes.legend(loc="best")
     return figure

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,23 +12,35 @@ import keras
 from fmeasure_keras._utils.files import scratch_in, whole_text
 from fmeasure_keras._utils.messages import summary_of
 from fmeasure_keras._version import __version__
+from fmeasure_keras.data.outputs._writers import WRITERS, Layout
 from fmeasure_keras.export import export_saved_model
 from fmeasure_keras.inputs._recognition import kind_taken_by
-from fmeasure_keras.prediction import WRITERS
+from fmeasure_keras.models._onnx import write_onnx
+from fmeasure_keras.page._mistakes import Predictions
+from fmeasure_keras.page._page import Page, Picture, Shipped
 from fmeasure_keras.report import _run_folder
 from fmeasure_keras.report._figures import Material, draw_figures
-from fmeasure_keras.report._page import DisplayedReport, Picture, Predictions, write_page
+from fmeasure_keras.rules._report import framed
 from fmeasure_keras.rules._standings import Standings
 
 _REPORT_FORMAT = 1
+
+
+class DisplayedReport(dict[str, Any]):
+    """A report, which a notebook shows as its page."""
+
+    page = ""
+    standings: Standings
+
+    def _repr_html_(self) -> str | None:
+        return framed(self.page) if self.page else None
 
 
 def write_results(
     folder: _run_folder.RunFolder,
     predictor: keras.Model,
     report: dict[str, Any],
-    standings: Standings,
-    predictions: Predictions,
+    page: Page,
     material: Material | None = None,
 ) -> DisplayedReport:
     """Write the model and its report, and return the report as it was written.
@@ -43,12 +56,21 @@ def write_results(
         _run_folder.MODEL: predictor.save,
         _run_folder.SAVED_MODEL: lambda path: export_saved_model(predictor, path),
     }
+    if folder.has_onnx:
+        writers[_run_folder.ONNX] = partial(write_onnx, predictor)
+    standings = page.standings
     if material is not None:
-        draw = partial(draw_figures, report, standings, predictions, material)
+        draw = partial(draw_figures, report, standings, material)
         writers[_run_folder.FIGURES] = lambda path: pictures.extend(draw(path))
-        writers[_run_folder.PREDICTIONS] = partial(_write_predictions, predictions, standings)
-    usage = kind_taken_by(predictor).usage
-    writers[_run_folder.PAGE] = partial(write_page, report, standings, predictions, usage, pictures)
+        writers[_run_folder.PREDICTIONS] = partial(
+            _write_predictions, material.predictions, standings
+        )
+    kind = kind_taken_by(predictor)
+    has_backbone = bool(report["settings"].get("backbone"))
+    shipped = Shipped(kind.name, kind.usage, has_backbone, folder.has_onnx)
+    writers[_run_folder.PAGE] = partial(
+        _write_page, replace(page, pictures=pictures, shipped=shipped)
+    )
     with scratch_in(folder.path) as scratch:
         failures = _write_each(writers, scratch)
         files = _run_folder.digests_of(scratch)
@@ -75,12 +97,15 @@ def write_results(
     return displayed
 
 
+def _write_page(page: Page, path: Path) -> None:
+    path.write_text(page.html(), "utf-8", errors="backslashreplace")
+
+
 def _write_predictions(predictions: Predictions, standings: Standings, path: Path) -> None:
+    layout = Layout(predictions.label_names, standings.objective.has_one_class)
     with whole_text(path, overwrite=False) as file:
-        writer = WRITERS["csv"](
-            file, predictions.label_names, False, standings.objective.has_one_class
-        )
-        writer.write(predictions.ids, predictions.labels, predictions.expected_f)
+        outputs = (predictions.labels, predictions.marginals, predictions.expected_f)
+        WRITERS["csv"](file, layout).write(list(predictions.ids), *outputs)
 
 
 def _write_each(writers: dict[str, Callable[[Path], None]], folder: Path) -> list[str]:

@@ -21,6 +21,7 @@ from fmeasure_keras._utils.messages import listing
 
 MODEL = "model.keras"
 SAVED_MODEL = "saved_model"
+ONNX = "model.onnx"
 FIGURES = "figures"
 REPORT = "report.json"
 PAGE = "report.html"
@@ -50,14 +51,15 @@ class RunFolder(NamedTuple):
 
     path: Path
     replaceable_report: bytes | None = None
+    has_onnx: bool = False  # Whether the results include that file
 
 
 @contextmanager
-def run_folder(out: StrPath | None, overwrite: bool) -> Iterator[RunFolder]:
+def run_folder(out: StrPath | None, overwrite: bool, has_onnx: bool = False) -> Iterator[RunFolder]:
     """Yield where results will go, having proved that they can, before any time is spent."""
     if out is None:
         with new_run_folder(Path()) as folder:
-            yield folder
+            yield folder._replace(has_onnx=has_onnx)
         return
     path = Path(out)
     with writable_folder(path):
@@ -66,7 +68,7 @@ def run_folder(out: StrPath | None, overwrite: bool) -> Iterator[RunFolder]:
             raise FileExistsError(
                 f"{path} holds an earlier run. Choose another --out, or pass --overwrite."
             )
-        folder = RunFolder(path, (path / REPORT).read_bytes() if has_run else None)
+        folder = RunFolder(path, (path / REPORT).read_bytes() if has_run else None, has_onnx)
         _files_to_replace(folder)
         for parent in {(path / name).parent for name in _USUAL_FILES}:
             with writable_folder(parent):
@@ -102,7 +104,8 @@ def _files_to_replace(folder: RunFolder) -> list[str]:
     ours = _files_of_earlier_run(folder.path)
     if ours and (folder.path / REPORT).read_bytes() != folder.replaceable_report:
         raise FileExistsError(f"Another run has finished in {folder.path} meanwhile.")
-    in_the_way = [name for name in _USUAL_FILES if os.path.lexists(folder.path / name)]
+    names = [*_USUAL_FILES, ONNX] if folder.has_onnx else _USUAL_FILES
+    in_the_way = [name for name in names if os.path.lexists(folder.path / name)]
     if others := [name for name in in_the_way if name not in ours]:
         raise FileExistsError(
             f"{folder.path} holds {listing(others)}, which no run wrote, or which changed since. "
@@ -132,7 +135,7 @@ def _files_of_earlier_run(folder: Path) -> list[str]:
     # Names come from the folder, since a report that was edited could list any path.
     saved = _files_in(folder / SAVED_MODEL, folder)
     names = dict.fromkeys(
-        [REPORT, *(_UNLISTED_FILES if digests is None else [*_USUAL_FILES, *saved])]
+        [REPORT, *(_UNLISTED_FILES if digests is None else [*_USUAL_FILES, ONNX, *saved])]
     )
     return [name for name in names if is_unchanged(name)]
 

@@ -6,7 +6,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fmeasure_keras.report._page import DisplayedReport
+from fmeasure_keras.report._results import DisplayedReport
+from fmeasure_keras.rules._fixed_cuts import sentence_on
+from fmeasure_keras.rules._standings import points
 
 _LOG_WIDTH = 100
 _SET_HEADINGS = ("labels\na row", "empty\nrows")
@@ -29,7 +31,7 @@ def print_report(report: DisplayedReport) -> None:
         result = report["methods"][key]
         scores = [f"{100 * score:.2f}" for score in (result["validation"], rule.fbeta)]
         gain, _ = standings.gains(key)
-        ends = " to ".join(f"{100 * end:+z.1f}" for end in gain.interval) if gain else ""
+        ends = " to ".join(points(end, 1) for end in gain.interval) if gain else ""
         style = "bold" if key == standings.selected else None
         sizes = _set_sizes(result) if has_sets else ()
         table.add_row(key, rule.description, *scores, ends, *sizes, style=style)
@@ -42,7 +44,8 @@ def print_report(report: DisplayedReport) -> None:
         console.width = _LOG_WIDTH
     console.print(table)
     console.print(f"Selected on validation data: {report['selected']}")
-    for sentence in standings.verdict():
+    thresholds = sentence_on(report["thresholds"], standings.objective, "in report.html")
+    for sentence in (thresholds, *standings.verdict()):
         console.print(sentence, soft_wrap=True)
     for note in report["notes"]:
         console.print(f"Note: {note}")

@@ -54,39 +54,55 @@ def _gfm(held_out: HeldOut, objective: Objective) -> Decoder:
     return GFMDecoder(objective.beta, zero_division=objective.zero_division)
 
 
-_IN_CONTEXT = (calibrate_in_context, "using the other labels")
-_GLOBAL = Rule("global threshold", "One tuned threshold", _thresholds.global_threshold)
+_IN_CONTEXT = (
+    calibrate_in_context,
+    "corrected by how often each label was true, and by the row's other labels",
+)
+_GLOBAL = Rule(
+    "global threshold",
+    "Predicts the labels above one threshold, which is tuned for the highest F",
+    _thresholds.global_threshold,
+)
 _LFP = Rule(
-    "LFP", "Each row's best set of labels", _lfp, suits=for_instance_wise, can_overfit=False
+    "LFP",
+    "Gives each row the set of labels whose F is expected to be highest",
+    _lfp,
+    suits=for_instance_wise,
+    can_overfit=False,
 )
 _LIMITED_LFP = replace(_LFP, fit=_lfp_with_fewest_labels)
 _EXPECTED = Rule(
     "expected-F cuts",
-    "Thresholds from expected F",
+    "Sets the thresholds where the probabilities expect the highest F",
     _thresholds.expected_f_thresholds,
     suits=_for_micro_or_macro,
 )
 
 # Simpler rules come first, and win ties. The keys are in users' reports, so they never change.
 RULES = {
-    "half": Rule("threshold 0.5", "Cut each probability at 0.5", _half, can_overfit=False),
+    "half": Rule(
+        "threshold 0.5",
+        "Predicts the labels whose probability is above 0.5, as most code does",
+        _half,
+        can_overfit=False,
+    ),
     "global": _GLOBAL,
     "global_cal": calibrated("calibrated threshold", _GLOBAL, calibrate),
     "per_label": Rule(
         "per-label thresholds",
-        "A tuned threshold for each label",
+        "Tunes a threshold for each label, for that label's own F",
         _thresholds.label_thresholds,
         suits=_for_macro,
     ),
     "average": Rule(
         "average threshold",
-        "The mean of each row's best threshold",
+        "Finds the best threshold for each held-out row, and uses their mean",
         _thresholds.average_threshold,
         suits=for_instance_wise,
     ),
     "stacked": Rule(
         "stacked thresholds",
-        "A predicted threshold for each row",
+        "Predicts a threshold for each row from that row's probabilities",
         partial(_thresholds.stacked_threshold, most_labels=_MOST_STACKED_LABELS),
         suits=for_instance_wise,
     ),
@@ -94,14 +110,14 @@ RULES = {
     "lfp_cal": calibrated("calibrated LFP", _LIMITED_LFP, calibrate),
     "gfm": Rule(
         "GFM",
-        "Each row's best set, from a model of its size",
+        "Gives each row its best set, from a model that knows which labels come together",
         _gfm,
         suits=_for_a_head,
         can_overfit=False,
     ),
     "expected": Rule(
         "expected-F threshold",
-        "One threshold, where corrected probabilities expect the highest F",
+        "Sets one threshold by a smooth curve of the chances, which is steadier than tuning",
         _thresholds.smoothed_threshold,
         suits=_for_one_label,
     ),

@@ -178,15 +178,22 @@ class _BiasSearch:
         return np.bincount(classes, weights, len(self.biases))
 
 
-ARGMAX = Rule("argmax", "The likeliest class", _argmax, can_overfit=False)
-_EXPECTED = Rule("expected F", "The class that adds most to the expected F", _expected_f)
+ARGMAX = Rule("argmax", "Takes the likeliest class, as most code does", _argmax, can_overfit=False)
+_EXPECTED = Rule("expected F", "Takes the class that adds most to the expected F", _expected_f)
 
 # Simpler rules come first, and win ties. The keys are in users' reports, so they never change.
 CLASS_RULES = {
     "argmax": ARGMAX,
-    "bias": Rule("tuned biases", "The likeliest, after a tuned bias for each class", _tuned_biases),
+    "bias": Rule(
+        "tuned biases",
+        "Takes the likeliest class, after tuning a bonus or penalty for each",
+        _tuned_biases,
+    ),
     "expected_cal": calibrated("calibrated expected F", _EXPECTED, calibrate_classes),
     "expected_context": calibrated(
-        "expected F in context", _EXPECTED, calibrate_classes_in_context, "using the other classes"
+        "expected F in context",
+        _EXPECTED,
+        calibrate_classes_in_context,
+        "corrected by how often each was true, and by which classes pass for which",
     ),
 }

@@ -40,8 +40,8 @@ class Contest(NamedTuple):
             rules = {key: rule for key, (rule, rows) in entrants.items() if rows is held_out}
             counts |= self._cross_validate(rules, held_out, verbose)
         return {
-            key: record_of(self.task, rule, held_out, counts[key], self.objective)
-            for key, (rule, held_out) in entrants.items()
+            key: record_of(self.task, entrant.held_out, counts[key], self.objective)
+            for key, entrant in entrants.items()
         }
 
     def winner_of(self, records: Mapping[str, Record], truth: Truth) -> str:
@@ -57,10 +57,10 @@ class Contest(NamedTuple):
             to_match = records[favourite].score
         return next(key for key, record in records.items() if record.score == to_match)
 
-    def overfit_of(self, record: Record, held_out: HeldOut) -> float:
+    def overfit_of(self, rule: Rule, record: Record, held_out: HeldOut) -> float:
         """Return how much more than its record a rule scores on rows that it was fitted on."""
-        counts = self._try(record.rule, held_out, held_out)
-        fitted = record_of(self.task, record.rule, held_out, counts, self.objective)
+        counts = self._try(rule, held_out, held_out)
+        fitted = record_of(self.task, held_out, counts, self.objective)
         return max(fitted.score - record.score, 0)
 
     def _is_clearly_beaten(self, key: str, records: Mapping[str, Record], truth: Truth) -> bool:

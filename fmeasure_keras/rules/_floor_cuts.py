@@ -6,7 +6,7 @@ Cuts are tested in a fixed order, up to the first failure, so the many tests nee
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple, Self
@@ -14,12 +14,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fmeasure_keras._utils.matrices import running_sums
-from fmeasure_keras._utils.messages import listing, quoted, warn
+from fmeasure_keras._utils.messages import listing, quoted
 from fmeasure_keras.layers import ThresholdDecoder
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._floors import Floor, FloorCut, KeptFloor
 from fmeasure_keras.rules._held_out import HeldOut
-from fmeasure_keras.rules._scan import cuts_between
+from fmeasure_keras.rules._scan import BELOW_ALL, cuts_between
 
 _POOLED = "all labels"
 
@@ -184,21 +184,24 @@ def _cut_of(pool: _Pool, floor: Floor) -> FloorCut:
         return FloorCut(threshold, passed.bound, precision, recall, without_margin - gained)
     if is_precision:
         return FloorCut(1.0, None, None, 0.0 if pool.positives else None, without_margin)
-    below_all = float(cuts_between(*np.zeros(2)))
     of_all = pool.positives / max(pool.entries, 1)
-    return FloorCut(below_all, None, of_all, 1.0 if of_all else None, without_margin - of_all)
+    return FloorCut(BELOW_ALL, None, of_all, 1.0 if of_all else None, without_margin - of_all)
 
 
-def _pools(held_out: HeldOut, objective: Objective) -> Iterator[_Pool]:
-    if objective.pools_labels:
-        yield _Pool.of(held_out, slice(None))
-        return
-    for label in range(held_out.num_labels):
-        yield _Pool.of(held_out, slice(label, label + 1))
+def _pool(held_out: HeldOut, objective: Objective, label: int) -> _Pool:
+    return _Pool.of(held_out, slice(None) if objective.pools_labels else slice(label, label + 1))
 
 
 def _cuts(held_out: HeldOut, objective: Objective, floor: Floor) -> list[FloorCut]:
-    return [_cut_of(pool, floor) for pool in _pools(held_out.originals, objective)]
+    rows = held_out.originals
+    labels = range(1 if objective.pools_labels else rows.num_labels)
+    return [_cut_of(_pool(rows, objective, label), floor) for label in labels]
+
+
+def pooled_cuts(held_out: HeldOut, floors: Sequence[Floor]) -> list[FloorCut]:
+    """Return the cut for each of some floors on all labels together."""
+    pool = _Pool.of(held_out.originals, slice(None))
+    return [_cut_of(pool, floor) for floor in floors]
 
 
 def floor_thresholds(held_out: HeldOut, objective: Objective, floor: Floor) -> ThresholdDecoder:
@@ -216,27 +219,24 @@ def kept_floor(
     return KeptFloor(**vars(floor), cuts=dict(named))
 
 
-def warn_of_failed_cuts(held_out: HeldOut, objective: Objective, kept: KeptFloor) -> list[str]:
-    """Say where no cut keeps the floor, and what would do instead. Return that as notes."""
+def note_on_failed_cuts(held_out: HeldOut, objective: Objective, kept: KeptFloor) -> str | None:
+    """Say where no cut keeps the floor, and what would do instead."""
     failed = [name for name, cut in kept.cuts.items() if cut.bound is None]
     if not failed:
-        return []
+        return None
     rows = held_out.originals
     places = dict(zip(kept.cuts, np.flatnonzero(held_out.known_labels).tolist(), strict=False))
     advice = []
     for name in failed[:_MOST_ADVISED]:
-        columns = slice(None) if objective.pools_labels else slice(places[name], places[name] + 1)
-        remedy = _remedy(_Pool.of(rows, columns), kept, len(rows))
+        remedy = _remedy(_pool(rows, objective, places[name]), kept, len(rows))
         advice.append(f"For {quoted(name)}: {remedy}" if len(places) > 1 else remedy)
     where = f" for {listing(failed)}" if len(places) > 1 else ""
     outcome = "nothing" if kept.measure == "precision" else "every row"
-    note = (
+    return (
         f"No cut keeps a {kept.measure} of {kept.minimum:g} with a confidence of "
         f"{kept.confidence:g}{where}, so the rule predicts {outcome}{' there' if where else ''}. "
         f"{' '.join(advice)}"
     )
-    warn(note)
-    return [note]
 
 
 def _remedy(pool: _Pool, floor: Floor, rows: int) -> str:

@@ -11,7 +11,7 @@ from fmeasure_keras._utils.messages import option
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._held_out import HeldOut
 
-_CONFIDENCE = 0.9
+CONFIDENCE = 0.9
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,13 @@ class Floor:
     @classmethod
     def checked(cls, min_precision: Any, min_recall: Any, confidence: Any) -> Self | None:
         either = f"{option('min_precision')} or {option('min_recall')}"
-        confidence = check_share("confidence", confidence, least=0.5, example=_CONFIDENCE)
+        confidence = check_share("confidence", confidence, least=0.5, example=CONFIDENCE)
         if min_precision is not None and min_recall is not None:
             raise ValueError(f"A rule keeps one floor, and maximises the other. Give {either}.")
         for measure, minimum in (("precision", min_precision), ("recall", min_recall)):
             if minimum is not None:
                 return cls(measure, check_share(f"min_{measure}", minimum), confidence)
-        if confidence != _CONFIDENCE:
+        if confidence != CONFIDENCE:
             raise ValueError(f"{option('confidence')} is that of a floor. Give {either} too.")
         return None
 
@@ -96,8 +96,8 @@ class KeptFloor(Floor):
             (cut,) = kept
             yield (
                 f"With {surely}, {self.measure} is at least {cut.bound:.1%} on rows like the "
-                f"held-out ones. Above a probability of {cut.threshold:.4g}, expect a "
-                f"precision near {cut.precision:.1%} and a recall near {cut.recall:.1%}."
+                f"held-out ones. Expect a precision near {cut.precision:.1%} and a recall near "
+                f"{cut.recall:.1%}."
             )
         cost = 100 * np.mean([cut.cost for cut in self.cuts.values()])
         yield (

@@ -27,6 +27,10 @@ _ENTRIES_A_CALL = 2**19
 _SURE = 1e-3
 
 
+class TooFewRowsError(ValueError):
+    """Rules cannot be compared on these rows."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Truth:
     """NumPy arrays with a row for each example. None stands for the plain case."""
@@ -169,7 +173,7 @@ class HeldOut(Truth):
         counts = [self.any_in_group(entries).any(axis=1).sum() for entries in kinds_of_entry]
         if min(counts) < needed:
             unit = "rows" if self.groups is None else "groups"
-            raise ValueError(
+            raise TooFewRowsError(
                 f"To compare rules, `y_true` needs {needed} or more {unit} with a 1, and as many "
                 f"with a 0. Hold out more {unit}."
             )

@@ -17,6 +17,7 @@ from fmeasure_keras.ops._objective import Counts, fbeta_ratio, size_weights
 from fmeasure_keras.ops._presence import Evidence, exclusive_lines
 from fmeasure_keras.ops.logit_terms import calibrated_marginals
 from fmeasure_keras.rules._held_out import HeldOut, row_blocks
+from fmeasure_keras.rules._scan import highest_floats_where
 
 # A bin is the leading bits of the odds in float32: eight for each doubling, from 2^-24 to 2^24.
 _DROPPED_BITS = 20
@@ -38,17 +39,8 @@ def bins_of(probabilities: np.ndarray) -> np.ndarray:
     return np.clip(bits, 0, _NUM_EDGES, out=bits)
 
 
-def _edges() -> np.ndarray:
-    """Return the highest float32 in each bin, by bisection. A cut there parts bins exactly."""
-    low, high = (np.full(_NUM_EDGES, x, "float32").view("int32") for x in (0, 1))
-    for _ in range(low.itemsize * 8):
-        middle = low + (high - low) // 2
-        is_within = bins_of(middle.view("float32")) <= np.arange(_NUM_EDGES)
-        low, high = np.where(is_within, middle, low), np.where(is_within, high, middle)
-    return low.view("float32")
-
-
-EDGES = _edges()
+# The highest float32 in each bin. A cut there parts bins exactly.
+EDGES = highest_floats_where(lambda p: bins_of(p) <= np.arange(_NUM_EDGES), _NUM_EDGES)
 # What stands for each bin's probabilities.
 VALUES = np.concatenate([[0], (EDGES[:-1] + EDGES[1:]) / 2, [1]], dtype="float32")
 

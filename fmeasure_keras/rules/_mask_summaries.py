@@ -34,7 +34,7 @@ _SAMPLE_SIZES = (1024, 4096)
 Summary = dict[str, np.ndarray]
 
 
-def _as_array(x: Any) -> np.ndarray:
+def as_array(x: Any) -> np.ndarray:
     """Leave an array as it is: a memory map is not read, nor a narrow type widened."""
     if isinstance(x, np.ndarray):
         return x
@@ -77,7 +77,7 @@ class MaskReader:
 
         for row in range(shape[0]):
             try:
-                image = self._read(_as_array(y_true[row]), _as_array(y_prob[row]))
+                image = self._read(as_array(y_true[row]), as_array(y_prob[row]))
             except ValueError as error:
                 raise ValueError(f"In image {first + row}: {error}") from None
             summary = {

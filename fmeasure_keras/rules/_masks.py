@@ -119,27 +119,27 @@ def _for_several(held_out: HeldOutMasks, objective: Objective) -> bool:
 _OF_LFP = {
     "lfp": Rule(
         "LFP",
-        "The mask with the highest expected Dice",
+        "Draws the mask whose Dice is expected to be highest",
         _lfp,
         suits=for_instance_wise,
         can_overfit=False,
     ),
     "lfp_peak": Rule(
         "LFP with a peak",
-        "The best mask, if any pixel passes 0.5",
+        "Draws the mask with the highest expected Dice, but only if a pixel passes 0.5",
         partial(_lfp, min_peak=0.5),
         suits=for_instance_wise,
         can_overfit=False,
     ),
     "lfp_present": Rule(
         "LFP if present",
-        "The best mask, if the class is likely enough to be there",
+        "Draws the mask with the highest expected Dice, if the class is likely to be there",
         _gated,
         suits=for_instance_wise,
     ),
     "lfp_present_cal": Rule(
         "calibrated, if present",
-        "The best mask of corrected pixels, if the class is likely enough to be there",
+        "Corrects each pixel, and draws the best mask if the class is likely to be there",
         partial(_gated, calibrates=True),
         suits=for_instance_wise,
     ),
@@ -147,11 +147,13 @@ _OF_LFP = {
 
 # Simpler rules come first, and win ties. The keys are in users' reports, so they never change.
 MASK_RULES = {
-    "half": Rule("threshold 0.5", "Cut each probability at 0.5", _half, can_overfit=False),
-    "global": Rule("global threshold", "One tuned threshold", _one_cut),
+    "half": Rule(
+        "threshold 0.5", "Draws the pixels above 0.5, as most code does", _half, can_overfit=False
+    ),
+    "global": Rule("global threshold", "Draws the pixels above one tuned threshold", _one_cut),
     "per_class": Rule(
         "per-class thresholds",
-        "A tuned threshold for each class",
+        "Draws the pixels above a threshold that is tuned for each class",
         _cut_for_each_class,
         suits=_for_several,
     ),
@@ -160,7 +162,9 @@ MASK_RULES = {
 CLASS_MAP_RULES = {
     "argmax": ARGMAX,
     "per_class": Rule(
-        "per-class thresholds", "The class furthest above its tuned threshold", _cut_for_each_class
+        "per-class thresholds",
+        "Takes the class that is furthest above its tuned threshold",
+        _cut_for_each_class,
     ),
     **_OF_LFP,
 }

@@ -8,7 +8,6 @@ import numpy as np
 from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.rules._held_out import Truth
-from fmeasure_keras.rules._rule import Rule
 from fmeasure_keras.rules._tasks import Task
 
 _RESAMPLES = 1000
@@ -21,20 +20,19 @@ Interval: TypeAlias = tuple[float, float]
 
 
 class Record(NamedTuple):
-    """What a rule made of each row."""
+    """What some decisions made of each row."""
 
-    rule: Rule
     counts: Counts
     terms: list[Matrix]  # Sparse, and weighted
     score: float
 
 
-def record_of(task: Task, rule: Rule, truth: Truth, counts: Counts, objective: Objective) -> Record:
+def record_of(task: Task, truth: Truth, counts: Counts, objective: Objective) -> Record:
     from scipy import sparse
 
     weights = sparse.diags_array(truth.row_weights, format="csr")
     terms = [weights @ sparse.csr_array(term) for term in task.terms(truth, counts, objective)]
-    return Record(rule, counts, terms, float(objective.score(_totals(terms))))
+    return Record(counts, terms, float(objective.score(_totals(terms))))
 
 
 def bootstrap(

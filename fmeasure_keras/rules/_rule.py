@@ -38,7 +38,7 @@ def calibrated(
     description: str,
     rule: Rule,
     how: Callable[[HeldOut], Calibrated],
-    basis: str = "on corrected probabilities",
+    basis: str = "corrected by how often each was true",
 ) -> Rule:
     """Return the rule that first calibrates the marginals, and then applies `rule` to them."""
 
@@ -50,7 +50,9 @@ def calibrated(
         # With one label, calibration keeps the order of rows, and there is no context.
         return not objective.is_binary and rule.suits(held_out, objective)
 
-    return Rule(description, f"{rule.explanation}, {basis}", fit, suits=suits)
+    return Rule(
+        description, f"{rule.explanation}. The probabilities are first {basis}", fit, suits=suits
+    )
 
 
 def for_instance_wise(held_out: HeldOut, objective: Objective) -> bool:

@@ -4,7 +4,7 @@ A pool is a set of entries that share one F: a row for instance-wise F, a label 
 all entries for micro F. Lowering a threshold past an entry changes the F of its pool alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,6 +12,9 @@ import numpy as np
 from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.ops._values import SLACK
 from fmeasure_keras.rules._held_out import HeldOut, row_blocks
+
+# A threshold that keeps a probability of 0.
+BELOW_ALL = -SLACK / 2
 
 # Scores this close, relatively, differ by rounding alone.
 _TIE = 1e-12
@@ -197,5 +200,14 @@ def cuts_between(kept: np.ndarray, dropped: np.ndarray) -> np.ndarray:
     # Any value between the two is optimal, and the middle is furthest from changing the set.
     middle = (kept + dropped) / 2
     thresholds = np.where(middle < kept, middle, dropped)
-    # Only a threshold below 0 keeps a probability of 0.
-    return np.where(kept > 0, thresholds, -SLACK / 2)
+    return np.where(kept > 0, thresholds, BELOW_ALL)
+
+
+def highest_floats_where(holds: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:
+    """Find, by bisection, the last float32 below 1 at which each of some conditions holds."""
+    low, high = (np.full(count, end, "float32").view("int32") for end in (0, 1))
+    for _ in range(low.itemsize * 8):
+        middle = low + (high - low) // 2
+        is_within = holds(middle.view("float32"))
+        low, high = np.where(is_within, middle, low), np.where(is_within, high, middle)
+    return low.view("float32")

@@ -9,16 +9,27 @@ import numpy as np
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.arguments import FromLogits, check_choice
 from fmeasure_keras._utils.frames import numbers_as_names
-from fmeasure_keras._utils.messages import stage
+from fmeasure_keras._utils.messages import stage, warn
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops._dice import Ignored
-from fmeasure_keras.ops._objective import Counts
+from fmeasure_keras.page._mask_mistakes import MaskSource, draw_masks, worst_images
+from fmeasure_keras.page._mistakes import Predictions, worst_mistakes
+from fmeasure_keras.page._page import Lazy, Page
+from fmeasure_keras.page._trade_off import (
+    Point,
+    pooled_pixels,
+    trade_off_of_labels,
+    trade_off_of_masks,
+)
 from fmeasure_keras.rules._contest import Contest, Entrant
-from fmeasure_keras.rules._floor_cuts import kept_floor, warn_of_failed_cuts
+from fmeasure_keras.rules._fixed_cuts import thresholds_of
+from fmeasure_keras.rules._floor_cuts import kept_floor, note_on_failed_cuts
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import HeldOut
+from fmeasure_keras.rules._held_out_masks import HeldOutMasks
+from fmeasure_keras.rules._label_scores import commonest_confusions, label_scores, notes_on
 from fmeasure_keras.rules._reading_masks import are_batches, warn_if_batches_may_be_images
-from fmeasure_keras.rules._report import Report, commonest_confusions, label_scores, notes_on
+from fmeasure_keras.rules._report import Report, with_page
 from fmeasure_keras.rules._request import Request
 from fmeasure_keras.rules._standings import Standings
 
@@ -34,12 +45,14 @@ class Selection(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """A selection, with the standings behind its report and its rule's counts out of fold."""
+    """The best decoder, and the page of its report."""
 
     decoder: Decoder
-    report: Report
-    standings: Standings
-    counts: Counts
+    page: Page
+
+    @property
+    def report(self) -> Report:
+        return with_page(self.page)
 
 
 def select_decoder(
@@ -105,9 +118,10 @@ def select_decoder(
             scores on.
 
     Returns:
-        A named tuple `(decoder, report)`. The report prints as a table, and has `selected`,
-        `has_gain`, `notes`, `rules`, with each rule's F and its gains over no tuning and over the
-        usual tuning, and `labels`, with each label's support, precision, recall and F.
+        A named tuple `(decoder, report)`. The report prints as a table, and a notebook shows it as
+        a page, which its `save` writes. It has `selected`, `has_gain`, `notes`, `thresholds`,
+        `rules`, with each rule's F and its gains over no tuning and over the usual tuning, and
+        `labels`, with each label's support, precision, recall and F.
 
     Example:
         >>> rng = np.random.default_rng(0)
@@ -130,50 +144,88 @@ def select_decoder(
         seed=seed,
     )
     check_choice("verbose", verbose, ("auto", True, False))
+    masks = MaskSource(y_true, y_prob, ignore_label)
     if task != "auto" and are_batches(y_prob) and not hasattr(y_true, "shape"):
         y_prob = warn_if_batches_may_be_images(y_prob)
     contest, held_out = request.read(y_true, y_prob, sample_weight, groups)
     contest.warn_of(held_out)
-    outcome = select_rule(contest, held_out, verbose)
+    ids = y_true.index if hasattr(y_true, "iloc") else None
+    outcome = select_rule(contest, held_out, verbose, ids, masks)
     return Selection(outcome.decoder, outcome.report)
 
 
-def select_rule(contest: Contest, held_out: HeldOut, verbose: bool | str) -> Outcome:
+def select_rule(
+    contest: Contest,
+    held_out: HeldOut,
+    verbose: bool | str,
+    ids: Any = None,
+    masks: MaskSource | None = None,
+) -> Outcome:
+    """`ids` and `masks` are those of all the rows that the user gave, and serve only the page."""
     task, objective, _, seed = contest
     is_shown = held_out.labels.size >= _MANY_ENTRIES if verbose == "auto" else bool(verbose)
     rules = task.suitable_rules(held_out, objective)
     records = contest.run({key: Entrant(rule, held_out) for key, rule in rules.items()}, is_shown)
     winner = contest.winner_of(records, held_out)
     counts = records[winner].counts
+    names = held_out.label_names or numbers_as_names(held_out.num_labels)
 
     with stage("Measuring the gains", is_shown):
         opponents = (task.baseline, task.rival)
-        names = held_out.label_names or numbers_as_names(held_out.num_labels)
-        labels = label_scores(held_out, names, counts, objective)
-        notes = [*notes_on(task, held_out, names, labels, objective), *held_out.notes]
-        notes += _notes_on_order(held_out)
-        floor = kept_floor(held_out, objective, task.floor, names) if task.floor else None
-        overfits = {task.rival.key: contest.overfit_of(records[task.rival.key], held_out)}
+        rival = task.rival.key
+        overfits = {rival: contest.overfit_of(rules[rival], records[rival], held_out)}
         standings = Standings.measure(
-            records, held_out, objective, opponents, winner, seed, overfits=overfits
+            rules, records, held_out, objective, opponents, winner, seed, overfits=overfits
         )
+        floor = kept_floor(held_out, objective, task.floor, names) if task.floor else None
         standings = replace(standings, floor=floor)
-        if floor:
-            notes += warn_of_failed_cuts(held_out, objective, floor)
-        report = Report(
-            **objective.report_fields,
-            selected=winner,
-            rules=standings.rules,
-            rows=len(held_out),
-            labels=labels,
-            notes=tuple(notes),
-            floor=floor,
-            confusions=commonest_confusions(held_out, names, counts, objective),
-        )
     del records
     with stage(f"Fitting the best: {rules[winner].description}", is_shown):
         decoder = held_out.for_model(rules[winner].fit(held_out, objective))
-    return Outcome(decoder, report, standings, counts)
+
+    labels = label_scores(held_out, names, counts, objective)
+    thresholds = thresholds_of(decoder, names)
+    notes = [*notes_on(task, held_out, names, labels, objective), *held_out.notes]
+    notes += _notes_on_order(held_out)
+    if floor and (note := note_on_failed_cuts(held_out, objective, floor)):
+        warn(note)
+        notes.append(note)
+    if thresholds and decoder.from_logits:
+        notes.append(
+            "Thresholds are probabilities, so compare them with those, and not with logits."
+        )
+    report = Report(
+        **objective.report_fields,
+        selected=winner,
+        rules=standings.rules,
+        rows=len(held_out),
+        labels=labels,
+        notes=tuple(notes),
+        floor=floor,
+        confusions=commonest_confusions(held_out, names, counts, objective),
+        thresholds=thresholds,
+    )
+    chosen = Point.of(held_out.totals(counts))
+    if isinstance(held_out, HeldOutMasks):
+        trade_off = Lazy(trade_off_of_masks, pooled_pixels(held_out), objective)
+        images = worst_images(masks, held_out, counts, objective)
+        mistakes: Lazy[Any] = Lazy(draw_masks, images, decoder, names)
+    else:
+        # This copy holds none of the fits.
+        rows = replace(held_out, joint=None)
+        trade_off = Lazy(trade_off_of_labels, rows, rows, rows.marginals, chosen, standings)
+        row_ids = rows.places if ids is None else np.asarray(ids, object)[rows.places]
+        predictions = Predictions(row_ids, names, rows, counts.predicted_size, rows.marginals)
+        mistakes = Lazy(worst_mistakes, predictions, objective.has_one_class)
+    page = Page(
+        report=report,
+        standings=standings,
+        chosen=chosen,
+        trade_off=trade_off,
+        mistakes=mistakes,
+        is_weighted=held_out.weights is not None,
+    )
+    return Outcome(decoder, page)
 
 
 def _notes_on_order(held_out: HeldOut) -> Iterator[str]:

@@ -17,10 +17,12 @@ from fmeasure_keras.rules._resampling import (
     margin_of_chance,
     swapped_gains,
 )
+from fmeasure_keras.rules._rule import Rule
 from fmeasure_keras.rules._tasks import Opponent
 
 # Fitted on other rows, an opponent's F would move by about this share of what it overfits.
 _FITTING_NOISE = 0.5
+_MOST_DECIMALS = 4
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,15 @@ class Gain(NamedTuple):
 
     def __str__(self) -> str:
         low, high = self.interval
-        return f"{100 * self.size:+z.2f} ({100 * low:+z.2f} to {100 * high:+z.2f})"
+        return f"{points(self.size)} ({points(low)} to {points(high)})"
+
+
+def points(difference: float, decimals: int = 2) -> str:
+    """Spell a difference in F, with more digits if it would otherwise pass for 0."""
+    shown = (
+        places for places in range(decimals, _MOST_DECIMALS + 1) if round(100 * difference, places)
+    )
+    return f"{100 * difference:+z.{next(shown, decimals)}f}"
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,7 @@ class Standings:
     @classmethod
     def measure(
         cls,
+        rules: Mapping[str, Rule],
         records: Mapping[str, Record],
         truth: Truth,
         objective: Objective,
@@ -107,13 +118,17 @@ class Standings:
             return plain.widened_to(margin_over(opponent.key)) if is_claimed else plain
 
         baseline, rival = opponents
-        rules = {
-            key: RuleScore(x.rule.description, x.score, *gain(key, baseline), *gain(key, rival))
-            for key, x in records.items()
+        scores = {
+            key: RuleScore(
+                x.description, records[key].score, *gain(key, baseline), *gain(key, rival)
+            )
+            for key, x in rules.items()
         }
-        intervals = {key: interval_of(scores) for key, scores in resampled.items()}
-        explanations = {key: record.rule.explanation for key, record in records.items()}
-        return cls(objective, opponents, selected, rules, validation or {}, intervals, explanations)
+        intervals = {key: interval_of(x) for key, x in resampled.items()}
+        explanations = {key: rule.explanation for key, rule in rules.items()}
+        return cls(
+            objective, opponents, selected, scores, validation or {}, intervals, explanations
+        )
 
     @property
     def are_test_rows(self) -> bool:
@@ -162,5 +177,5 @@ def _judged(gain: Gain) -> str:
     judgement = "may be noise"
     if gain.is_clear or high < 0:
         judgement = "is clear" if gain.is_clear else "is a clear loss"
-    interval = f"95% interval: {100 * low:+z.2f} to {100 * high:+z.2f}"
-    return f"{100 * gain.size:+z.2f} points ({interval}), which {judgement}"
+    interval = f"95% interval: {points(low)} to {points(high)}"
+    return f"{points(gain.size)} points ({interval}), which {judgement}"

@@ -59,7 +59,7 @@ class Task:
     def with_floor(self, floor: Floor) -> Self:
         rule = Rule(
             f"{floor.measure} floor",
-            f"The cut that gives the most {floor.other} and safely keeps the floor",
+            f"Takes the threshold with the most {floor.other} that safely keeps the floor",
             partial(floor_thresholds, floor=floor),
             # Its tests allow for the fitting, and on four fifths of the rows it would be stricter.
             can_overfit=False,

@@ -13,25 +13,25 @@ from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import listing, recording_warnings, stage, tell
 from fmeasure_keras.data import Labels
 from fmeasure_keras.data.digits import COMPOSED_SIDE
+from fmeasure_keras.models._onnx import check_onnx_export, require_onnx
 from fmeasure_keras.models._placement import choose_placement
 from fmeasure_keras.models._predictor import with_decoder
 from fmeasure_keras.ops._tasks import OF_ROWS
-from fmeasure_keras.report._page import DisplayedReport
-from fmeasure_keras.report._results import write_results
+from fmeasure_keras.report._results import DisplayedReport, write_results
 from fmeasure_keras.report._run_folder import RunFolder, run_folder
 from fmeasure_keras.rules._contest import Contest
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import Truth
 from fmeasure_keras.rules._request import Request
-from fmeasure_keras.study._memory import check_room_for_gfm
-from fmeasure_keras.study._methods import (
-    compare_methods,
-    heads_for,
+from fmeasure_keras.study._findings import (
+    fields_of,
     material_of,
+    page_of,
     predictions_of,
     report_of,
-    with_kept_floor,
 )
+from fmeasure_keras.study._memory import check_room_for_gfm
+from fmeasure_keras.study._methods import compare_methods, heads_for, with_kept_floor
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 from fmeasure_keras.study.recipes._networks import small_cnn
@@ -68,6 +68,7 @@ def compare(
     mixed_precision: bool = False,
     cache_dir: StrPath | None = None,
     out: StrPath | None = None,
+    onnx: bool = False,
     overwrite: bool = False,
     verbose: bool = True,
 ) -> DisplayedReport:
@@ -123,6 +124,7 @@ def compare(
             `fmeasure_keras` in `XDG_CACHE_HOME` or `~/.cache`.
         out: The folder for the model, `report.html` and the other results. `None` takes the first
             free one of `fmeasure-run-1`, `fmeasure-run-2` and so on.
+        onnx: Whether to write `model.onnx` too. A model of text cannot be.
         overwrite: Whether an earlier run's files in `out` may be replaced. No other file ever is.
         verbose: Whether to show progress on standard error.
 
@@ -136,6 +138,8 @@ def compare(
         >>> predictor = keras.saving.load_model("run/model.keras")
     """
     require_tensorflow_graphs("`compare`")
+    if onnx:
+        require_onnx()
     has_one_class = check_choice("task", task, ("auto", *OF_ROWS)) == "classes"
     request = Request(
         task=task,
@@ -177,7 +181,7 @@ def compare(
         cache_dir=cache_dir,
         verbose=verbose,
     )
-    with run_folder(out, overwrite) as folder, recording_warnings() as warnings:
+    with run_folder(out, overwrite, onnx) as folder, recording_warnings() as warnings:
         return _run(settings, contest_for, folder, warnings)
 
 
@@ -206,6 +210,8 @@ def _run(
         if is_from_scratch:
             settings = replace(settings, backbone=small_cnn(COMPOSED_SIDE))
         trainer = Trainer(splits.train, splits.validation, settings)
+        if folder.has_onnx:
+            check_onnx_export(trainer.backbone)
         if is_from_scratch:
             trainer.fit_backbone()
         trained = RECIPES[settings.recipe](trainer, heads_for(contest))
@@ -219,18 +225,14 @@ def _run(
         )
 
     predictions = predictions_of(comparison, splits)
+    material = material_of(comparison, trained, predictions)
+    options = settings.for_report(trainer.kind, trainer.backbone, folder.path)
     report = report_of(comparison, predictions, splits, trained)
-    report["settings"] = settings.for_report(trainer.kind, trainer.backbone, folder.path)
-    if weights := report["settings"]["backbone_weights"]:
-        report["notes"].append(f"The backbone is VGG16, with {weights}.")
-    report["notes"] = list(dict.fromkeys([*report["notes"], *warnings]))
+    weights = options["backbone_weights"]
+    notes = [*report.notes, *[f"The backbone is VGG16, with {weights}."] * bool(weights), *warnings]
+    report = replace(report, notes=tuple(dict.fromkeys(notes)))
+    fields = fields_of(report, comparison, splits, trained) | {"settings": options}
+    page = page_of(report, fields, comparison, material, trained)
     saving = f"Saving {comparison.selected}, the selected method, and its report in {folder.path}"
     with stage(saving, settings.verbose):
-        return write_results(
-            folder,
-            predictor,
-            report,
-            comparison.standings,
-            predictions,
-            material_of(comparison, trained),
-        )
+        return write_results(folder, predictor, fields, page, material)

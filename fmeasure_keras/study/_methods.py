@@ -1,32 +1,23 @@
-"""The methods that a comparison scores, and its results. A method is a head and a rule."""
+"""The methods that a comparison scores. A method is a head and a rule."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix
-from fmeasure_keras._utils.messages import listing, stage
-from fmeasure_keras.data._labels import row_numbers
+from fmeasure_keras._utils.messages import stage, warn
 from fmeasure_keras.inputs._kind import Rows
 from fmeasure_keras.layers import Decoder, GFMDecoder, ThresholdDecoder
 from fmeasure_keras.ops._objective import Counts, Objective
-from fmeasure_keras.report._figures import Material
-from fmeasure_keras.report._page import Predictions
 from fmeasure_keras.rules._catalogue import RULES
 from fmeasure_keras.rules._contest import Contest, Entrant
-from fmeasure_keras.rules._copies import note_on_copies
-from fmeasure_keras.rules._floor_cuts import kept_floor, warn_of_failed_cuts
-from fmeasure_keras.rules._floors import Floor
-from fmeasure_keras.rules._held_out import HeldOut, Truth, decide, decode
-from fmeasure_keras.rules._report import commonest_confusions, label_scores, notes_on
+from fmeasure_keras.rules._floor_cuts import kept_floor, note_on_failed_cuts
+from fmeasure_keras.rules._held_out import HeldOut, Truth, decide
 from fmeasure_keras.rules._resampling import record_of
 from fmeasure_keras.rules._rule import Rule
 from fmeasure_keras.rules._standings import Standings
 from fmeasure_keras.rules._tasks import Task
-from fmeasure_keras.study._splits import Splits
 from fmeasure_keras.study.recipes._networks import ADAPTIVE_HEADS, HEADS, SOFTMAX
 from fmeasure_keras.study.recipes._recipes import Trained
 
@@ -51,22 +42,30 @@ def _variant(key: str, description: str, explanation: str, **changes: Any) -> Ru
 _METHODS_OF_RULES = {"half": "br", "average": "br_avg", "global": "br_glob", "stacked": "br_stack"}
 _RULES_OF_HEADS = {
     "gfm_mr": _variant(
-        "gfm", "GFM, softmax head", "Each row's best set, with a softmax model of its size"
+        "gfm",
+        "GFM, softmax head",
+        "Gives each row its best set, from a network that also predicts how many labels it has",
     ),
     "gfm_or": _variant(
-        "gfm", "GFM, ordinal head", "Each row's best set, with an ordinal model of its size"
+        "gfm",
+        "GFM, ordinal head",
+        "Gives each row its best set, from a network that predicts its number of labels as a rank",
     ),
     "gfm_mix": _variant(
         "gfm",
         "GFM, all heads",
-        "Each row's best set, from all the models together",
+        "Gives each row its best set, from the mean of all the networks",
         fit=_gfm_with_fewest_labels,
     ),
     "adaptive_uniform": _variant(
-        "half", "adaptive, uniform", "Training with the adaptive loss, uniform prior"
+        "half",
+        "adaptive, uniform",
+        "Cuts at 0.5, after training on a loss that adapts to each batch's precision and recall",
     ),
     "adaptive_gaussian": _variant(
-        "half", "adaptive, Gaussian", "Training with the adaptive loss, Gaussian prior"
+        "half",
+        "adaptive, Gaussian",
+        "Cuts at 0.5, after training on another form of that adaptive loss",
     ),
 }
 
@@ -105,7 +104,8 @@ def with_kept_floor(comparison: Comparison, trained: Trained, names: list[str]) 
         return comparison
     held_out, objective = trained.held_out[comparison.selected_head], comparison.standings.objective
     floor = kept_floor(held_out, objective, comparison.task.floor, names)
-    warn_of_failed_cuts(held_out, objective, floor)
+    if note := note_on_failed_cuts(held_out, objective, floor):
+        warn(note)
     return replace(comparison, standings=replace(comparison.standings, floor=floor))
 
 
@@ -126,12 +126,13 @@ def compare_methods(trained: Trained, test: Rows, contest: Contest, verbose: boo
     outputs = {head: tagger.predict(test) for head, tagger in trained.taggers.items()}
     truth = Truth(labels=test.y > 0, groups=test.groups)
     tested = {}
-    for key, (head, rule) in methods.items():
+    for key, (head, _) in methods.items():
         labels = widened(decide(decoders[key], outputs[head]), truth.num_labels)
-        tested[key] = record_of(task, rule, truth, truth.count(labels), objective)
+        tested[key] = record_of(task, truth, truth.count(labels), objective)
     baseline, rival = (x._replace(key=_method_of(x.key)) for x in (task.baseline, task.rival))
+    rules = {key: method.rule for key, method in methods.items()}
     standings = Standings.measure(
-        tested, truth, objective, (baseline, rival), selected, seed, validation=validation
+        rules, tested, truth, objective, (baseline, rival), selected, seed, validation=validation
     )
     results = {
         key: {
@@ -177,94 +178,3 @@ def _describe_decoder(decoder: Decoder) -> dict[str, Any]:
     if isinstance(decoder, ThresholdDecoder):
         return {"threshold": decoder.get_config()["threshold"]}
     return {}
-
-
-def predictions_of(comparison: Comparison, splits: Splits) -> Predictions:
-    """Return what the selected method makes of the test rows."""
-    test = splits.test
-    decoder = comparison.decoders[comparison.selected]
-    outputs = decode(decoder, comparison.test_outputs[comparison.selected_head])
-    return Predictions(
-        ids=splits.test_ids or row_numbers(len(test.y)),
-        label_names=splits.label_names + splits.extra_labels,
-        truth=Truth(labels=test.y > 0),
-        labels=widened(outputs["labels"] > 0, test.y.shape[1]),
-        marginals=widened(outputs["marginals"], test.y.shape[1]),
-        expected_f=outputs.get("expected_f"),
-        previews=partial(test.kind.previews, test.x),
-    )
-
-
-def material_of(comparison: Comparison, trained: Trained) -> Material:
-    batches = {head: tagger.batches for head, tagger in trained.taggers.items() if tagger.batches}
-    stacked: Any = comparison.decoders.get("br_stack")
-    plain, *_ = trained.taggers
-    return Material(comparison.test_outputs[plain], stacked, batches)
-
-
-def report_of(
-    comparison: Comparison,
-    predictions: Predictions,
-    splits: Splits,
-    trained: Trained,
-) -> dict[str, Any]:
-    objective = comparison.standings.objective
-    truth = predictions.truth
-    parts = {
-        "train": trained.y_train,
-        "validation": trained.held_out[comparison.selected_head].labels,
-        "test": splits.test.y,
-    }
-    selected = (truth, predictions.label_names, comparison.selected_counts, objective)
-    labels = label_scores(*selected)
-    floor = comparison.standings.floor
-    return {
-        **objective.report_fields,
-        "selected": comparison.selected,
-        "methods": comparison.results,
-        "labels": {name: asdict(scores) for name, scores in labels.items()},
-        "confusions": [asdict(confusion) for confusion in commonest_confusions(*selected)],
-        "floor": floor and asdict(floor),
-        "notes": [
-            *(_notes_on_floor(floor, comparison, truth) if floor else ()),
-            *notes_on(comparison.task, truth, predictions.label_names, labels, objective),
-            *_notes_on_data(splits),
-            *trained.left_out,
-        ],
-        "data": {
-            **{name: {"rows": len(y), **describe_sets(y)} for name, y in parts.items()},
-            "input": splits.train.kind.name,
-            "label_names": splits.label_names,
-            "feature_names": splits.feature_names,
-            "unseen_labels": splits.unseen_labels,
-            "skipped_ids": splits.skipped_ids,
-        },
-        "training": {head: tagger.history for head, tagger in trained.taggers.items()},
-    }
-
-
-def _notes_on_floor(floor: Floor, comparison: Comparison, truth: Truth) -> Iterator[str]:
-    totals = truth.totals(comparison.selected_counts)
-    if comparison.standings.objective.pools_labels:
-        totals = totals.summed(axis=0)
-    trials = totals.predicted_size if floor.measure == "precision" else totals.true_size
-    reached = totals.hits[trials > 0] / trials[trials > 0]
-    if len(trials) > 1:
-        met = np.sum(reached >= floor.minimum)
-        which = "were predicted" if floor.measure == "precision" else "occur"
-        yield f"On test rows, the floor was met by {met:,} of {len(reached):,} labels that {which}."
-    elif len(reached):
-        yield f"On test rows, {floor.measure} was {reached[0]:.1%}."
-    yield (
-        "The floor's confidence is approximate, since the validation rows also guided training. "
-        "For an exact one, run `select` on the model's scores for new rows."
-    )
-
-
-def _notes_on_data(splits: Splits) -> Iterator[str]:
-    if splits.is_copy is not None:
-        yield note_on_copies(splits.is_copy)
-    if splits.unseen_labels:
-        yield f"Labels that training never saw count as misses: {listing(splits.unseen_labels)}."
-    if splits.skipped_ids:
-        yield f"Rows without a readable image were left out: {listing(splits.skipped_ids)}."

@@ -92,7 +92,7 @@ def test_a_table_of_text_trains_exports_and_predicts(few_epochs, rng, capsys, mo
     ]
     assert shown
     assert set(shown) <= set(test.comment[(test[["praise", "anger"]] != labels).any(axis=1)])
-    assert "<script" not in page
+    assert page.count("<script") == 1
     _, serving = map(html.unescape, re.findall(r"<pre id=.*?>(.*?)</pre>", page, re.S))
     script = f"import sys\nx = sys.argv[1:]\n{serving}\nprint(labels.numpy().tolist())"
     assert json.loads(run_python(script, *test.comment, cwd="run")) == labels.tolist()

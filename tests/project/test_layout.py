@@ -10,11 +10,13 @@ import keras
 
 import fmeasure_keras as fk
 
+from support import run_python
+
 ROOT = Path(fk.__file__).parent
 TIERS = {
     "cli": 5,
-    **dict.fromkeys(["study", "plots", "report"], 4),
-    **dict.fromkeys(["rules", "inputs", "models", "callbacks"], 3),
+    **dict.fromkeys(["study", "plots", "report", "wrappers"], 4),
+    **dict.fromkeys(["rules", "inputs", "models", "callbacks", "page"], 3),
     **dict.fromkeys(["thresholds", "selection", "export", "prediction"], 3),
     **dict.fromkeys(["layers", "losses", "metrics"], 2),
     **dict.fromkeys(["ops", "data"], 1),
@@ -81,7 +83,10 @@ def test_heavy_libraries_load_only_when_used():
     backends = {f"fmeasure_keras._backend._{name}" for name in ("jax", "tensorflow", "torch")}
     eager = {name for tree in MODULES.values() for name in imports(tree.body)}
     assert not eager & backends
-    trees = [tree for module, tree in MODULES.items() if module not in backends]
+    # `wrappers` subclasses scikit-learn, which Keras itself loads.
+    assert run_python("import keras, sys; print('sklearn.base' in sys.modules)").strip() == "True"
+    exempt = {*backends, "fmeasure_keras.wrappers"}
+    trees = [tree for module, tree in MODULES.items() if module not in exempt]
     loaded = {name.split(".")[0] for tree in trees for name in imports(tree.body)}
     assert not loaded & heavy
 

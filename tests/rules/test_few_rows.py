@@ -24,11 +24,12 @@ def standings_of(y, decisions, **options):
     """Select `global`, given the decisions of `half` and `global`."""
     truth, objective = Truth(labels=y), Request().contest("labels", y.shape[1]).objective
     records = {
-        key: record_of(LABELS, LABELS.rules[key], truth, truth.count(labels), objective)
+        key: record_of(LABELS, truth, truth.count(labels), objective)
         for key, labels in decisions.items()
     }
     opponents = (LABELS.baseline, LABELS.rival)
-    return Standings.measure(records, truth, objective, opponents, "global", 0, **options)
+    rules = {key: LABELS.rules[key] for key in records}
+    return Standings.measure(rules, records, truth, objective, opponents, "global", 0, **options)
 
 
 @pytest.mark.parametrize("validation", [None, {"half": 0, "global": 1}])

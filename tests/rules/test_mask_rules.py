@@ -57,7 +57,7 @@ def test_summaries_score_each_rule_as_its_decoder_does(task, shape, count, rng):
     contest, held_out = Request(task=task, beta=1.5, ignore_label=255).read(y, p)
     for key, rule in contest.task.rules.items():
         decoder = rule.fit(held_out, contest.objective)
-        record = record_of(contest.task, rule, held_out, held_out.judge(decoder), contest.objective)
+        record = record_of(contest.task, held_out, held_out.judge(decoder), contest.objective)
         is_exact = key in ("half", "global", "argmax") or (key, task) == ("per_class", "masks")
         real = dice(y, decoder(p)["labels"], 1.5).mean()
         assert record.score == pytest.approx(real, abs=1e-6 if is_exact else 6e-3), key

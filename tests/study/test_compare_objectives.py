@@ -30,12 +30,12 @@ def patients(rng, count=300):
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.sources, self.text = set(), [], ""
+        self.tags, self.sources, self.text = [], [], ""
         self.feed(Path(path).read_text("utf-8"))
         self.text = " ".join(self.text.split())
 
     def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
+        self.tags.append(tag)
         self.sources += [value for name, value in attributes if name in ("src", "href")]
         self.text += " " * (tag in ("td", "th"))
 
@@ -72,15 +72,15 @@ def test_a_dataframe_under_any_average(average, recipe, few_epochs, rng, monkeyp
     assert best["test"] == pytest.approx(metrics.fbeta_score(test[NAMES], labels, **options))
 
     page = Page("report.html")
-    assert "script" not in page.tags
-    assert len(page.sources) == 3
+    assert page.tags.count("script") == 1
+    assert len(page.sources) == 1
     assert all(source.startswith("data:image/png") for source in page.sources)
     assert f"It scores {100 * best['test']:.1f}%" in page.text
     each = metrics.precision_recall_fscore_support(
         test[NAMES], labels, beta=2, average=None, zero_division=0
     )
     for name, *scores, support in zip(NAMES, *each, strict=True):
-        assert " ".join([name, *(f"{100 * x:.1f}" for x in scores), f"{support:.0f}"]) in page.text
+        assert " ".join([name, f"{support:.0f}", *(f"{100 * x:.1f}" for x in scores)]) in page.text
     mistaken = test.index[(test[NAMES] != labels).any(axis=1)]
     assert len(set(re.findall(r"<v\d+>", page.text)) & set(mistaken)) == 12
     assert html.escape(Path("report.html").read_text("utf-8")) in report._repr_html_()

@@ -11,7 +11,7 @@ from scipy import special
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
-from fmeasure_keras.data._scores import read_scored_labels
+from fmeasure_keras.data.outputs._scores import read_scored_labels
 
 from support import STORED, serve_without_the_package, to_numpy
 

@@ -21,7 +21,7 @@ _CHUNK = 256
 
 def walk_images(folder: Path) -> Iterator[str]:
     """Yield the path within `folder` of each image, at any depth, in a fixed order."""
-    return filter(_is_image_name, _walk_files(folder))
+    return filter(is_image_name, _walk_files(folder))
 
 
 def describe_other_files(folder: Path) -> str:
@@ -29,7 +29,7 @@ def describe_other_files(folder: Path) -> str:
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
     for name in _walk_files(folder):
-        if not _is_image_name(name):
+        if not is_image_name(name):
             suffix = PurePosixPath(name).suffix.lower()
             counts[suffix] += 1
             examples.setdefault(suffix, name)
@@ -42,7 +42,7 @@ def describe_other_files(folder: Path) -> str:
     return f"Files passed over, as not named like {FORMATS}: {', '.join(kinds)}." if kinds else ""
 
 
-def _is_image_name(name: str) -> bool:
+def is_image_name(name: str) -> bool:
     return name.lower().endswith(_image_suffixes())
 
 
@@ -71,7 +71,7 @@ def _walk_files(folder: Path) -> Iterator[str]:
                 yield (within / name).as_posix()
 
 
-class _Index:
+class ImageIndex:
     """Looks up the images of a folder by id."""
 
     def __init__(self, folder: Path, names: Sequence[str]) -> None:
@@ -100,8 +100,8 @@ def find_images(
     An id is a file's name or its path in `folder`, with or without the suffix.
     """
     names = list(walk_images(folder))
-    everything = _Index(folder, names)
-    preferred = _Index(folder, [n for n in names if n.lower().endswith(_PREFERRED_SUFFIXES)])
+    everything = ImageIndex(folder, names)
+    preferred = ImageIndex(folder, [n for n in names if n.lower().endswith(_PREFERRED_SUFFIXES)])
     paths = []
     passed_over = []
     for id_ in ids:

@@ -21,7 +21,7 @@ _SAMPLE = 200
 
 def find_classes(table: Table, positive: str, ignored: Collection[int | None]) -> int:
     """Return the only column of a few values that has this class, or the one headed as a target."""
-    wanted = _class_of(positive)
+    wanted = class_of(positive)
     # Of the many numbers that a format may declare, only the last can be the class.
     columns = sorted({*table.texts, len(table.headings) - 1}.difference(ignored))
     columns = [i for i in columns if not (is_unnamed(h := table.headings[i]) or names_an_id(h))]
@@ -48,10 +48,10 @@ def from_classes(
     like: Precedent | None,
     allows_unknown: bool,
 ) -> Labels:
-    spellings = {cell: _class_of(cell) for cell in table.distinct(column)[0]}
+    spellings = {cell: class_of(cell) for cell in table.distinct(column)[0]}
     known = {cell: name for cell, name in spellings.items() if name not in _UNKNOWN}
     classes = like.classes if like and like.classes else sorted(set(known.values()))
-    wanted = _class_of(positive)
+    wanted = class_of(positive)
     if wanted not in classes:
         raise ValueError(
             f"{table.path} has no {quoted(positive)} in column {table.name_all([column])}, whose "
@@ -61,7 +61,7 @@ def from_classes(
     def meaning(cell: str) -> int:
         if cell not in known:
             return unknown_label("is not a class", allows_unknown)
-        if known[cell] != wanted and wanted in map(_class_of, items_if_list(cell) or ()):
+        if known[cell] != wanted and wanted in map(class_of, items_if_list(cell) or ()):
             raise ValueError(
                 f"has several labels. To read them, leave {option('positive_label')} out"
             )
@@ -86,25 +86,25 @@ def classes_in_cells(
 ) -> dict[str, list[str]]:
     """Return each distinct cell's class as a list of tags, which is empty if that is unknown."""
     trained = like.classes if like else ()
-    trained_spellings = {_class_of(name): name for name in trained}
+    trained_spellings = {class_of(name): name for name in trained}
     tags = {}
     for cell in table.distinct(column)[0]:
         names = [composed(without_point_zero(name)) for name in items_if_list(cell) or [cell]]
-        if _class_of(cell) in _UNKNOWN or (allows_unknown and names == [str(UNKNOWN)]):
+        if class_of(cell) in _UNKNOWN or (allows_unknown and names == [str(UNKNOWN)]):
             if not allows_unknown:
                 advice = f"To leave such rows out, set {option('unknown_labels')} to 'drop'"
                 raise table.bad_cell(column, cell, f"stands for an unknown class. {advice}")
             names = []
-        tags[cell] = [x if x in trained else trained_spellings.get(_class_of(x), x) for x in names]
+        tags[cell] = [x if x in trained else trained_spellings.get(class_of(x), x) for x in names]
     return tags
 
 
 def _label_name(table: Table, column: int, positive: str) -> str:
     """A label that is called "1", "yes" or "2" would say nothing without its heading."""
     heading = table.headings[column]
-    if not table.has_header or not is_number(_class_of(positive)):
+    if not table.has_header or not is_number(class_of(positive)):
         return composed(positive)
-    return composed(heading if _class_of(positive) == "1" else f"{heading}={positive}")
+    return composed(heading if class_of(positive) == "1" else f"{heading}={positive}")
 
 
 def _has_few(cells: Sequence[str]) -> bool:
@@ -126,10 +126,10 @@ def two_class_hint(table: Table, columns: Sequence[int]) -> str:
 
 
 def _classes_in(cells: Sequence[str]) -> set[str]:
-    return set(map(_class_of, set(cells))) - _UNKNOWN
+    return set(map(class_of, set(cells))) - _UNKNOWN
 
 
-def _class_of(cell: str) -> str:
+def class_of(cell: str) -> str:
     """Drop the list, quotes and full stop that some exports add, and spell yes and True as 1."""
     items = items_if_list(cell) or []
     cell = items[0] if len(items) == 1 else cell

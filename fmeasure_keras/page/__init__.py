@@ -1,0 +1,1 @@
+"""The one self-contained page that shows a report to someone who has not read the papers."""

@@ -1,0 +1,314 @@
+"""`select_decoder` and `fbeta_score`, as scikit-learn takes them."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+# Keras loads scikit-learn anyway, for its own wrappers.
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    cross_validate,
+)
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from fmeasure_keras import ops
+from fmeasure_keras._utils.arguments import check_choice
+from fmeasure_keras._utils.frames import headings_of
+from fmeasure_keras._utils.matrices import dense
+from fmeasure_keras._utils.messages import warn
+from fmeasure_keras.layers import ClassDecoder, ThresholdDecoder
+from fmeasure_keras.rules._floors import Floor
+from fmeasure_keras.rules._held_out import TooFewRowsError, decide
+from fmeasure_keras.rules._request import Request
+from fmeasure_keras.rules._selection import select_rule
+
+__all__ = ["TunedDecisionClassifierCV", "fbeta_score"]
+
+_RESPONSE_METHODS = ("predict_proba", "decision_function")
+# The logit of a class that a fold's training rows lack.
+_NEVER = -30.0
+
+
+def fbeta_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None, **kwargs: Any) -> float:
+    """Return `ops.fbeta_score` as a float, which scikit-learn's `make_scorer` needs.
+
+    Args:
+        y_true: The true labels or classes.
+        y_pred: The predicted ones.
+        sample_weight: A weight for each row.
+        **kwargs: The other arguments of `ops.fbeta_score`, such as `beta` and `average`.
+
+    Example:
+        >>> from sklearn.metrics import make_scorer
+        >>> scorer = make_scorer(fk.wrappers.fbeta_score, beta=2, average="macro")
+        >>> fk.wrappers.fbeta_score([1, 0, 1], [1, 0, 1], average="binary")
+        1.0
+    """
+    return float(ops.fbeta_score(y_true, y_pred, sample_weight=sample_weight, **kwargs))
+
+
+def _estimator_has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+
+
+class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """A scikit-learn classifier that predicts by the rule that `select_decoder` finds for it.
+
+    It is `TunedThresholdClassifierCV` for several labels, several classes and floors too. The rule
+    is chosen on out-of-fold scores, and the estimator is then fitted on all the rows.
+
+    Args:
+        estimator: Any classifier or `Pipeline`. For several labels, it must take multi-hot `y`.
+        beta: How many times more recall matters than precision.
+        average: Which F to raise. `"auto"` is `"binary"` for two classes, `"macro"` for more, and
+            `"samples"` for several labels. `"micro"` and, for classes, `"weighted"` work too.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        min_precision: A floor on new rows' precision, with the most recall that keeps it.
+        min_recall: A floor on recall, with the most precision that keeps it.
+        confidence: The least chance that a floor holds. It is exact only with `cv="prefit"`.
+        pos_label: Of two classes, the one that matters. `None` means the last of `classes_`.
+        response_method: `"predict_proba"`, or `"decision_function"`, which is read as logits.
+            `"auto"` takes the first that the estimator has.
+        cv: A number of shuffled folds, a splitter, or `"prefit"` for an estimator that is already
+            fitted, on other rows than those that `fit` gets.
+        n_jobs: How many folds to fit at once.
+        random_state: An integer that seeds the folds and the bootstrap.
+
+    Attributes:
+        estimator_: The fitted estimator.
+        decoder_: The rule, as a Keras layer that reads the estimator's scores. With a `pos_label`,
+            give it that class's.
+        report_: The report of `select_decoder`. It is None, with a warning, if the rows were too
+            few to choose by. The rule is then a cut at 0.5, or argmax.
+        classes_: The classes, or the labels' numbers.
+
+    Example:
+        >>> from sklearn.datasets import make_classification
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> x, y = make_classification(600, weights=[0.9], random_state=0)
+        >>> tuned = fk.wrappers.TunedDecisionClassifierCV(LogisticRegression(), beta=2).fit(x, y)
+        >>> tuned.predict(x).shape, tuned.report_.average
+        ((600,), 'binary')
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        beta: float = 1.0,
+        average: str = "auto",
+        zero_division: float = 1.0,
+        min_precision: float | None = None,
+        min_recall: float | None = None,
+        confidence: float = 0.9,
+        pos_label: Any = None,
+        response_method: str = "auto",
+        cv: Any = 5,
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.beta = beta
+        self.average = average
+        self.zero_division = zero_division
+        self.min_precision = min_precision
+        self.min_recall = min_recall
+        self.confidence = confidence
+        self.pos_label = pos_label
+        self.response_method = response_method
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, *, groups: Any = None, **params: Any) -> Self:
+        """Fit the estimator, with `params`, and its rule. A group stays in one fold."""
+        X, y, groups = indexable(X, y, groups)
+        names = headings_of(y)
+        y = self._read_targets(y)
+        request = self._request(y)
+        if self._is_prefit:
+            if params:
+                raise ValueError(f"With cv='prefit', nothing is fitted with {sorted(params)}.")
+            self.estimator_ = self.estimator
+            rows, scores = np.arange(len(y)), self._scores(self.estimator_, X)
+        else:
+            self.estimator_ = clone(self.estimator).fit(X, y, **params)
+            rows, scores = self._out_of_fold(X, y, groups, params)
+        if groups is None and len(np.unique(rows)) < len(rows):
+            groups = np.arange(len(y))
+
+        if y.ndim == 1:
+            y = np.argmax(y[:, None] == self._columns, axis=1)
+            names = [*map(str, self._columns if request.task == "classes" else self._columns[1:])]
+        groups = None if groups is None else np.asarray(groups)[rows]
+        try:
+            contest, held_out = request.read(y[rows], scores, None, groups, names)
+        except TooFewRowsError as error:
+            if request.floor:
+                raise
+            warn(f"{error} The estimator's scores are used untuned.")
+            untuned = ClassDecoder if request.task == "classes" else ThresholdDecoder
+            has_pairs = scores.ndim == y.ndim + 1 and request.task == "labels"
+            options = {"two_class": True} if has_pairs else {}
+            self.decoder_ = untuned(from_logits=request.from_logits, **options)
+            self.report_ = None
+            return self
+        outcome = select_rule(contest, held_out, "auto", rows)
+        self.decoder_, self.report_ = outcome.decoder, outcome.report
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's class, or multi-hot labels."""
+        check_is_fitted(self, "decoder_")
+        labels = decide(self.decoder_, self._scores(self.estimator_, X))
+        if self._has_labels:
+            return labels.astype(int)
+        is_binary = self.decoder_.task == "labels"
+        return self._columns[labels[:, 0].astype(int) if is_binary else labels.argmax(axis=1)]
+
+    @available_if(_estimator_has("predict_proba"))
+    def predict_proba(self, X: Any) -> Any:
+        """Return the estimator's own probabilities."""
+        check_is_fitted(self, "estimator_")
+        return self.estimator_.predict_proba(X)
+
+    @available_if(_estimator_has("decision_function"))
+    def decision_function(self, X: Any) -> Any:
+        """Return the estimator's own decision function."""
+        check_is_fitted(self, "estimator_")
+        return self.estimator_.decision_function(X)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.estimator_.feature_names_in_
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.input_tags.sparse = inner.input_tags.sparse
+        tags.input_tags.allow_nan = inner.input_tags.allow_nan
+        tags.input_tags.positive_only = inner.input_tags.positive_only
+        tags.classifier_tags.multi_label = getattr(inner.classifier_tags, "multi_label", False)
+        return tags
+
+    @property
+    def _is_prefit(self) -> bool:
+        return isinstance(self.cv, str) and self.cv == "prefit"
+
+    def _read_targets(self, y: Any) -> np.ndarray:
+        """Settle the classes, and their order among the scores: the positive one is last."""
+        if y is None:
+            raise ValueError("`fit` requires y to be passed, but the target y is None.")
+        check_classification_targets(y)
+        if self._is_prefit:
+            check_is_fitted(self.estimator)
+        self._has_labels = type_of_target(y) == "multilabel-indicator"
+        if self._has_labels:
+            y = np.asarray(dense(y))
+            self.classes_ = np.arange(y.shape[1])
+        else:
+            y = column_or_1d(y, warn=True)
+            self.classes_ = np.asarray(self.estimator.classes_) if self._is_prefit else np.unique(y)
+            if unseen := set(y.tolist()) - set(self.classes_.tolist()):
+                raise ValueError(f"`y` has classes that the estimator lacks: {sorted(unseen)}.")
+        has_two = len(self.classes_) == 2 and not self._has_labels
+        if len(self.classes_) == 1:
+            raise ValueError("`y` has only one class.")
+        if self.pos_label is not None and not (
+            has_two and self.pos_label in self.classes_.tolist()
+        ):
+            raise ValueError(
+                f"`pos_label` must be one of two classes. Received: pos_label={self.pos_label!r}, "
+                f"for the classes {self.classes_.tolist()}"
+            )
+        is_reversed = self.pos_label is not None and self.pos_label == self.classes_[0]
+        self._columns = self.classes_[::-1] if is_reversed else self.classes_
+        return y
+
+    def _request(self, y: np.ndarray) -> Request:
+        check_choice("response_method", self.response_method, ("auto", *_RESPONSE_METHODS))
+        methods = _RESPONSE_METHODS if self.response_method == "auto" else [self.response_method]
+        self._method = next((name for name in methods if hasattr(self.estimator, name)), None)
+        if self._method is None:
+            raise ValueError(f"The estimator needs `{'` or `'.join(methods)}` to be tuned.")
+        is_binary = len(self.classes_) == 2 and self.average in ("auto", "binary")
+        self._task = "labels" if self._has_labels or is_binary else "classes"
+        request = Request(
+            task=self._task,
+            beta=self.beta,
+            average=self.average,
+            zero_division=self.zero_division,
+            floor=Floor.checked(self.min_precision, self.min_recall, self.confidence),
+            from_logits=self._method == "decision_function",
+            seed=self.random_state or 0,
+        )
+        # What cannot be asked for is refused before any fitting.
+        request.contest(self._task, y.shape[1] if self._has_labels else 1)
+        return request
+
+    def _out_of_fold(
+        self, X: Any, y: np.ndarray, groups: Any, params: dict[str, Any]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows that were held out, and their scores.
+
+        `cross_val_predict` would rename the classes, and refuse most splitters.
+        """
+        cv = self.cv
+        if cv is None or isinstance(cv, int):
+            plain, stratified = (
+                (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
+            )
+            splitter = plain if self._has_labels else stratified
+            cv = splitter(cv or 5, shuffle=True, random_state=self.random_state)
+        folds = cross_validate(
+            self.estimator,
+            X,
+            y,
+            groups=groups,
+            scoring=_no_score,
+            cv=cv,
+            n_jobs=self.n_jobs,
+            params=params,
+            return_estimator=True,
+            return_indices=True,
+            error_score="raise",
+        )
+        pairs = zip(folds["estimator"], folds["indices"]["test"], strict=True)
+        scores = [self._scores(estimator, _safe_indexing(X, rows)) for estimator, rows in pairs]
+        return np.concatenate(folds["indices"]["test"]), np.concatenate(scores)
+
+    def _scores(self, estimator: Any, X: Any) -> np.ndarray:
+        """Return an estimator's scores in one layout, though it may have seen only some classes."""
+        scores = getattr(estimator, str(self._method))(X)
+        if not self._has_labels:
+            scores = self._in_order(np.asarray(scores), estimator.classes_, self._columns)
+            is_one_logit = self._task == "labels" and self._method == "decision_function"
+            return scores[:, 1] - scores[:, 0] if is_one_logit else scores
+        if not isinstance(scores, list):
+            return np.asarray(dense(scores))
+        pairs = zip(scores, estimator.classes_, strict=True)
+        return np.stack([self._in_order(*pair, np.arange(2)) for pair in pairs], axis=1)
+
+    def _in_order(self, scores: np.ndarray, classes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        if scores.ndim == 1:
+            scores = np.column_stack([-scores, scores]) / 2
+        if scores.shape[1] != len(classes):
+            raise ValueError(f"The estimator's `{self._method}` must have a column for each class.")
+        columns = dict(zip(np.asarray(classes).tolist(), scores.T, strict=True))
+        absent = np.full(len(scores), 0 if self._method == "predict_proba" else _NEVER)
+        return np.column_stack([columns.get(name, absent) for name in wanted.tolist()])
+
+
+def _no_score(estimator: Any, X: Any, y: Any) -> float:
+    return 0.0

@@ -1,0 +1,158 @@
+"""`fmeasure-keras score`, against scikit-learn."""
+
+import re
+from pathlib import Path
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn import metrics
+
+import fmeasure_keras as fk
+from fmeasure_keras import cli
+
+from support import softmax_outputs, write_images
+
+NAMES = np.array(["=cat", "dog", "owl"])
+P = np.random.default_rng(0).random((200, 3)).round(3)
+Y = (np.random.default_rng(1).random(P.shape) < P).astype(int)
+H = (P > 0.5).astype(int)
+IDS = [f"-x{row}" if row % 2 else f"={row}+1" for row in range(200)]
+
+
+def frame(values, names=NAMES):
+    return pd.DataFrame(values, pd.Index(IDS, name="id"), names)
+
+
+def tags(values):
+    return frame(["|".join(NAMES[row > 0]) for row in values], ["tags"])
+
+
+def predict(scores, decoder, names, out="tags.csv", **options):
+    model = keras.Sequential([keras.Input((len(names),)), keras.layers.Identity()])
+    predictor = fk.with_decoder(model, decoder, label_names=names, feature_names=names)
+    frame(scores, names)[::-1].to_csv("scores.csv")
+    fk.predict(predictor, "scores.csv", out=out, verbose=False, **options)
+    return out
+
+
+@pytest.fixture
+def score(capsys):
+    def run(arguments, warning=None):
+        capsys.readouterr()
+        status = cli.main(["score", *arguments.split(), "--quiet"])
+        run.out, run.err = capsys.readouterr()
+        assert warning in run.err if warning else run.err == ""
+        if not status:
+            figures = re.search(r"([\d.]+)% \(95% interval: ([\d.]+) to ([\d.]+)\)", run.out)
+            found, *run.interval = (float(x) / 100 for x in figures.groups())
+            return pytest.approx(found, abs=6e-5)
+        return None
+
+    return run
+
+
+@pytest.mark.filterwarnings("ignore:A spreadsheet or terminal")
+@pytest.mark.parametrize("average", ["samples", "micro", "macro"])
+def test_every_form_of_predictions_gives_scikit_learns_f(average, score):
+    frame(Y).to_csv("one-hot.csv")
+    tags(Y).to_csv("tagged.csv")
+    cut, names = fk.layers.ThresholdDecoder(), NAMES.tolist()
+    files = [
+        predict(P, cut, names, probabilities=True),
+        predict(P, cut, names, "tags.jsonl", probabilities=True),
+        predict(P, cut, names, "kaggle.csv", format="kaggle"),
+    ]
+    frame(H).add_prefix("pred_").iloc[::-1, ::-1].to_csv("flags.csv")
+    tags(H)[::-1].to_csv("mine.csv", sep=";")
+    expected = metrics.fbeta_score(Y, H, beta=2, average=average, zero_division=1)
+    for labels in ("one-hot.csv", "tagged.csv"):
+        for file in (*files, "flags.csv", "mine.csv"):
+            assert expected == score(f"{labels} {file} --beta 2 --average {average}"), file
+    each = metrics.precision_recall_fscore_support(Y, H, beta=2)
+    for name, *shares, support in zip(NAMES, *each, strict=True):
+        row = " ".join([name, str(support), *(f"{100 * x:.2f}" for x in shares)])
+        assert row in " ".join(score.out.split())
+
+
+def test_the_interval_is_the_bootstraps_and_groups_widen_it(score):
+    frame(Y).assign(ward=np.argsort(np.argsort((Y != H).sum(axis=1))) // 10).to_csv("labels.csv")
+    tags(H).to_csv("tags.csv")
+    score("labels.csv tags.csv --ignore-columns ward")
+    of_rows = metrics.f1_score(Y.T, H.T, average=None, zero_division=1)
+    expected = stats.bootstrap([of_rows], np.mean, method="percentile", random_state=0)
+    np.testing.assert_allclose(score.interval, expected.confidence_interval, atol=0.006)
+    narrow = np.ptp(score.interval)
+    score("labels.csv tags.csv --group-column ward")
+    assert np.ptp(score.interval) > 2 * narrow
+
+
+def test_classes_and_one_of_them(score, rng):
+    y, p = softmax_outputs(rng, 200, k=3)
+    frame(NAMES[y], ["label"]).to_csv("labels.csv")
+    predict(p, fk.layers.ClassDecoder(), NAMES.tolist())
+    frame(NAMES[p.argmax(axis=1)], ["guess"]).to_csv("mine.csv")
+    expected = metrics.f1_score(y, p.argmax(axis=1), average="macro")
+    assert expected == score("labels.csv tags.csv")
+    assert expected == score("labels.csv mine.csv --task classes")
+    assert "taken for" in score.out
+    of_dog = metrics.f1_score(y == 1, p.argmax(axis=1) == 1)
+    for file in ("tags.csv", "mine.csv"):
+        assert of_dog == score(f"labels.csv {file} --positive-label dog", "more than two classes")
+
+
+def test_one_label_under_any_name_and_in_one_file(score):
+    expected = metrics.f1_score(Y[:, 0], H[:, 0])
+    frame(Y[:, :1], ["churn"]).to_csv("labels.csv")
+    predict(P[:, :1], fk.layers.ThresholdDecoder(), ["0"])
+    assert expected == score("labels.csv tags.csv")
+    frame(Y[:, :1], ["churn"]).assign(guess=H[:, 0], p=P[:, 0]).to_csv("both.csv")
+    assert score("labels.csv both.csv", "--predicted-columns") is None
+    assert expected == score("labels.csv both.csv --predicted-columns guess")
+    assert expected == score("both.csv both.csv --label-columns churn --predicted-columns guess")
+    assert score("labels.csv both.csv --predicted-columns churn", "equal the labels") == 1
+    assert score("labels.csv both.csv --predicted-columns p", "has scores in 'p'") is None
+    predict(P[:, :1], fk.layers.ThresholdDecoder(1), ["churn"], "none.csv")
+    assert score("labels.csv none.csv") == 0
+
+
+def test_what_only_one_file_has_is_named(score):
+    tags(H).to_csv("tags.csv")
+    frame(Y)[:50].to_csv("some.csv")
+    expected = metrics.f1_score(Y[:50], H[:50], average="micro")
+    assert expected == score("some.csv tags.csv --average micro", "Only the 50 rows")
+    frame(Y[:, :2], NAMES[:2]).to_csv("two.csv")
+    expected = metrics.f1_score(Y[:, :2], H[:, :2], average="micro")
+    assert expected == score("two.csv tags.csv --average micro", "'owl'. They are not scored")
+    tags(Y * [1, 1, 0]).to_csv("tagged.csv")
+    expected = metrics.f1_score(Y * [1, 1, 0], H, average="micro")
+    assert expected == score("tagged.csv tags.csv --average micro", "count as false alarms")
+
+    frame(Y, list("012")).to_csv("numbered.csv")
+    assert score("numbered.csv tags.csv", "--label-names") is None
+    Path("names.txt").write_text("\n".join(NAMES))
+    expected = metrics.f1_score(Y, H, average="micro")
+    assert expected == score("numbered.csv tags.csv --average micro --label-names names.txt")
+
+
+def test_unknown_labels_and_weights(score, rng):
+    is_known, weights = rng.random(Y.shape) < 0.8, rng.integers(1, 5, 200)
+    frame(np.where(is_known, Y, -1)).assign(w=weights).to_csv("labels.csv")
+    tags(H).to_csv("tags.csv")
+    stakes = (is_known * weights[:, None]).ravel()
+    expected = metrics.f1_score(Y.ravel(), H.ravel(), sample_weight=stakes)
+    flags = "--average micro --unknown-labels keep --weight-column w"
+    assert expected == score(f"labels.csv tags.csv {flags}")
+
+
+def test_images_are_found_by_their_names(score, rng, tmp_path):
+    _, y = write_images(tmp_path, rng, side=4)
+    stack = [keras.layers.GlobalAveragePooling2D(), keras.layers.Rescaling(1 / 255)]
+    model = keras.Sequential([keras.Input((4, 4, 3)), *stack])
+    names = ["red", "green", "blue"]
+    predictor = fk.with_decoder(model, fk.layers.ThresholdDecoder([0.5, 0.5, 1]), label_names=names)
+    fk.predict(predictor, "images", out="tags.csv", verbose=False)
+    expected = metrics.f1_score(y, y * [1, 1, 0], average="micro")
+    assert expected == score("labels.csv tags.csv --average micro")

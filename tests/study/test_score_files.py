@@ -1,0 +1,257 @@
+"""Which columns and rows of real files `select` takes, and what its advice leads to."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+from sklearn.metrics import f1_score
+
+import fmeasure_keras as fk
+from fmeasure_keras import cli
+from fmeasure_keras.data.outputs._scores import read_scored_labels
+
+from support import softmax_outputs
+
+RNG = np.random.default_rng(0)
+P = RNG.random((60, 2)).round(3)
+Y = (RNG.random(P.shape) < P).astype(int)
+IDS = [f"r{row:02}" for row in range(60)]
+TAGS = ["|".join(np.array(["cat", "dog"])[row > 0]) or "No Pet" for row in Y]
+TEXTS = [f"This is sentence number {row}." for row in range(60)]
+(CAT, DOG), (P_CAT, P_DOG) = Y.T, P.T
+ANIMALS = np.array(["cat", "dog"])[DOG]
+
+
+def save(name, rows=slice(None), index=False, **columns):
+    pd.DataFrame(columns)[rows].reset_index(drop=True).to_csv(name, index=index)
+    return name
+
+
+def read(labels, scores=None, **options):
+    files = [save("labels.csv", **labels), save("scores.csv", **scores) if scores else "labels.csv"]
+    return read_scored_labels(*files, verbose=False, **options)
+
+
+BOTH = {"id": IDS, "cat": CAT, "dog": DOG}
+
+
+@pytest.mark.parametrize(
+    ("labels", "scores", "options"),
+    [
+        (BOTH, {"id": IDS, "prob_dog": P_DOG, "age": P_DOG * 90, "prob_cat": P_CAT}, {}),
+        (BOTH, {**BOTH, "cat_pred": P_CAT, "dog_pred": P_DOG}, {}),
+        (BOTH, {"id": IDS, "is_cat": DOG, "is_dog": CAT, "p(cat)": P_CAT, "p(dog)": P_DOG}, {}),
+        (
+            {"id": IDS, "tags": TAGS},
+            {**BOTH, "p_cat": P_CAT, "p_dog": P_DOG},
+            {"score_columns": ["p_cat..p_dog"]},
+        ),
+        ({**BOTH, "fold": np.arange(60) % 5, "oof_cat": P_CAT, "oof_dog": P_DOG}, None, {}),
+        ({"cat": CAT, "a": P_CAT, "dog": DOG, "b": P_DOG}, None, {"score_columns": ["a", "b"]}),
+        (
+            {**BOTH, "a": P_CAT, "b": P_DOG},
+            None,
+            {"label_columns": ["dog", "cat"], "score_columns": ["b", "a"]},
+        ),
+        (
+            {**BOTH, "owl": CAT},
+            {"id": IDS, "dog": P_DOG, "cat": P_CAT},
+            {"score_columns": ["cat", "dog"]},
+        ),
+        (
+            {"true_cat": CAT, "true_dog": DOG, "Pred Dog": P_DOG, "Pred Cat": P_CAT},
+            None,
+            {"score_columns": ["3..4"]},
+        ),
+    ],
+)
+def test_each_label_gets_its_own_scores(labels, scores, options):
+    data = read(labels, scores, **options)
+    order = np.argsort(data.labels.names)
+    assert [data.labels.names[i][-3:] for i in order] == ["cat", "dog"]
+    np.testing.assert_array_equal(data.labels.y[:, order], Y)
+    np.testing.assert_allclose(data.scores[:, order], P)
+
+
+@pytest.mark.parametrize(
+    ("labels", "scores", "positive"),
+    [
+        (DOG, {"0": 1 - P_DOG, "1": P_DOG}, "0"),
+        (DOG, {"1": P_DOG, "0": 1 - P_DOG}, "0"),
+        (DOG + 1, {"prob_1": 1 - P_DOG, "prob_2": P_DOG}, "1"),
+        (np.array(["no", "yes"])[DOG], {"No": 1 - P_DOG, "Yes": P_DOG}, "no"),
+        (ANIMALS, {"cat": 1 - P_DOG, "dog": P_DOG}, "cat"),
+        (ANIMALS, {"p_dog": P_DOG, "p_cat": 1 - P_DOG, "p_owl": 0 * P_DOG}, "cat"),
+    ],
+)
+def test_the_positive_class_takes_the_column_with_its_name(labels, scores, positive):
+    data = read({"id": IDS, "label": labels}, {"id": IDS, **scores}, positive_label=positive)
+    np.testing.assert_array_equal(data.labels.y[:, 0], 1 - DOG)
+    np.testing.assert_allclose(data.scores[:, -1], 1 - P_DOG, 1e-6)
+
+
+@pytest.mark.parametrize("scores", ["scores.csv", "scores.npy"])
+def test_a_rule_for_the_first_class_reads_new_scores_in_their_own_order(scores):
+    pair = np.column_stack([1 - P_DOG, P_DOG])
+    np.save("scores.npy", pair)
+    pd.DataFrame(pair).to_csv("scores.csv", index=False)
+    save("labels.csv", label=DOG)
+    assert (
+        cli.main(f"select labels.csv {scores} --positive-label 0 --header --out rule".split()) == 0
+    )
+    (threshold,) = json.loads(Path("rule/report.json").read_text())["thresholds"].values()
+    fk.predict("rule", scores, out="tags.jsonl")
+    tags = pd.read_json("tags.jsonl", lines=True).labels
+    np.testing.assert_array_equal(tags.map(len), pair[:, 0] > threshold)
+
+
+def test_classes_in_one_file_match_their_prefixed_scores(rng):
+    y, p = softmax_outputs(rng, 60, k=3)
+    data = read({"p2": p[:, 2], "target": y, "p0": p[:, 0], "p1": p[:, 1]}, has_one_class=True)
+    assert data.labels.names == ["2", "0", "1"]
+    np.testing.assert_array_equal(data.labels.y, np.eye(3)[y][:, [2, 0, 1]])
+
+
+ONE = {"id": IDS, "left": CAT}
+BY_TEXT = {"text": TEXTS, "cat": CAT, "dog": DOG}
+REVERSED = {"text": TEXTS[::-1], "cat": P_CAT[::-1], "dog": P_DOG[::-1]}
+
+
+@pytest.mark.parametrize(
+    ("labels", "scores", "options", "advice", "followed"),
+    [
+        (ONE, {**ONE, "oof": P_CAT}, {}, "--score-columns", {"score_columns": ["oof"]}),
+        (
+            {**ONE, "a": P_CAT, "b": P_DOG},
+            None,
+            {"label_columns": ["left"]},
+            "--score-columns",
+            {"score_columns": ["a"]},
+        ),
+        (
+            {"y_true": CAT, "y_pred": DOG, "y_prob": P_CAT},
+            None,
+            {"score_columns": ["y_prob"]},
+            "--label-columns",
+            {"label_columns": ["y_true"]},
+        ),
+        (
+            BOTH,
+            {"id": IDS, "a_cat": P_CAT, "a_dog": P_DOG, "b_cat": P_DOG, "b_dog": P_CAT},
+            {},
+            "--score-columns",
+            {"score_columns": ["a_cat", "a_dog"]},
+        ),
+        (BY_TEXT, REVERSED, {}, "--id-column", {"id_column": "text"}),
+        (
+            {**BY_TEXT, "index": True},
+            {**REVERSED, "index": True},
+            {},
+            "--id-column",
+            {"id_column": "text"},
+        ),
+        (
+            {**ONE, "id": [*IDS[:30], *IDS[:30]], "p": P_CAT},
+            None,
+            {"score_columns": ["p"]},
+            "--id-column",
+            {"id_column": "none"},
+        ),
+        (
+            ONE,
+            {"id": [x.upper() for x in IDS], "p": P_CAT},
+            {},
+            "--id-column",
+            {"id_column": "none"},
+        ),
+    ],
+)
+def test_advice_leads_to_the_right_scores(labels, scores, options, advice, followed):
+    with pytest.raises(ValueError, match=advice) as raised:
+        read(labels, scores, **options)
+    assert "--ignore-columns" not in str(raised.value)
+    data = read(labels, scores, **options, **followed)
+    np.testing.assert_array_equal(data.labels.y[:, 0], CAT)
+    np.testing.assert_allclose(data.scores[:, 0], P_CAT)
+
+
+def test_texts_that_repeat_or_are_headed_otherwise_still_show_another_order():
+    repeated = [*TEXTS[:-1], TEXTS[0]]
+    with pytest.raises(ValueError, match="add a column of ids"):
+        read({**BY_TEXT, "text": repeated}, {**REVERSED, "text": repeated[::-1]})
+    with pytest.raises(ValueError, match="Head the two alike"):
+        read(BY_TEXT, {"comment": TEXTS[::-1], "cat": P_CAT, "dog": P_DOG})
+    with pytest.warns(UserWarning, match="by position all the same"):
+        read(BY_TEXT, REVERSED, id_column="none")
+    np.testing.assert_allclose(read(BY_TEXT, {"text": TEXTS, "cat": P_CAT, "dog": P_DOG}).scores, P)
+
+
+@pytest.mark.parametrize("scores", [CAT, 1 - CAT])
+def test_scores_that_equal_the_labels_are_named(scores):
+    with pytest.warns(UserWarning, match="'left' in scores.csv equal the labels"):
+        read(ONE, {"id": IDS, "left": scores, "oof": P_CAT}, ignore_columns=["oof"])
+
+
+def test_labels_without_scores_are_left_out_with_their_weights_and_groups():
+    labels = {**ONE, "w": np.arange(60) + 2, "ward": np.arange(60) // 2}
+    scores = {"id": IDS, "p": P_CAT, "rows": np.s_[:9:-1]}
+    with pytest.warns(UserWarning, match="Only the 50 rows that both have"):
+        data = read(labels, scores, weight_column="w", group_column="ward")
+    assert data.labels.ids == IDS[10:]
+    np.testing.assert_allclose(data.scores[:, 0], P_CAT[10:])
+    assert (data.labels._others.weights[0], data.labels._others.groups[0]) == (12, "5")
+
+
+def test_percentages_are_named_and_not_sent_to_logits():
+    with pytest.raises(ValueError, match="likely percentages") as raised:
+        read(ONE, {"id": IDS, "p": 100 * P_CAT})
+    assert "logits" not in str(raised.value)
+    with pytest.warns(UserWarning, match="likely percentages"):
+        read(ONE, {"id": IDS, "p": 100 * P_CAT}, from_logits=True)
+
+
+def tagged(capsys, **columns):
+    header = columns.pop("header", True)
+    pd.DataFrame(columns).to_csv("new.csv", index=False, header=header)
+    capsys.readouterr()
+    status = cli.main(["predict", "rule", "new.csv", "--format=jsonl", "--quiet"])
+    printed = capsys.readouterr()
+    rows = [json.loads(line)["labels"] for line in printed.out.splitlines()]
+    return None if status else [*map(len, rows)], printed.err
+
+
+def test_a_rule_for_one_logit_shows_its_threshold_and_checks_new_scores(capsys):
+    logits = special.logit(P_CAT)
+    save("oof.csv", **ONE, oof=logits)
+    assert (
+        cli.main(["select", "oof.csv", "--score-columns", "oof", "--from-logits", "--out", "rule"])
+        == 0
+    )
+    threshold = json.loads(Path("rule/report.json").read_text())["thresholds"]["left"]
+    printed = " ".join(capsys.readouterr().out.split())
+    assert f"above the threshold {threshold:.4g}" in printed
+    assert "not with logits" in printed
+
+    expected = (threshold < P_CAT).tolist()
+    assert tagged(capsys, id=IDS, oof=logits) == (expected, "")
+    assert tagged(capsys, id=range(60), pred=logits)[0] == expected
+    assert tagged(capsys, pred=logits, header=False)[0] == expected
+    assert "This rule reads logits" in tagged(capsys, id=IDS, oof=P_CAT)[1]
+    assert "lacks the rule's columns 'oof'" in tagged(capsys, a=logits, b=logits)[1]
+    _, error = tagged(capsys, id=IDS, oof=np.where(np.arange(60) == 7, np.nan, logits))
+    assert "no value for row 'r07', in column 'oof'" in error
+
+
+def test_a_rule_finds_its_labels_under_another_prefix_and_names_a_bad_value(capsys):
+    save("oof.csv", **BOTH, oof_cat=P_CAT, oof_dog=P_DOG)
+    assert cli.main(["select", "oof.csv", "--average", "macro", "--out", "rule"]) == 0
+    report = json.loads(Path("rule/report.json").read_text())
+    assert report["rules"]["half"]["fbeta"] == pytest.approx(f1_score(Y, P > 0.5, average="macro"))
+    assert (report["thresholds"] is None) == ("no fixed threshold" in capsys.readouterr().out)
+    expected, _ = tagged(capsys, oof_cat=P_CAT, oof_dog=P_DOG)
+    assert tagged(capsys, pred_dog=P_DOG, pred_cat=P_CAT)[0] == expected
+    _, error = tagged(capsys, id=["a", "b"], oof_cat=[0.1, 0.2], oof_dog=[0.3, -2.5])
+    assert "has -2.5 for row 'b', in column 'oof_dog'" in error

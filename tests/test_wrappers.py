@@ -1,0 +1,140 @@
+"""The scikit-learn wrappers, as scikit-learn uses them."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import datasets, metrics, model_selection
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fmeasure_keras as fk
+from fmeasure_keras.wrappers import TunedDecisionClassifierCV
+
+from support import comments, to_numpy
+
+pytestmark = pytest.mark.colab
+
+X, Y = datasets.make_classification(
+    900, n_informative=5, n_classes=3, weights=[0.8, 0.15], flip_y=0.1, random_state=0
+)
+NAMES = np.array(["well", "flu", "cold"])
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks([TunedDecisionClassifierCV(LogisticRegression(), cv=3)])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression(class_weight={"flu": 2}), LinearSVC()])
+def test_string_classes_get_the_rule_of_their_out_of_fold_scores(estimator):
+    cv = model_selection.KFold(3)
+    tuned = TunedDecisionClassifierCV(estimator, cv=cv).fit(X, NAMES[Y])
+    has_logits = isinstance(estimator, LinearSVC)
+    method = "decision_function" if has_logits else "predict_proba"
+    fits = ((clone(estimator).fit(X[a], NAMES[Y][a]), b) for a, b in cv.split(X))
+    scores = np.concatenate([getattr(fitted, method)(X[rows]) for fitted, rows in fits])
+    scores = pd.DataFrame(scores, columns=tuned.classes_)
+    decoder, report = fk.select_decoder(NAMES[Y], scores, from_logits=has_logits)
+    assert tuned.report_ == report
+    expected = to_numpy(decoder(getattr(estimator.fit(X, NAMES[Y]), method)(X))["classes"])
+    np.testing.assert_array_equal(tuned.predict(X), tuned.classes_[expected])
+
+    copy = pickle.loads(pickle.dumps(tuned))
+    np.testing.assert_array_equal(copy.predict(X), tuned.predict(X))
+    assert copy.report_._repr_html_() == tuned.report_._repr_html_()
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression(), RidgeClassifier()])
+@pytest.mark.parametrize("positive", ["ill", "well"])
+def test_a_prefit_estimator_keeps_a_floor_for_either_class(estimator, positive):
+    y = np.where(Y > 0, "ill", "well")
+    fitted = clone(estimator).fit(X[:400], y[:400])
+    options = {"cv": "prefit", "min_recall": 0.8, "pos_label": positive}
+    tuned = TunedDecisionClassifierCV(fitted, **options).fit(X[400:], y[400:])
+    cut = tuned.report_.floor.cuts[positive]
+    scores = metrics.precision_recall_fscore_support(
+        y[400:], tuned.predict(X[400:]), pos_label=positive, average="binary"
+    )
+    assert scores[:2] == pytest.approx((cut.precision, cut.recall))
+    assert 0.8 < cut.recall < 0.9
+    assert cut.precision > np.mean(y[400:] == positive) + 0.02
+    assert tuned.estimator_ is fitted
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [OneVsRestClassifier(LogisticRegression()), RandomForestClassifier(20, random_state=0)],
+)
+def test_a_pipeline_of_texts_with_several_labels(estimator, rng):
+    table = comments(rng)
+    pipeline = make_pipeline(TfidfVectorizer(), estimator)
+    y = table[["praise", "anger"]]
+    tuned = TunedDecisionClassifierCV(pipeline, average="macro").fit(table.comment, y)
+    assert list(tuned.report_.labels) == ["praise", "anger"]
+    predicted = tuned.predict(table.comment)
+    assert metrics.f1_score(y, predicted, average="macro") > 0.9
+    labels = tuned.decoder_(tuned.predict_proba(table.comment))["labels"]
+    np.testing.assert_array_equal(labels, predicted)
+
+
+def test_a_grid_search_scores_it_by_our_f():
+    tuned = TunedDecisionClassifierCV(LogisticRegression(), cv=2)
+    scoring = {
+        "ours": metrics.make_scorer(fk.wrappers.fbeta_score, beta=2, average="macro"),
+        "theirs": metrics.make_scorer(metrics.fbeta_score, beta=2, average="macro"),
+    }
+    grid = {"estimator__C": [1e-6, 1], "beta": [2]}
+    search = model_selection.GridSearchCV(tuned, grid, scoring=scoring, refit="ours", cv=2)
+    results = search.fit(X, NAMES[Y]).cv_results_
+    np.testing.assert_allclose(results["mean_test_ours"], results["mean_test_theirs"], 1e-6)
+    assert search.best_estimator_.report_.beta == 2
+
+
+def test_a_group_is_never_scored_by_a_model_that_saw_it(rng):
+    groups = np.arange(300) // 5
+    x, y = rng.normal(size=(60, 3))[groups] + rng.normal(0, 0.01, (300, 3)), groups % 2
+    tuned = TunedDecisionClassifierCV(KNeighborsClassifier(3))
+    assert tuned.fit(x, y).report_.rules["half"].fbeta > 0.9
+    assert tuned.fit(x, y, groups=groups).report_.rules["half"].fbeta < 0.7
+
+
+def test_folds_that_skip_rows_or_lack_a_class():
+    y = np.where(np.arange(900) == 800, 3, Y)
+    cv = model_selection.TimeSeriesSplit(2)
+    tuned = TunedDecisionClassifierCV(LogisticRegression(), cv=cv).fit(X, y)
+    assert (tuned.report_.rows, tuned.report_.labels["3"].support) == (600, 1)
+
+
+def test_too_few_rows_stay_untuned_but_keep_no_floor():
+    y = np.arange(40) < 3
+    tuned = TunedDecisionClassifierCV(LogisticRegression(), cv=3)
+    with pytest.warns(UserWarning, match="used untuned"):
+        tuned.fit(X[:40], y)
+    np.testing.assert_array_equal(tuned.predict(X), tuned.estimator_.predict(X))
+    with pytest.raises(ValueError, match="Hold out more"):
+        tuned.set_params(min_precision=0.8).fit(X[:40], y)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"pos_label": 1}, "one of two classes"),
+        ({"min_precision": 0.8}, "is for labels"),
+        ({"average": "samples"}, "average"),
+        ({"response_method": "predict"}, "response_method"),
+        ({"cv": "prefit"}, "not fitted"),
+    ],
+)
+def test_what_cannot_be_done_is_refused_before_fitting(options, message):
+    with pytest.raises(ValueError, match=message):
+        TunedDecisionClassifierCV(LogisticRegression(C="unfit"), **options).fit(X, Y)
