@@ -1,9 +1,11 @@
 """Inputs and ways of running that several test files share."""
 
 import functools
+import html
 import inspect
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -103,6 +105,14 @@ np.savez(sys.argv[3], label_names=names, **outputs)
     run_python(script, saved_model, scratch / "x.npy", scratch / "served.npz")
     with np.load(scratch / "served.npz") as served:
         return dict(served)
+
+
+def page_text(page):
+    """Return the words of a page's body."""
+    body = re.sub(
+        r"</?(bdi|span|small|b|i)\b[^>]*>", "", re.search("<main>.*</main>", page, re.S)[0]
+    )
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
 
 
 def head_output(rng, n, m, largest):

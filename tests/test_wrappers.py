@@ -93,7 +93,7 @@ def test_a_grid_search_scores_it_by_our_f():
         "ours": metrics.make_scorer(fk.wrappers.fbeta_score, beta=2, average="macro"),
         "theirs": metrics.make_scorer(metrics.fbeta_score, beta=2, average="macro"),
     }
-    grid = {"estimator__C": [1e-6, 1], "beta": [2]}
+    grid = {"estimator__fit_intercept": [False, True], "beta": [2]}
     search = model_selection.GridSearchCV(tuned, grid, scoring=scoring, refit="ours", cv=2)
     results = search.fit(X, NAMES[Y]).cv_results_
     np.testing.assert_allclose(results["mean_test_ours"], results["mean_test_theirs"], 1e-6)
@@ -137,4 +137,4 @@ def test_too_few_rows_stay_untuned_but_keep_no_floor():
 )
 def test_what_cannot_be_done_is_refused_before_fitting(options, message):
     with pytest.raises(ValueError, match=message):
-        TunedDecisionClassifierCV(LogisticRegression(C="unfit"), **options).fit(X, Y)
+        TunedDecisionClassifierCV(LogisticRegression(tol="unfit"), **options).fit(X, Y)

@@ -19,8 +19,14 @@ function sortBy(column) {
 
 if (rows.length > 1) {
   headings.forEach((heading, column) => {
-    const button = document.createElement("button");
-    button.textContent = heading.textContent;
+    // In print, Chromium does not repeat headings that hold a real button.
+    const button = document.createElement("span");
+    Object.assign(button, { role: "button", tabIndex: 0, textContent: heading.textContent });
+    button.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" && event.key !== " ") return;
+      event.preventDefault();
+      sortBy(column);
+    });
     heading.replaceChildren(button);
     heading.addEventListener("click", () => sortBy(column));
   });

@@ -137,7 +137,7 @@ def _facts_of(settings: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str,
         how = "Each was also scored by models that were trained without it"
     return {
         "Data": " and ".join(sources) or "Images that are composed of handwritten digits",
-        "Model": f"Trained on {data['input']}{backbone}, by the {settings['recipe']} recipe",
+        "Model": f"Trained on {data['input']}{backbone}, with the recipe “{settings['recipe']}”",
         "Rows": f"{train:,} trained the model. {how}. Those are the validation rows, which tuned "
         "the methods and chose among them. The test rows only measure the result.",
     }

@@ -35,6 +35,8 @@ PAGES = {
     for path in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
 }
 CONTRIBUTING = REPOSITORY / "docs/contributing.md"
+# Its Python and its commands use each other's files.
+IN_ORDER = REPOSITORY / "docs/scikit-learn.md"
 
 
 def blocks(page, language):
@@ -46,7 +48,7 @@ COMMANDS = [
     for page in sorted(PAGES)
     for block in blocks(page, "sh")
     for line in block.splitlines()
-    if line.startswith("fmeasure-keras")
+    if line.startswith("fmeasure-keras") and page != IN_ORDER
 ]
 
 
@@ -58,7 +60,11 @@ def example_files(rng, tmp_path, monkeypatch):
     write_images(tmp_path, rng, side=4)
     keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Conv2D(2, 1)]).save("backbone.keras")
     stack = [keras.Input((4, 4, 3)), keras.layers.Flatten(), keras.layers.Dense(3, "sigmoid")]
-    fk.with_decoder(keras.Sequential(stack), fk.layers.ThresholdDecoder()).save("tagger.keras")
+    names = {"label_names": ["red", "green", "blue"]}
+    fk.with_decoder(keras.Sequential(stack), fk.layers.ThresholdDecoder(), **names).save(
+        "tagger.keras"
+    )
+    Path("oof.csv").write_text("churn,p\n" + "".join(f"{i % 2},{i / 40}\n" for i in range(40)))
     rows = [
         f"{row:03},{r:.2f},{g:.2f},{b:.2f}" for row, (r, g, b) in enumerate(rng.random((40, 3)))
     ]
@@ -78,7 +84,9 @@ def example_files(rng, tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize(
     "page",
-    sorted(page for page in PAGES if blocks(page, "python") and page != CONTRIBUTING),
+    sorted(
+        page for page in PAGES if blocks(page, "python") and page not in (CONTRIBUTING, IN_ORDER)
+    ),
     ids=lambda page: page.name,
 )
 def test_python_examples(page, example_files):
@@ -89,9 +97,20 @@ def test_python_examples(page, example_files):
     exec(compile("\n".join(examples), page, "exec"), {})
 
 
+@pytest.mark.skipif(not ON_TENSORFLOW, reason="the converter reads TensorFlow")
+def test_a_pipeline_becomes_an_onnx_rule():
+    variables = {}
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", PAGES[IN_ORDER], re.S | re.M):
+        if language == "sh":
+            assert cli.main(shlex.split(code)[1:]) == 0
+        else:
+            exec(code, variables)
+    assert variables["is_fraud"].sum() > 100
+
+
 @pytest.mark.parametrize("line", COMMANDS)
 def test_command_examples(line, example_files):
-    if line.startswith(("fmeasure-keras predict rule", "fmeasure-keras predict comments-run")):
+    if re.match("fmeasure-keras (predict rule|predict comments-run|score)", line):
         assert cli.main(shlex.split(COMMANDS[COMMANDS.index(line) - 1])[1:]) == 0
     assert cli.main(shlex.split(line)[1:]) == 0
 

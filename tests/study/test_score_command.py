@@ -71,7 +71,7 @@ def test_every_form_of_predictions_gives_scikit_learns_f(average, score):
     for labels in ("one-hot.csv", "tagged.csv"):
         for file in (*files, "flags.csv", "mine.csv"):
             assert expected == score(f"{labels} {file} --beta 2 --average {average}"), file
-    each = metrics.precision_recall_fscore_support(Y, H, beta=2)
+    each = metrics.precision_recall_fscore_support(Y, H, beta=2, average=None)
     for name, *shares, support in zip(NAMES, *each, strict=True):
         row = " ".join([name, str(support), *(f"{100 * x:.2f}" for x in shares)])
         assert row in " ".join(score.out.split())

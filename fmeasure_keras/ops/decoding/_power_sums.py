@@ -23,7 +23,7 @@ from fmeasure_keras.ops._sums import each_power
 from fmeasure_keras.ops.decoding import _sorting
 from fmeasure_keras.ops.decoding._blocks import update_rows
 from fmeasure_keras.ops.decoding._integral import Nodes, powers
-from fmeasure_keras.ops.decoding._search import choose_size
+from fmeasure_keras.ops.decoding._search import choose_size, score_of_empty
 
 # Σ p^n is kept for n = 0, which is the count, up to this.
 HIGHEST_POWER = 3
@@ -148,7 +148,7 @@ def _without_list(
     weights = product[:, 1:] * nodes.weight
     return Shortlists(
         cut=ops.full_like(largest, math.inf),
-        expected_f=product[:, 0] * zero_division,
+        expected_f=score_of_empty(product[:, 0], zero_division),
         ceiling=ops.clip(largest, 0.0, 1.0),
         power_sums=ops.zeros_like(totals),
         weights=weights,
@@ -168,7 +168,7 @@ def _above_last(ranked: Tensor, totals: Tensor, nodes: Nodes, zero_division: flo
     width = top.shape[0]
     found = nodes.score_top(top, tail, width)
     size, value, _ = choose_size(
-        found.p_empty * zero_division, found.scores, found.scores, (0, width)
+        score_of_empty(found.p_empty, zero_division), found.scores, found.scores, (0, width)
     )
     return Shortlists(
         cut=_sorting.entry_at(ops.where(is_listed, top, math.inf), size),
