@@ -179,7 +179,7 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
         help="where a backbone's features are kept (default: ~/.cache/fmeasure_keras)",
     )
 
-    _reading_arguments(command, "DATA")
+    _reading_arguments(command)
 
 
 def _select_arguments(command: argparse.ArgumentParser) -> None:
@@ -203,7 +203,7 @@ def _select_arguments(command: argparse.ArgumentParser) -> None:
     add("--folds", type=int, metavar="N", help="the folds of cross-validation (default: 5)")
     add("--seed", type=int, metavar="N", help="seeds the folds and the bootstrap (default: 0)")
     add("--out", metavar="DIR", help="the folder for the rule (default: a new fmeasure-run-N)")
-    _reading_arguments(command, "the files")
+    _reading_arguments(command)
 
 
 def _score_arguments(command: argparse.ArgumentParser) -> None:
@@ -218,11 +218,11 @@ def _score_arguments(command: argparse.ArgumentParser) -> None:
     _objective_arguments(command)
     _truth_arguments(command)
     add("--seed", type=int, metavar="N", help="seeds the bootstrap (default: 0)")
-    _reading_arguments(command, "LABELS")
+    _reading_arguments(command)
 
 
 def _truth_arguments(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
+    add = command.add_argument_group("which entries count").add_argument
     add(
         "--unknown-labels",
         choices=("keep", "absent", "drop"),
@@ -237,7 +237,7 @@ def _truth_arguments(command: argparse.ArgumentParser) -> None:
 
 
 def _objective_arguments(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
+    add = command.add_argument_group("which F").add_argument
     add(
         "--task",
         choices=("auto", "labels", "classes"),
@@ -258,14 +258,14 @@ def _objective_arguments(command: argparse.ArgumentParser) -> None:
 
 
 def _floor_arguments(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
+    add = command.add_argument_group("keeping a floor").add_argument
     add("--min-precision", type=float, metavar="P", help="keep this floor, with the most recall")
     add("--min-recall", type=float, metavar="R", help="keep this floor, with the most precision")
     add("--confidence", type=float, metavar="C", help="that the floor holds (default: 0.9)")
 
 
-def _reading_arguments(command: argparse.ArgumentParser, what: str) -> None:
-    group = command.add_argument_group(f"reading {what}, where that is ambiguous")
+def _reading_arguments(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("reading label files, where that is ambiguous")
 
     def add_read(flag: str, **settings: Any) -> None:
         group.add_argument(f"--{flag}", dest=READ + flag.replace("-", "_"), **settings)

@@ -3,6 +3,7 @@
 import argparse
 import inspect
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -46,16 +47,22 @@ def api_page() -> str:
 def commands_page() -> str:
     (commands,) = (action for action in cli.parser()._actions if action.choices)
     headings = ("Argument", "What it means")
+    parsers = dict(commands.choices)
+    # A group that several commands have is listed once. Their first two are argparse's own.
+    takers = defaultdict(dict)
+    for name, command in parsers.items():
+        for group in command._action_groups[2:]:
+            takers[group.title][name] = group
+    shared = {title: groups for title, groups in takers.items() if len(groups) > 1}
     sections = []
-    reading = {}
-    for name, command in dict(commands.choices).items():
-        groups = command._action_groups
-        shared = [group for group in groups if group.title.startswith("reading")]
-        reading |= {row[0]: row for group in shared for row in _flag_rows(group)}
-        rows = [row for group in groups if group not in shared for row in _flag_rows(group)]
+    for name, command in parsers.items():
+        own = (group for group in command._action_groups if group.title not in shared)
+        rows = [row for group in own for row in _flag_rows(group)]
         sections.append(_section(f"fmeasure-keras {name}", headings, rows, command.description))
-    scope = "`select`, `compare` and `score` take these, where a file is [ambiguous](data.md)."
-    sections.append(_section("Reading label files", headings, reading.values(), scope))
+    for title, groups in shared.items():
+        heading = title[0].upper() + title[1:].partition(",")[0]
+        scope = f"For {', '.join(f'`{name}`' for name in groups)}."
+        sections.append(_section(heading, headings, _flag_rows(next(iter(groups.values()))), scope))
     return _page(COMMANDS_INTRODUCTION, sections)
 
 

@@ -1,5 +1,6 @@
 """`select_decoder` and `fbeta_score`, as scikit-learn takes them."""
 
+import numbers
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from sklearn.model_selection import (
     StratifiedKFold,
     cross_validate,
 )
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
@@ -37,12 +38,15 @@ _RESPONSE_METHODS = ("predict_proba", "decision_function")
 _NEVER = -30.0
 
 
-def fbeta_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None, **kwargs: Any) -> float:
+def fbeta_score(
+    y_true: Any, y_pred: Any, *, pos_label: Any = None, sample_weight: Any = None, **kwargs: Any
+) -> float:
     """Return `ops.fbeta_score` as a float, which scikit-learn's `make_scorer` needs.
 
     Args:
         y_true: The true labels or classes.
         y_pred: The predicted ones.
+        pos_label: The one class to score, for binary F. `None` leaves the choice to `average`.
         sample_weight: A weight for each row.
         **kwargs: The other arguments of `ops.fbeta_score`, such as `beta` and `average`.
 
@@ -52,6 +56,8 @@ def fbeta_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None, **kwargs
         >>> fk.wrappers.fbeta_score([1, 0, 1], [1, 0, 1], average="binary")
         1.0
     """
+    if pos_label is not None and kwargs.setdefault("average", "binary") == "binary":
+        y_true, y_pred = (np.asarray(y) == pos_label for y in (y_true, y_pred))
     return float(ops.fbeta_score(y_true, y_pred, sample_weight=sample_weight, **kwargs))
 
 
@@ -80,7 +86,7 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         cv: A number of shuffled folds, a splitter, or `"prefit"` for an estimator that is already
             fitted, on other rows than those that `fit` gets.
         n_jobs: How many folds to fit at once.
-        random_state: An integer that seeds the folds and the bootstrap.
+        random_state: Seeds the folds and the bootstrap.
 
     Attributes:
         estimator_: The fitted estimator.
@@ -113,7 +119,7 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         response_method: str = "auto",
         cv: Any = 5,
         n_jobs: int | None = None,
-        random_state: int | None = 0,
+        random_state: Any = 0,
     ) -> None:
         self.estimator = estimator
         self.beta = beta
@@ -251,11 +257,16 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             zero_division=self.zero_division,
             floor=Floor.checked(self.min_precision, self.min_recall, self.confidence),
             from_logits=self._method == "decision_function",
-            seed=self.random_state or 0,
+            seed=self._seed(),
         )
         # What cannot be asked for is refused before any fitting.
         request.contest(self._task, y.shape[1] if self._has_labels else 1)
         return request
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, numbers.Integral):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _out_of_fold(
         self, X: Any, y: np.ndarray, groups: Any, params: dict[str, Any]
@@ -265,7 +276,7 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         `cross_val_predict` would rename the classes, and refuse most splitters.
         """
         cv = self.cv
-        if cv is None or isinstance(cv, int):
+        if cv is None or isinstance(cv, numbers.Integral):
             plain, stratified = (
                 (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
             )

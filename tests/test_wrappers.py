@@ -100,10 +100,17 @@ def test_a_grid_search_scores_it_by_our_f():
     assert search.best_estimator_.report_.beta == 2
 
 
+def test_the_scorer_takes_a_positive_class():
+    y, other = NAMES[Y % 2], NAMES[(X[:, 0] > 0).astype(int)]
+    expected = metrics.f1_score(y, other, pos_label="flu")
+    assert fk.wrappers.fbeta_score(y, other, pos_label="flu") == pytest.approx(expected)
+
+
 def test_a_group_is_never_scored_by_a_model_that_saw_it(rng):
     groups = np.arange(300) // 5
     x, y = rng.normal(size=(60, 3))[groups] + rng.normal(0, 0.01, (300, 3)), groups % 2
-    tuned = TunedDecisionClassifierCV(KNeighborsClassifier(3))
+    options = {"cv": np.int64(5), "random_state": np.random.RandomState(0)}
+    tuned = TunedDecisionClassifierCV(KNeighborsClassifier(3), **options)
     assert tuned.fit(x, y).report_.rules["half"].fbeta > 0.9
     assert tuned.fit(x, y, groups=groups).report_.rules["half"].fbeta < 0.7
 

@@ -118,6 +118,21 @@ def test_one_label_under_any_name_and_in_one_file(score):
     assert score("labels.csv none.csv") == 0
 
 
+def test_one_column_of_predictions_is_not_taken_for_another_label(score):
+    frame(Y[:, :1], ["spam"]).to_csv("spam.csv")
+    frame(["ham"] * 200, ["guess"]).to_csv("ham.csv")
+    assert score("spam.csv ham.csv", "predicts labels that spam.csv lacks") is None
+    frame(Y).to_csv("labels.csv")
+    frame(H[:, 1], ["dog"]).to_csv("dog.csv")
+    assert metrics.f1_score(Y[:, 1], H[:, 1]) == score("labels.csv dog.csv")
+    frame(np.array(["ham", "spam"])[Y[:, 1]], ["label"]).to_csv("words.csv")
+    found = score("words.csv dog.csv --positive-label spam", "1 is read as 'spam'")
+    assert metrics.f1_score(Y[:, 1], H[:, 1]) == found
+    assert score("words.csv ham.csv --positive-label spam") == 0
+    frame(["NA", *H[1:, 0]], ["guess"]).to_csv("blank.csv")
+    assert score("spam.csv blank.csv", "no prediction for row '=0+1'") is None
+
+
 def test_what_only_one_file_has_is_named(score):
     tags(H).to_csv("tags.csv")
     frame(Y)[:50].to_csv("some.csv")

@@ -50,7 +50,7 @@ BOTH = {"id": IDS, "cat": CAT, "dog": DOG}
             {"score_columns": ["p_cat..p_dog"]},
         ),
         ({**BOTH, "fold": np.arange(60) % 5, "oof_cat": P_CAT, "oof_dog": P_DOG}, None, {}),
-        ({"cat": CAT, "a": P_CAT, "dog": DOG, "b": P_DOG}, None, {"score_columns": ["a", "b"]}),
+        (BOTH, {"id": IDS, "b": P_DOG, "a": P_CAT}, {"score_columns": ["a", "b"]}),
         (
             {**BOTH, "a": P_CAT, "b": P_DOG},
             None,
@@ -176,6 +176,34 @@ def test_advice_leads_to_the_right_scores(labels, scores, options, advice, follo
     data = read(labels, scores, **options, **followed)
     np.testing.assert_array_equal(data.labels.y[:, 0], CAT)
     np.testing.assert_allclose(data.scores[:, 0], P_CAT)
+
+
+def test_labels_that_may_be_other_columns_get_a_warning():
+    with pytest.warns(
+        UserWarning, match="'no', 'yes' are paired in that order with .* 'pred', 'obs'"
+    ):
+        read({"pred": CAT, "obs": DOG, "no": 1 - P_DOG, "yes": P_DOG}, score_columns=["no", "yes"])
+    table = {"actual": ANIMALS, "label": np.where(P_DOG > 0.5, "dog", "cat"), "prob": P_DOG}
+    with pytest.warns(UserWarning, match="just what these scores predict.*--tag-column"):
+        read(table, positive_label="dog")
+    assert read(table, positive_label="dog", tag_column="actual").labels.y[:, 0].tolist() == [*DOG]
+
+
+def test_a_column_of_other_numbers_is_not_sent_to_logits():
+    table = {"obs": ANIMALS, "cat": 1 - P_DOG, "dog": P_DOG, "mtry": 2 + CAT}
+    options = {"tag_column": "obs", "has_one_class": True}
+    warns = pytest.warns(UserWarning, match="--score-columns")
+    with warns, pytest.raises(ValueError, match=r"'mtry'[^-]*--score-columns\)\.$"):
+        read(table, **options)
+    assert read(table, score_columns=["cat..dog"], **options).labels.names == ["cat", "dog"]
+
+
+def test_a_rule_takes_neither_the_other_class_nor_the_truth(capsys):
+    save("oof.csv", label=DOG, prob_0=1 - P_DOG, prob_1=P_DOG)
+    assert cli.main(["select", "oof.csv", "--positive-label", "0", "--out", "rule"]) == 0
+    assert sum(tagged(capsys, id=IDS, prob_0=1 - P_DOG)[0]) > 10
+    for other in ({"prob_1": P_DOG}, {"y_true": DOG}):
+        assert "lacks the rule's columns 'prob_0'" in tagged(capsys, id=IDS, **other)[1]
 
 
 def test_texts_that_repeat_or_are_headed_otherwise_still_show_another_order():

@@ -23,6 +23,7 @@ class Offered(NamedTuple):
     are_chosen: bool  # Whether the user named them
     option: str  # The one that names them
     flags: Collection[str] = ()  # Those that hold only 0 and 1, where scores are wanted
+    are_logits: bool = False
 
 
 class Match(NamedTuple):
@@ -97,7 +98,13 @@ def match_columns(pair: Pair, offered: Offered) -> Match:
     if are_class_numbers and is_each_named:
         return Match([*plain.values()], headings, range(len(headings)))
     if offered.are_chosen and not _has_moved_name(labels.names, [*plain.values()]):
-        return _by_position(pair, offered, labels.names)
+        match = _by_position(pair, offered, labels.names)
+        if pair.is_one_file and not (pair.choices.label_columns or pair.choices.has_one_class):
+            warn(
+                f"{listing(headings)} are paired in that order with the labels "
+                f"{listing(labels.names)}. Name the labels with {option('label_columns')}, to be sure."
+            )
+        return match
     return _by_name(pair, offered, plain)
 
 
@@ -151,6 +158,12 @@ def _own_words(texts: list[str]) -> list[tuple[str, ...]]:
     return [tuple(word for word in own if word not in shared) for own in words]
 
 
+def are_for_other_classes(first: str, second: str) -> bool:
+    """Whether two headings differ only in a class, as `prob_0` and `prob_1`, or `no` and `yes`."""
+    classes = [class_of(" ".join(words)) for words in _own_words([first, second])]
+    return all(map(str.isdecimal, classes)) and classes[0] != classes[1]
+
+
 def _has_moved_name(names: list[str], headings: list[str]) -> bool:
     shared = {name for name in names if name in headings and not name.isdecimal()}
     return any(a != b and {a, b} & shared for a, b in zip(names, headings, strict=False))
@@ -167,7 +180,9 @@ def _columns_of_positive_class(pair: Pair, offered: Offered) -> list[str] | None
     if wanted not in headed and len(groups) == 1:
         headed = {stem: lowered[heading] for heading, stem in groups[0].items()}
     has_every_class = set(classes) <= set(headed)
-    if has_every_class and len(classes) == len(headed) == 2:
+    # Two logits mean something only together, and an array cannot be told which one it holds.
+    needs_both = offered.are_logits or not offered.has_names
+    if needs_both and has_every_class and len(classes) == len(headed) == 2:
         return [headed[name] for name in sorted(classes, key=wanted.__eq__)]
     if has_every_class or (offered.has_names and wanted in headed and not wanted.isdecimal()):
         return [headed[wanted]]
@@ -209,8 +224,16 @@ def _by_name(pair: Pair, offered: Offered, stems: dict[str, str]) -> Match:
     if problem := describe_mismatch("columns", names, wanted, pair.path, pair.labels_path):
         # A column of tags does not show a label that no row has.
         if labels._naming.names_every_label or not set(wanted) <= set(names):
+            if pair.is_one_file:
+                problem = (
+                    f"{pair.path} seems to have the labels {listing(labels.names)}, and "
+                    f"{listing(list(stems))} beside them."
+                )
             raise ValueError(f"{problem} {_advice(pair, offered)}")
-        warn(f"{problem} They count as labels that no row has.")
+        warn(
+            f"{problem} They count as labels that no row has. If they are none, name the right "
+            f"columns with {option(offered.option)}."
+        )
     return Match(names, list(stems), [position.get(name) for name in names])
 
 

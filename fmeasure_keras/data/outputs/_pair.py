@@ -43,7 +43,7 @@ class Pair(NamedTuple):
     labels: Labels
     labels_path: Path
     path: Path
-    choices: Choices  # Its `ignore_columns` are headings, which the file need not have.
+    choices: Choices  # The file need not have the columns that these name.
 
     @property
     def is_one_file(self) -> bool:
@@ -95,6 +95,7 @@ def read_pair(
         header=header,
         id_column=id_column_among(in_outputs, in_labels),
         ignore_columns=set_aside,
+        label_columns=label_options.get("label_columns"),
         tag_separator=label_options.get("tag_separator"),
         positive_label=label_options.get("positive_label"),
         has_one_class=label_options.get("has_one_class", False),

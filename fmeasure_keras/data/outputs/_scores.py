@@ -16,7 +16,13 @@ from fmeasure_keras.data._new_rows import feature_blocks
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.formats._arrays import open_array
 from fmeasure_keras.data.formats._choice import format_of, read_tables
-from fmeasure_keras.data.outputs._columns import Match, Offered, groups_named_for, match_columns
+from fmeasure_keras.data.outputs._columns import (
+    Match,
+    Offered,
+    are_for_other_classes,
+    groups_named_for,
+    match_columns,
+)
 from fmeasure_keras.data.outputs._pair import (
     BLOCK_ROWS,
     OutputRows,
@@ -35,6 +41,7 @@ _OPTION = "score_columns"
 # Logits seldom pass this with none below 0.
 _LEAST_TOP_PERCENTAGE = 10
 _FEWEST_TELLING_LOGITS = 3
+_FEWEST_TELLING_ROWS = 30
 
 
 class ScoredLabels(NamedTuple):
@@ -74,7 +81,7 @@ def read_scored_labels(
     # One error names the faults of both the columns and the rows.
     faults = []
     try:
-        match = match_columns(pair, offered)
+        match = match_columns(pair, offered._replace(are_logits=from_logits))
     except ValueError as error:
         faults.append(error)
     headings = [] if faults else match.headings
@@ -94,8 +101,9 @@ def read_scored_labels(
         raise ValueError("\n".join(map(str, faults)))
 
     labels, values = match.applied_to(labels), values[places]
-    _check_values(values, labels.ids, headings, pair.path, from_logits, can_be_logits=True)
+    _check_values(values, labels.ids, headings, pair.path, from_logits, is_selecting=True)
     warn_if_outputs_are_the_labels(labels.y, values, headings, pair.path, _OPTION)
+    _warn_if_labels_are_decisions(pair, labels.y, values, from_logits)
     return ScoredLabels(labels, values, headings, *_inputs(top, match, is_array))
 
 
@@ -190,13 +198,31 @@ def warn_if_outputs_are_the_labels(
         )
 
 
+def _warn_if_labels_are_decisions(
+    pair: Pair, y: np.ndarray, scores: np.ndarray, from_logits: bool
+) -> None:
+    """A file may head the model's own decisions `label`, and the truth otherwise."""
+    if len(y) < _FEWEST_TELLING_ROWS or np.isin(scores, (0, 1)).all():
+        return
+    if pair.choices.has_one_class or scores.shape != y.shape:
+        decisions = (scores == scores.max(axis=1, keepdims=True))[:, -y.shape[1] :]
+    else:
+        decisions = scores > (0 if from_logits else 0.5)
+    if np.array_equal(decisions, y):
+        warn(
+            f"The labels in {pair.labels_path} are just what these scores predict, in every row. "
+            f"If they are the model's decisions, name the true ones with {option('label_columns')} "
+            f"or {option('tag_column')}."
+        )
+
+
 def _check_values(
     values: np.ndarray,
     ids: Sequence[str],
     headings: Sequence[str],
     path: Path,
     from_logits: bool,
-    can_be_logits: bool,
+    is_selecting: bool,
 ) -> None:
     is_wrong = np.isnan(values)
     problem = "Every label needs a score in every row."
@@ -208,10 +234,17 @@ def _check_values(
     if not from_logits and not is_wrong.any():
         is_wrong = (values < -SLACK) | (values > 1 + SLACK)
         problem = "A probability is in [0, 1]."
-        if may_be_percentages:
+        shares = is_wrong.mean(axis=0)
+        if is_selecting and shares.min() == 0 and shares.max() > 0.5:
+            is_wrong &= shares > 0.5
+            problem += (
+                f" If that column holds no scores, name those that do with {option(_OPTION)}."
+            )
+        elif are_percentages:
             problem += f" {percentages}"
-        if not are_percentages:
-            remedy = "pass" if can_be_logits else "select a rule with"
+        else:
+            remedy = "pass" if is_selecting else "select a rule with"
+            problem += f" {percentages}" * bool(may_be_percentages)
             problem += f" For logits, {remedy} {option('from_logits')}."
     if is_wrong.any():
         row, column = np.argwhere(is_wrong)[0]
@@ -234,7 +267,7 @@ def score_blocks(
     count = 0
     are_probabilities = True
     for ids, values in feature_blocks(path, headings, id_column):
-        _check_values(values, ids, headings, path, from_logits, can_be_logits=False)
+        _check_values(values, ids, headings, path, from_logits, is_selecting=False)
         count += values.size
         are_probabilities &= bool(values.min() >= 0 and values.max() <= 1)
         yield ids, values
@@ -256,9 +289,11 @@ def _headings_for(
     top = top_of(path, header=None)
     assert top is not None
     _, columns = _roles(top, (), id_column)
-    offered = [top.headings[column] for column in columns]
+    # A column of 0 and 1 is likelier to be the truth.
+    offered = [top.headings[i] for i in columns if not {*top.cells(i)} <= {"0", "1"}]
     groups = groups_named_for(label_names, offered) if top.has_header else []
-    if len(inputs) == len(offered) == 1:
+    is_alone = len(inputs) == len(offered) == 1
+    if is_alone and not (top.has_header and are_for_other_classes(inputs[0], offered[0])):
         headings = offered
     elif len(groups) == 1 and len(groups[0]) == len(inputs):
         heading_of = {name: heading for heading, name in groups[0].items()}
@@ -266,8 +301,8 @@ def _headings_for(
     elif top.has_header:
         missing = [name for name in inputs if name not in headed.headings]
         raise ValueError(
-            f"{path} lacks the rule's columns {listing(missing)}, and has {listing(offered)}. Head "
-            "the scores as they were for `select`."
+            f"{path} lacks the rule's columns {listing(missing)}, and has "
+            f"{listing(headed.headings)}. Head the same scores as they were for `select`."
         )
     else:
         return inputs

@@ -9,8 +9,15 @@ import numpy as np
 
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.frames import only_count
-from fmeasure_keras._utils.messages import listing, option, spreadsheet_text, tell, warn
-from fmeasure_keras.data._labels import Labels, Naming, Precedent, check_one_class, multi_hot
+from fmeasure_keras._utils.messages import listing, option, quoted, spreadsheet_text, tell, warn
+from fmeasure_keras.data._labels import (
+    UNKNOWN,
+    Labels,
+    Naming,
+    Precedent,
+    check_one_class,
+    multi_hot,
+)
 from fmeasure_keras.data._readers import is_table, read_like
 from fmeasure_keras.data._text import composed, reading_as
 from fmeasure_keras.data.formats._choice import format_of, read_tables
@@ -19,7 +26,13 @@ from fmeasure_keras.data.outputs._columns import Offered, groups_named_for, matc
 from fmeasure_keras.data.outputs._pair import OutputRows, Pair, read_pair, shared_rows, top_of
 from fmeasure_keras.data.outputs._scores import warn_if_outputs_are_the_labels
 from fmeasure_keras.data.outputs._writers import PREDICTED_HEADINGS
-from fmeasure_keras.data.tables._cells import has_fractions, is_prose, without_point_zero
+from fmeasure_keras.data.tables._cells import (
+    has_fractions,
+    is_missing,
+    is_prose,
+    without_point_zero,
+)
+from fmeasure_keras.data.tables._classes import class_of
 from fmeasure_keras.data.tables._ids import find_id, ids_of
 from fmeasure_keras.data.tables._roles import kind_in, may_hold_data
 from fmeasure_keras.data.tables._table import Choices, Table
@@ -66,19 +79,31 @@ def read_predicted_labels(
     )
     reading = _read(pair, predicted_columns)
     given = reading.labels
-    tell(f"{pair.path}: predictions for {len(given.ids):,} rows", verbose)
+    tell(
+        f"{pair.path}: predictions for {len(given.ids):,} rows, in {listing(reading.headings)}",
+        verbose,
+    )
     ids = _spelled_like(pair.labels.ids, given.ids) if given._naming.has_ids else None
     rows = OutputRows(len(given.ids), ids, given._naming.counts_rows, reading.headings)
     labels, places = shared_rows(pair, rows, may_lack_labels=True)
     pair = pair._replace(labels=labels)
     given = replace(given, y=given.y[places])
+    if (is_blank := (given.y == UNKNOWN).any(axis=1)).any():
+        raise ValueError(
+            f"{pair.path} has no prediction for row {quoted(labels.ids[is_blank.argmax()])}. Fill "
+            "such rows in, or delete them."
+        )
+    is_from_predict = reading.headings == PREDICTED_HEADINGS
+    if is_from_predict and len(labels.names) == len(given.names) == 1:
+        # A model of one label may call it anything.
+        is_one_label = labels._naming.names_every_label and not pair.choices.has_one_class
+        given = replace(given, names=labels.names) if is_one_label else given
     if reading.are_flags:
         labels, predicted = _by_columns(pair, given, reading.headings, bool(predicted_columns))
     else:
         labels, predicted = _by_tags(pair, given)
     if pair.choices.has_one_class:
         check_one_class(predicted, labels.ids, pair.path)
-    is_from_predict = reading.headings == PREDICTED_HEADINGS
     if np.array_equal(predicted, labels.y) and not is_from_predict:
         y = labels.y.reshape(-1, 1)
         warn_if_outputs_are_the_labels(y, y, reading.headings[:1], pair.path, _OPTION)
@@ -90,7 +115,7 @@ def _read(pair: Pair, chosen: Sequence[str]) -> _Reading:
         return _Reading(read_like(None, pair.path, verbose=False), ["annotations"])
     is_array = format_of(pair.path) == "array"
     id_choice = None if is_array else pair.choices.id_column
-    choices = replace(pair.choices, id_column=id_choice, ignore_columns=())
+    choices = replace(pair.choices, id_column=id_choice, ignore_columns=(), label_columns=None)
     (table,) = read_tables(pair.path, choices, None)
     if table.headings[: len(PREDICTED_HEADINGS)] == PREDICTED_HEADINGS and not chosen:
         return _Reading(_from_predict(table, pair), PREDICTED_HEADINGS)
@@ -102,20 +127,33 @@ def _read(pair: Pair, chosen: Sequence[str]) -> _Reading:
             f"{pair.path} has scores in {table.name_all(scores)}, and not labels. Turn them into "
             "labels with `fmeasure-keras predict`, or find a rule with `fmeasure-keras select`."
         )
-    has_flags = len(pair.labels.names) == 1 and choices.positive_label is None
-    are_flags = len(columns) > 1 or (has_flags and kind_in(table, columns[0]) in ("flag", "number"))
+    are_flags = len(columns) > 1 or _marks_one_label(table, columns[0], pair)
     if not (are_flags or any(table.cells(columns[0]))):
         return _Reading(_from_sets(table, id_column, [[]] * len(table.lines)), headings)
     names = [heading or column + 1 for heading, column in zip(headings, columns, strict=True)]
     choices = replace(
         Choices(label_columns=names) if are_flags else replace(choices, tag_column=names[0]),
         id_column="none" if id_column is None else id_choice,
+        unknown_labels="keep",
         ignore_columns=[
             i + 1 for i in range(len(table.headings)) if i not in (id_column, *columns)
         ],
     )
     like = Precedent(classes=pair.labels._precedent.classes)
     return _Reading(read_table_labels(table, choices, like), headings, are_flags)
+
+
+def _marks_one_label(table: Table, column: int, pair: Pair) -> bool:
+    """Whether a column's 0 and 1 say if a label is there, and are no names of tags or classes."""
+    values = {class_of(cell) for cell in table.distinct(column)[0] if not is_missing(cell)}
+    if pair.choices.has_one_class or not values or not values <= {"0", "1", "-1"}:
+        return False
+    if pair.choices.positive_label is None:
+        return len(pair.labels.names) == 1 or values.isdisjoint(pair.labels.names)
+    if values <= set(pair.labels._precedent.classes):
+        return False
+    warn(f"In {pair.path}, 1 is read as {quoted(str(pair.choices.positive_label))}.")
+    return True
 
 
 def _from_predict(table: Table, pair: Pair) -> Labels:
@@ -166,7 +204,9 @@ def _by_columns(
     pair: Pair, given: Labels, headings: list[str], are_chosen: bool
 ) -> tuple[Labels, np.ndarray]:
     has_names = given._naming.has_names and not only_count(headings)
-    match = match_columns(pair, Offered(headings, has_names, are_chosen, _OPTION))
+    match = match_columns(
+        pair, Offered(headings, has_names, are_chosen or len(headings) == 1, _OPTION)
+    )
     position = {heading: place for place, heading in enumerate(headings)}
     places = [position[heading] for heading in match.headings[-len(match.names) :]]
     return match.applied_to(pair.labels), given.y[:, places]
@@ -175,7 +215,8 @@ def _by_columns(
 def _by_tags(pair: Pair, given: Labels) -> tuple[Labels, np.ndarray]:
     labels = pair.labels
     names = _spelled_like(labels.names, given.names)
-    if len(labels.names) == len(names) == 1 and labels._naming.names_every_label:
+    # Then it was read as that one class.
+    if pair.choices.positive_label is not None and given._precedent.classes:
         names = labels.names
     known = set(labels.names)
     if others := [name for name in names if name not in known]:
@@ -192,7 +233,7 @@ def _by_tags(pair: Pair, given: Labels) -> tuple[Labels, np.ndarray]:
         else:
             warn(f"{problem} They count as false alarms.")
             y = np.pad(labels.y, ((0, 0), (0, len(others))))
-            y[(labels.y < 0).all(axis=1)] = -1
+            y[(labels.y == UNKNOWN).all(axis=1)] = UNKNOWN
             labels = replace(labels, names=labels.names + others, y=y)
     columns = dict(zip(names, given.y.T, strict=True))
     nothing = np.zeros(len(given.y), given.y.dtype)
