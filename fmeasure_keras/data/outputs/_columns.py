@@ -102,7 +102,8 @@ def match_columns(pair: Pair, offered: Offered) -> Match:
         if pair.is_one_file and not (pair.choices.label_columns or pair.choices.has_one_class):
             warn(
                 f"{listing(headings)} are paired in that order with the labels "
-                f"{listing(labels.names)}. Name the labels with {option('label_columns')}, to be sure."
+                f"{listing(labels.names)}. To be sure, name the labels with "
+                f"{option('label_columns')}."
             )
         return match
     return _by_name(pair, offered, plain)

@@ -247,7 +247,7 @@ def _check_values(
             problem += f" {percentages}" * bool(may_be_percentages)
             problem += f" For logits, {remedy} {option('from_logits')}."
     if is_wrong.any():
-        row, column = np.argwhere(is_wrong)[0]
+        row, column = np.argwhere(is_wrong)[0].tolist()
         value = "no value" if np.isnan(values[row, column]) else f"{values[row, column]:g}"
         raise ValueError(
             f"{path} has {value} for row {quoted(ids[row])}, in column "
