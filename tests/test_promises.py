@@ -18,6 +18,7 @@ from matplotlib import pyplot
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
+from fmeasure_keras.inputs._features import score_model
 from fmeasure_keras.inputs._text import fit_tf_idf
 from fmeasure_keras.layers._heads import IndependentJoint
 from fmeasure_keras.layers._sparse_features import ColumnSelection
@@ -120,6 +121,12 @@ def test_every_registered_class_is_in_a_stored_model():
     assert stored == {name for name in registered if name.startswith("fmeasure_keras>")}
 
 
+def test_a_stored_rule_is_known_to_take_scores():
+    Path("logits.csv").write_text("a,b,c,d,p_cat,p_dog\n0,0,0,0,-0.5,0.3\n0,0,0,0,0.5,\n")
+    with pytest.raises(ValueError, match=r"no value.*'p_dog'"):
+        fk.predict(STORED / "select-rule.keras", "logits.csv", verbose=False)
+
+
 def test_a_stored_report_can_be_plotted():
     report = json.loads((STORED / "report.json").read_text())
     figure = fk.plots.method_scores(report)
@@ -128,7 +135,7 @@ def test_a_stored_report_can_be_plotted():
 
 
 def newer_predictors():
-    """Return models with what `instances` lacks: a preprocessor, logits and unknown labels."""
+    """Return models with what `instances` lacks, such as a preprocessor, logits and unknown labels."""
     inputs = keras.Input((6,))
     scaled = Preprocessing(
         keras.layers.Rescaling(2), {"": {"shape": (None, 6), "dtype": "float32"}}
@@ -143,7 +150,10 @@ def newer_predictors():
     metric = fk.metrics.FBeta(average="micro", ignore_label=np.nan)
     head.compile("adam", fk.losses.GFMOrdinalLoss(), metrics=[metric])
     head.optimizer.build(head.trainable_variables)
+    names = {"label_names": ["cat", "dog"], "feature_names": [*"abcd", "p_cat", "p_dog"]}
+    cuts = fk.layers.ThresholdDecoder([0.3, 0.6], from_logits=True)
     return {
+        "select-rule": fk.with_decoder(score_model(6, [4, 5]), cuts, **names),
         "Preprocessing": fk.with_decoder(model, decoder, output="pairs"),
         "MaskDecoder-softmax": fk.with_decoder(pixels, masks),
         "FBeta-unknown": head,

@@ -208,3 +208,10 @@ def test_links_lead_somewhere():
             headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.M)
             anchors = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
             assert anchor in ["", *anchors], (page, anchor)
+
+
+def test_each_row_of_a_table_has_its_headings_cells():
+    for page, text in PAGES.items():
+        for table in re.findall(r"(?:^\|.*\n)+", text, re.M):
+            widths = {row.replace("\\|", "").count("|") for row in table.splitlines()}
+            assert len(widths) == 1, (page, table)
