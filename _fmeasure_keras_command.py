@@ -209,7 +209,12 @@ def _select_arguments(command: argparse.ArgumentParser) -> None:
 def _score_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("labels", metavar="LABELS", help="the true labels, in any label file")
-    add("predictions", metavar="PREDICTIONS", help="what predict wrote, or any other label file")
+    add(
+        "predictions",
+        nargs="?",
+        metavar="PREDICTIONS",
+        help="what predict wrote, or any other label file (default: LABELS has them too)",
+    )
     add(
         "--predicted-columns",
         **_COLUMNS,

@@ -172,7 +172,8 @@ def reliability_diagram(
     top.set_ylabel("Share that is true")
     top.legend(loc="upper left")
     bottom.bar((np.arange(_BINS) + 0.5) / _BINS, counts, 0.9 / _BINS, log=True)
-    bottom.set(xlabel="Predicted probability", ylabel="Entries")
+    bottom.set(xlabel="Predicted probability", ylabel="Entries", ylim=(0.5, None))
+    bottom.tick_params(which="minor", labelleft=False)
     return figure
 
 

@@ -16,6 +16,7 @@ from fmeasure_keras._utils.messages import (
     quoted,
     stage,
     summary_of,
+    warn,
 )
 from fmeasure_keras.data._text import reading_as
 from fmeasure_keras.data.outputs._writers import WRITERS, Layout, check_layout
@@ -24,6 +25,8 @@ from fmeasure_keras.inputs._recognition import kind_taken_by
 from fmeasure_keras.models._predictor import Predictor, gives_masks, names_or_numbers
 
 __all__ = ["predict"]
+
+_BINARY_SUFFIXES = (".bz2", ".gz", ".npy", ".parquet", ".xls", ".xlsx", ".xz", ".zip")
 
 
 def predict(
@@ -88,6 +91,8 @@ def predict(
     is_jsonl = target is not None and target.suffix.lower() in (".jsonl", ".ndjson")
     format = check_choice("format", format or ("jsonl" if is_jsonl else "csv"), WRITERS)
     check_layout(format, probabilities, headings)
+    if target is not None and target.suffix.lower() in _BINARY_SUFFIXES:
+        warn(f"{target} will hold plain text, whatever its suffix. Name it .csv or .jsonl.")
     if not source.path.exists():
         raise FileNotFoundError(f"{source.path} does not exist.")
     if target is not None and target.exists():

@@ -26,6 +26,7 @@ from fmeasure_keras._utils.frames import headings_of
 from fmeasure_keras._utils.matrices import dense
 from fmeasure_keras._utils.messages import warn
 from fmeasure_keras.layers import ClassDecoder, ThresholdDecoder
+from fmeasure_keras.ops._objective import AVERAGES
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import TooFewRowsError, decide
 from fmeasure_keras.rules._request import Request
@@ -39,26 +40,57 @@ _NEVER = -30.0
 
 
 def fbeta_score(
-    y_true: Any, y_pred: Any, *, pos_label: Any = None, sample_weight: Any = None, **kwargs: Any
+    y_true: Any,
+    y_pred: Any,
+    *,
+    average: str = "auto",
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    **kwargs: Any,
 ) -> float:
     """Return `ops.fbeta_score` as a float, which scikit-learn's `make_scorer` needs.
 
     Args:
         y_true: The true labels or classes.
         y_pred: The predicted ones.
-        pos_label: The one class to score, for binary F. `None` leaves the choice to `average`.
+        average: Which F. `"auto"` is `"binary"` for two classes or a `pos_label`, `"macro"` for
+            more, and `"samples"` for several labels.
+        pos_label: For binary F, the class to score. Without it, that is 1, beside 0 or -1.
         sample_weight: A weight for each row.
-        **kwargs: The other arguments of `ops.fbeta_score`, such as `beta` and `average`.
+        **kwargs: The other arguments of `ops.fbeta_score`, such as `beta`.
 
     Example:
         >>> from sklearn.metrics import make_scorer
         >>> scorer = make_scorer(fk.wrappers.fbeta_score, beta=2, average="macro")
-        >>> fk.wrappers.fbeta_score([1, 0, 1], [1, 0, 1], average="binary")
+        >>> fk.wrappers.fbeta_score(["fraud", "ok"], ["fraud", "ok"], pos_label="fraud")
         1.0
     """
-    if pos_label is not None and kwargs.setdefault("average", "binary") == "binary":
-        y_true, y_pred = (np.asarray(y) == pos_label for y in (y_true, y_pred))
+    check_choice("average", average, ("auto", *filter(None, AVERAGES)))
+    if np.ndim(y_true) == np.ndim(y_pred) == 1 and kwargs.get("ignore_label") is None:
+        classes, codes = np.unique([*y_true, *y_pred], return_inverse=True)
+        if average == "auto":
+            average = "binary" if len(classes) <= 2 or pos_label is not None else "macro"
+        if average == "binary":
+            codes = _is_positive(classes, pos_label)[codes]
+        y_true, y_pred = np.split(codes, [len(y_true)])
+    elif pos_label is not None:
+        raise ValueError("`pos_label` is for two vectors of classes, with no `ignore_label`.")
+    if average != "auto":
+        kwargs["average"] = average
     return float(ops.fbeta_score(y_true, y_pred, sample_weight=sample_weight, **kwargs))
+
+
+def _is_positive(classes: np.ndarray, pos_label: Any) -> np.ndarray:
+    """Mark the class that binary F scores. A fold may lack it, if it has only one other."""
+    found = classes.tolist()
+    if pos_label is None and ({*found} <= {0, 1} or {*found} <= {-1, 1}):
+        return classes == 1
+    if pos_label is None or (pos_label not in found and len(found) > 1):
+        raise ValueError(
+            f"For binary F, `pos_label` must be one of the classes {found}. To score them all, "
+            f"pass average='macro'. Received: {pos_label=}"
+        )
+    return np.array([name == pos_label for name in found])
 
 
 def _estimator_has(method: str) -> Callable[[Any], bool]:
@@ -248,6 +280,8 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         self._method = next((name for name in methods if hasattr(self.estimator, name)), None)
         if self._method is None:
             raise ValueError(f"The estimator needs `{'` or `'.join(methods)}` to be tuned.")
+        if self._method == "decision_function" and len(self.classes_) > 2 and not self._has_labels:
+            _refuse_pairwise_scores(self.estimator)
         is_binary = len(self.classes_) == 2 and self.average in ("auto", "binary")
         self._task = "labels" if self._has_labels or is_binary else "classes"
         request = Request(
@@ -319,6 +353,13 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         columns = dict(zip(np.asarray(classes).tolist(), scores.T, strict=True))
         absent = np.full(len(scores), 0 if self._method == "predict_proba" else _NEVER)
         return np.column_stack([columns.get(name, absent) for name in wanted.tolist()])
+
+
+def _refuse_pairwise_scores(estimator: Any) -> None:
+    """Three classes have three pairs, so the scores' shape would not show it."""
+    for name, value in estimator.get_params().items():
+        if name.endswith("decision_function_shape") and value == "ovo":
+            raise ValueError(f"The scores must have a column for each class. Set {name}='ovr'.")
 
 
 def _no_score(estimator: Any, X: Any, y: Any) -> float:

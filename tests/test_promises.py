@@ -135,7 +135,7 @@ def test_a_stored_report_can_be_plotted():
 
 
 def newer_predictors():
-    """Return models with what `instances` lacks, such as a preprocessor, logits and unknown labels."""
+    """Return models with what `instances` lacks, such as a preprocessor and unknown labels."""
     inputs = keras.Input((6,))
     scaled = Preprocessing(
         keras.layers.Rescaling(2), {"": {"shape": (None, 6), "dtype": "float32"}}

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fmeasure_keras as fk
@@ -104,6 +104,36 @@ def test_the_scorer_takes_a_positive_class():
     y, other = NAMES[Y % 2], NAMES[(X[:, 0] > 0).astype(int)]
     expected = metrics.f1_score(y, other, pos_label="flu")
     assert fk.wrappers.fbeta_score(y, other, pos_label="flu") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("classes", "options", "average"),
+    [
+        ([0, 1], {}, "binary"),
+        ([-1, 1], {}, "binary"),
+        ([False, True], {}, "binary"),
+        ([-1, 1], {"average": "macro"}, "macro"),
+        ([-1, 0, 1], {}, "macro"),
+        (["b", "a", "c"], {"average": "weighted"}, "weighted"),
+        (["a"], {"average": "macro"}, "macro"),
+    ],
+)
+def test_the_scorer_reads_classes_as_scikit_learn_does(classes, options, average, rng):
+    y, other = rng.choice(classes, (2, 50))
+    expected = metrics.f1_score(y, other, average=average)
+    assert fk.wrappers.fbeta_score(pd.Series(y), other, **options) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("pos_label", [None, "Fraud", 1])
+def test_the_scorer_asks_for_a_class_that_is_there(pos_label):
+    with pytest.raises(ValueError, match=r"`pos_label` must be one of.*'fraud', 'ok'"):
+        fk.wrappers.fbeta_score(["fraud", "ok"], ["ok", "fraud"], pos_label=pos_label)
+
+
+def test_scores_for_pairs_of_classes_are_refused():
+    pipeline = make_pipeline(SVC(decision_function_shape="ovo"))
+    with pytest.raises(ValueError, match="svc__decision_function_shape='ovr'"):
+        TunedDecisionClassifierCV(pipeline, response_method="decision_function").fit(X, Y)
 
 
 def test_a_group_is_never_scored_by_a_model_that_saw_it(rng):

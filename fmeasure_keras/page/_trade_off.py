@@ -85,17 +85,21 @@ def _floors_beyond(
 ) -> list[tuple[float | None, dict[str, Any]]]:
     floors = []
     for measure, most in _MOST_FLOORS.items():
-        least = (getattr(chosen, measure) or 0) + _LEAST_STEP
-        floors += [Floor(measure, x, confidence) for x in _FLOORS if x > least][:most]
+        reached = getattr(chosen, measure)
+        least = (reached or 0) + _LEAST_STEP
+        beyond = [Floor(measure, x, confidence) for x in _FLOORS if x > least]
+        # A rule that predicts nothing has no precision to start from, so all are tried.
+        floors += beyond if reached is None else beyond[:most]
+    cuts = dict(zip(floors, pooled_cuts(held_out, floors), strict=True))
     surely = {} if confidence == CONFIDENCE else {"confidence": confidence}
-    asked = []
-    out_of_reach = set()
-    for floor, cut in zip(floors, pooled_cuts(held_out, floors), strict=True):
-        if floor.measure not in out_of_reach:
-            threshold = None if cut.bound is None else cut.threshold
-            asked.append((threshold, {f"min_{floor.measure}": floor.minimum, **surely}))
-        if cut.bound is None:
-            out_of_reach.add(floor.measure)
+    asked: list[tuple[float | None, dict[str, Any]]] = []
+    for measure, most in _MOST_FLOORS.items():
+        # Of floors that share a threshold, the highest stays. Only one is shown as out of reach.
+        minima: dict[float | None, float] = {}
+        for floor, cut in cuts.items():
+            if floor.measure == measure and None not in minima:
+                minima[None if cut.bound is None else cut.threshold] = floor.minimum
+        asked += [(cut, {f"min_{measure}": x, **surely}) for cut, x in minima.items()][-most:]
     return asked
 
 

@@ -65,5 +65,10 @@ def sentence_on(
     what = "a pixel" if objective.has_positions else "a label"
     if not are_all_one(thresholds):
         return f"It predicts {what} whose probability is above its own threshold, {where}."
-    threshold = threshold_text(next(iter(thresholds.values())))
-    return f"It predicts {what} whose probability is above the threshold {threshold}."
+    (threshold,) = set(thresholds.values())
+    if threshold >= 1:
+        return "Its threshold is 1, which no probability passes."
+    if threshold < 0:
+        return "Its threshold is below 0, so every probability passes it."
+    text = threshold_text(threshold)
+    return f"It predicts {what} whose probability is above the threshold {text}."

@@ -230,6 +230,8 @@ def note_on_failed_cuts(held_out: HeldOut, objective: Objective, kept: KeptFloor
     for name in failed[:_MOST_ADVISED]:
         remedy = _remedy(_pool(rows, objective, places[name]), kept, len(rows))
         advice.append(f"For {quoted(name)}: {remedy}" if len(places) > 1 else remedy)
+    if len(failed) > _MOST_ADVISED:
+        advice.append("For another's advice, select a rule for that label alone.")
     where = f" for {listing(failed)}" if len(places) > 1 else ""
     outcome = "nothing" if kept.measure == "precision" else "every row"
     return (

@@ -111,7 +111,7 @@ def select_from_files(
 
 def score_files(
     labels: StrPath,
-    predictions: StrPath,
+    predictions: StrPath | None = None,
     *,
     predicted_columns: Sequence[str] = (),
     read_options: dict[str, Any],
@@ -124,6 +124,7 @@ def score_files(
     verbose: bool = True,
 ) -> str:
     """Return the text that gives the F of a file of predictions."""
+    predictions = labels if predictions is None else predictions
     if task == "auto":
         has_classes = "positive_label" not in read_options and has_predicted_classes(
             Path(predictions), read_options.get("encoding")

@@ -57,6 +57,17 @@ def test_each_other_point_is_what_its_options_give(num_labels, weighted, rng):
         assert weighted or {threshold_text(x) for x in other.thresholds.values()} == {threshold}
 
 
+def test_a_floor_that_is_out_of_reach_is_offered_the_nearest_that_are_not(rng):
+    p = rng.random(3000)
+    with pytest.warns(UserWarning, match="No cut keeps"):
+        _, report = fk.select_decoder(rng.random(3000) < 0.4 + 0.4 * p, p, min_precision=0.95)
+    text = page_text(saved(report))
+    assert re.findall(r"[A-E]\. min_precision=(\S+)", text) == ["0.6", "0.7", "0.8"]
+    assert "min_precision=0.8 Out of reach" in text
+    assert "which no probability passes" in text
+    assert "orange dot" not in text
+
+
 def test_the_curve_and_the_chosen_point_are_scikit_learns(rng):
     y, p = scored(rng, 600)
     _, report = fk.select_decoder(y, p, min_precision=0.7)
@@ -139,6 +150,8 @@ def test_a_report_is_saved_shown_and_pickled_without_its_rows(rng):
     assert str(datetime.date.today().year) in text
     with pytest.raises(FileExistsError, match="overwrite=True"):
         report.save("out/page.html")
+    with pytest.raises(ValueError, match="is HTML"):
+        report.save("out/page.pdf")
     assert json.loads(json.dumps(dataclasses.asdict(report)))["rows"] == 20_000
     pickled = pickle.dumps(report)
     assert len(pickled) < p.nbytes / 4

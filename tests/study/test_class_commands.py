@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 
 import keras
@@ -15,7 +16,7 @@ from fmeasure_keras import cli
 from fmeasure_keras.data._readers import read_like
 from fmeasure_keras.study.recipes._regression import fit_logistic
 
-from support import softmax_outputs, to_numpy, write_arff, write_images
+from support import page_text, softmax_outputs, to_numpy, write_arff, write_images
 
 NAMES = np.array(["owl, barn", "<b>cat", "=dog", "hot dog"])
 
@@ -203,3 +204,19 @@ def test_compare_counts_a_class_that_only_test_rows_have(few_epochs, rng):
     assert sum('task="classes"' in note for note in report["notes"]) == 1
     with pytest.raises(ValueError, match="composed digits"):
         fk.compare(task="classes")
+
+
+@pytest.mark.parametrize("is_one_hot", [False, True])
+def test_the_pages_way_to_a_floor_works_for_names_with_spaces(is_one_hot, rng):
+    y, p = softmax_outputs(rng, 200)
+    classes = pd.Series(NAMES[y], name="kind")
+    truth = pd.get_dummies(classes, dtype=int) if is_one_hot else classes
+    truth.to_csv("y.csv", index_label="id")
+    pd.DataFrame(p, columns=NAMES).to_csv("p.csv", index_label="id")
+    assert cli.main(["select", "y.csv", "p.csv", "--task", "classes", "--out", "rule"]) == 0
+    text = page_text(Path("rule/report.html").read_text("utf-8"))
+    advice = re.search(r"as labels: (.*?) ?\. ", text)
+    assert cli.main(["select", "y.csv", "p.csv", *advice[1].split(), "--out", "floor"]) == 0
+    labels = json.loads(Path("floor/report.json").read_text("utf-8"))["labels"]
+    supports = {name: label["support"] for name, label in labels.items()}
+    assert supports == dict(classes.value_counts())

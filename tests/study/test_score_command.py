@@ -171,3 +171,36 @@ def test_images_are_found_by_their_names(score, rng, tmp_path):
     fk.predict(predictor, "images", out="tags.csv", verbose=False)
     expected = metrics.f1_score(y, y * [1, 1, 0], average="micro")
     assert expected == score("labels.csv tags.csv --average micro")
+
+
+def test_numbers_that_predict_gave_are_not_taken_for_ids_in_silence(score, rng):
+    ids = rng.permutation(200) + 1
+    pd.DataFrame({"id": ids, "owl": Y[:, 0]}).to_csv("labels.csv", index=False)
+    pd.DataFrame({"id": np.sort(ids), "owl": H[:, 0]}).to_csv("tags.csv", index=False)
+    by_id, by_position = (metrics.f1_score(Y[:, 0], x) for x in (H[ids - 1, 0], H[:, 0]))
+    assert score("labels.csv tags.csv", "only count from 1") == by_id
+    assert score("labels.csv tags.csv --id-column id") == by_id
+    assert score("labels.csv tags.csv --id-column none", "by position all the same") == by_position
+
+
+def test_some_rows_of_a_file_with_a_counter_are_matched_as_advised(score):
+    pd.DataFrame(Y, columns=NAMES).to_csv("labels.csv")
+    pd.DataFrame(H, columns=NAMES)[::3].to_csv("tags.csv", index_label="id")
+    assert score("labels.csv tags.csv", "give its number as") is None
+    assert "'none'" not in score.err
+    expected = metrics.f1_score(Y[::3], H[::3], average="micro")
+    assert score("labels.csv tags.csv --id-column 1 --average micro", "67 rows") == expected
+
+
+def test_a_file_with_both_is_named_once(score):
+    frame(np.column_stack([Y[:, 0], H[:, 0]]), ["owl", "guess"]).to_csv("both.csv")
+    assert score("both.csv --predicted-columns guess") == metrics.f1_score(Y[:, 0], H[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("out", "message"), [("tags.xlsx", "plain text"), ("~/tags.csv", "home folder")]
+)
+def test_a_name_that_promises_something_else_gets_a_warning(out, message):
+    with pytest.warns(UserWarning, match=message):
+        predict(P, fk.layers.ThresholdDecoder(), list(NAMES), out=out)
+    assert Path(out).read_text().startswith("id,labels")

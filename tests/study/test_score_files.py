@@ -182,7 +182,11 @@ def test_labels_that_may_be_other_columns_get_a_warning():
     with pytest.warns(
         UserWarning, match="'no', 'yes' are paired in that order with .* 'pred', 'obs'"
     ):
-        read({"pred": CAT, "obs": DOG, "no": 1 - P_DOG, "yes": P_DOG}, score_columns=["no", "yes"])
+        read(
+            {"pred": CAT, "obs": DOG, "no": 1 - P_DOG, "yes": P_DOG},
+            score_columns=["no", "yes"],
+            header=True,
+        )
     table = {"actual": ANIMALS, "label": np.where(P_DOG > 0.5, "dog", "cat"), "prob": P_DOG}
     with pytest.warns(UserWarning, match="just what these scores predict.*--tag-column"):
         read(table, positive_label="dog")
@@ -283,3 +287,28 @@ def test_a_rule_finds_its_labels_under_another_prefix_and_names_a_bad_value(caps
     assert tagged(capsys, pred_dog=P_DOG, pred_cat=P_CAT)[0] == expected
     _, error = tagged(capsys, id=["a", "b"], oof_cat=[0.1, 0.2], oof_dog=[0.3, -2.5])
     assert "has -2.5 for row 'b', in column 'oof_dog'" in error
+
+
+@pytest.mark.parametrize("ids", [{}, {"id": IDS}])
+def test_one_file_of_one_label_and_its_scores_needs_no_option(ids):
+    found = read({**ids, "y_true": CAT, "y_prob": P_CAT})
+    assert (found.labels.names, found.labels.y[:, 0].tolist()) == (["y_true"], CAT.tolist())
+    np.testing.assert_allclose(found.scores[:, 0], P_CAT, atol=1e-6)
+
+
+def test_labels_and_scores_under_the_same_headings_are_told_to_differ():
+    labels, scores = (pd.DataFrame(x, columns=["cat", "dog"]) for x in (Y, P))
+    pd.concat([labels, scores], axis=1).to_csv("both.csv", index=False)
+    with pytest.raises(ValueError, match=r"repeats the headings 'cat', 'dog'.*'prob_'"):
+        read_scored_labels("both.csv", "both.csv", verbose=False)
+    labels.join(scores.add_prefix("prob_")).to_csv("both.csv", index=False)
+    found = read_scored_labels("both.csv", "both.csv", verbose=False)
+    np.testing.assert_allclose(found.scores, P, atol=1e-6)
+
+
+def test_a_rule_for_a_named_class_warns_of_a_column_that_is_named_otherwise():
+    both = save("both.csv", id=IDS, animal=ANIMALS, cat=1 - P_DOG, dog=P_DOG)
+    assert cli.main(["select", both, "--positive-label", "dog", "--out", "rule", "--quiet"]) == 0
+    fk.predict("rule", save("same.csv", id=IDS, prob_dog=P_DOG))
+    with pytest.warns(UserWarning, match="'cat' in place of 'dog'"):
+        fk.predict("rule", save("other.csv", id=IDS, cat=1 - P_DOG))

@@ -17,7 +17,7 @@ from fmeasure_keras.data._labels import Labels
 from fmeasure_keras.data._readers import existing, is_table, read_like
 from fmeasure_keras.data._text import composed
 from fmeasure_keras.data.formats._choice import read_tables
-from fmeasure_keras.data.tables._cells import kind_of, without_point_zero
+from fmeasure_keras.data.tables._cells import has_fractions, kind_of, without_point_zero
 from fmeasure_keras.data.tables._flags import label_name
 from fmeasure_keras.data.tables._headings import is_unnamed
 from fmeasure_keras.data.tables._table import Choices, Table
@@ -79,6 +79,7 @@ def read_pair(
     not_labels = [name for name in set_aside if name in in_labels]
     if is_one_file and tops[1]:
         not_labels += [in_outputs[i] for i in tops[1].find_all(output_columns, name_of_option)]
+        not_labels += [] if output_columns else _only_scores(top_of(path, header), set_aside)
     labels = read_like(
         None,
         labels_path,
@@ -107,6 +108,18 @@ def top_of(path: Path, header: bool | None, rows: int = BLOCK_ROWS) -> Table | N
     """Return a table's first rows. The full reading repeats any doubt, so this keeps quiet."""
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         return next(read_tables(path, Choices(header), rows)) if is_table(path) else None
+
+
+def _only_scores(top: Table | None, set_aside: Collection[str]) -> list[str]:
+    """Return the one column of fractions beside one of 0 and 1. Elsewhere it would be a feature."""
+    if top is None:
+        return []
+    columns = {top.headings[i]: cells for i, cells in top.texts.items()}
+    columns = {heading: cells for heading, cells in columns.items() if heading not in set_aside}
+    kinds = {heading: kind_of(cells) for heading, cells in columns.items()}
+    numbers = (heading for heading, kind in kinds.items() if kind == "number")
+    fractions = [heading for heading in numbers if has_fractions(columns[heading])]
+    return fractions if len(fractions) == [*kinds.values()].count("flag") == 1 else []
 
 
 def _headings_of_labels(labels: Labels, headings: list[str]) -> list[str]:
@@ -142,10 +155,12 @@ def shared_rows(
         _check_order(pair, outputs.used)
         if found != wanted:
             counter = pair.path if outputs.counts_rows else pair.labels_path
+            advice = f"To match the rows by it, give its number as {option('id_column')}."
+            if len(found) == len(wanted):
+                advice = f"{_BY_POSITION}, or to that column's number to match them by it."
             raise ValueError(
                 f"The column without a heading in {counter} may only number its rows, and the "
-                f"other file's ids differ. {_BY_POSITION}, or to that column's number to match "
-                "them by it."
+                f"other file's ids differ. {advice}"
             )
     position = {id_: row for row, id_ in enumerate(found)}
     shared = [row for row, id_ in enumerate(wanted) if id_ in position]

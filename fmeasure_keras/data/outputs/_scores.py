@@ -118,6 +118,11 @@ def _offered(
         advice = f" If it has some, name them with {option(_OPTION)}."
         if pair.is_one_file:
             advice = " Give a file of scores too." + advice
+        if repeated := [name for name in label_names if top.headings.count(name) > 1]:
+            advice = (
+                f" It repeats the headings {listing(sorted(repeated))}. If one set is the scores, "
+                "give those a prefix, such as 'prob_'."
+            )
         raise ValueError(f"{top.path} has no column of scores.{advice}")
     headings = [top.headings[column] for column in columns]
     flags = {top.headings[column] for column in columns if kind_in(top, column) == "flag"}
@@ -193,8 +198,9 @@ def warn_if_outputs_are_the_labels(
         copies = list(itertools.compress(headings, is_copy))
         warn(
             f"The values under {listing(copies)} in {path} equal the labels"
-            f"{'' if is_same.any() else ' or their opposites'}, so the truth is scored against "
-            f"itself. Name the model's own columns with {option(name_of_option)}."
+            f"{'' if is_same.any() else ' or their opposites'}, so the truth may be scored "
+            "against itself. If the model's own are in other columns, name them with "
+            f"{option(name_of_option)}."
         )
 
 
@@ -295,6 +301,11 @@ def _headings_for(
     is_alone = len(inputs) == len(offered) == 1
     if is_alone and not (top.has_header and are_for_other_classes(inputs[0], offered[0])):
         headings = offered
+        if top.has_header and groups_named_for(label_names, inputs) and not groups:
+            warn(
+                f"{path} has {quoted(offered[0])} in place of {quoted(inputs[0])}. If those are "
+                "the scores of another class, these labels are wrong."
+            )
     elif len(groups) == 1 and len(groups[0]) == len(inputs):
         heading_of = {name: heading for heading, name in groups[0].items()}
         headings = [heading_of[name] for name in label_names]

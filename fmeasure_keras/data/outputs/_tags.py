@@ -79,13 +79,13 @@ def read_predicted_labels(
     )
     reading = _read(pair, predicted_columns)
     given = reading.labels
-    tell(
-        f"{pair.path}: predictions for {len(given.ids):,} rows, in {listing(reading.headings)}",
-        verbose,
-    )
+    is_from_predict = reading.headings == PREDICTED_HEADINGS
+    columns = listing(["labels"] if is_from_predict else reading.headings)
+    tell(f"{pair.path}: predictions for {len(given.ids):,} rows, in {columns}", verbose)
     ids = _spelled_like(pair.labels.ids, given.ids) if given._naming.has_ids else None
     rows = OutputRows(len(given.ids), ids, given._naming.counts_rows, reading.headings)
     labels, places = shared_rows(pair, rows, may_lack_labels=True)
+    _warn_if_ids_are_made_up(pair, ids, places)
     pair = pair._replace(labels=labels)
     given = replace(given, y=given.y[places])
     if (is_blank := (given.y == UNKNOWN).any(axis=1)).any():
@@ -93,7 +93,6 @@ def read_predicted_labels(
             f"{pair.path} has no prediction for row {quoted(labels.ids[is_blank.argmax()])}. Fill "
             "such rows in, or delete them."
         )
-    is_from_predict = reading.headings == PREDICTED_HEADINGS
     if is_from_predict and len(labels.names) == len(given.names) == 1:
         # A model of one label may call it anything.
         is_one_label = labels._naming.names_every_label and not pair.choices.has_one_class
@@ -108,6 +107,18 @@ def read_predicted_labels(
         y = labels.y.reshape(-1, 1)
         warn_if_outputs_are_the_labels(y, y, reading.headings[:1], pair.path, _OPTION)
     return PredictedLabels(labels, predicted > 0)
+
+
+def _warn_if_ids_are_made_up(pair: Pair, ids: list[str] | None, places: np.ndarray) -> None:
+    is_numbered = ids is not None and only_count(ids, starts=(1,))
+    is_in_place = np.array_equal(places, np.arange(len(pair.labels.y)))
+    may_be_in_order = len(ids or ()) == len(pair.labels.y)
+    if is_numbered and may_be_in_order and not is_in_place and pair.choices.id_column is None:
+        warn(
+            f"The rows are matched by id, but those in {pair.path} only count from 1, as `predict` "
+            f"numbers rows that have none. If the files' rows are in one order, set "
+            f"{option('id_column')} to 'none', and otherwise to the ids' heading."
+        )
 
 
 def _read(pair: Pair, chosen: Sequence[str]) -> _Reading:
