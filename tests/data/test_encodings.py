@@ -65,6 +65,8 @@ def test_the_commands_take_it_beside_unicode_files(tmp_path, monkeypatch, capsys
     text = table(*NAMES["cp1251"])
     (tmp_path / "labels.csv").write_text(text, "cp1251")
     scores = text.replace(",1", ",0.9").replace(",0,", ",0.1,")
+    # Scores that are right in every row would get a warning of their own.
+    scores = scores.replace("0.9", "0.4", 1)
     (tmp_path / "scores.csv").write_text(scores, "utf-8")
     (tmp_path / "new.csv").write_text(scores, "cp1251")
     option = ["--encoding", "cp1251"]

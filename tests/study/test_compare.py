@@ -150,7 +150,7 @@ def test_one_label_means_binary_f(few_epochs, rng, tmp_path, monkeypatch, capsys
     fitted = report["methods"]["br_glob"]
     assert fitted["threshold"] < 0.4
     marked = f"Fitted on other rows, {fitted['threshold']:.3f}: {100 * fitted['test']:.1f}"
-    assert legends["threshold.png"][0] == marked
+    assert legends["threshold.png"][0] == "Not chosen. " * (selected is not fitted) + marked
 
 
 def test_every_part_gets_its_share_of_one_rare_label(tmp_path):
