@@ -22,6 +22,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from fmeasure_keras import ops
 from fmeasure_keras._utils.arguments import check_choice
+from fmeasure_keras._utils.class_names import numbered_together
 from fmeasure_keras._utils.frames import headings_of
 from fmeasure_keras._utils.matrices import dense
 from fmeasure_keras._utils.messages import warn
@@ -67,12 +68,12 @@ def fbeta_score(
     """
     check_choice("average", average, ("auto", *filter(None, AVERAGES)))
     if np.ndim(y_true) == np.ndim(y_pred) == 1 and kwargs.get("ignore_label") is None:
-        classes, codes = np.unique([*y_true, *y_pred], return_inverse=True)
+        _, classes, (y_true, y_pred) = numbered_together(y_true, y_pred, None)
         if average == "auto":
             average = "binary" if len(classes) <= 2 or pos_label is not None else "macro"
         if average == "binary":
-            codes = _is_positive(classes, pos_label)[codes]
-        y_true, y_pred = np.split(codes, [len(y_true)])
+            is_positive = _is_positive(classes, pos_label)
+            y_true, y_pred = is_positive[y_true], is_positive[y_pred]
     elif pos_label is not None:
         raise ValueError("`pos_label` is for two vectors of classes, with no `ignore_label`.")
     if average != "auto":

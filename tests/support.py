@@ -251,3 +251,11 @@ def parameters_of(function):
             texts += ["*"] * (parameter.kind == parameter.KEYWORD_ONLY and "*" not in texts)
             texts.append(str(parameter.replace(annotation=parameter.empty)))
     return texts
+
+
+def key_paths(value, path=()):
+    """Return the keys that lead to each value of a report. A list's items share theirs."""
+    if isinstance(value, dict):
+        return {path}.union(*(key_paths(inner, (*path, key)) for key, inner in value.items()))
+    items = value if isinstance(value, list) else []
+    return {path}.union(*(key_paths(item, path) for item in items))

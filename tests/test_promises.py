@@ -127,8 +127,9 @@ def test_a_stored_rule_is_known_to_take_scores():
         fk.predict(STORED / "select-rule.keras", "logits.csv", verbose=False)
 
 
-def test_a_stored_report_can_be_plotted():
-    report = json.loads((STORED / "report.json").read_text())
+@pytest.mark.parametrize("name", ["report", "compare-classes-report", "compare-floor-report"])
+def test_a_stored_report_can_be_plotted(name):
+    report = json.loads((STORED / f"{name}.json").read_text())
     figure = fk.plots.method_scores(report)
     assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == [*report["methods"]]
     pyplot.close(figure)

@@ -130,6 +130,14 @@ def test_the_scorer_asks_for_a_class_that_is_there(pos_label):
         fk.wrappers.fbeta_score(["fraud", "ok"], ["ok", "fraud"], pos_label=pos_label)
 
 
+@pytest.mark.parametrize(
+    ("y_pred", "message"), [([0.2, 0.7], "must hold classes"), (["0", "1"], "both numbers")]
+)
+def test_the_scorer_refuses_what_are_not_the_same_kind_of_classes(y_pred, message):
+    with pytest.raises(ValueError, match=message):
+        fk.wrappers.fbeta_score([0, 1], y_pred)
+
+
 def test_scores_for_pairs_of_classes_are_refused():
     pipeline = make_pipeline(SVC(decision_function_shape="ovo"))
     with pytest.raises(ValueError, match="svc__decision_function_shape='ovr'"):

@@ -55,8 +55,8 @@ def class_numbers(
 
 def numbered_together(
     y_true: Any, y_pred: Any, ignore_label: float | None
-) -> tuple[np.ndarray, int, list[np.ndarray]]:
-    """Return the rows of known class, the number of classes, and both vectors' numbers there."""
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Return the rows of known class, the sorted classes, and both vectors' numbers there."""
     if not _is_a_column(y_true) or shape_of(y_true)[0] != shape_of(y_pred)[0]:
         raise ValueError(
             "`y_true` and `y_pred` must each have one class for each row. Received: "
@@ -68,7 +68,7 @@ def numbered_together(
     is_known = pair[0][0] >= 0
     vectors = [classes[rows[is_known]] for rows, classes in pair]
     classes, numbers = np.unique(np.concatenate(vectors), return_inverse=True)
-    return is_known, len(classes), np.split(numbers, 2)
+    return is_known, classes, np.split(numbers, 2)
 
 
 def _holds_text(y: Any) -> bool:

@@ -188,12 +188,12 @@ def _totals_of_pairs(
 
     if any(ops.is_tensor(x) and not has_values(x) for x in (y_true, y_pred)):
         raise ValueError("In a graph, `y_pred` must have a column for each class.")
-    rows, num_classes, pair = numbered_together(y_true, y_pred, ignore_label)
-    objective.check_label_count(num_classes)
+    rows, classes, pair = numbered_together(y_true, y_pred, ignore_label)
+    objective.check_label_count(len(classes))
     blank = ops.zeros((shape_of(y_true)[0], 1))
     weights = ops.convert_to_numpy(checked_weights(sample_weight, blank)).astype("float64")[rows]
     places = np.arange(len(weights))
-    shape = (len(weights), num_classes)
+    shape = (len(weights), len(classes))
     one_hot = (sparse.csr_array((np.ones(len(x)), (places, x)), shape) for x in pair)
     return np.stack([weights @ x for x in objective.row_terms(Counts.of_entries(*one_hot))])
 

@@ -11,12 +11,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 
-import fmeasure_keras as fk
 from fmeasure_keras import cli
 
-from support import STORED, softmax_outputs
+from support import STORED, key_paths, softmax_outputs
 
 SCORES = "--score-columns p_a..p_c"
 COMMANDS = {
@@ -37,27 +35,11 @@ def report_of(command):
     return Path("run/report.json").read_text("utf-8")
 
 
-def fields(value, path=()):
-    """Return the keys that lead to each value. A list's items share theirs."""
-    if isinstance(value, dict):
-        return {path}.union(*(fields(inner, (*path, key)) for key, inner in value.items()))
-    items = value if isinstance(value, list) else []
-    return {path}.union(*(fields(item, path) for item in items))
-
-
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_report_has_every_field_of_the_stored_one(name, few_epochs):
     stored = json.loads((STORED / f"{name}-report.json").read_text("utf-8"))
     current = json.loads(report_of(COMMANDS[name]))
-    assert fields(stored) - fields(current) == set()
-
-
-@pytest.mark.parametrize("name", ["compare-classes", "compare-floor"])
-def test_a_stored_comparison_can_be_plotted(name):
-    report = json.loads((STORED / f"{name}-report.json").read_text("utf-8"))
-    figure = fk.plots.method_scores(report)
-    assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == [*report["methods"]]
-    pyplot.close(figure)
+    assert key_paths(stored) - key_paths(current) == set()
 
 
 if __name__ == "__main__":

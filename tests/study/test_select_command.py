@@ -13,7 +13,7 @@ import fmeasure_keras as fk
 from fmeasure_keras import cli
 from fmeasure_keras.data.outputs._scores import read_scored_labels
 
-from support import STORED, serve_without_the_package, to_numpy
+from support import STORED, key_paths, serve_without_the_package, to_numpy
 
 LABELS = "id,cat,dog\na,1,0\nb,0,1\nc,1,1"
 SCORES = "id,cat,dog\na,0.9,0.1\nb,0.2,0.8\nc,0.7,0.6"
@@ -164,11 +164,6 @@ def test_what_does_not_match_is_named(labels, scores, messages, tmp_path, capsys
     error = capsys.readouterr().err
     assert [message for message in messages if message not in error] == []
     assert not (tmp_path / "rule").exists()
-
-
-def key_paths(value, path=()):
-    items = value.items() if isinstance(value, dict) else ()
-    return {path}.union(*(key_paths(inner, (*path, key)) for key, inner in items))
 
 
 def test_the_report_has_every_key_of_a_stored_one(rng):

@@ -114,12 +114,10 @@ def _only_scores(top: Table | None, set_aside: Collection[str]) -> list[str]:
     """Return the one column of fractions beside one of 0 and 1. Elsewhere it would be a feature."""
     if top is None:
         return []
-    columns = {top.headings[i]: cells for i, cells in top.texts.items()}
-    columns = {heading: cells for heading, cells in columns.items() if heading not in set_aside}
-    kinds = {heading: kind_of(cells) for heading, cells in columns.items()}
-    numbers = (heading for heading, kind in kinds.items() if kind == "number")
-    fractions = [heading for heading in numbers if has_fractions(columns[heading])]
-    return fractions if len(fractions) == [*kinds.values()].count("flag") == 1 else []
+    columns = {top.headings[i]: x for i, x in top.texts.items() if top.headings[i] not in set_aside}
+    flags = [heading for heading, cells in columns.items() if kind_of(cells) == "flag"]
+    fractions = [heading for heading, cells in columns.items() if has_fractions(cells)]
+    return fractions if len(fractions) == len(flags) == 1 else []
 
 
 def _headings_of_labels(labels: Labels, headings: list[str]) -> list[str]:
