@@ -7,12 +7,15 @@ import numba
 import numpy as np
 from keras import ops
 
+from fmeasure_keras._backend import exact_einsum
+
 
 def dense_gfm(joint: Any) -> Any:
     """GFM as in Dembczyński et al. (2011), on a batch: form Δ, and sort each of its m columns."""
     m, sizes = joint.shape[1], np.arange(1, max(joint.shape[1:]) + 1, dtype="float32")
-    delta = ops.einsum("ks,nis->nki", 2 / (sizes[:m, None] + sizes[: joint.shape[2]]), joint)
-    in_set = (sizes[:m] <= sizes[:m, None]).astype("float32")
+    weights = ops.convert_to_tensor(2 / (sizes[:m, None] + sizes[: joint.shape[2]]))
+    delta = exact_einsum("ks,nis->nki", weights, joint)
+    in_set = ops.convert_to_tensor(sizes[:m] <= sizes[:m, None], "float32")
     return ops.max(ops.sum(ops.top_k(delta, m)[0] * in_set, axis=2), axis=1)
 
 

@@ -17,7 +17,15 @@ def graph(function: Callable[..., Any], x: np.ndarray, xla: bool = False) -> Cal
     """Return a call of the function on `x` as a tensor, compiled unless the backend is PyTorch."""
     tensor = keras.ops.convert_to_tensor(x)
     if keras.backend.backend() == "torch":
-        return partial(function, tensor)
+        import torch
+
+        def call() -> Any:
+            result = function(tensor)
+            if tensor.is_cuda:
+                torch.cuda.synchronize()
+            return result
+
+        return call
     if keras.backend.backend() == "jax":
         import jax
 

@@ -24,8 +24,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def has_gpu():
+    if keras.backend.backend() == "torch":
+        import torch
+
+        return torch.cuda.is_available()
+    return _backend._active.count_gpus() > 0
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not _backend.list_gpus():
+    if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("there is no GPU")
 
 

@@ -4,11 +4,8 @@ import functools
 import html
 import inspect
 import io
-import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import keras
@@ -18,6 +15,8 @@ import pytest
 from PIL import Image
 
 import fmeasure_keras as fk
+
+from processes import run_with_tensorflow
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 ON_TORCH = keras.backend.backend() == "torch"
@@ -79,18 +78,6 @@ def compiled(function, xla=False):
     return run
 
 
-def run_python(script, *args, cwd=None):
-    result = subprocess.run(
-        [sys.executable, "-c", script, *map(str, args)],
-        capture_output=True,
-        text=True,
-        cwd=cwd,
-        env={**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3"},
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout
-
-
 def serve_without_the_package(saved_model, x, scratch):
     """Return a SavedModel's outputs and label names, from a process with TensorFlow alone."""
     np.save(scratch / "x.npy", x)
@@ -102,7 +89,7 @@ names = [name.decode() for name in model.signatures["label_names"]()["label_name
 assert "fmeasure_keras" not in sys.modules
 np.savez(sys.argv[3], label_names=names, **outputs)
 """
-    run_python(script, saved_model, scratch / "x.npy", scratch / "served.npz")
+    run_with_tensorflow(script, saved_model, scratch / "x.npy", scratch / "served.npz")
     with np.load(scratch / "served.npz") as served:
         return dict(served)
 

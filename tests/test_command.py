@@ -9,7 +9,7 @@ import pytest
 
 import fmeasure_keras as fk
 
-from support import run_python
+from processes import run_python
 
 pytestmark = pytest.mark.core
 

@@ -11,7 +11,8 @@ from PIL import Image
 import fmeasure_keras as fk
 
 from instances import DECODERS, FOR_CLASSES, MASKS, model_with
-from support import ON_TENSORFLOW, run_python, to_numpy
+from processes import run_with_tensorflow
+from support import ON_TENSORFLOW, to_numpy
 
 # Enough labels to prune.
 M = 40
@@ -64,7 +65,7 @@ for name in sys.argv[1:]:
         command.load()()
 assert "fmeasure_keras" not in sys.modules
 """
-    run_python(script, *SERVED, cwd=tmp_path)
+    run_with_tensorflow(script, *SERVED, cwd=tmp_path)
     for name, outputs in expected.items():
         assert_same({p.stem: np.load(p) for p in (tmp_path / f"{name}-cli").iterdir()}, outputs)
         for rows in (1, 7, 300):

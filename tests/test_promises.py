@@ -26,7 +26,8 @@ from fmeasure_keras.models._preprocessing import Preprocessing
 from fmeasure_keras.models._text_encoder import TextEncoder
 
 from instances import BATCH_WISE, TEXTS, load_and_run, run, save_models
-from support import ON_TENSORFLOW, STORED, assert_close, parameters_of, public_callables, run_python
+from processes import run_with_tensorflow
+from support import ON_TENSORFLOW, STORED, assert_close, parameters_of, public_callables
 
 pytestmark = pytest.mark.core
 
@@ -63,7 +64,7 @@ def test_public_signatures_only_grow():
 @pytest.mark.parametrize(
     "path",
     [
-        *public_callables(),
+        *(name for name in json.loads(SIGNATURES.read_text()) if " " not in name),
         "cli.main",
         "export.export_saved_model",
         "prediction.predict",
@@ -86,7 +87,7 @@ def test_importing_the_package_registers_every_class():
     in_source = sum(
         x.read_text("utf-8").count("@register\n") for x in Path(fk.__path__[0]).rglob("*.py")
     )
-    assert run_python(script).count("fmeasure_keras>") == in_source
+    assert run_with_tensorflow(script).count("fmeasure_keras>") == in_source
 
 
 def test_a_break_in_a_signature_is_noticed():

@@ -1,8 +1,11 @@
 """JAX and PyTorch need no TensorFlow for the core, and whatever does need it says so at once."""
 
+import contextlib
 import importlib.util
+import io
 import json
 import os
+import re
 import traceback
 from pathlib import Path
 
@@ -11,18 +14,20 @@ import numpy as np
 import pytest
 
 import fmeasure_keras as fk
+from fmeasure_keras import cli
 
 from instances import EVERYTHING, exact_parts, model_with, run
+from processes import run_python
 from support import (
     ON_TENSORFLOW,
     ON_TORCH,
     TESTS,
     assert_close,
     head_output,
-    run_python,
 )
 
 OTHERS = [name for name in ("jax", "torch") if importlib.util.find_spec(name)]
+SELECT = ["select", "oof.csv", "--quiet"]
 
 
 def use_the_core(folder):
@@ -80,26 +85,31 @@ def refusals():
     for name, call in calls.items():
         with pytest.raises((ImportError, ValueError), match=f"{name}.* needs .*TensorFlow"):
             call()
+    with contextlib.redirect_stderr(io.StringIO()) as said:
+        assert cli.main([*SELECT, "--out", "rule"]) == 1
+    assert re.search("select.* needs .*TensorFlow", said.getvalue())
 
 
 @pytest.mark.parametrize("backend", OTHERS)
 def test_the_core_gives_the_same_without_tensorflow(backend, tmp_path, monkeypatch):
     expected = use_the_core(tmp_path)
+    Path("oof.csv").write_text("churn,p\n" + "".join(f"{i % 2},{i / 40}\n" for i in range(40)))
     script = """
 import json, sys
 sys.modules["tensorflow"] = None
 import test_backends
-from fmeasure_keras import cli
 print(json.dumps(test_backends.use_the_core(".")))
 test_backends.refusals()
-assert cli.main(["select", "x.csv", "x.csv", "--out", "rule"]) == 1
 """
     monkeypatch.setenv(
         "PYTHONPATH", f"{TESTS}{os.pathsep}{Path(__file__).parent}", prepend=os.pathsep
     )
     monkeypatch.setenv("KERAS_BACKEND", backend)
     assert_close(json.loads(run_python(script, cwd=tmp_path)), expected)
-    assert {path.name for path in tmp_path.iterdir()} == {"model.keras", "tags.csv", "x.csv"}
+    written = {path.name for path in tmp_path.iterdir()}
+    assert written == {"model.keras", "oof.csv", "tags.csv", "x.csv"}
+    # Nothing but TensorFlow was missing for the command that was refused.
+    assert ON_TORCH or cli.main(SELECT) == 0
 
 
 @pytest.mark.skipif(not ON_TORCH, reason="PyTorch's compiler")

@@ -9,6 +9,7 @@ from contextlib import ExitStack, nullcontext
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import fmeasure_keras as fk
 from fmeasure_keras import _backend
@@ -22,15 +23,23 @@ SETUPS = {
 }
 
 
+def count_replicas():
+    if ON_TENSORFLOW:
+        return tf.distribute.get_strategy().num_replicas_in_sync
+    distribution = keras.distribution.distribution()
+    return distribution.device_mesh.devices.size if distribution else 1
+
+
 @pytest.mark.core
 @pytest.mark.parametrize("setup", SETUPS)
 def test_two_devices_train_like_one(setup, rng):
     x = rng.normal(size=(96, 20)).astype("float32")
     y, weights = (x + rng.normal(size=x.shape) > 1.5).astype("int32"), rng.random(96, "float32")
 
-    def train(scope):
+    def train(scope, replicas):
         keras.utils.set_random_seed(0)
         with scope:
+            assert count_replicas() == replicas
             head, loss = SETUPS[setup]()
             model = keras.Sequential([keras.Input((20,)), head])
             metrics, batches = [fk.metrics.FBeta(2)], fk.callbacks.BatchPrecisionRecall()
@@ -45,8 +54,8 @@ def test_two_devices_train_like_one(setup, rng):
     keras.tree.map_structure(
         lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-5, equal_nan=False),
         # MirroredStrategy, or JAX's DataParallel.
-        train(_backend.data_parallel(("cpu:0", "cpu:1"))),
-        train(nullcontext()),
+        train(_backend.data_parallel(("cpu:0", "cpu:1")), 2),
+        train(nullcontext(), 1),
     )
 
 
@@ -82,6 +91,17 @@ def test_all_devices_share_features_and_fine_tuning(few_epochs, rng, tmp_path, m
     paths = sorted((tmp_path / "images").rglob("*.png"), key=lambda path: path.name)
     stack = [keras.layers.Rescaling(1 / 64, -2), keras.layers.Conv2D(8, 3)]
     backbone = keras.Sequential([keras.Input((4, 4, 3)), *stack])
+    calls = []
+
+    def recording(method):
+        def record(*args, **kwargs):
+            calls.append((method.__name__, count_replicas()))
+            return method(*args, **kwargs)
+
+        return record
+
+    for name in ("fit", "predict"):
+        monkeypatch.setattr(keras.Model, name, recording(getattr(keras.Model, name)))
     model = fk.train_taggers(
         paths,
         y,
@@ -91,6 +111,8 @@ def test_all_devices_share_features_and_fine_tuning(few_epochs, rng, tmp_path, m
         fine_tune_epochs=1,
         device="all",
     )["br"]
+    # The features of both sets of rows, the head on those, and the whole network.
+    assert calls == [("predict", 2), ("predict", 2), ("fit", 1), ("fit", 2)]
     assert "Running on cpu:0, cpu:1" in capsys.readouterr().err
     assert not np.array_equal(model.get_weights()[0], backbone.get_weights()[0])
     assert fk.metrics.FBeta()(y, model(pixels)) > 0.9

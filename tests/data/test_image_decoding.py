@@ -137,7 +137,9 @@ def test_16_bits_are_scaled(format):
 def test_what_cannot_be_read_has_a_reason(contents, message, recwarn):
     with pytest.raises(ValueError, match=message):
         decode_pixels(contents)
-    with pytest.raises(tf.errors.InvalidArgumentError):
+    # TensorFlow's own decoder names a JPEG that is cut short.
+    reason = "jpeg|JPEG data" if message == "truncated" else "SavedModel reads"
+    with pytest.raises(tf.errors.InvalidArgumentError, match=reason):
         in_graph(contents)
 
 

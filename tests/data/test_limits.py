@@ -12,7 +12,8 @@ import fmeasure_keras as fk
 from fmeasure_keras import cli
 from fmeasure_keras.inputs._text import fit_tf_idf
 
-from support import ON_TENSORFLOW, run_python
+from processes import run_with_tensorflow
+from support import ON_TENSORFLOW
 
 
 def write_packed(path, megabyte, count):
@@ -83,7 +84,10 @@ def test_a_long_text_is_tagged_and_a_vast_one_refused(tmp_path):
     (tmp_path / "a.csv").write_text(f"id,text\nx,{'a cat ' * 22_000}\ny,a dog\n")
     # The limit of `csv` is global, and an earlier test may have raised it.
     script = "import fmeasure_keras as fk; fk.predict('model.keras', 'a.csv')"
-    assert [row[0] for row in run_python(script, cwd=tmp_path).splitlines()[1:]] == ["x", "y"]
+    assert [row[0] for row in run_with_tensorflow(script, cwd=tmp_path).splitlines()[1:]] == [
+        "x",
+        "y",
+    ]
 
     (tmp_path / "a.txt").write_text("a cat " * 2_000_000)
     with pytest.raises(ValueError, match="characters, and the limit is 10,000,000"):

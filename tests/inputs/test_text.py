@@ -20,7 +20,8 @@ from fmeasure_keras.inputs._text import fit_tf_idf
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 
-from support import ON_TENSORFLOW, comments, run_python
+from processes import run_with_tensorflow
+from support import ON_TENSORFLOW, comments
 
 needs_strings = pytest.mark.skipif(not ON_TENSORFLOW, reason="only TensorFlow has strings")
 
@@ -95,7 +96,7 @@ def test_a_table_of_text_trains_exports_and_predicts(few_epochs, rng, capsys, mo
     assert page.count("<script") == 1
     _, serving = map(html.unescape, re.findall(r"<pre id=.*?>(.*?)</pre>", page, re.S))
     script = f"import sys\nx = sys.argv[1:]\n{serving}\nprint(labels.numpy().tolist())"
-    assert json.loads(run_python(script, *test.comment, cwd="run")) == labels.tolist()
+    assert json.loads(run_with_tensorflow(script, *test.comment, cwd="run")) == labels.tolist()
 
 
 @needs_strings

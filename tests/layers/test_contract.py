@@ -1,5 +1,6 @@
 """What every public layer, loss and metric must do. Each is listed in `instances.py`."""
 
+import inspect
 import itertools
 import json
 
@@ -22,6 +23,7 @@ from instances import (
     METRICS,
     save_models,
 )
+from processes import run_python
 from support import (
     ON_TENSORFLOW,
     ON_TORCH,
@@ -29,7 +31,6 @@ from support import (
     assert_close,
     compiled,
     head_output,
-    run_python,
     to_numpy,
 )
 
@@ -76,6 +77,8 @@ def test_config_round_trip(name, rng):
     expected = original(*args)
     config = json.loads(json.dumps(keras.saving.serialize_keras_object(original)))
     assert config["registered_name"] == f"fmeasure_keras>{name.partition('-')[0]}"
+    arguments_taken = inspect.signature(type(original).__init__).parameters.keys()
+    assert arguments_taken - {"self", "kwargs"} <= config["config"].keys()
     copy = keras.saving.deserialize_keras_object(config)
     assert json.dumps(copy.get_config()) == json.dumps(original.get_config())
     if name in HEADS:

@@ -8,7 +8,8 @@ import tensorflow as tf
 
 import fmeasure_keras as fk
 
-from support import GRADIENT, ON_TENSORFLOW, encode, run_python
+from processes import run_with_tensorflow
+from support import GRADIENT, ON_TENSORFLOW, encode
 
 keras_hub = pytest.importorskip("keras_hub")
 
@@ -80,7 +81,7 @@ import sys, numpy as np, tensorflow as tf, tensorflow_text
 model = tf.saved_model.load("saved")
 np.save("served.npy", model.signatures["serving_default"](text=sys.argv[1:])["marginals"])
 """
-    run_python(script, *TEXTS, cwd=tmp_path)
+    run_with_tensorflow(script, *TEXTS, cwd=tmp_path)
     np.testing.assert_allclose(np.load(tmp_path / "served.npy"), expected, atol=1e-5)
 
 

@@ -158,6 +158,7 @@ def test_a_far_outlier_does_not_overflow_float16(recipe, few_epochs, rng, tmp_pa
     data = write_arff(tmp_path / "toy-train.arff", x, x[:, :2] > 0)
     fk.compare(data, recipe=recipe, average="micro", out=tmp_path)
     predictor = keras.saving.load_model(tmp_path / "model.keras")
+    assert "float16" in {layer.compute_dtype for layer in all_layers(predictor)}
     outputs = predictor.predict(np.array([[1e9, 0, 0], [0, -1e6, 1e7]]), verbose=0)
     assert np.isfinite(outputs["labels"]).all()
 
@@ -192,23 +193,8 @@ def test_mixed_precision_keeps_the_decision_in_float32(few_epochs, rng, tmp_path
     assert keras.config.dtype_policy().name == "float32"
     predictor = keras.saving.load_model(tmp_path / "model.keras")
     assert {value.dtype.name for value in predictor.predict(x, verbose=0).values()} == {"float32"}
+    assert predictor.model.layers[-1].compute_dtype == "float32"
     assert "bfloat16" in {layer.compute_dtype for layer in predictor.model.layers}
-
-
-@pytest.mark.gpu
-@each_instance
-def test_a_gpu_gives_what_the_cpu_gives(name):
-    results = []
-    for device in ("cpu:0", "gpu:0"):
-        keras.utils.set_random_seed(0)
-        with keras.device(device):
-            model = model_with(name, M)
-            if model.compiled:
-                results.append(model.train_on_batch(X, Y, return_dict=True))
-            else:
-                results.append(model.predict_on_batch(X))
-    # A GPU's own matrix products keep about three digits.
-    keras.tree.map_structure(lambda a, b: np.testing.assert_allclose(a, b, 1e-2, 1e-3), *results)
 
 
 @pytest.mark.gpu

@@ -54,7 +54,7 @@ def test_the_decision_travels_in_both_formats(rule, head_model, rng, tmp_path):
     for outputs in (loaded.predict(x, batch_size=7, verbose=0), served):
         assert outputs.keys() == expected.keys()
         for key, value in outputs.items():
-            np.testing.assert_allclose(value, expected[key][: len(value)], atol=1e-5)
+            np.testing.assert_allclose(value, expected[key], atol=1e-5)
 
 
 def test_the_predictor_leaves_the_training_set_up_behind(rng, tmp_path):

@@ -13,7 +13,8 @@ from fmeasure_keras.inputs._text import TEXT
 from fmeasure_keras.models._placement import choose_placement
 from fmeasure_keras.models._text_encoder import load_text_encoder
 
-from support import GRADIENT, comments, downloaded, run_python, to_numpy
+from processes import run_with_tensorflow
+from support import GRADIENT, comments, downloaded, to_numpy
 
 keras_hub = pytest.importorskip("keras_hub")
 
@@ -51,7 +52,7 @@ import sys, tensorflow as tf, tensorflow_text
 model = tf.saved_model.load("saved_model")
 print(model.serve(sys.argv[1:])["marginals"].numpy().tolist())
 """
-    served = json.loads(run_python(script, *texts[:3], cwd=tmp_path / "run"))
+    served = json.loads(run_with_tensorflow(script, *texts[:3], cwd=tmp_path / "run"))
     np.testing.assert_allclose(
         served, predictor.predict_on_batch(texts[:3])["marginals"], atol=1e-5
     )

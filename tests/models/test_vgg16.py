@@ -12,7 +12,8 @@ from safetensors import safe_open
 
 import fmeasure_keras as fk
 
-from support import GRADIENT, downloaded, run_python, to_numpy, write_images
+from processes import run_with_tensorflow
+from support import GRADIENT, downloaded, to_numpy, write_images
 
 WEIGHTS = "timm/vgg16.tv_in1k"
 
@@ -82,5 +83,5 @@ files = tf.stack([tf.io.read_file(f"images/{name}") for name in sys.argv[1:]])
 names = serve(image_bytes=files)["label_names"].numpy()
 print(json.dumps([[name.decode() for name in row if name] for row in names]))
 """
-    served = run_python(script, *(row["id"] for row in rows), cwd=tmp_path)
+    served = run_with_tensorflow(script, *(row["id"] for row in rows), cwd=tmp_path)
     assert json.loads(served) == [row["labels"] for row in rows]

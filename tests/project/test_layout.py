@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import importlib
+import json
 import re
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import keras
 
 import fmeasure_keras as fk
 
-from support import run_python
+from processes import run_python
 
 ROOT = Path(fk.__file__).parent
 TIERS = {
@@ -63,7 +64,7 @@ def from_imports(tree):
             yield from ((node.module, alias) for alias in node.names)
 
 
-def test_no_file_uses_anothers_private_names():
+def test_no_file_imports_anothers_private_names():
     imported = [pair for tree in MODULES.values() for pair in from_imports(tree)]
     names = [f"{module}.{x.name}" for module, x in imported if re.match(r"_[^_]", x.name)]
     assert not {*names} - {*MODULES}
@@ -77,24 +78,45 @@ def test_a_folder_offers_only_its_public_names():
 
 
 def test_heavy_libraries_load_only_when_used():
+    # Keras may have loaded a library already, so this records each request for one as well.
+    script = """
+import builtins, importlib, json, sys
+import keras
+requests = set()
+def recording(load):
+    def record(name, *args, **kwargs):
+        requests.add((sys._getframe(1).f_globals.get("__name__", ""), name))
+        return load(name, *args, **kwargs)
+    return record
+builtins.__import__ = recording(builtins.__import__)
+importlib.import_module = recording(importlib.import_module)
+before = set(sys.modules)
+import fmeasure_keras.cli
+print(json.dumps([list(requests), list(sys.modules.keys() - before)]))
+"""
+    requests, added = json.loads(run_python(script))
     heavy = {"pandas", "matplotlib", "sklearn", "scipy", "keras_hub", "jax", "tensorflow"}
     heavy |= {"PIL", "charset_normalizer", "openpyxl", "pyarrow", "tensorflow_datasets", "torch"}
-    # A backend's file is imported only where Keras has loaded that backend.
-    backends = {f"fmeasure_keras._backend._{name}" for name in ("jax", "tensorflow", "torch")}
-    eager = {name for tree in MODULES.values() for name in imports(tree.body)}
-    assert not eager & backends
-    # `wrappers` subclasses scikit-learn, which Keras itself loads.
-    assert run_python("import keras, sys; print('sklearn.base' in sys.modules)").strip() == "True"
-    exempt = {*backends, "fmeasure_keras.wrappers"}
-    trees = [tree for module, tree in MODULES.items() if module not in exempt]
-    loaded = {name.split(".")[0] for tree in trees for name in imports(tree.body)}
-    assert not loaded & heavy
+    backend = keras.backend.backend()
+    assert {
+        (importer, library)
+        for importer, name in requests
+        if "fmeasure_keras" in importer and (library := name.partition(".")[0]) in heavy
+    } == {(f"fmeasure_keras._backend._{backend}", backend), ("fmeasure_keras.wrappers", "sklearn")}
+    # Keras has loaded both of those, and no other comes in by way of a light library.
+    assert not heavy & {*added}
 
 
 def test_keras_is_used_through_its_public_api():
-    used = {name for tree in MODULES.values() for name in imports(ast.walk(tree))}
-    assert not [name for name in used if name.startswith("keras.src")]
     nodes = [node for tree in MODULES.values() for node in ast.walk(tree)]
-    attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    private = {name for name in dir(keras.Model) if name[0] == "_" and name[1] != "_"}
-    assert not attributes & private
+    names = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    names |= {node.name for node in nodes if isinstance(node, ast.alias)}
+    names |= {node.id for node in nodes if isinstance(node, ast.Name)}
+    assert not [
+        name for name in [*imports(nodes), *names] if re.fullmatch(r"(keras\.)?src\b.*", name)
+    ]
+    of_keras = {*dir(keras.Sequential()), *dir(keras.metrics.AUC()), *dir(keras.losses.Dice())}
+    private = {name for name in of_keras if re.match("_[^_]", name)} | {"_direction"}
+    assert {name for name in names if name in private or name.startswith("_keras_")} == {
+        "_direction"
+    }

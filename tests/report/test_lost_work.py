@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import stat
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,6 +20,7 @@ from fmeasure_keras.report import _results
 from fmeasure_keras.report._run_folder import run_folder
 from fmeasure_keras.study import _compare
 
+from processes import forked
 from support import STORED, write_arff
 
 STORED_REPORT = STORED / "report.json"
@@ -35,11 +35,6 @@ def contents_of(folder):
 def write(path, text):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_text(text)
-
-
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +76,12 @@ def earlier_run(finished):
     return Path(shutil.copytree(finished[2], "run"))
 
 
+def as_the_first_release_wrote_it(folder):
+    shutil.copy(STORED_REPORT, folder)
+    for newer in ("report.html", "test_predictions.csv"):
+        (folder / newer).unlink()
+
+
 def never():
     raise AssertionError("Training has started.")
 
@@ -99,9 +100,7 @@ def test_a_users_figures_are_no_earlier_run(compare):
 @pytest.mark.parametrize("is_first_release", [False, True])
 def test_only_an_earlier_runs_files_are_replaced(is_first_release, earlier_run, compare):
     if is_first_release:
-        shutil.copy(STORED_REPORT, earlier_run)
-        for newer in ("report.html", "test_predictions.csv"):
-            (earlier_run / newer).unlink()
+        as_the_first_release_wrote_it(earlier_run)
     mine = ["notes.txt", "figures/mine.png", "saved_model/assets.extra/warmup"]
     for name in mine:
         write(earlier_run / name, "mine")
@@ -127,11 +126,12 @@ def test_a_users_file_in_the_way_is_refused_at_once(name, within_a_run, compare,
     assert contents_of("run") == before
 
 
-def test_a_model_saved_over_the_first_releases_is_kept(earlier_run, compare):
-    shutil.copy(STORED_REPORT, earlier_run)
+def test_a_model_saved_over_the_first_releases_is_kept(earlier_run, compare, capsys):
+    as_the_first_release_wrote_it(earlier_run)
     an_hour_later = (earlier_run / "report.json").stat().st_mtime + 3600
     os.utime(earlier_run / "model.keras", (an_hour_later, an_hour_later))
     assert compare("--out", "run", "--overwrite", meanwhile=never) == 1
+    assert "holds 'model.keras', which no run wrote" in capsys.readouterr().err
 
 
 def test_runs_that_start_together_take_their_own_folders():
@@ -288,6 +288,6 @@ keras.Model.fit = keras.Model.predict_on_batch = lambda *a, **k: Finalised() and
 main(sys.argv[1:])
 """
     arguments = [folder, data, "--out", "new/tags.csv"] if command == "predict" else [data]
-    ended = subprocess.run([sys.executable, "-c", script, command, *arguments], capture_output=True)
-    assert (ended.returncode, ended.stdout) == (-getattr(signal, name), b""), ended.stderr
+    ended = forked(script, command, *arguments)
+    assert (ended.returncode, ended.stdout) == (-getattr(signal, name), ""), ended.stderr
     assert not list(Path().iterdir())

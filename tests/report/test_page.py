@@ -32,7 +32,14 @@ def saved(report):
     return Path("report.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("weighted", [False, True])
+another_rule_wins = pytest.mark.xfail(
+    reason="the page lists one threshold for each β, though that β may select another rule",
+    raises=AssertionError,
+    strict=True,
+)
+
+
+@pytest.mark.parametrize("weighted", [False, pytest.param(True, marks=another_rule_wins)])
 @pytest.mark.parametrize("num_labels", [1, 3])
 def test_each_other_point_is_what_its_options_give(num_labels, weighted, rng):
     y, p = scored(rng, (1500, num_labels))
@@ -49,12 +56,9 @@ def test_each_other_point_is_what_its_options_give(num_labels, weighted, rng):
         found = metrics.precision_recall_fscore_support(
             y.ravel(), labels, sample_weight=stakes, average="binary"
         )
-        # Another β may choose a better rule than one threshold.
-        tolerance = 8 if weighted else 0.051
-        np.testing.assert_allclose(
-            100 * np.array(found[:2]), [float(precision), float(recall)], atol=tolerance
-        )
-        assert weighted or {threshold_text(x) for x in other.thresholds.values()} == {threshold}
+        listed = [float(precision), float(recall)]
+        np.testing.assert_allclose(100 * np.array(found[:2]), listed, atol=0.051)
+        assert {*map(threshold_text, (other.thresholds or {}).values())} == {threshold}
 
 
 def test_a_floor_that_is_out_of_reach_is_offered_the_nearest_that_are_not(rng):

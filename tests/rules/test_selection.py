@@ -53,7 +53,7 @@ def test_the_interval_is_scipys_paired_bootstrap(rng):
     gains = oracles.f_measure(y, gfm, 2) - oracles.f_measure(y, marginals > 0.5, 2)
     expected = stats.bootstrap([gains], np.mean, method="percentile").confidence_interval
     np.testing.assert_allclose(
-        report.rules["gfm"].gain_interval, expected, atol=0.1 * np.ptp(expected)
+        report.rules["gfm"].gain_interval, expected, atol=0.05 * np.ptp(expected)
     )
 
 

@@ -217,6 +217,7 @@ def test_the_pages_way_to_a_floor_works_for_names_with_spaces(is_one_hot, rng):
     text = page_text(Path("rule/report.html").read_text("utf-8"))
     advice = re.search(r"as labels: (.*?) ?\. ", text)
     assert cli.main(["select", "y.csv", "p.csv", *advice[1].split(), "--out", "floor"]) == 0
-    labels = json.loads(Path("floor/report.json").read_text("utf-8"))["labels"]
-    supports = {name: label["support"] for name, label in labels.items()}
+    report = json.loads(Path("floor/report.json").read_text("utf-8"))
+    assert report["selected"] == "floor"
+    supports = {name: label["support"] for name, label in report["labels"].items()}
     assert supports == dict(classes.value_counts())

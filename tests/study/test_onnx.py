@@ -14,7 +14,8 @@ import pytest
 import fmeasure_keras as fk
 from fmeasure_keras import cli
 
-from support import ON_TENSORFLOW, comments, run_python, write_images
+from processes import run_python
+from support import ON_TENSORFLOW, comments, write_images
 
 pytestmark = pytest.mark.skipif(not ON_TENSORFLOW, reason="the converter reads TensorFlow")
 

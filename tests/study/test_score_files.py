@@ -205,7 +205,7 @@ def test_a_column_of_other_numbers_is_not_sent_to_logits():
 def test_a_rule_takes_neither_the_other_class_nor_the_truth(capsys):
     save("oof.csv", label=DOG, prob_0=1 - P_DOG, prob_1=P_DOG)
     assert cli.main(["select", "oof.csv", "--positive-label", "0", "--out", "rule"]) == 0
-    assert sum(tagged(capsys, id=IDS, prob_0=1 - P_DOG)[0]) > 10
+    assert sum(map(len, tagged(capsys, id=IDS, prob_0=1 - P_DOG)[0])) > 10
     for other in ({"prob_1": P_DOG}, {"y_true": DOG}):
         assert "lacks the rule's columns 'prob_0'" in tagged(capsys, id=IDS, **other)[1]
 
@@ -252,7 +252,7 @@ def tagged(capsys, **columns):
     status = cli.main(["predict", "rule", "new.csv", "--format=jsonl", "--quiet"])
     printed = capsys.readouterr()
     rows = [json.loads(line)["labels"] for line in printed.out.splitlines()]
-    return None if status else [*map(len, rows)], printed.err
+    return None if status else rows, printed.err
 
 
 def test_a_rule_for_one_logit_shows_its_threshold_and_checks_new_scores(capsys):
@@ -267,7 +267,7 @@ def test_a_rule_for_one_logit_shows_its_threshold_and_checks_new_scores(capsys):
     assert f"above the threshold {threshold:.4g}" in printed
     assert "not with logits" in printed
 
-    expected = (threshold < P_CAT).tolist()
+    expected = [["left"] if p > threshold else [] for p in P_CAT]
     assert tagged(capsys, id=IDS, oof=logits) == (expected, "")
     assert tagged(capsys, id=range(60), pred=logits)[0] == expected
     assert tagged(capsys, pred=logits, header=False)[0] == expected
@@ -284,6 +284,7 @@ def test_a_rule_finds_its_labels_under_another_prefix_and_names_a_bad_value(caps
     assert report["rules"]["half"]["fbeta"] == pytest.approx(f1_score(Y, P > 0.5, average="macro"))
     assert (report["thresholds"] is None) == ("no fixed threshold" in capsys.readouterr().out)
     expected, _ = tagged(capsys, oof_cat=P_CAT, oof_dog=P_DOG)
+    assert ["cat"] in expected
     assert tagged(capsys, pred_dog=P_DOG, pred_cat=P_CAT)[0] == expected
     _, error = tagged(capsys, id=["a", "b"], oof_cat=[0.1, 0.2], oof_dog=[0.3, -2.5])
     assert "has -2.5 for row 'b', in column 'oof_dog'" in error

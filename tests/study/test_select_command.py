@@ -84,6 +84,7 @@ def test_every_option_reaches_the_selection(rng, capsys):
         decoder, report = fk.select_decoder(labels, logits, sample_weight=weights, **options)
         assert str(report) in capsys.readouterr().out
     written = json.loads(Path("rule/report.json").read_bytes())
+    assert written["zero_division"] == 0
     assert written["labels"]["=dog"] == vars(report.labels["=dog"])
     rows = predicted("rule", write("new", logits.to_numpy()), capsys)
     assert [row["labels"] for row in rows] == tags(decoder(logits)["labels"], names)
