@@ -70,13 +70,14 @@ def read_arff(path: Path, choices: Choices, block_rows: int | None) -> Iterator[
         choices.tag_column or stated.get("tag_column"),
     )
     spelt = {str(choice) for choice in chosen if choice is not None}
+    numbered = spelt.difference(names)
     as_text = [
         index
         for index, a in enumerate(attributes)
         if a.is_text
         or a.is_category
         or (names_an_id(a.name) and not a.codes)
-        or (a.name in spelt or str(index + 1) in spelt.difference(names))
+        or (a.name in spelt or str(index + 1) in numbered)
     ]
     declared = {i: list(attributes[i].codes) for i in as_text if not attributes[i].is_text}
     labels = functools.partial(find_labels, path, relation, names)
