@@ -46,7 +46,7 @@ def update_rows(
         floats_a_row: Roughly how much `compute` holds for one row.
     """
     static = needs_static_shapes()
-    queue, count = _queue(chosen, static)
+    queue, count = _queue(chosen)
     size = max((_STATIC_BLOCK_FLOATS if static else _BLOCK_FLOATS) // floats_a_row, 1)
 
     def step(start: Tensor, *current: Tensor) -> tuple[Tensor, ...]:
@@ -66,11 +66,11 @@ def update_rows(
     return tuple(ops.while_loop(lambda start, *_: start < count, step, initial)[1:])
 
 
-def _queue(chosen: Tensor, static: bool) -> tuple[Tensor, Tensor]:
+def _queue(chosen: Tensor) -> tuple[Tensor, Tensor]:
     """Return indices that begin with the chosen ones, and how many those are."""
+    # Not `nonzero`: a graph may be given to XLA after it is traced, and in a loop over blocks of
+    # varying size, XLA's `nonzero` gives wrong indices.
     flags = ops.cast(chosen, "int32")
-    if not static:
-        return ops.nonzero(chosen)[0], ops.sum(flags)
     num_rows = ops.shape(chosen)[0]
     indices = ops.arange(num_rows, dtype="int32")
     # Every other row lands in one spare place.
