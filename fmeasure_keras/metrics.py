@@ -384,7 +384,7 @@ def _as_constant(y_pred: Tensor) -> Tensor:
 def _accumulate(totals: keras.Variable, residuals: keras.Variable, batch: Tensor) -> None:
     """Add to `totals` by Kahan's summation: float32 alone would drift over many batches."""
     before = ops.convert_to_tensor(totals)
-    owed = batch + residuals
+    owed = ops.add(batch, residuals)
     after = before + owed
     residuals.assign(owed - (after - before))
     totals.assign(after)

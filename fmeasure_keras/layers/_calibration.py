@@ -86,7 +86,8 @@ class Calibration(_Correction):
         return num_labels
 
     def _correct(self, marginals: Tensor) -> Tensor:
-        return calibrated_marginals(marginals, self.low_slopes, self.high_slopes, self.intercepts)
+        weights = (self.low_slopes, self.high_slopes, self.intercepts)
+        return calibrated_marginals(marginals, *map(ops.convert_to_tensor, weights))
 
 
 @register
@@ -203,7 +204,7 @@ class ClassCalibration(_Correction):
 
     def _correct(self, marginals: Tensor) -> Tensor:
         logs, roots = class_features(ops.relu(marginals))
-        logits = logs * self.sharpness + self.shifts
+        logits = ops.add(ops.multiply(logs, self.sharpness), self.shifts)
         if self._has_context:
             directions, loadings = map(ops.convert_to_tensor, (self.directions, self.loadings))
             logits = logits + exact_matmul(exact_matmul(roots, directions), loadings)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from keras import ops
+
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._utils.arguments import FromLogits, check_finite, check_label_count
 from fmeasure_keras._utils.serialization import register
@@ -65,5 +67,6 @@ class ClassDecoder(LastAxisDecoder):
 
     def _decode(self, probabilities: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
         valid = valid_rows(probabilities, "inputs")
-        found = best_classes(probabilities * self.scales - self.offsets, valid)
+        scales, offsets = map(ops.convert_to_tensor, (self.scales, self.offsets))
+        found = best_classes(probabilities * scales - offsets, valid)
         return {**found, "marginals": spoil_rows(valid, probabilities)}

@@ -263,8 +263,8 @@ class StackedThresholdDecoder(Decoder):
         return {"labels": above_threshold(output.marginals, thresholds)}
 
     def _thresholds(self, marginals: Tensor) -> Tensor:
-        offsets = ops.sum((marginals - self.means) * self.coefficients, axis=1, keepdims=True)
-        return offsets + self.intercept
+        terms = ops.multiply(ops.subtract(marginals, self.means), self.coefficients)
+        return ops.add(ops.sum(terms, axis=1, keepdims=True), self.intercept)
 
 
 def check_threshold(name: str, threshold: Any, ranks: tuple[int, ...] = (0, 1)) -> np.ndarray:

@@ -72,7 +72,7 @@ class _GFMHead(Float32Layer):
         self.input_spec = keras.InputSpec(ndim=2, axes={1: input_shape[1]})
 
     def _project(self, inputs: Tensor) -> Tensor:
-        return ops.matmul(inputs, self.kernel) + self.bias
+        return ops.add(ops.matmul(inputs, self.kernel), self.bias)
 
 
 @register

@@ -77,7 +77,8 @@ class Counts(NamedTuple):
 
 def library_of(x: Tensor) -> Any:
     """Return NumPy for its own arrays, which may be float64, and `keras.ops` for tensors."""
-    return np if isinstance(x, np.ndarray | np.generic) else ops
+    # `torch.compile` cannot trace a union of types.
+    return np if isinstance(x, (np.ndarray, np.generic)) else ops
 
 
 def size_weights(beta: float | Tensor) -> tuple[Tensor, Tensor]:
