@@ -16,6 +16,7 @@ os.environ["XLA_FLAGS"] = (
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 if importlib.util.find_spec("tensorflow"):
     import tensorflow as tf
+    from tensorflow.python import pywrap_tfe
 
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
@@ -32,6 +33,13 @@ def has_gpu():
     return _backend._active.count_gpus() > 0
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "real_data" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("there is no GPU")
@@ -39,7 +47,11 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def _seeded():
-    keras.utils.set_random_seed(0)
+    with pytest.MonkeyPatch.context() as patch:
+        if keras.backend.backend() == "tensorflow":
+            # Seeding would drop every optimised graph, and the next test would optimise it again.
+            patch.setattr(pywrap_tfe, "TFE_ContextClearCaches", lambda _: None)
+        keras.utils.set_random_seed(0)
 
 
 @pytest.fixture(autouse=True)
@@ -73,10 +85,37 @@ def mixed_precision(request):
 
 
 @pytest.fixture
-def few_epochs(monkeypatch):
+def op_by_op(monkeypatch):
+    """Keep eager calls eager. TensorFlow would trace a graph for them, which takes seconds."""
+    monkeypatch.setattr(
+        "fmeasure_keras.ops._values.replay", lambda function, tensors, _: function(*tensors)
+    )
+
+
+@pytest.fixture
+def unoptimised_graphs():
+    """TensorFlow takes longer to optimise a graph than a few steps of it take."""
+    if keras.backend.backend() != "tensorflow":
+        yield
+        return
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
+
+@pytest.fixture
+def few_epochs(unoptimised_graphs, monkeypatch):
     """On separable toy data the loss falls for ever, so early stopping never ends a run."""
     monkeypatch.setattr("fmeasure_keras.study.recipes._training._MAX_EPOCHS", 12)
     monkeypatch.setattr("fmeasure_keras.study.recipes._mlp._MAX_EPOCHS", 3)
+
+
+@pytest.fixture
+def no_saved_model(monkeypatch):
+    """Leave a run's SavedModel empty, where another test exports the same kind of model."""
+    monkeypatch.setattr(
+        "fmeasure_keras.report._results.export_saved_model", lambda _, path: path.mkdir()
+    )
 
 
 @pytest.fixture(scope="session")

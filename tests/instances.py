@@ -1,7 +1,7 @@
 """An instance of every public layer, loss and metric, and a saved model with each."""
 
+import json
 import warnings
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -147,22 +147,30 @@ def run(model):
 
 
 def save_models(folder):
-    """Save a `.keras` file for each instance, and return what each model gives."""
-    results = {}
-    for name in EVERYTHING:
-        model = model_with(name)
+    """Save a `.keras` file for each instance, and return the models."""
+    models = {name: model_with(name) for name in EVERYTHING}
+    for name, model in models.items():
         if model.compiled:
             model.optimizer.build(model.trainable_variables)
-        results[name] = run(model)
         model.save(folder / f"{name}.keras")
-    return results
+    return models
 
 
-def load_and_run(path):
+def load(path):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        return run(keras.saving.load_model(path))
+        return keras.saving.load_model(path)
 
 
-def load_and_run_all(folder):
-    return {path.stem: load_and_run(path) for path in Path(folder).glob("*.keras")}
+def contents_of(model):
+    """Return a model's weights and the arguments of our classes in it, as JSON has them."""
+    ours = []
+
+    def note(entry):
+        if str(entry.get("registered_name")).startswith("fmeasure_keras>"):
+            plain = {k: x for k, x in entry["config"].items() if not isinstance(x, dict)}
+            ours.append([entry["registered_name"], plain])
+        return entry
+
+    json.loads(json.dumps(keras.saving.serialize_keras_object(model)), object_hook=note)
+    return [ours, [weight.tolist() for weight in model.get_weights()]]

@@ -21,11 +21,17 @@ from processes import run_with_tensorflow
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 ON_TORCH = keras.backend.backend() == "torch"
 needs_graphs = pytest.mark.skipif(ON_TORCH, reason="PyTorch runs eagerly, where bad values raise")
+each_recipe = pytest.mark.parametrize(
+    "recipe", ["paper", pytest.param("tuned", marks=pytest.mark.slow)]
+)
+# Only TensorFlow has graphs both with XLA and without it.
+XLA_CHOICES = [False, True] if ON_TENSORFLOW else [True]
 # For tests of what such a file reads as. `test_encodings` has the warning itself.
 assumes_cp1252 = pytest.mark.filterwarnings("ignore:Text that is not Unicode:UserWarning")
 TESTS = Path(__file__).parent
 STORED = TESTS / "stored"
 REPOSITORY = TESTS.parent
+RESNET = "hf://timm/resnet18.a1_in1k"
 GRADIENT = np.dstack([*np.mgrid[0:240:10, 0:240:6], np.full((24, 40), 90)]).astype("uint8")
 
 
@@ -56,10 +62,33 @@ def public_callables():
     return found
 
 
+_graph_calls = []
+
+
+def _counting_calls(graph, _):
+    return lambda *args: _graph_calls.append(graph) or graph(*args)
+
+
+def _compiled_by_torch(function):
+    import torch
+
+    traced = torch.compile(function, backend=_counting_calls, dynamic=False)
+
+    def run(*args):
+        _graph_calls.clear()
+        # Past its limit of compilations, PyTorch would run a function eagerly.
+        with torch.compiler.config.patch(recompile_limit=1000, accumulated_recompile_limit=10**5):
+            outputs = traced(*map(keras.ops.convert_to_tensor, args))
+        assert _graph_calls
+        return to_numpy(outputs)
+
+    return run
+
+
 def compiled(function, xla=False):
     """Return `function` as a graph, traced once. On TensorFlow it has a dynamic batch size."""
     if ON_TORCH:
-        return lambda *args: to_numpy(function(*args))
+        return _compiled_by_torch(function)
     if not ON_TENSORFLOW:
         import jax
 

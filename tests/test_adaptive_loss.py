@@ -42,7 +42,8 @@ def linear_model(m=1, activation="sigmoid"):
     return keras.Sequential([keras.Input((3,)), keras.layers.Dense(m, activation)])
 
 
-@pytest.mark.core
+@pytest.mark.smoke
+@pytest.mark.backend
 @pytest.mark.parametrize(
     ("prior", "m", "from_logits", "weighted", "options"),
     [

@@ -11,7 +11,7 @@ import fmeasure_keras as fk
 
 from processes import run_python
 
-pytestmark = pytest.mark.core
+pytestmark = pytest.mark.smoke
 
 
 @pytest.mark.parametrize(

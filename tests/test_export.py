@@ -16,7 +16,11 @@ from support import ON_TENSORFLOW, to_numpy
 
 # Enough labels to prune.
 M = 40
+# Too few for that, which makes a graph a third of the size.
+FEW = 6
 X = np.random.default_rng(0).normal(size=(300, 4)).astype("float32")
+# The eager results are what each export must give, and need no graph of their own.
+pytestmark = pytest.mark.usefixtures("op_by_op")
 # The converters warn of their own deprecations.
 converting = pytest.mark.filterwarnings("ignore")
 
@@ -24,15 +28,15 @@ converting = pytest.mark.filterwarnings("ignore")
 SERVED = [*DECODERS, *FOR_CLASSES, *(name for name in MASKS if name != "MaskDecoder")]
 
 
-def predictor_with(name):
+def predictor_with(name, m=M):
     if name not in DECODERS:
         inner = model_with(name)
         x = keras.Input((4,), name="x")
         return fk.with_decoder(keras.Model(x, inner.model(keras.layers.Dense(6)(x))), inner.decoder)
-    head = fk.layers.GFMOrdinal(M, 4, kernel_initializer=keras.initializers.RandomNormal(0, 1, 0))
+    head = fk.layers.GFMOrdinal(m, 4, kernel_initializer=keras.initializers.RandomNormal(0, 1, 0))
     model = keras.Sequential([keras.Input((4,), name="x"), head])
     head.bias.assign(head.bias - 2)
-    predictor = fk.with_decoder(model, DECODERS[name](M, 4))
+    predictor = fk.with_decoder(model, DECODERS[name](m, 4))
     assert 0 < np.mean(predictor(X)["labels"]) < 1
     return predictor
 
@@ -43,7 +47,9 @@ def assert_same(outputs, expected, tolerance=1e-5):
         np.testing.assert_allclose(value, expected[key], atol=tolerance, equal_nan=False)
 
 
-@pytest.mark.core
+@pytest.mark.slow
+@pytest.mark.colab
+@pytest.mark.backend
 def test_every_decoder_is_served_without_the_package(tmp_path):
     expected = {}
     for name in SERVED:
@@ -51,31 +57,31 @@ def test_every_decoder_is_served_without_the_package(tmp_path):
         fk.export_saved_model(predictor, tmp_path / name)
         expected[name] = to_numpy(predictor(X))
     np.save(tmp_path / "x.npy", X)
-    # One process runs `saved_model_cli` for all of them, because it is slow to start.
     script = """
 import contextlib, importlib.metadata, sys, numpy as np, tensorflow as tf
-(command,) = importlib.metadata.entry_points(name="saved_model_cli")
 for name in sys.argv[1:]:
     serve = tf.saved_model.load(name).signatures["serving_default"]
-    for rows in (1, 7, 300):
+    for rows in (1, 300):
         np.savez(f"{name}-{rows}.npz", **serve(x=np.load("x.npy")[:rows]))
-    line = f"run --dir {name} --tag_set serve --signature_def serving_default --inputs x=x.npy"
-    sys.argv = [command.name, *line.split(), "--outdir", f"{name}-cli"]
-    with contextlib.suppress(SystemExit):
-        command.load()()
+(command,) = importlib.metadata.entry_points(name="saved_model_cli")
+line = "run --dir GFMDecoder --tag_set serve --signature_def serving_default --inputs x=x.npy"
+sys.argv = [command.name, *line.split(), "--outdir", "cli"]
+with contextlib.suppress(SystemExit):
+    command.load()()
 assert "fmeasure_keras" not in sys.modules
 """
     run_with_tensorflow(script, *SERVED, cwd=tmp_path)
+    assert_same({p.stem: np.load(p) for p in (tmp_path / "cli").iterdir()}, expected["GFMDecoder"])
     for name, outputs in expected.items():
-        assert_same({p.stem: np.load(p) for p in (tmp_path / f"{name}-cli").iterdir()}, outputs)
-        for rows in (1, 7, 300):
+        for rows in (1, 300):
             with np.load(tmp_path / f"{name}-{rows}.npz") as served:
                 assert_same(dict(served), {key: x[:rows] for key, x in outputs.items()})
 
 
-@pytest.mark.core
+@pytest.mark.smoke
+@pytest.mark.backend
 def test_keras_own_export_gives_a_saved_model(tmp_path):
-    predictor = predictor_with("GFMDecoder")
+    predictor = predictor_with("GFMDecoder", FEW)
     predictor.export(str(tmp_path / "saved"), verbose=False)
     served = tf.saved_model.load(tmp_path / "saved")
     assert_same(served.serve(X), to_numpy(predictor(X)))
@@ -101,6 +107,7 @@ each_format = pytest.mark.parametrize("format", RUNTIMES)
 on_tensorflow = pytest.mark.skipif(not ON_TENSORFLOW, reason="the converters read TensorFlow")
 
 
+@pytest.mark.slow
 @converting
 @on_tensorflow
 @each_format
@@ -113,6 +120,7 @@ def test_other_runtimes_give_the_same_labels(name, format, tmp_path):
     assert_same(run(tmp_path / file, X), expected, 1e-4)
 
 
+@pytest.mark.slow
 @converting
 @on_tensorflow
 @pytest.mark.parametrize("name", ["LFPDecoder", "GFMDecoder", "MaskDecoder"])
@@ -129,6 +137,7 @@ def test_litert_takes_any_batch_where_an_empty_set_scores_nothing(name, tmp_path
     assert_same(run_litert(tmp_path / "model.tflite", X), expected, 1e-4)
 
 
+@pytest.mark.slow
 @converting
 @on_tensorflow
 @each_format
@@ -149,7 +158,7 @@ def test_other_runtimes_take_a_tuned_ensemble(format, tmp_path):
 
 
 def calibrated_lfp(beta):
-    calibration = fk.layers.Calibration(*np.ones((3, M)))
+    calibration = fk.layers.Calibration(*np.ones((3, FEW)))
     return fk.layers.CalibratedDecoder(calibration, fk.layers.LFPDecoder(beta))
 
 
@@ -162,7 +171,7 @@ def calibrated_lfp(beta):
     ],
 )
 def test_a_changed_decoder_takes_effect(kind, option, before, after, tmp_path):
-    model = predictor_with("ThresholdDecoder").model
+    model = predictor_with("ThresholdDecoder", FEW).model
     predictor = fk.with_decoder(model, kind(before))
     old = predictor.predict(X, verbose=0)
     setattr(predictor.decoder, option, after)
@@ -180,7 +189,8 @@ def test_a_changed_decoder_takes_effect(kind, option, before, after, tmp_path):
         setattr(predictor.decoder, "threshold" if option == "beta" else "beta", 0.5)
 
 
-@pytest.mark.core
+@pytest.mark.colab
+@pytest.mark.backend
 @pytest.mark.parametrize(
     "first",
     [

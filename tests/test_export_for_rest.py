@@ -17,7 +17,7 @@ import fmeasure_keras as fk
 
 from support import ON_TENSORFLOW, REPOSITORY
 
-pytestmark = pytest.mark.core
+pytestmark = [pytest.mark.backend, pytest.mark.smoke]
 
 MANUAL = (REPOSITORY / "docs/deployment.md").read_text("utf-8")
 NAMES = ["red", "green", "café"]

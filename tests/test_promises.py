@@ -25,11 +25,11 @@ from fmeasure_keras.layers._sparse_features import ColumnSelection
 from fmeasure_keras.models._preprocessing import Preprocessing
 from fmeasure_keras.models._text_encoder import TextEncoder
 
-from instances import BATCH_WISE, TEXTS, load_and_run, run, save_models
+from instances import BATCH_WISE, TEXTS, load, run, save_models
 from processes import run_with_tensorflow
 from support import ON_TENSORFLOW, STORED, assert_close, parameters_of, public_callables
 
-pytestmark = pytest.mark.core
+pytestmark = pytest.mark.smoke
 
 SIGNATURES, RESULTS = STORED / "signatures.json", STORED / "results"
 
@@ -97,8 +97,9 @@ def test_a_break_in_a_signature_is_noticed():
         assert not is_compatible(old, new.split())
 
 
+@pytest.mark.backend
 @pytest.mark.parametrize("name", sorted(path.stem for path in STORED.glob("*.keras")))
-def test_a_stored_model_gives_what_it_gave(name):
+def test_a_stored_model_gives_what_it_gave(name, op_by_op):
     is_old_keras = "input_axes" not in keras.initializers.GlorotUniform().get_config()
     if is_old_keras and name in BATCH_WISE:
         pytest.skip("this Keras cannot read its own Dense layer from a newer Keras' Sequential")
@@ -106,7 +107,10 @@ def test_a_stored_model_gives_what_it_gave(name):
         pytest.skip("only TensorFlow has strings")
     if name == "TextEncoder":
         pytest.importorskip("keras_hub")
-    assert_close(load_and_run(STORED / f"{name}.keras"), stored_results()[name])
+    model = load(STORED / f"{name}.keras")
+    # The contract has each class in a graph, and tracing would take most of this test's time.
+    model.run_eagerly = ON_TENSORFLOW
+    assert_close(run(model), stored_results()[name])
 
 
 def test_every_stored_result_has_its_model():
@@ -186,7 +190,7 @@ def text_predictors():
 
 def store():
     with tempfile.TemporaryDirectory() as scratch:
-        results = save_models(Path(scratch))
+        results = {name: run(model) for name, model in save_models(Path(scratch)).items()}
         stack = [keras.Input((6,)), keras.layers.Dense(5, "sigmoid"), IndependentJoint(3)]
         predictor = fk.with_decoder(keras.Sequential(stack), fk.layers.GFMDecoder())
         predictor.save(Path(scratch, "IndependentJoint.keras"))

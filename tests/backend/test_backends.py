@@ -90,6 +90,7 @@ def refusals():
     assert re.search("select.* needs .*TensorFlow", said.getvalue())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", OTHERS)
 def test_the_core_gives_the_same_without_tensorflow(backend, tmp_path, monkeypatch):
     expected = use_the_core(tmp_path)
@@ -112,23 +113,6 @@ test_backends.refusals()
     assert ON_TORCH or cli.main(SELECT) == 0
 
 
-@pytest.mark.skipif(not ON_TORCH, reason="PyTorch's compiler")
-def test_torch_compile_gives_what_eager_gives(rng):
-    import torch
-
-    y, output = rng.random((9, 20)) < 0.2, head_output(rng, 9, 20, 4)
-    cases = [
-        (fk.layers.MaskDecoder(), [rng.random((3, 400, 2), "float32") ** 3]),
-        (fk.layers.GFMDecoder(), [output]),
-        (fk.layers.LFPDecoder(), [output]),
-        (fk.losses.GFMOrdinalLoss(), [y, output]),
-        (fk.metrics.FBeta(), [y, output]),
-    ]
-    for function, args in cases:
-        expected = function(*args)
-        assert_close(torch.compile(function, backend="eager")(*map(torch.tensor, args)), expected)
-
-
 @pytest.mark.skipif(not ON_TORCH, reason="PyTorch's own tensors and modes")
 def test_what_only_torch_does(rng):
     import torch
@@ -142,6 +126,23 @@ def test_what_only_torch_does(rng):
             decoder(output * np.nan)
     cuts = torch.nn.Parameter(torch.full((3,), 0.4))
     assert_close(fk.layers.ThresholdDecoder(cuts).threshold.numpy(), 0.4)
+
+
+@pytest.mark.skipif(not ON_TORCH, reason="PyTorch's compiler")
+def test_no_operator_mixes_a_tensor_and_a_variable(monkeypatch):
+    """`torch.compile` can reuse the graph of `x * variable` for `x + variable`."""
+    convert, places = keras.Variable.__torch_function__, set()
+
+    def recording(cls, *args, **kwargs):
+        caller = traceback.extract_stack()[-2]
+        if caller.filename.startswith(fk.__path__[0]):
+            places.add(f"{caller.filename}:{caller.lineno}")
+        return convert(*args, **kwargs)
+
+    monkeypatch.setattr(keras.Variable, "__torch_function__", classmethod(recording))
+    for name in EVERYTHING:
+        run(model_with(name))
+    assert not places
 
 
 @pytest.mark.skipif(not ON_TORCH, reason="PyTorch's devices")

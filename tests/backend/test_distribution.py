@@ -17,8 +17,8 @@ from fmeasure_keras import _backend
 from support import ON_TENSORFLOW, REPOSITORY, write_images
 
 SETUPS = {
-    "adaptive": lambda: (keras.layers.Dense(20, "sigmoid"), fk.losses.AdaptiveBetaBCE()),
-    "multinomial": lambda: (fk.layers.GFMMultinomial(20, 4), fk.losses.GFMMultinomialLoss()),
+    "adaptive": lambda: (keras.layers.Dense(6, "sigmoid"), fk.losses.AdaptiveBetaBCE()),
+    "multinomial": lambda: (fk.layers.GFMMultinomial(6, 4), fk.losses.GFMMultinomialLoss()),
     "ordinal": lambda: (fk.layers.GFMOrdinal(20, 4), fk.losses.GFMOrdinalLoss()),
 }
 
@@ -30,18 +30,22 @@ def count_replicas():
     return distribution.device_mesh.devices.size if distribution else 1
 
 
-@pytest.mark.core
-@pytest.mark.parametrize("setup", SETUPS)
+@pytest.mark.backend
+@pytest.mark.parametrize(
+    "setup", [pytest.param("adaptive", marks=pytest.mark.smoke), "multinomial", "ordinal"]
+)
 def test_two_devices_train_like_one(setup, rng):
-    x = rng.normal(size=(96, 20)).astype("float32")
-    y, weights = (x + rng.normal(size=x.shape) > 1.5).astype("int32"), rng.random(96, "float32")
+    # With 20 labels, the metric's decoder prunes, and so loops.
+    m = 20 if setup == "ordinal" else 6
+    x = rng.normal(size=(96, m)).astype("float32")
+    y, weights = (x + rng.normal(size=x.shape) > 1).astype("int32"), rng.random(96, "float32")
 
     def train(scope, replicas):
         keras.utils.set_random_seed(0)
         with scope:
             assert count_replicas() == replicas
             head, loss = SETUPS[setup]()
-            model = keras.Sequential([keras.Input((20,)), head])
+            model = keras.Sequential([keras.Input((m,)), head])
             metrics, batches = [fk.metrics.FBeta(2)], fk.callbacks.BatchPrecisionRecall()
             if setup == "adaptive":
                 metrics += [fk.metrics.FBeta(1, "macro", name="m"), fk.metrics.BatchStatistics()]
@@ -59,6 +63,7 @@ def test_two_devices_train_like_one(setup, rng):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="a TensorFlow strategy")
 def test_two_processes_train_like_one():
     with ExitStack() as stack:
@@ -84,6 +89,7 @@ def test_two_processes_train_like_one():
             np.testing.assert_allclose(worker[key], alone[key], rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_all_devices_share_features_and_fine_tuning(few_epochs, rng, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(_backend, "list_gpus", lambda: ["cpu:0", "cpu:1"])
     # Two devices divide neither count.

@@ -18,7 +18,7 @@ from fmeasure_keras.study._memory import check_room_for_labels
 
 from support import ON_TENSORFLOW
 
-pytestmark = pytest.mark.core
+pytestmark = [pytest.mark.backend, pytest.mark.smoke]
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from fmeasure_keras.data.images._graph_decoding import graph_decoder
 
 from support import GRADIENT, encode
 
-pytestmark = pytest.mark.core
+pytestmark = pytest.mark.colab
 
 SERVED = ["RGB JPEG", "L JPEG", "CMYK JPEG", "RGBA PNG", "LA PNG", "P PNG", "1 PNG", "P GIF"]
 SERVED += ["RGB BMP", "RGBA BMP", "P BMP", "L BMP", "RGB WEBP", "RGBA WEBP"]

@@ -58,7 +58,8 @@ def test_bad_images_are_listed_together_or_skipped(rng, tmp_path):
         np.testing.assert_array_equal(np.concatenate(actual), expected[2:])
 
 
-@pytest.mark.core
+@pytest.mark.smoke
+@pytest.mark.backend
 def test_the_cache_survives_an_interruption_and_is_never_stale(rng, tmp_path, monkeypatch, capsys):
     pixels, y = write_images(tmp_path, rng, count=10, side=4)
     paths = np.array(sorted(map(str, tmp_path.rglob("*.png")), key=lambda path: path[-7:]))
@@ -90,7 +91,8 @@ def test_the_cache_survives_an_interruption_and_is_never_stale(rng, tmp_path, mo
     check(2, cached=0)
 
 
-@pytest.mark.core
+@pytest.mark.smoke
+@pytest.mark.backend
 def test_the_cache_outlives_names_and_rounding_but_not_other_code(rng, tmp_path, capsys):
     _, y = write_images(tmp_path, rng, count=4, side=4)
     paths = np.array([*map(str, tmp_path.rglob("*.png"))])
@@ -125,10 +127,11 @@ def tfds():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
+@pytest.mark.slow
 class TestTFDS:
     @pytest.mark.parametrize(
         ("year", "sizes"),
-        [(2007, [30, 10, 5]), pytest.param(2012, [24, 6, 10], marks=pytest.mark.core)],
+        [(2007, [30, 10, 5]), pytest.param(2012, [24, 6, 10], marks=pytest.mark.colab)],
     )
     def test_the_real_voc_builder(self, tfds, year, sizes, rng, tmp_path, monkeypatch):
         marks = {
@@ -146,7 +149,11 @@ class TestTFDS:
             monkeypatch.setattr("fmeasure_keras.study.recipes._training._MAX_EPOCHS", 2)
             backbone = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Rescaling(0.01)])
             report = fk.compare(
-                "tfds:voc/2007", backbone=backbone, fine_tune_epochs=1, out=tmp_path
+                "tfds:voc/2007",
+                backbone=backbone,
+                fine_tune_epochs=1,
+                average="micro",
+                out=tmp_path,
             )
             assert report["data"]["test"]["mean_labels"] == (marks["test"] > 0).sum() / 5
 

@@ -38,8 +38,8 @@ def terms_of(text):
     return [*words, *map(" ".join, itertools.pairwise(words)), *map(str, pieces)]
 
 
+@pytest.mark.colab
 @needs_strings
-@pytest.mark.core
 def test_tf_idf_equals_scikit_learns():
     known = [
         "Don\u2019t STOP, don't stop!",
@@ -59,7 +59,8 @@ def test_tf_idf_equals_scikit_learns():
     np.testing.assert_allclose(np.sort(found), np.sort(expected), atol=1e-6)
 
 
-@pytest.mark.core
+@pytest.mark.smoke
+@pytest.mark.backend
 def test_a_table_of_text_trains_exports_and_predicts(few_epochs, rng, capsys, monkeypatch):
     frame = comments(rng)
     frame.to_csv("comments.csv", index=False)
@@ -99,6 +100,7 @@ def test_a_table_of_text_trains_exports_and_predicts(few_epochs, rng, capsys, mo
     assert json.loads(run_with_tensorflow(script, *test.comment, cwd="run")) == labels.tolist()
 
 
+@pytest.mark.slow
 @needs_strings
 def test_the_tuned_recipe_on_text_is_one_model(few_epochs, rng, monkeypatch):
     monkeypatch.setattr("fmeasure_keras.study.recipes._columns._FEWEST_COLUMNS", 30)

@@ -21,6 +21,8 @@ from instances import (
     LOSSES,
     MASKS,
     METRICS,
+    contents_of,
+    run,
     save_models,
 )
 from processes import run_python
@@ -28,16 +30,18 @@ from support import (
     ON_TENSORFLOW,
     ON_TORCH,
     TESTS,
+    XLA_CHOICES,
     assert_close,
     compiled,
     head_output,
     to_numpy,
 )
 
-pytestmark = pytest.mark.core
+# Graphs are tested against these eager calls, and so must not stand in for them.
+pytestmark = pytest.mark.usefixtures("op_by_op")
 
-# (n, m, S): m = 1, S = 1, n = m, and enough labels to prune.
-SHAPES = [(3, 1, 1), (3, 4, 1), (4, 4, 3), (5, 20, 4)]
+# (n, m, S): m = 1, S = 1, n = m, and enough labels to prune. JAX compiles anew for each.
+SHAPES = [(3, 1, 1), (3, 4, 1), (4, 4, 3), pytest.param(5, 20, 4, marks=pytest.mark.backend)]
 each_shape = pytest.mark.parametrize(("n", "m", "s"), SHAPES)
 
 
@@ -71,6 +75,7 @@ def test_the_tables_cover_every_public_class():
     assert public | fitted == {name.partition("-")[0] for name in EVERYTHING}
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("name", EVERYTHING)
 def test_config_round_trip(name, rng):
     original, args = EVERYTHING[name](5, 3), arguments(name, rng, 7, 5, 3)
@@ -86,22 +91,37 @@ def test_config_round_trip(name, rng):
     assert_close(copy(*args), expected)
 
 
+@pytest.mark.slow
+@pytest.mark.backend
 def test_keras_files_load_in_a_fresh_process_on_the_other_backend(tmp_path, monkeypatch):
-    expected = save_models(tmp_path)
-    script = "import json, instances; print(json.dumps(instances.load_and_run_all('.')))"
+    """`test_promises` runs a loaded file of every class on each backend, so this runs only two."""
+    models = save_models(tmp_path)
+    script = """
+import json, sys
+from pathlib import Path
+from instances import contents_of, load, run
+models = {path.stem: load(path) for path in Path().glob("*.keras")}
+contents = {name: contents_of(model) for name, model in models.items()}
+print(json.dumps([contents, {name: run(models[name]) for name in sys.argv[1:]}]))
+"""
     monkeypatch.setenv("PYTHONPATH", str(TESTS))
     monkeypatch.setenv("KERAS_BACKEND", "jax" if ON_TENSORFLOW or ON_TORCH else "tensorflow")
-    assert_close(json.loads(run_python(script, cwd=tmp_path)), expected)
+    names = ["CalibratedDecoder-lfp", "FBeta-macro"]
+    contents, results = json.loads(run_python(script, *names, cwd=tmp_path))
+    assert contents == {name: contents_of(model) for name, model in models.items()}
+    assert all(ours for ours, _ in contents.values())
+    assert_close(results, {name: run(models[name]) for name in names})
 
 
-@each_shape
+@pytest.mark.parametrize(("n", "m", "s"), [SHAPES[0], SHAPES[-1]] if ON_TENSORFLOW else SHAPES[-1:])
 @pytest.mark.parametrize("name", EVERYTHING)
 def test_eager_equals_compiled(name, rng, n, m, s):
     args = arguments(name, rng, n, m, s)
     function = as_function(EVERYTHING[name](m, s), args)
-    # XLA is slow to compile, so it gets the smallest and the largest shape.
-    for xla in (False, True) if m in (1, 20) else (False,):
-        assert_close(compiled(function, xla)(*args), function(*args))
+    expected = function(*args)
+    # XLA is slow to compile, so it gets only the shape that reaches every stage.
+    for xla in XLA_CHOICES if m > 1 else [False]:
+        assert_close(compiled(function, xla)(*args), expected)
 
 
 @each_shape
@@ -136,6 +156,7 @@ def test_a_loss_has_one_value_a_row_and_weights_rows(name, rng, n, m, s):
     assert_close(loss(*args, sample_weight=weight), to_numpy(loss(*args)) * weight)
 
 
+@pytest.mark.backend
 @pytest.mark.parametrize("name", LOSSES | METRICS)
 def test_losses_and_counters_stay_float32(name, rng, mixed_precision):
     instance, (y, output) = EVERYTHING[name](5, 3), arguments(name, rng, 7, 5, 3)
@@ -144,7 +165,7 @@ def test_losses_and_counters_stay_float32(name, rng, mixed_precision):
         assert keras.backend.standardize_dtype(tensor.dtype) == "float32"
 
 
-@pytest.mark.parametrize(("n", "m", "s"), SHAPES[:2])
+@pytest.mark.parametrize(("n", "m", "s"), [SHAPES[0], SHAPES[-1]])
 @pytest.mark.parametrize("name", LAYERS)
 def test_outputs_are_float32_in_the_declared_shape(name, rng, n, m, s, mixed_precision):
     (x,), layer = arguments(name, rng, n, m, s), LAYERS[name](m, s)
@@ -173,6 +194,7 @@ def test_a_decoder_of_marginals_reads_a_head_as_its_marginals(name, rng):
     assert_close(decoder(output), decoder(1 - output[:, :-1, 0]))
 
 
+@pytest.mark.backend
 @pytest.mark.parametrize("name", DECODERS | MASKS | FOR_CLASSES | CALIBRATIONS | LOSSES | METRICS)
 def test_bad_values_raise_eagerly_and_are_nan_in_a_graph(name, rng):
     args = arguments(name, rng, 7, 5, 3)

@@ -74,11 +74,15 @@ def test_a_loss_is_the_weighted_negative_log_likelihood(loss, rng):
 
 
 @each_pair
-def test_fit_takes_any_target_dtype_and_ignores_rows_of_weight_0(head, options, loss, rng):
+def test_fit_takes_any_target_dtype_and_ignores_rows_of_weight_0(
+    head, options, loss, unoptimised_graphs, rng
+):
     x, y = rng.normal(size=(16, 3)), rng.random((16, 4)) < 0.4
     weight = np.repeat([1.0, 0.0], 8)
     model = keras.Sequential([keras.Input((3,)), head(4, 3, **options)])
-    model.compile("sgd", loss(), metrics=[fk.metrics.FBeta()])
+    # Each dtype is traced anew, and the metric reads every head alike, so one head has it.
+    metrics = [fk.metrics.FBeta()] if head is fk.layers.GFMMultinomial else None
+    model.compile("sgd", loss(), metrics=metrics)
     start, results = model.get_weights(), []
     for dtype in ["bool", "uint8", "int64", "float16", "float64"]:
         model.set_weights(start)

@@ -11,7 +11,7 @@ import fmeasure_keras as fk
 
 from support import assert_close, to_numpy
 
-pytestmark = pytest.mark.core
+pytestmark = pytest.mark.colab
 
 
 @pytest.fixture
@@ -24,6 +24,7 @@ def labels_of(decoder, scores):
     return to_numpy(decoder(scores)["labels"])
 
 
+@pytest.mark.backend
 def test_two_classes_are_matched_by_their_headings(rows, tmp_path):
     y, p = (x[:, 0] for x in rows)
     frame = pd.DataFrame({"no": 1 - p, "yes": p})
@@ -53,6 +54,7 @@ def test_classes_that_are_headed_in_reverse_get_a_warning(headings, rows):
             read(y, frame)
 
 
+@pytest.mark.backend
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "float64"])
 def test_masked_targets_are_unknown(dtype, rows, rng):
     y, p = rows
@@ -65,6 +67,7 @@ def test_masked_targets_are_unknown(dtype, rows, rng):
     assert fk.thresholds.fit_global(masked, p).threshold.numpy() == marked.threshold.numpy()
 
 
+@pytest.mark.backend
 def test_a_mask_elsewhere_is_refused(rows):
     y, p = rows
 
@@ -85,6 +88,7 @@ def test_a_mask_elsewhere_is_refused(rows):
     np.testing.assert_array_equal(labels_of(fk.layers.ThresholdDecoder(), np.ma.array(p)), p > 0.5)
 
 
+@pytest.mark.backend
 def test_masked_features_are_missing():
     x = keras.Input((2,))
     model = keras.Model(x, keras.ops.sigmoid(keras.ops.where(keras.ops.isnan(x), 0.0, x)))
@@ -128,6 +132,7 @@ def test_no_other_text_passes_for_true(make):
         make()
 
 
+@pytest.mark.backend
 @pytest.mark.parametrize("form", [np.ndarray.tolist, sparse.csr_array, sparse.csr_matrix])
 def test_a_decoder_takes_what_it_was_fitted_on(form, rows):
     y, p = rows

@@ -12,9 +12,8 @@ import fmeasure_keras as fk
 from oracles import dice_of_masks
 from support import assert_close, segmentations, to_numpy
 
-pytestmark = pytest.mark.core
 
-
+@pytest.mark.backend
 def test_a_peak_empties_just_the_masks_that_a_cut_would(rng):
     _, p = segmentations(rng, 40)
     plain, safe = (to_numpy(fk.layers.MaskDecoder(min_peak=x)(p)) for x in (0, 0.5))
@@ -34,6 +33,7 @@ def test_bad_options(options):
         fk.layers.MaskDecoder(**options)
 
 
+@pytest.mark.backend
 def test_exclusive_masks_share_out_every_pixel(rng):
     y, p = segmentations(rng, 60)
     # No class of this image passes the peak.
@@ -65,6 +65,7 @@ def test_no_other_lines_expect_much_more_than_exclusive_masks(beta, rng):
     assert ours > max(expected((p * [1, *scales]).argmax(axis=1)) for scales in grid) - 2e-3
 
 
+@pytest.mark.backend
 @pytest.mark.parametrize(
     ("options", "decide"),
     [
@@ -105,6 +106,7 @@ def test_masks_of_0_and_1_are_cut_at_half_and_logits_are_read(rng):
     assert_close(fk.ops.fbeta_score(y, np.log(p)), fk.metrics.FBeta()(y, p))
 
 
+@pytest.mark.backend
 def test_fit_logs_dice_with_a_weight_for_each_pixel(rng):
     y, p = segmentations(rng, 12)
     weights = rng.random(y.shape).astype("float32")
@@ -143,7 +145,7 @@ def smooth(rng, shape, sigma):
         (lambda rng: smooth(rng, (2, 36, 50), (0, 3, 3)), "last axis for the class"),
     ],
 )
-def test_misshapen_masks_are_warned_of(make, message, rng):
+def test_misshapen_masks_are_warned_of(make, message, rng, op_by_op):
     p = make(rng)
     for call in (
         fk.layers.MaskDecoder(),
@@ -168,7 +170,7 @@ def test_a_channels_first_model_and_false_logits_are_warned_of(rng):
 @pytest.mark.parametrize(
     "shape", [(2, 16, 16, 21), (2, 4, 40, 40, 3), (1, 5, 20, 20), (64, 50, 9), (32, 32, 5)]
 )
-def test_ordinary_shapes_pass_in_silence(shape, rng):
+def test_ordinary_shapes_pass_in_silence(shape, rng, op_by_op):
     p = rng.dirichlet(np.ones(shape[-1]), shape[:-1])
     assert tuple(fk.layers.MaskDecoder(min_peak=0.5)(p)["labels"].shape) == shape
 

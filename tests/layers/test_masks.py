@@ -19,6 +19,7 @@ from support import (
     GRADIENT,
     ON_TENSORFLOW,
     ON_TORCH,
+    XLA_CHOICES,
     assert_close,
     compiled,
     encode,
@@ -84,7 +85,7 @@ def test_the_two_oracles_agree(rng):
         np.testing.assert_allclose(oracles.lfp_by_integral(p, 2), expected, rtol=1e-8, atol=1e-30)
 
 
-@pytest.mark.core
+@pytest.mark.backend
 @pytest.mark.parametrize("beta", [0.25, 1, math.pi, 100])
 @pytest.mark.parametrize("n", [300, 5000])
 def test_every_kind_of_mask_is_the_best(rng, n, beta):
@@ -92,7 +93,7 @@ def test_every_kind_of_mask_is_the_best(rng, n, beta):
     assert_best(rows, *decode_rows(rows, fk.layers.MaskDecoder(beta)), beta)
 
 
-@pytest.mark.core
+@pytest.mark.backend
 def test_large_masks_lose_nothing_to_rounding(rng):
     rows = hard_masks(rng, 300_000)[[2, 5, 7, 9, 24, 28, 33]]
     assert_best(rows, *decode_rows(rows, fk.layers.MaskDecoder()))
@@ -118,13 +119,12 @@ def test_masks_of_a_few_levels(levels, power, beta):
 
 
 @pytest.mark.parametrize("beta", [0.5, 1, 3, 10])
-def test_a_long_plateau_is_proved_well_within_the_limit(beta, monkeypatch):
+def test_a_long_plateau_is_proved_well_within_the_limit(beta, op_by_op, monkeypatch):
     rows = plateau(1500, beta)[None]
     values = oracles.lfp_by_integral(rows[0], beta)
     assert np.ptp(values[300:]) < 1e-5
     split, splits = _cuts._Search.split, []
     monkeypatch.setattr(_cuts._Search, "split", lambda *args: splits.append(1) or split(*args))
-    monkeypatch.setattr("fmeasure_keras.ops._values.replay", lambda function, x, _: function(*x))
     # Splits can be counted only where the loop runs in Python.
     with nullcontext() if ON_TENSORFLOW or ON_TORCH else import_module("jax").disable_jit():
         assert_best(rows, *decode_rows(rows, fk.layers.MaskDecoder(beta)), beta)
@@ -141,7 +141,7 @@ def test_a_tie_goes_to_the_empty_mask():
     assert not decode_rows(np.eye(1, 600, dtype="float32") / 2, fk.layers.MaskDecoder())[0].any()
 
 
-@pytest.mark.core
+@pytest.mark.backend
 def test_a_small_mask_is_the_best_of_all_sets(rng):
     p = (rng.random((20, 3, 3, 2)) ** 3).astype("float32")
     outputs = to_numpy(fk.layers.MaskDecoder(2)(p))
@@ -153,7 +153,7 @@ def test_a_small_mask_is_the_best_of_all_sets(rng):
 
 @pytest.mark.parametrize("limits", [{}, {"min_labels": 1}, {"max_labels": 5}])
 @pytest.mark.parametrize("axis", [0, (1, 2), (-1, 1), (0, 1, 2, 3)])
-def test_lfp_takes_any_axes(rng, axis, limits):
+def test_lfp_takes_any_axes(rng, axis, limits, op_by_op):
     p = (rng.random((2, 20, 15, 3)) ** 4).astype("float32")
     axes = sorted(np.atleast_1d(axis) % 4)
     last = range(-len(axes), 0)
@@ -183,7 +183,7 @@ def test_from_logits_is_a_sigmoid_or_a_softmax(rng):
 
 
 @needs_graphs
-@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("xla", XLA_CHOICES)
 def test_a_graph_spoils_only_the_invalid_masks(rng, xla):
     p = rng.random((3, 20, 20, 2), "float32")
     decoder = fk.layers.MaskDecoder()
@@ -205,7 +205,7 @@ def tagger(length=None):
     return model
 
 
-@pytest.mark.core
+@pytest.mark.backend
 @pytest.mark.parametrize("length", [None, 12])
 def test_padding_counts_nowhere(rng, length):
     model, tokens = tagger(length), rng.integers(1, 9, (3, 12))
@@ -227,7 +227,7 @@ def segmenter(shape, classes=2, activation="sigmoid"):
     return keras.Sequential([keras.Input(shape), *stack])
 
 
-@pytest.mark.core
+@pytest.mark.backend
 @pytest.mark.parametrize("shape", [(None, None, 3), (7, 8, 9, 1)])
 def test_a_predictor_is_saved_and_exported(shape, rng, tmp_path):
     model = segmenter(shape)
@@ -266,7 +266,7 @@ def test_a_saved_model_segments_encoded_images_and_names_what_it_found(tmp_path)
 
 @pytest.mark.parametrize("form", ["numbers", "numbers with an axis", "one-hot"])
 @pytest.mark.parametrize(
-    "average", [pytest.param("auto", marks=pytest.mark.core), "micro", "macro", "weighted", None]
+    "average", [pytest.param("auto", marks=pytest.mark.backend), "micro", "macro", "weighted", None]
 )
 def test_dice_equals_scikit_learns(average, form, rng):
     p = special.softmax(rng.normal([1, 0, -9], 2, (5, 6, 7, 3)), -1).astype("float32")
@@ -299,7 +299,8 @@ def test_dice_equals_scikit_learns(average, form, rng):
     assert_close(metric.result(), expected)
 
 
-@pytest.mark.core
+@pytest.mark.smoke
+@pytest.mark.backend
 def test_fit_reports_the_mean_dice_and_saves_the_metric(rng, tmp_path):
     x = rng.uniform(0, 255, (6, 20, 20, 1)).astype("float32")
     y = x[..., 0] > 200

@@ -15,8 +15,9 @@ from fmeasure_keras.models._graphs import all_layers
 from fmeasure_keras.models._placement import Placement
 from fmeasure_keras.models._preprocessing import Preprocessing
 from fmeasure_keras.models._text_encoder import TextEncoder
+from fmeasure_keras.study.recipes import _recipes
 
-from instances import EVERYTHING, X, exact_parts, model_with
+from instances import EVERYTHING, HEADS, LOSSES, METRICS, X, exact_parts, model_with
 from support import ON_TENSORFLOW, assert_close, write_arff
 
 # Enough labels for every stage of pruning.
@@ -58,8 +59,10 @@ def has_gpu_kernel(node):
 def test_every_op_has_a_gpu_kernel(name):
     if not tf.test.is_built_with_cuda():
         pytest.skip("this build of TensorFlow registers no GPU kernels")
-    signature = [tf.TensorSpec((None, 6), "float32"), tf.TensorSpec((None, M), "int32")]
-    step = tf.function(step_of(model_with(name, M)), input_signature=signature)
+    # The other instances that prune do so through these two.
+    m = M if name in ("GFMDecoder", "LFPDecoder") else 5
+    signature = [tf.TensorSpec((None, 6), "float32"), tf.TensorSpec((None, m), "int32")]
+    step = tf.function(step_of(model_with(name, m)), input_signature=signature)
     nodes = nodes_of(step.get_concrete_function())
     assert len(nodes) > 50
     assert not {
@@ -70,9 +73,10 @@ def test_every_op_has_a_gpu_kernel(name):
 
 
 @on_tensorflow
-@each_instance
+# The contract has each decoder under XLA. These add the gradients, and a predictor's own step.
+@pytest.mark.parametrize("name", sorted({*HEADS, *LOSSES, *METRICS, "MaskDecoder"} - COVERED))
 def test_a_step_compiles_under_xla(name):
-    outputs = tf.function(step_of(model_with(name, 12)), jit_compile=True)(X, Y[:, :12])
+    outputs = tf.function(step_of(model_with(name)), jit_compile=True)(X, Y[:, :5])
     assert all(np.isfinite(value).all() for value in keras.tree.flatten(outputs))
 
 
@@ -115,7 +119,7 @@ def float32_products(nodes):
 
 
 @on_tensorflow
-def test_tf32_finds_no_product_to_round(rng, monkeypatch):
+def test_tf32_finds_no_product_to_round(rng, op_by_op, monkeypatch):
     parts = exact_parts(rng)
     expected = [layer(x) for layer, x in parts]
     monkeypatch.setattr("fmeasure_keras._backend._tensorflow._has_gpu", lambda: True)
@@ -156,6 +160,8 @@ def test_a_far_outlier_does_not_overflow_float16(recipe, few_epochs, rng, tmp_pa
     monkeypatch.setattr("fmeasure_keras.study._compare.choose_placement", lambda *_: placement)
     x = rng.normal(size=(200, 3))
     data = write_arff(tmp_path / "toy-train.arff", x, x[:, :2] > 0)
+    # Only the network computes in float16, and a blend would give it no weight here.
+    monkeypatch.setattr(_recipes, "blend", lambda members, y: members["mlp"])
     fk.compare(data, recipe=recipe, average="micro", out=tmp_path)
     predictor = keras.saving.load_model(tmp_path / "model.keras")
     assert "float16" in {layer.compute_dtype for layer in all_layers(predictor)}
@@ -185,7 +191,7 @@ def test_training_obeys_the_device(few_epochs, monkeypatch, capsys):
     assert "Running on cpu:1, in float32" in capsys.readouterr().err
 
 
-def test_mixed_precision_keeps_the_decision_in_float32(few_epochs, rng, tmp_path):
+def test_mixed_precision_keeps_the_decision_in_float32(few_epochs, no_saved_model, rng, tmp_path):
     x = rng.normal(size=(300, 3))
     data = write_arff(tmp_path / "toy-train.arff", x, x[:, :2] > 0)
     report = fk.compare(data, device="cpu", mixed_precision=True, out=tmp_path)

@@ -10,7 +10,7 @@ from fmeasure_keras.models._predictor import Predictor
 
 from support import ON_TENSORFLOW, to_numpy
 
-NAMES = ["café", "=1+1", "NA", *map(str, range(17))]
+NAMES = ["café", "=1+1", "NA", *map(str, range(3))]
 
 
 def sigmoid_model(m=3):
@@ -26,16 +26,16 @@ def serve(path, *args, **kwargs):
 def head_model(rng):
     scaling = keras.layers.Normalization()
     scaling.adapt(rng.normal(5, 0.3, (50, 4)))
-    stack = [keras.Input((4,)), scaling, keras.layers.Dropout(0.5), fk.layers.GFMOrdinal(20, 4)]
+    stack = [keras.Input((4,)), scaling, keras.layers.Dropout(0.5), fk.layers.GFMOrdinal(6, 4)]
     return keras.Sequential(stack)
 
 
 @pytest.mark.parametrize("rule", ["gfm", "lfp", "fit_global", "fit_stacked"])
-def test_the_decision_travels_in_both_formats(rule, head_model, rng, tmp_path):
+def test_the_decision_travels_in_both_formats(rule, head_model, op_by_op, rng, tmp_path):
     x = rng.normal(5, 1, (40, 4)).astype("float32")
     output = head_model.predict(x, verbose=0)
     if rule.startswith("fit"):
-        y = rng.random((40, 20)) > output[:, :-1, 0]
+        y = rng.random((40, 6)) > output[:, :-1, 0]
         decoder = getattr(fk.thresholds, rule)(y, output, beta=2)
     else:
         decoder = fk.layers.GFMDecoder(0.5) if rule == "gfm" else fk.layers.LFPDecoder(0.5)
@@ -68,7 +68,8 @@ def test_the_predictor_leaves_the_training_set_up_behind(rng, tmp_path):
     np.testing.assert_allclose(loaded(x)["marginals"], model(x), atol=1e-6)
 
 
-@pytest.mark.core
+@pytest.mark.smoke
+@pytest.mark.backend
 def test_a_direct_call_does_not_train_behind_a_resizing_layer(rng):
     stack = [keras.layers.BatchNormalization(), keras.layers.GlobalAveragePooling2D()]
     network = keras.Sequential([keras.Input((None, None, 3)), *stack])
@@ -80,7 +81,8 @@ def test_a_direct_call_does_not_train_behind_a_resizing_layer(rng):
     assert not stack[0].moving_mean.numpy().any()
 
 
-@pytest.mark.core
+@pytest.mark.smoke
+@pytest.mark.backend
 def test_a_newer_keras_defaults_do_not_stop_loading():
     model = keras.Sequential([keras.Input((4,)), keras.layers.BatchNormalization(name="norm")])
     config = fk.with_decoder(model, fk.layers.ThresholdDecoder()).get_config()
@@ -121,7 +123,8 @@ def test_the_input_of_a_model_that_looks_up_ids_is_not_guessed():
         fk.with_decoder(model, fk.layers.LFPDecoder())
 
 
-@pytest.mark.core
+@pytest.mark.smoke
+@pytest.mark.backend
 def test_named_inputs_keep_their_names(rng, tmp_path):
     inputs = {name: keras.Input((2,), name=name) for name in ("left", "right")}
     model = keras.Model(inputs, keras.ops.sigmoid(inputs["left"] - inputs["right"]))

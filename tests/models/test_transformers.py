@@ -14,7 +14,7 @@ from fmeasure_keras.models._placement import choose_placement
 from fmeasure_keras.models._text_encoder import load_text_encoder
 
 from processes import run_with_tensorflow
-from support import GRADIENT, comments, downloaded, to_numpy
+from support import GRADIENT, RESNET, comments, downloaded, to_numpy
 
 keras_hub = pytest.importorskip("keras_hub")
 
@@ -24,6 +24,7 @@ DISTIL_BERT = "hf://distilbert/distilbert-base-uncased"
 ENCODER = DISTIL_BERT if keras_hub.__version__.startswith("0.26.") else MINI_LM
 
 
+@pytest.mark.slow
 @pytest.mark.colab
 def test_a_text_encoder_is_cached_saved_and_served(few_epochs, rng, tmp_path, capsys):
     frame = comments(rng).set_index("id")
@@ -59,6 +60,7 @@ print(model.serve(sys.argv[1:])["marginals"].numpy().tolist())
     assert "import tensorflow_text" in Path(tmp_path, "run/report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("preset", "mean", "deviation", "options"),
     [
@@ -82,6 +84,17 @@ def test_a_vision_transformer_gets_the_pixels_it_was_trained_on(
     scaled = (to_numpy(keras.ops.image.resize(images, (224, 224))) / 255 - mean) / deviation
     tokens = network({"images": scaled} if isinstance(network.input, dict) else scaled)
     np.testing.assert_allclose(found, to_numpy(tokens).mean(axis=1), atol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.colab
+def test_a_convolutional_preset_keeps_its_own_preprocessing(rng, tmp_path):
+    images = rng.uniform(0, 255, (1, 224, 224, 3)).astype("float32")
+    fk.models.load_backbone(downloaded(RESNET)).save(tmp_path / "backbone.keras")
+    found = to_numpy(keras.saving.load_model(tmp_path / "backbone.keras")(images))
+    converter = keras_hub.layers.ImageConverter.from_preset(RESNET)
+    maps = keras_hub.models.Backbone.from_preset(RESNET)(converter(images))
+    np.testing.assert_allclose(found, to_numpy(maps).mean(axis=(1, 2)), atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ import fmeasure_keras as fk
 from processes import run_with_tensorflow
 from support import GRADIENT, downloaded, to_numpy, write_images
 
+pytestmark = pytest.mark.slow
+
 WEIGHTS = "timm/vgg16.tv_in1k"
 
 

@@ -11,8 +11,6 @@ import fmeasure_keras as fk
 
 from support import ON_TENSORFLOW, assert_close, compiled, needs_graphs, softmax_outputs, to_numpy
 
-pytestmark = pytest.mark.core
-
 NAMES = np.array(["owl", "cat", "=dog", "hot dog", "élan"])
 
 
@@ -23,6 +21,7 @@ def metric_of(*arguments, **options):
     return metric.result()
 
 
+@pytest.mark.colab
 @pytest.mark.parametrize("average", ["macro", "micro", "weighted"])
 def test_every_form_of_input_equals_scikit_learn(average, rng):
     y, p = softmax_outputs(rng, 60, k=5)
@@ -57,6 +56,7 @@ def test_unknown_rows_count_nowhere(pairs):
         assert_close(fk.ops.fbeta_score(*pair, ignore_label=-1, task="classes"), expected)
 
 
+@pytest.mark.backend
 def test_the_default_is_macro_and_none_keeps_each_class(rng):
     y, p = softmax_outputs(rng, 300)
     each = metrics.f1_score(y, p.argmax(axis=1), average=None)
@@ -119,6 +119,7 @@ def test_vectors_that_are_no_classes_are_refused():
         fk.ops.fbeta_score(["0", "1"], [0, 1], task="classes")
 
 
+@pytest.mark.backend
 @needs_graphs
 def test_a_graph_gives_the_score_or_nan(rng):
     y, p = softmax_outputs(rng, 50)
@@ -127,6 +128,7 @@ def test_a_graph_gives_the_score_or_nan(rng):
     assert np.isnan(score(y.astype("int32") - 1, p))
 
 
+@pytest.mark.backend
 def test_the_decoder_takes_the_first_highest_line(rng):
     p = rng.integers(0, 5, (40, 6, 4)) / 4
     scales, offsets = np.array([1, 2, 1, 0.5]), np.array([0, 0.25, 0, -0.25])
@@ -154,6 +156,7 @@ def test_the_decoder_reads_softmax_logits_and_named_columns(rng):
         fk.layers.ClassDecoder()(p[:, :1])
 
 
+@pytest.mark.backend
 def test_padding_gets_no_class():
     stack = [keras.layers.Embedding(5, 4, mask_zero=True), keras.layers.Dense(3, "softmax")]
     model = keras.Sequential([keras.Input((4,), dtype="int32"), *stack])

@@ -1,5 +1,6 @@
 """`ops.gfm` and `ops.lfp` against float64 oracles."""
 
+import functools
 import math
 
 import keras
@@ -9,12 +10,11 @@ from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
 import fmeasure_keras as fk
-from fmeasure_keras.ops import _values
 from fmeasure_keras.ops.decoding import _blocks, _gfm, _search, _sorting
 from fmeasure_keras.ops.decoding._integral import reciprocal_rule
 
 import oracles
-from support import ON_TENSORFLOW, ON_TORCH, compiled, needs_graphs, to_numpy
+from support import ON_TENSORFLOW, ON_TORCH, XLA_CHOICES, compiled, needs_graphs, to_numpy
 
 BETAS = [0.25, 1, math.sqrt(2), 2, math.pi, 10]
 TOLERANCE = 2e-6
@@ -37,11 +37,11 @@ def dependent(rng, n, m):
 
 
 @pytest.fixture
-def patch(monkeypatch):
+def patch(monkeypatch, request):
     """Change a constant of the search, which no stored graph may then bypass."""
 
     def change(module, name, value):
-        monkeypatch.setattr(_values, "replay", lambda function, tensors, _: function(*tensors))
+        request.getfixturevalue("op_by_op")
         monkeypatch.setattr(module, name, value)
 
     return change
@@ -77,7 +77,7 @@ class TestBruteForce:
 
 
 @pytest.mark.parametrize("limits", [(0, 0), (1, None), (0, 2), (3, 3), (2, 5), (8, 50)])
-def test_size_limits(rng, shortlists, limits):
+def test_size_limits(rng, shortlists, op_by_op, limits):
     options = dict(zip(["min_labels", "max_labels"], limits, strict=True), beta=2)
     distribution, p = dependent(rng, shortlists, 8), rng.random((shortlists, 8)) ** 4
     assert_optimal(fk.ops.gfm(*oracles.joint_of(distribution), **options), distribution, **options)
@@ -144,7 +144,7 @@ class TestThousandLabels:
             np.testing.assert_allclose(pruned[op].expected_f, unpruned.expected_f[0], atol=1e-6)
 
 
-@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("xla", XLA_CHOICES)
 def test_gfm_through_every_width_in_a_graph(rng, xla):
     joints = many_joints(rng, 1100, 2)[[0, 6, 11]]
     _, expected_f = compiled(fk.ops.gfm, xla)(joints)
@@ -166,7 +166,7 @@ def test_gfm_may_prefer_a_less_likely_label():
     assert np.flatnonzero(fk.ops.gfm(joint[::-1], 0.25, max_labels=1).labels).tolist() == [19]
 
 
-def test_ties_go_to_the_smaller_set_then_the_lower_index():
+def test_ties_go_to_the_smaller_set_then_the_lower_index(op_by_op):
     assert keras.ops.sum(fk.ops.lfp([0.5]).labels) == 0
     assert keras.ops.sum(fk.ops.gfm([[0.5]], 0.5).labels) == 0
     # {0} and {0, 1} both score 2/3.
@@ -194,20 +194,29 @@ def op_and_input(request, rng):
     return fk.ops.lfp, many_marginals(rng, 70)[:12]
 
 
-@pytest.mark.parametrize("xla", [False, True])
-def test_graphs_equal_eager_with_leading_axes(op_and_input, xla):
+graph_of = functools.cache(compiled)
+
+
+def with_leading_axes(x):
+    """Every call of `graph_of` gets this shape, so that each op is compiled once."""
+    return x.reshape(3, 4, *x.shape[1:])
+
+
+@pytest.mark.parametrize("xla", XLA_CHOICES)
+def test_graphs_equal_eager_with_leading_axes(op_and_input, xla, op_by_op):
     op, x = op_and_input
     eager = to_numpy(op(x))
-    labels, expected_f = compiled(op, xla)(x.reshape(3, 4, *x.shape[1:]))
-    np.testing.assert_array_equal(labels, eager.labels.reshape(3, 4, 70))
-    np.testing.assert_allclose(expected_f, eager.expected_f.reshape(3, 4), atol=1e-6)
+    labels, expected_f = graph_of(op, xla)(with_leading_axes(x))
+    np.testing.assert_array_equal(labels, with_leading_axes(eager.labels))
+    np.testing.assert_allclose(expected_f, with_leading_axes(eager.expected_f), atol=1e-6)
 
 
-def test_no_batch_axis_and_an_empty_batch(op_and_input):
+def test_no_batch_axis_and_an_empty_batch(op_and_input, op_by_op):
     op, x = op_and_input
     np.testing.assert_array_equal(op(x[3]).labels, op(x).labels[3])
-    for labels, expected_f in (op(x[:0]), compiled(op)(x[:0])):
-        assert (tuple(labels.shape), tuple(expected_f.shape)) == ((0, 70), (0,))
+    assert [tuple(y.shape) for y in op(x[:0])] == [(0, 70), (0,)]
+    in_graph = graph_of(op, False)(with_leading_axes(x)[:0])
+    assert [y.shape for y in in_graph] == [(0, 4, 70), (0, 4)]
 
 
 def test_a_batch_of_many_blocks(op_and_input):
@@ -216,7 +225,7 @@ def test_a_batch_of_many_blocks(op_and_input):
     np.testing.assert_array_equal(repeated.labels, np.concatenate([op(x).labels] * 700))
 
 
-@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("xla", XLA_CHOICES)
 def test_bad_values_raise_or_give_nan(op_and_input, xla):
     op, x = op_and_input
     clean, spoiled = to_numpy(op(x)), [2, 5, 7, 11]
@@ -226,7 +235,8 @@ def test_bad_values_raise_or_give_nan(op_and_input, xla):
             op(x)
     if ON_TORCH:
         return
-    labels, expected_f = compiled(op, xla)(x)
+    labels, expected_f = graph_of(op, xla)(with_leading_axes(x))
+    labels, expected_f = labels.reshape(12, 70), expected_f.ravel()
     assert np.isnan(labels[spoiled]).all()
     assert np.isnan(expected_f[spoiled]).all()
     np.testing.assert_array_equal(*(np.delete(y, spoiled, 0) for y in (labels, clean.labels)))
@@ -300,10 +310,11 @@ def test_min_labels_holds_however_unlikely_the_labels_are(p):
     assert keras.ops.sum(fk.ops.lfp(np.full((1, 300), p), min_labels=1).labels) >= 1
 
 
-@pytest.mark.core
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="a TensorFlow graph")
-def test_a_graph_traced_without_xla_still_compiles_under_it(op_and_input):
+def test_a_graph_traced_without_xla_still_compiles_under_it(op_and_input, op_by_op):
     op, x = op_and_input
+    # Only some of these rows go on to a second shortlist, so its blocks are of varying size.
+    x = x[:, :20]
     import tensorflow as tf
 
     traced = tf.function(op).get_concrete_function(tf.constant(x))

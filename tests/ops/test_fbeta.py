@@ -65,7 +65,7 @@ def test_batch_means_do_not_drift_over_many_batches():
     assert result["mean_batch_recall"] == pytest.approx(1 / 3, abs=1e-6)
 
 
-@pytest.mark.core
+@pytest.mark.backend
 def test_counts_do_not_stop_at_the_limit_of_float32():
     y = np.ones((20_000_000, 2), "float32")
     predicted = y.copy()
@@ -75,7 +75,7 @@ def test_counts_do_not_stop_at_the_limit_of_float32():
     )
 
 
-@pytest.mark.core
+@pytest.mark.backend
 @pytest.mark.parametrize("average", ["samples", "micro", "macro", "weighted"])
 def test_weighted_sums_do_not_drift(average):
     rows = np.arange(20)
@@ -95,7 +95,7 @@ def test_weighted_sums_do_not_drift(average):
         assert float(function(*many)) == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.core
+@pytest.mark.backend
 def test_batch_statistics_do_not_drift_within_a_batch():
     y, p = np.float32([1, 1, 1, 0, 0]), np.float32([0.9, 0.1, 0.1, 0.9, 0.9])
     weight = np.float32([0.1, 0.7, 0.1, 0.7, 0.7])

@@ -10,7 +10,7 @@ import fmeasure_keras as fk
 from fmeasure_keras.ops import GaussianPrior, UniformPrior, optimal_beta
 
 import oracles
-from support import ON_TORCH, compiled, to_numpy
+from support import ON_TORCH, XLA_CHOICES, compiled, to_numpy
 
 PRIORS = [
     UniformPrior(),
@@ -75,7 +75,7 @@ def test_the_knee_matches_float64_across_the_square(prior):
     pairs += [pair for x in levels[2:] for pair in ((x, x - 0.001), (x - 0.001, x))]
     p, r = np.array(pairs, "float32").T
     expected = [oracles.knee(float(a), float(b), prior) for a, b in zip(p, r, strict=True)]
-    for xla in (False, True):
+    for xla in XLA_CHOICES:
         actual = compiled(lambda p, r: optimal_beta(p, r, prior=prior), xla)(p, r)
         np.testing.assert_allclose(actual, expected, atol=1e-3, rtol=0)
 

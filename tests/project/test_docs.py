@@ -1,10 +1,12 @@
 """Runs the examples in the README, the manual and the docstrings."""
 
+import contextlib
 import doctest
 import inspect
 import re
 import runpy
 import shlex
+import shutil
 from fractions import Fraction
 from pathlib import Path
 
@@ -43,21 +45,33 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
 
 
-COMMANDS = [
-    line
-    for page in sorted(PAGES)
-    for block in blocks(page, "sh")
-    for line in block.splitlines()
-    if line.startswith("fmeasure-keras") and page != IN_ORDER
-]
+def commands_in(page):
+    lines = "".join(blocks(page, "sh")).splitlines()
+    return [shlex.split(line)[1:] for line in lines if line.startswith("fmeasure-keras")]
+
+
+def each_page(has_examples):
+    pages = sorted(page for page in PAGES if has_examples(page) and page != IN_ORDER)
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture(scope="module")
+def example_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("examples")
+    with contextlib.chdir(folder):
+        write_examples(np.random.default_rng(0))
+    return folder
 
 
 @pytest.fixture
-def example_files(rng, tmp_path, monkeypatch):
+def example_files(example_folder, unoptimised_graphs, tmp_path, monkeypatch):
     monkeypatch.setattr("fmeasure_keras.study.recipes._training._MAX_EPOCHS", 2)
     monkeypatch.setattr("fmeasure_keras.study.recipes._mlp._MAX_EPOCHS", 1)
-    monkeypatch.chdir(tmp_path)
-    write_images(tmp_path, rng, side=4)
+    shutil.copytree(example_folder, tmp_path, dirs_exist_ok=True)
+
+
+def write_examples(rng):
+    write_images(Path(), rng, side=4)
     keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Conv2D(2, 1)]).save("backbone.keras")
     stack = [keras.Input((4, 4, 3)), keras.layers.Flatten(), keras.layers.Dense(3, "sigmoid")]
     names = {"label_names": ["red", "green", "blue"]}
@@ -77,18 +91,13 @@ def example_files(rng, tmp_path, monkeypatch):
     comments(rng, 40).to_csv("comments.csv", index=False)
     Path("new-comments.txt").write_text("What a wonderful day!")
     for part in ("train", "test"):
-        write_arff(tmp_path / f"scene-{part}.arff", rng.random((30, 3)), rng.random((30, 2)) < 0.5)
+        write_arff(Path(f"scene-{part}.arff"), rng.random((30, 3)), rng.random((30, 2)) < 0.5)
 
 
 # The LiteRT and ONNX converters warn of their own deprecations.
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-@pytest.mark.parametrize(
-    "page",
-    sorted(
-        page for page in PAGES if blocks(page, "python") and page not in (CONTRIBUTING, IN_ORDER)
-    ),
-    ids=lambda page: page.name,
-)
+@pytest.mark.slow
+@each_page(lambda page: blocks(page, "python") and page != CONTRIBUTING)
 def test_python_examples(page, example_files):
     examples = [x for x in blocks(page, "python") if ON_TENSORFLOW or "litert" not in x]
     if page.name == "README.md":
@@ -97,6 +106,7 @@ def test_python_examples(page, example_files):
     exec(compile("\n".join(examples), page, "exec"), {})
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="the converter reads TensorFlow")
 def test_a_pipeline_becomes_an_onnx_rule():
     variables = {}
@@ -108,13 +118,14 @@ def test_a_pipeline_becomes_an_onnx_rule():
     assert variables["is_fraud"].sum() > 100
 
 
-@pytest.mark.parametrize("line", COMMANDS)
-def test_command_examples(line, example_files):
-    if re.match("fmeasure-keras (predict rule|predict comments-run|score)", line):
-        assert cli.main(shlex.split(COMMANDS[COMMANDS.index(line) - 1])[1:]) == 0
-    assert cli.main(shlex.split(line)[1:]) == 0
+@pytest.mark.slow
+@each_page(commands_in)
+def test_command_examples(page, example_files):
+    for arguments in commands_in(page):
+        assert cli.main(arguments) == 0, arguments
 
 
+@pytest.mark.slow
 # tfds has deprecations of its own, and leaves files open.
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
 @pytest.mark.parametrize("name", public_callables())
@@ -143,6 +154,7 @@ def test_a_docstring_describes_each_argument_in_place(name):
     assert "as for" not in text.lower()
 
 
+@pytest.mark.slow
 def test_the_manuals_new_rule_competes_everywhere(example_files, rng, monkeypatch):
     catalogue = dict(vars(_catalogue), RULES={})
     exec(blocks(CONTRIBUTING, "python")[0], catalogue)

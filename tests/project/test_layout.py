@@ -112,11 +112,7 @@ def test_keras_is_used_through_its_public_api():
     names = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     names |= {node.name for node in nodes if isinstance(node, ast.alias)}
     names |= {node.id for node in nodes if isinstance(node, ast.Name)}
-    assert not [
-        name for name in [*imports(nodes), *names] if re.fullmatch(r"(keras\.)?src\b.*", name)
-    ]
-    of_keras = {*dir(keras.Sequential()), *dir(keras.metrics.AUC()), *dir(keras.losses.Dice())}
-    private = {name for name in of_keras if re.match("_[^_]", name)} | {"_direction"}
-    assert {name for name in names if name in private or name.startswith("_keras_")} == {
-        "_direction"
-    }
+    assert "src" not in {part for name in [*imports(nodes), *names] for part in name.split(".")}
+    of_keras = {*dir(keras.Sequential), *dir(keras.Metric), *dir(keras.Loss), "_direction"}
+    private = {name for name in names & of_keras if re.match("_[^_]", name)}
+    assert private | {name for name in names if name.startswith("_keras_")} == {"_direction"}

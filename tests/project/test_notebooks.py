@@ -24,6 +24,7 @@ def assert_shows_pictures(notebook, stand_ins, folder, monkeypatch):
     assert any("image/png" in output.get("data", {}) for output in outputs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs_on_public_names_and_shows_pictures(path, tmp_path, monkeypatch):
     notebook = nbformat.read(path, 4)
@@ -35,6 +36,7 @@ def test_a_notebook_runs_on_public_names_and_shows_pictures(path, tmp_path, monk
     assert_shows_pictures(notebook, "", tmp_path, monkeypatch)
 
 
+@pytest.mark.slow
 @pytest.mark.colab
 def test_the_voc_notebook_runs_through_the_real_builder(rng, tmp_path, monkeypatch):
     pytest.importorskip("tensorflow_datasets")

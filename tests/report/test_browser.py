@@ -13,7 +13,10 @@ import fmeasure_keras as fk
 from support import comments, segmentations, softmax_outputs
 
 CHROMIUM = shutil.which("chromium")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on the PATH")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not CHROMIUM, reason="chromium is not on the PATH"),
+]
 
 HOSTILE = [
     "</script><script>window.ran = 1</script>",
@@ -56,27 +59,34 @@ def reports(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def browse(reports):
+@pytest.fixture(scope="module")
+def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         # No name resolves, so neither the page nor the browser can reach another host.
         flags = ["--host-resolver-rules=MAP * ~NOTFOUND"]
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
-        faults = []
-
-        def browse(kind, width=1000, **options):
-            page = browser.new_page(viewport={"width": width, "height": 800}, **options)
-            url = Path(reports, kind, "report.html").as_uri()
-            page.on("request", lambda x: x.url == url or faults.append(x.url))
-            page.on("pageerror", faults.append)
-            page.on("console", lambda x: faults.append(x.text))
-            page.goto(url)
-            return page
-
-        yield browse
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def browse(reports, browser):
+    faults = []
+
+    def browse(kind, width=1000, **options):
+        page = browser.new_page(viewport={"width": width, "height": 800}, **options)
+        url = Path(reports, kind, "report.html").as_uri()
+        page.on("request", lambda x: x.url == url or faults.append(x.url))
+        page.on("pageerror", faults.append)
+        page.on("console", lambda x: faults.append(x.text))
+        page.goto(url)
+        return page
+
+    yield browse
+    for context in browser.contexts:
+        context.close()
     assert faults == []
 
 

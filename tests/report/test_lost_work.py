@@ -51,7 +51,7 @@ def finished(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fmeasure_keras.study.recipes._training._MAX_EPOCHS", 2)
         patch.setitem(_compare.RECIPES, "paper", recording)
-        fk.compare(data, out=folder / "run", verbose=False)
+        fk.compare(data, average="micro", out=folder / "run", verbose=False)
     return data, trained[0], folder / "run"
 
 
@@ -66,7 +66,7 @@ def compare(finished, monkeypatch):
             return trained
 
         monkeypatch.setitem(_compare.RECIPES, "paper", recipe)
-        return main(["compare", str(data), "--quiet", *arguments])
+        return main(["compare", str(data), "--average=micro", "--quiet", *arguments])
 
     return run
 

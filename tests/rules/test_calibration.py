@@ -33,7 +33,8 @@ def test_calibration_is_the_optimum_of_its_penalised_likelihood(sharpness, rng):
     np.testing.assert_allclose(fitted, expected, atol=2e-3)
 
 
-@pytest.mark.core
+@pytest.mark.smoke
+@pytest.mark.backend
 def test_context_follows_its_formula(rng):
     q = rng.random((6, 4))
     slopes, directions = rng.normal(0, 0.3, 10), rng.normal(size=(4, 2))

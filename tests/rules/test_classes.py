@@ -27,8 +27,9 @@ def macro_f(y, classes):
     return metrics.f1_score(y, classes, average="macro")
 
 
-@pytest.mark.core
-@pytest.mark.parametrize("average", ["auto", "micro", "weighted"])
+@pytest.mark.parametrize(
+    "average", [pytest.param("auto", marks=pytest.mark.smoke), "micro", "weighted"]
+)
 def test_the_report_equals_scikit_learn(average, rng):
     y, p = softmax_outputs(rng, 400)
     weights = rng.random(400)
@@ -205,8 +206,7 @@ def test_a_thousand_classes(rng):
     assert (to_numpy(decoder(p)["labels"]).sum(axis=1) == 1).all()
 
 
-@pytest.mark.core
-@pytest.mark.parametrize("from_logits", [False, True])
+@pytest.mark.parametrize("from_logits", [False, pytest.param(True, marks=pytest.mark.backend)])
 def test_a_model_with_integer_targets_is_fitted_saved_and_served(from_logits, rng, tmp_path):
     y, p = softmax_outputs(rng, 1200)
     x = np.log(p)

@@ -46,7 +46,6 @@ def test_bins_lie_between_their_edges(rng):
     assert 0.5 in EDGES
 
 
-@pytest.mark.core
 @each_task
 @pytest.mark.parametrize(
     ("shape", "count"), [((16, 20), 60), ((120, 150), 24)], ids=["whole", "sampled"]
@@ -224,8 +223,13 @@ def one_hot_crossentropy(y, p):
     return keras.losses.categorical_crossentropy(keras.ops.one_hot(y, 3), p)
 
 
-@pytest.mark.core
-@each_task
+@pytest.mark.parametrize(
+    "task",
+    [
+        pytest.param("masks", marks=pytest.mark.smoke),
+        pytest.param("class_map", marks=pytest.mark.backend),
+    ],
+)
 def test_a_segmenter_is_refitted_saved_and_served(task, rng, tmp_path):
     y, p = segmentations(rng, 60)
     x, weights = np.log(p), rng.random(60)

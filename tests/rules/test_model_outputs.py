@@ -34,7 +34,7 @@ def stack(*steps):
     return keras.Sequential([keras.Input((4,)), *steps])
 
 
-@pytest.mark.core
+@pytest.mark.backend
 @pytest.mark.parametrize("name", DECODERS | CALIBRATIONS)
 def test_every_decoder_reads_logits(name, rng):
     plain = (DECODERS | CALIBRATIONS)[name](5, 3)
@@ -123,7 +123,8 @@ def through_an_op():
     return keras.Model(inputs, keras.ops.sigmoid(layers.Dense(3)(inputs)))
 
 
-@pytest.mark.core
+@pytest.mark.smoke
+@pytest.mark.backend
 @pytest.mark.parametrize(
     ("build", "gives_logits"),
     [
@@ -315,7 +316,8 @@ def two_headed(as_dict):
     return keras.Model(inputs, outputs if as_dict else list(outputs.values()))
 
 
-@pytest.mark.core
+@pytest.mark.smoke
+@pytest.mark.backend
 @pytest.mark.parametrize(("as_dict", "output"), [(True, "tags"), (False, 1)])
 def test_one_of_several_outputs_is_decoded(as_dict, output, rng, tmp_path):
     model, x = two_headed(as_dict), rng.normal(size=(9, 4)).astype("float32")

@@ -48,7 +48,7 @@ def partly_known(rng):
     return y, p, np.r_[1, 0, rng.random(58) * 5]
 
 
-@pytest.mark.core
+@pytest.mark.backend
 @pytest.mark.parametrize("average", ["samples", "micro", "macro", "weighted"])
 @pytest.mark.parametrize(("mark", "zero_division"), [(-1, 1), (np.nan, 0)])
 def test_f_equals_scikit_learn_on_the_kept_entries(average, mark, zero_division, partly_known):
@@ -159,7 +159,7 @@ def test_bad_options_are_refused(options, message):
         fk.select_decoder(np.arange(40) % 2, np.linspace(0, 1, 40), **options)
 
 
-@pytest.mark.core
+@pytest.mark.backend
 def test_without_credit_for_nothing_the_exact_decoders_predict_something(rng):
     p = (rng.random((30, 5)) ** 2 / 2).astype("float32")
     distribution = oracles.independent(p)
@@ -201,7 +201,7 @@ def test_a_gfm_head_says_that_it_cannot_train_on_unknown_labels(rng):
         fk.train_taggers(np.ones((2, 3)), y, validation_data=(np.ones((2, 3)), y))
 
 
-@pytest.mark.core
+@pytest.mark.backend
 @pytest.mark.parametrize("shape", [(48,), (12, 4)])
 @pytest.mark.parametrize("mark", [-1, np.nan])
 def test_the_adaptive_loss_is_that_of_the_kept_entries(shape, mark, rng):
@@ -215,7 +215,7 @@ def test_the_adaptive_loss_is_that_of_the_kept_entries(shape, mark, rng):
     assert_close(statistics, fk.metrics.BatchStatistics()(y[kept], p[kept]))
 
 
-@pytest.mark.core
+@pytest.mark.backend
 def test_a_soft_target_is_a_positive_and_a_negative_by_weight(rng):
     logits, soft = rng.normal(size=40).astype("float32"), rng.beta(0.4, 1, 40).astype("float32")
     loss = fk.losses.AdaptiveBetaBCE(from_logits=True, reduction="sum")

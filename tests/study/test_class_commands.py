@@ -16,7 +16,7 @@ from fmeasure_keras import cli
 from fmeasure_keras.data._readers import read_like
 from fmeasure_keras.study.recipes._regression import fit_logistic
 
-from support import page_text, softmax_outputs, to_numpy, write_arff, write_images
+from support import each_recipe, page_text, softmax_outputs, to_numpy, write_arff, write_images
 
 NAMES = np.array(["owl, barn", "<b>cat", "=dog", "hot dog"])
 
@@ -163,7 +163,7 @@ def images(rng):
     return ["--images", "images", "--backbone", "backbone.keras"], "images"
 
 
-@pytest.mark.parametrize("recipe", ["paper", "tuned"])
+@each_recipe
 @pytest.mark.parametrize("write", [table, texts, images])
 def test_compare_trains_a_softmax(write, recipe, few_epochs, rng, capsys):
     flags, inputs = write(rng)
@@ -193,7 +193,7 @@ def test_compare_trains_a_softmax(write, recipe, few_epochs, rng, capsys):
         np.testing.assert_allclose(model.predict(np.ones((2, 5)), verbose=0).sum(axis=1), 1, 1e-5)
 
 
-def test_compare_counts_a_class_that_only_test_rows_have(few_epochs, rng):
+def test_compare_counts_a_class_that_only_test_rows_have(few_epochs, no_saved_model, rng):
     y, p = softmax_outputs(rng, 200)
     frame = pd.DataFrame(np.log(p), columns=list("abcd")).assign(label=y.astype(str))
     frame.loc[199, "label"] = "new"

@@ -21,8 +21,10 @@ from fmeasure_keras.study._splits import load_splits
 
 import oracles
 from support import (
+    RESNET,
     STORED,
     downloaded,
+    each_recipe,
     serve_without_the_package,
     write_arff,
     write_images,
@@ -31,7 +33,6 @@ from support import (
 
 NAMES = ["br", "br_avg", "br_glob", "br_stack", "global_cal", "lfp", "lfp_cal", "lfp_context"]
 NAMES += ["gfm_mr", "gfm_or"]
-RESNET = "hf://timm/resnet18.a1_in1k"
 
 
 def command(*args, cwd):
@@ -83,8 +84,10 @@ def test_an_error_is_one_line_on_standard_error(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("recipe", ["paper", "tuned"])
-def test_test_rows_choose_nothing_and_are_matched_by_name(recipe, few_epochs, rng, tmp_path):
+@each_recipe
+def test_test_rows_choose_nothing_and_are_matched_by_name(
+    recipe, few_epochs, no_saved_model, rng, tmp_path
+):
     x = rng.normal(size=(300, 3)).astype("float32")
     y = x[:, :2] + rng.normal(0, 1, (300, 2)) > 0.5
     train = write_arff(tmp_path / "toy-train.arff", x[:200], y[:200])
@@ -165,7 +168,9 @@ def test_every_part_gets_its_share_of_one_rare_label(tmp_path):
         split(2)
 
 
-@pytest.mark.core
+@pytest.mark.slow
+@pytest.mark.colab
+@pytest.mark.backend
 def test_the_tuned_recipe_on_images_in_mixed_precision(few_epochs, rng, tmp_path):
     pixels, y = write_images(tmp_path, rng, count=100, side=4)
     backbone = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Identity()])
@@ -182,7 +187,7 @@ def test_the_tuned_recipe_on_images_in_mixed_precision(few_epochs, rng, tmp_path
     np.testing.assert_array_equal(served["labels"], outputs["labels"])
 
 
-def test_tables_from_training_to_predictions(few_epochs, rng, tmp_path, capsys):
+def test_tables_from_training_to_predictions(few_epochs, no_saved_model, rng, tmp_path, capsys):
     frame = pd.DataFrame({"id": [f"{row:04}" for row in range(300)], "size": rng.normal(size=300)})
     frame["colour"] = rng.choice(["red", "blue"], 300)
     frame["tags"] = np.where(frame["size"] > 0, "big|", "") + np.where(
@@ -235,11 +240,14 @@ def test_the_splits_partition_the_rows(rng, tmp_path):
     assert len(set(np.concatenate(parts))) == 50
 
 
+@pytest.mark.slow
 def test_vgg16_through_both_stages(vgg16_weights, few_epochs, rng, tmp_path):
     pixels, y = write_images(tmp_path, rng, count=100, side=40)
     out = tmp_path / "out"
     arguments = [tmp_path / "labels.csv", "--images", tmp_path / "images", "--out", out]
     arguments += ["--backbone", vgg16_weights, "--image-size", 32, "--fine-tune-epochs", 1]
+    # This trains one head. `test_training` takes the others through both stages.
+    arguments += ["--average", "micro"]
     assert main(["compare", *map(str, arguments)]) == 0
     report = json.loads((out / "report.json").read_text())
     for history in report["training"].values():
@@ -293,7 +301,6 @@ def test_gfm_predicts_empty_sets_on_birds(real_data, tmp_path):
         assert true_share - 0.05 < report["methods"][name]["empty_share"] < true_share + 0.2
 
 
-@pytest.mark.colab
 def test_a_pretrained_backbone_on_uc_merced(real_data, tmp_path):
     pytest.importorskip("keras_hub")
     downloaded(RESNET)

@@ -215,7 +215,10 @@ def test_real_files_of_two_classes_get_a_hint_and_then_read(real_data):
     assert splits.test.y.sum() == pd.read_csv(test, header=None)[14].eq(" >50K.").sum()
 
 
-def test_the_tuned_recipe_and_train_taggers_offer_the_adaptive_loss(few_epochs, rng):
+@pytest.mark.slow
+def test_the_tuned_recipe_and_train_taggers_offer_the_adaptive_loss(
+    few_epochs, no_saved_model, rng
+):
     frame = patients(rng)[["age", "dose"]].assign(state=lambda x: np.where(x.age > 1, "sick", "ok"))
     report = fk.compare(
         frame[:200], test=frame[200:], positive_label="sick", recipe="tuned", out="run"

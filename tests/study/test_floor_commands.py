@@ -84,7 +84,9 @@ def test_copies_stay_on_one_side_of_every_split(rng):
     splits = load_splits(Settings(data=oversampled))
     parts = [set(rows.x[:, 0]) for rows in (splits.train, splits.validation, splits.test)]
     assert sum(map(len, parts)) == len(set.union(*parts)) == 200
-    report = fk.compare(oversampled, average="micro", verbose=False)
+    # One label would train the two heads of the adaptive loss as well.
+    two_labels = oversampled.assign(old=(oversampled["b"] > 0).astype(int))
+    report = fk.compare(two_labels, average="micro", verbose=False)
     note = f"{len(oversampled) - 200} of the {len(oversampled)} rows are exact copies"
     assert any(x.startswith(note) for x in report["notes"])
 

@@ -46,7 +46,8 @@ def test_sparse_features_are_never_made_dense(rng):
     np.testing.assert_array_equal(splits.test.x[:, -2:].toarray(), 5 * splits.test.y)
 
 
-@pytest.mark.core
+@pytest.mark.colab
+@pytest.mark.backend
 def test_a_network_finds_the_telling_columns_of_wide_features(few_epochs, rng, monkeypatch):
     monkeypatch.setattr("fmeasure_keras.study._splits._MOST_DENSE_FEATURES", 100)
     for module in ("_recipes", "_training"):

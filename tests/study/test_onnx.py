@@ -17,7 +17,10 @@ from fmeasure_keras import cli
 from processes import run_python
 from support import ON_TENSORFLOW, comments, write_images
 
-pytestmark = pytest.mark.skipif(not ON_TENSORFLOW, reason="the converter reads TensorFlow")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not ON_TENSORFLOW, reason="the converter reads TensorFlow"),
+]
 
 P = np.random.default_rng(0).random((60, 2)).round(3)
 Y = (np.random.default_rng(1).random(P.shape) < P).astype(int)
@@ -72,9 +75,9 @@ def test_compare_writes_a_model_that_onnx_runtime_serves_alone(kind, few_epochs,
     if kind == "images":
         x, _ = write_images(tmp_path, rng, side=6)
         backbone = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Conv2D(2, 1)])
-        options = {"images": "images", "backbone": backbone}
+        options = {"images": "images", "backbone": backbone, "average": "macro"}
     else:
-        x, options = np.where(P > 0.95, np.nan, P), {}
+        x, options = np.where(P > 0.95, np.nan, P), {"average": "micro"}
         save("labels.csv", a=x[:, 0], b=x[:, 1], cat=CAT, dog=DOG)
     fk.compare("labels.csv", onnx=True, out="run", verbose=False, **options)
     predictor = keras.saving.load_model("run/model.keras")

@@ -54,7 +54,7 @@ def test_the_joint_solver_equals_scikit_learn(rng):
         np.testing.assert_allclose(bias[label], expected.intercept_, atol=0.02)
 
 
-@pytest.mark.core
+@pytest.mark.colab
 def test_only_the_l1_member_drops_features(rng, monkeypatch):
     fits = collections.defaultdict(list)
 

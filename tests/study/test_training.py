@@ -15,7 +15,8 @@ from support import to_numpy, write_images
 pytestmark = pytest.mark.usefixtures("few_epochs")
 
 
-@pytest.mark.core
+@pytest.mark.colab
+@pytest.mark.backend
 def test_vgg16_is_preprocessed_and_max_pooled(vgg16_weights, rng):
     reference = keras.applications.VGG16(include_top=False, weights=str(vgg16_weights))
     images = rng.uniform(0, 255, (2, 64, 64, 3)).astype("float32")
