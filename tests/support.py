@@ -261,6 +261,9 @@ def serve_archive(monkeypatch, folder):
 
 def parameters_of(function):
     """Return the text of each public parameter, with "*" before those that are keyword-only."""
+    if inspect.isclass(function) and issubclass(function, keras.Layer):
+        # Python 3.11.2 would give the signature of Keras' `__new__`.
+        function = functools.partial(function.__init__, None)
     texts = []
     for parameter in inspect.signature(function).parameters.values():
         if not parameter.name.startswith("_"):
