@@ -39,11 +39,13 @@ def _load_backend() -> Backend:
 _active = _load_backend()
 
 allow_other_device = _active.allow_other_device
+anonymous_variables = _active.anonymous_variables
 erfc = _active.erfc
 exact_einsum = _active.exact_einsum
 exact_matmul = _active.exact_matmul
 first_highest = _active.first_highest
 fused = _active.fused
+halt_unless = _active.halt_unless
 has_cheap_ops = _active.has_cheap_ops
 has_values = _active.has_values
 index_dtype = _active.index_dtype

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeAlias, TypeVar
 
@@ -75,6 +75,14 @@ class Backend(ABC):
         Other lengths of `free_axes` should need no new graph.
         """
         return function(*tensors)
+
+    def halt_unless(self, valid: Tensor, message: str) -> None:
+        """Stop a running graph with this error, if the backend's graphs can raise one."""
+        return
+
+    def anonymous_variables(self) -> AbstractContextManager[Any]:
+        """Return a scope whose variables leave nothing behind once they are deleted."""
+        return nullcontext()
 
     def fused(self, function: Function) -> Function:
         """Make many small ops of fixed shapes one op, where Keras does not compile the step."""

@@ -4,6 +4,7 @@ import functools
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, cast
 
 import keras
@@ -82,6 +83,15 @@ class TensorFlow(Backend):
             for x in tensors
         )
         return self._graphs.quickest(function, shapes)(*tensors)
+
+    def halt_unless(self, valid: Tensor, message: str) -> None:
+        # XLA drops assertions. Unlike `tf.debugging.Assert`, the bare op needs no branch.
+        if not tf.executing_eagerly() and not self.needs_static_shapes():
+            tf.raw_ops.Assert(condition=valid, data=[message])
+
+    def anonymous_variables(self) -> AbstractContextManager[Any]:
+        # TensorFlow keeps some 20 kB for ever for each new name that a variable has.
+        return tf.name_scope("fitted/")
 
     def fused(self, function: Function) -> Function:
         compiled = tf.function(function, jit_compile=True, autograph=False)

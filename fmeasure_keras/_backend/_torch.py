@@ -1,8 +1,8 @@
 """What differs on PyTorch."""
 
 import functools
-from collections.abc import Callable
-from typing import cast
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import torch
 
@@ -22,6 +22,17 @@ class Torch(Backend):
     def kernel(self, function: Function) -> Function:
         # `torch.compile` would break its graph at every step of a loop.
         return cast(Function, torch.compiler.disable(function))
+
+    def replay(
+        self, function: Callable[..., Any], tensors: Sequence[Tensor], free_axes: tuple[int, ...]
+    ) -> Any:
+        if torch.jit.is_tracing():
+            raise ValueError(
+                "`torch.jit.trace` cannot record this decoder, because its search takes other "
+                "steps for each input. Use `torch.compile`, or save the model as a .keras file "
+                "and export that under KERAS_BACKEND=tensorflow."
+            )
+        return function(*tensors)
 
     def first_highest(self, x: Tensor) -> Tensor:
         # Its top_k breaks ties as it likes.

@@ -151,7 +151,8 @@ def _move(source: Path, target: Path, undo: ExitStack) -> None:
 @contextmanager
 def finally_run(cleanup: Callable[[], None]) -> Iterator[None]:
     """Run `cleanup` on the way out, or before a signal ends the process."""
-    with _handled_by(_clean_up_and_end):
+    unhandled = [number for number in _SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+    with _handled_by(_clean_up_and_end, unhandled):
         _cleanups.append(cleanup)
         try:
             yield
@@ -162,10 +163,12 @@ def finally_run(cleanup: Callable[[], None]) -> Iterator[None]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Hold the signals back until the end of a short step that must not be left half done."""
+    """Hold the signals, Ctrl-C too, back until the end of a step that must not be half done."""
     received: list[int] = []
+    # None stands for a handler from outside Python, which could not be put back.
+    numbers = [x for x in (*_SIGNALS, signal.SIGINT) if signal.getsignal(x) is not None]
     try:
-        with _handled_by(lambda number, frame: received.append(number)):
+        with _handled_by(lambda number, frame: received.append(number), numbers):
             yield
     finally:
         for number in received:
@@ -182,14 +185,12 @@ def _clean_up_and_end(number: int, frame: Any) -> None:
 
 
 @contextmanager
-def _handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
+def _handled_by(
+    handler: Callable[[int, Any], None], numbers: Iterable[signal.Signals]
+) -> Iterator[None]:
     # Only the main thread may set a handler.
-    numbers = _SIGNALS if threading.current_thread() is threading.main_thread() else []
-    before = {
-        number: signal.signal(number, handler)
-        for number in numbers
-        if signal.getsignal(number) in (signal.SIG_DFL, _clean_up_and_end)
-    }
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, handler) for number in numbers if is_main}
     try:
         yield
     finally:

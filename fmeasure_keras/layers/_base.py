@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._backend import Shape, Tensor, anonymous_variables
 from fmeasure_keras._utils.arguments import (
     FromLogits,
     check_from_logits,
@@ -66,9 +66,11 @@ class FittedLayer(Float32Layer):
     def _add_fitted(self, name: str, value: np.ndarray) -> keras.Variable:
         self._fitted_names += (name,)
         initializer = keras.initializers.Constant(value)
-        return self.add_weight(
-            name=name, shape=value.shape, initializer=initializer, trainable=False
-        )
+        # `add_weight` would open this layer's scope inside the anonymous one, were it not open.
+        with keras.name_scope(self.name, caller=self), anonymous_variables():
+            return self.add_weight(
+                name=name, shape=value.shape, initializer=initializer, trainable=False
+            )
 
     def _add_all_fitted(self, arrays: Mapping[str, np.ndarray], shapes: Sequence[Shape]) -> None:
         for (name, array), shape in zip(arrays.items(), shapes, strict=True):

@@ -1,7 +1,9 @@
 """VGG16 as Decubber et al. use it: its convolutions, and then each feature's maximum."""
 
+import socket
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 
 import keras
 import numpy as np
@@ -11,7 +13,11 @@ from fmeasure_keras._utils.messages import summary_of, tell
 _KERAS_FILE = "vgg16_weights_tf_dim_ordering_tf_kernels_notop.h5"
 _ADVICE = f"Get Keras' {_KERAS_FILE} and give its path as the backbone, or use another backbone."
 
+_MOST_SILENT_SECONDS = 20
+
 _REPOSITORY = "timm/vgg16.tv_in1k"
+# A branch could move, and the same command would then train on other weights.
+_REVISION = "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"
 # torchvision numbers its layers, with the activations and poolings among them.
 _CONVOLUTIONS = (0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28)
 _MEAN = np.array([0.485, 0.456, 0.406])
@@ -27,7 +33,8 @@ _WEIGHTS = {
 def download_vgg16() -> keras.Model:
     """Return VGG16 with Keras' ImageNet weights or, if those are out of reach, torchvision's."""
     try:
-        return _with_keras_weights("imagenet", name="vgg16_keras")
+        with _socket_timeout(_MOST_SILENT_SECONDS):
+            return _with_keras_weights("imagenet", name="vgg16_keras")
     # Keras reports a failed download as a bare Exception.
     except Exception as error:
         keras_failure = summary_of(error)
@@ -58,6 +65,17 @@ def downloaded_weights_of(backbone: keras.Model) -> str | None:
     return next((_WEIGHTS[x.name] for x in backbone.layers if x.name in _WEIGHTS), None)
 
 
+@contextmanager
+def _socket_timeout(seconds: float) -> Iterator[None]:
+    """Keras sets no timeout of its own, so a stalled download would never end."""
+    before = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(before or seconds)
+    try:
+        yield
+    finally:
+        socket.setdefaulttimeout(before)
+
+
 def _with_keras_weights(weights: str, name: str) -> keras.Model:
     # The download reports on standard output, which is for results.
     with redirect_stdout(sys.stderr):
@@ -72,7 +90,8 @@ def _with_torchvision_weights() -> keras.Model:
     from safetensors import safe_open
 
     weights = []
-    with safe_open(hf_hub_download(_REPOSITORY, "model.safetensors"), "numpy") as file:
+    path = hf_hub_download(_REPOSITORY, "model.safetensors", revision=_REVISION)
+    with safe_open(path, "numpy") as file:
         for number in _CONVOLUTIONS:
             # A kernel is (out, in, height, width) there, and (height, width, in, out) in Keras.
             weights.append(file.get_tensor(f"features.{number}.weight").transpose(2, 3, 1, 0))

@@ -27,8 +27,8 @@ REPORT = "report.json"
 PAGE = "report.html"
 PREDICTIONS = "test_predictions.csv"
 
-# What a run wrote if its report lists no files.
-_UNLISTED_FILES = (
+# What a run may be about to write.
+_USUAL_FILES = (
     MODEL,
     f"{SAVED_MODEL}/saved_model.pb",
     f"{SAVED_MODEL}/fingerprint.pb",
@@ -38,12 +38,11 @@ _UNLISTED_FILES = (
     f"{FIGURES}/threshold.png",
     f"{FIGURES}/reliability.png",
     f"{FIGURES}/stacked_thresholds.png",
+    f"{FIGURES}/batch_history.png",
     REPORT,
+    PAGE,
+    PREDICTIONS,
 )
-# What a run may be about to write.
-_USUAL_FILES = (*_UNLISTED_FILES, PAGE, PREDICTIONS, f"{FIGURES}/batch_history.png")
-# A run writes its report last, but in a copy of the folder other files may be a little newer.
-_COPYING_SECONDS = 60
 
 
 class RunFolder(NamedTuple):
@@ -108,8 +107,8 @@ def _files_to_replace(folder: RunFolder) -> list[str]:
     in_the_way = [name for name in names if os.path.lexists(folder.path / name)]
     if others := [name for name in in_the_way if name not in ours]:
         raise FileExistsError(
-            f"{folder.path} holds {listing(others)}, which no run wrote, or which changed since. "
-            "Such a file is never replaced. Move it, or choose another --out."
+            f"{folder.path} holds {listing(others)}, which no report there lists, or which has "
+            "changed since. Such a file is never replaced. Move it, or choose another --out."
         )
     return ours
 
@@ -122,21 +121,17 @@ def _files_of_earlier_run(folder: Path) -> list[str]:
         is_ours = False
     if not is_ours:
         return []
-    digests = report.get("files")
+    digests = report.get("files") or {}
 
     def is_unchanged(name: str) -> bool:
         path = folder / name
         if path.is_symlink() or not path.is_file():
             return False
-        if digests is None:
-            return path.stat().st_mtime <= (folder / REPORT).stat().st_mtime + _COPYING_SECONDS
         return name == REPORT or digests.get(name) == _digest(path)
 
     # Names come from the folder, since a report that was edited could list any path.
     saved = _files_in(folder / SAVED_MODEL, folder)
-    names = dict.fromkeys(
-        [REPORT, *(_UNLISTED_FILES if digests is None else [*_USUAL_FILES, ONNX, *saved])]
-    )
+    names = dict.fromkeys([REPORT, *_USUAL_FILES, ONNX, *saved])
     return [name for name in names if is_unchanged(name)]
 
 

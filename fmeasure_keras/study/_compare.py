@@ -10,7 +10,7 @@ import keras
 from fmeasure_keras._utils.arguments import check_choice, check_integer
 from fmeasure_keras._utils.extras import require_tensorflow_graphs
 from fmeasure_keras._utils.files import StrPath
-from fmeasure_keras._utils.messages import listing, recording_warnings, stage, tell
+from fmeasure_keras._utils.messages import listing, option, recording_warnings, stage, tell
 from fmeasure_keras.data import Labels
 from fmeasure_keras.data.digits import COMPOSED_SIDE
 from fmeasure_keras.models._onnx import check_onnx_export, require_onnx
@@ -124,7 +124,8 @@ def compare(
             `fmeasure_keras` in `XDG_CACHE_HOME` or `~/.cache`.
         out: The folder for the model, `report.html` and the other results. `None` takes the first
             free one of `fmeasure-run-1`, `fmeasure-run-2` and so on.
-        onnx: Whether to write `model.onnx` too. A model of text cannot be.
+        onnx: Whether to write `model.onnx` too. That is refused for text, and with
+            `mixed_precision`.
         overwrite: Whether an earlier run's files in `out` may be replaced. No other file ever is.
         verbose: Whether to show progress on standard error.
 
@@ -138,6 +139,11 @@ def compare(
         >>> predictor = keras.saving.load_model("run/model.keras")
     """
     require_tensorflow_graphs("`compare`")
+    if onnx and mixed_precision:
+        raise ValueError(
+            f"A model that computes in 16 bits cannot be written for ONNX Runtime. Leave out "
+            f"{option('mixed_precision')} or {option('onnx')}."
+        )
     if onnx:
         require_onnx()
     has_one_class = check_choice("task", task, ("auto", *OF_ROWS)) == "classes"
