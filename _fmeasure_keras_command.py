@@ -197,6 +197,11 @@ def _select_arguments(command: argparse.ArgumentParser) -> None:
         help="the scores, in the labels' order; only their labels are scored; A..B is a range",
     )
     add("--from-logits", action="store_true", help="the scores are logits, not probabilities")
+    add(
+        "--trust-scores",
+        action="store_true",
+        help="accept scores that seem inverted, in another order, or not to be logits",
+    )
     _objective_arguments(command)
     _floor_arguments(command)
     _truth_arguments(command)
@@ -246,7 +251,7 @@ def _objective_arguments(command: argparse.ArgumentParser) -> None:
     add(
         "--task",
         choices=("auto", "labels", "classes"),
-        help="classes for exactly one a row, from a column of them (default: any number of labels)",
+        help="classes for exactly one a row, from a column of them (default: as the data show)",
     )
     add("--beta", type=float, metavar="B", help="2 for F2; above 1 favours recall (default: 1)")
     add(
@@ -256,9 +261,9 @@ def _objective_arguments(command: argparse.ArgumentParser) -> None:
     )
     add(
         "--zero-division",
-        type=float,
-        metavar="0|1",
-        help="F where nothing is true or predicted (default: 1)",
+        type=lambda text: text if text == "auto" else float(text),
+        metavar="auto|0|1",
+        help="F where nothing is true or predicted (default: 1 for samples, and otherwise 0)",
     )
 
 

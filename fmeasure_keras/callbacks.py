@@ -22,6 +22,8 @@ from fmeasure_keras.metrics import BatchStatistics
 from fmeasure_keras.models._graphs import choose_output, graph_of, name_outputs
 from fmeasure_keras.models._predictor import with_decoder
 from fmeasure_keras.ops._dice import Ignored
+from fmeasure_keras.ops._objective import ZeroDivision
+from fmeasure_keras.ops._task_choice import task_of_shapes
 from fmeasure_keras.ops._tasks import OF_POSITIONS
 from fmeasure_keras.ops.adaptive import STATISTICS
 from fmeasure_keras.rules._contest import Contest
@@ -52,7 +54,8 @@ class RefitDecoder(keras.callbacks.Callback):
             `"micro"` pools all entries; `"macro"` is the mean of each label's or class's F, and for
             classes `"weighted"` weights that by their sizes; `"binary"` is the F of a single label.
             `"auto"` is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
-        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
+            the mean of each row's or mask's F, and 0 for every other average.
         min_precision: A floor on new rows' precision. The rule then gives the most recall that
             keeps it, and not the highest F: for all labels together with the average `"micro"`,
             and for each with `"macro"`.
@@ -62,7 +65,7 @@ class RefitDecoder(keras.callbacks.Callback):
         ignore_label: The value in `y`, such as -1 or NaN, of entries that are unknown.
         task: `"labels"` gives a row any number, and `"classes"` exactly one. `"masks"` decides
             each class's mask by itself, and `"class_map"` gives each position one class. `"auto"`
-            goes by the shapes, and reads one-hot rows as labels.
+            goes by the shapes, and reads one-hot truth beside a softmax as classes.
         ignore_classes: For masks, the numbers of classes to leave out, such as the background.
         ignore_empty: For masks, whether to leave out those whose truth is empty.
         output: Of several outputs, the name or place of the one to decode.
@@ -92,7 +95,7 @@ class RefitDecoder(keras.callbacks.Callback):
         *,
         beta: float = 1.0,
         average: str = "auto",
-        zero_division: float = 1.0,
+        zero_division: ZeroDivision = "auto",
         min_precision: float | None = None,
         min_recall: float | None = None,
         confidence: float = 0.9,
@@ -139,7 +142,6 @@ class RefitDecoder(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         # Whatever would fail after the last epoch fails before the first.
         contest, held_out = self._read()
-        contest.warn_of(held_out)
         untuned = contest.task.rules[contest.task.baseline.key].fit(held_out, contest.objective)
         self._with(held_out.for_model(untuned))
 
@@ -187,7 +189,8 @@ class RefitDecoder(keras.callbacks.Callback):
         graph, names = graph_of(self.model)
         output = graph.output[choose_output(names, self._output)] if names[1:] else graph.output
         # Whatever the targets are, the output's shape alone tells masks from rows.
-        return self._request.task_for(output, output) in OF_POSITIONS
+        task = self._request.task
+        return (task_of_shapes(output, output, "auto") if task == "auto" else task) in OF_POSITIONS
 
     def _batches(self) -> Iterator[Sequence[Any]]:
         if not isinstance(self._data, tuple | list):

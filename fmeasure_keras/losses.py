@@ -115,7 +115,8 @@ class GFMMultinomialLoss(_GFMLoss):
 
     It rewards the layer for knowing whether each label is present and, if so, the number of labels
     in the row. Targets are ordinary vectors of 0 and 1, `(batch, m)`, of any dtype. Every label
-    must be known, since the head learns how many a row has. In a graph, other targets give NaN.
+    must be known, since the head learns how many a row has. In a graph, other targets give NaN,
+    and `metrics.FBeta` raises an error for them as the epoch ends.
 
     Args:
         label_weights: A weight for each label's part of the loss. Use it instead of `fit`'s
@@ -145,7 +146,8 @@ class GFMOrdinalLoss(_GFMLoss):
 
     It rewards the layer for knowing whether each label is present and, if so, the number of labels
     in the row. Targets are ordinary vectors of 0 and 1, `(batch, m)`, of any dtype. Every label
-    must be known, since the head learns how many a row has. In a graph, other targets give NaN.
+    must be known, since the head learns how many a row has. In a graph, other targets give NaN,
+    and `metrics.FBeta` raises an error for them as the epoch ends.
 
     Args:
         label_weights: A weight for each label's part of the loss. Use it instead of `fit`'s

@@ -6,7 +6,7 @@ from typing import Any, Self
 import keras
 from keras import ops
 
-from fmeasure_keras._backend import Shape, Tensor, is_stand_in
+from fmeasure_keras._backend import Shape, Tensor, has_values, is_stand_in
 from fmeasure_keras._utils.arguments import (
     check_beta,
     check_choice,
@@ -14,7 +14,7 @@ from fmeasure_keras._utils.arguments import (
     check_sigmoid_logits,
 )
 from fmeasure_keras._utils.class_names import class_numbers
-from fmeasure_keras._utils.frames import headings_of, matched_to, shape_of, warn_of_reversed_classes
+from fmeasure_keras._utils.frames import absent_first, headings_of, matched_to, shape_of
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.layers._decoders import check_decoder
@@ -27,23 +27,36 @@ from fmeasure_keras.ops._dice import (
     padding_mask,
     zero_padding,
 )
+from fmeasure_keras.ops._faults import Faults
 from fmeasure_keras.ops._fbeta import aligned_labels, class_totals, fbeta_totals
-from fmeasure_keras.ops._misread_masks import warn_of_misread_masks, warn_of_sigmoid_for_classes
-from fmeasure_keras.ops._objective import AVERAGES, Objective, check_zero_division
-from fmeasure_keras.ops._targets import check_ignore_label, masked_as_unknown, split_unknown
+from fmeasure_keras.ops._misread_masks import check_logits_of_class_map, check_mask_axes
+from fmeasure_keras.ops._objective import AVERAGES, Objective, ZeroDivision, check_zero_division
+from fmeasure_keras.ops._targets import (
+    check_ignore_label,
+    masked_as_unknown,
+    one_hot_targets,
+    split_unknown,
+)
+from fmeasure_keras.ops._task_choice import (
+    ClassSigns,
+    check_average_of_one_hot,
+    second_class_if_binary,
+    task_if_one_hot,
+    task_of_shapes,
+)
 from fmeasure_keras.ops._tasks import (
     OF_POSITIONS,
     check_class_shape,
     check_several_classes,
     check_task,
+    is_one_column,
     logits_for,
-    task_shown_by,
-    warn_if_one_hot,
 )
 from fmeasure_keras.ops._values import (
     as_columns,
     as_float32,
     as_tensor,
+    is_probability,
     nan_unless,
     valid_rows,
 )
@@ -70,13 +83,16 @@ from fmeasure_keras.ops.outputs import (
 
 __all__ = ["BatchStatistics", "FBeta"]
 
+# A metric that was saved without one told its task from shapes alone, and goes on doing so.
+_CONFIG_VERSION = 2
+
 
 @register
 class FBeta(keras.metrics.Metric):
     """The F-measure of a model's predictions, as a Keras metric.
 
-    The result is that of every row seen, whatever the batches were. In a graph, invalid values
-    make it NaN.
+    The result is that of every row seen, whatever the batches were. In `fit` and `evaluate`,
+    invalid values raise an error at the end of the epoch.
 
     - For labels, `y_true` is 0 and 1, `(batch, m)`, and `y_pred` is probabilities or labels in that
       shape, or a GFM head's output. With one label, either may be `(batch,)`.
@@ -90,20 +106,22 @@ class FBeta(keras.metrics.Metric):
         average: `"samples"` is the mean of each row's F; `"micro"` pools all entries; `"macro"` is
             the mean of each label's F, and `"weighted"` weights that mean by each label's
             positives; `"binary"` is the F of the only label; `None` keeps each label's F. `"auto"`
-            is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
+            is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`. For
+            one column of 0 and 1, the others score both classes.
         decoder: The decoder layer that turns `y_pred` into labels. `None` cuts probabilities at
             0.5, takes the likeliest class, or decodes a GFM head by GFM. On JAX, compile again
             after changing its weights.
-        zero_division: F where nothing is true and nothing is predicted, 0 or 1. A mean over
-            classes leaves such a class out, as scikit-learn does.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
+            the mean of each row's or mask's F, and 0 for every other average. A mean over classes
+            leaves such a class out, as scikit-learn does.
         from_logits: Whether the model gives logits instead of probabilities. It is true
             anyway if the decoder reads logits.
         ignore_label: The target, such as -1 or NaN, of entries that are unknown. They count
             nowhere, and a mean leaves out a row or label that has no other. For void pixels it is
             often 255.
         task: `"labels"`, `"classes"` for exactly one a row, `"masks"`, or `"class_map"` for one
-            class a position. `"auto"` goes by the decoder and the shapes, and reads one-hot rows as
-            labels.
+            class a position. `"auto"` goes by the decoder and the shapes, and reads one-hot truth
+            beside a softmax as classes.
         ignore_classes: For masks, the numbers of classes to leave out, such as the background.
         ignore_empty: For masks, whether to leave out those whose truth is empty.
         name: The key in the logs, so callbacks monitor `"val_fbeta"` by default.
@@ -123,7 +141,7 @@ class FBeta(keras.metrics.Metric):
         average: str | None = "auto",
         decoder: Decoder | None = None,
         *,
-        zero_division: float = 1.0,
+        zero_division: ZeroDivision = "auto",
         from_logits: bool = False,
         ignore_label: float | None = None,
         task: str = "auto",
@@ -132,9 +150,10 @@ class FBeta(keras.metrics.Metric):
         name: str = "fbeta",
     ) -> None:
         super().__init__(name=name, dtype="float32")
-        self.average = check_choice("average", average, ("auto", *AVERAGES))
+        self.average = check_choice("average", average, AVERAGES)
         self.beta = check_beta(beta)
-        self.zero_division = check_zero_division(zero_division)
+        check_zero_division(zero_division)
+        self.zero_division = zero_division if zero_division == "auto" else float(zero_division)
         self.decoder = None if decoder is None else check_decoder(decoder)
         if isinstance(from_logits, str):
             raise ValueError(
@@ -147,13 +166,17 @@ class FBeta(keras.metrics.Metric):
         self._ignored.check_task(task)
         # Callbacks with mode="auto" read this to learn that higher is better.
         self._direction = "up"
+        self._config_version = _CONFIG_VERSION
         self._num_labels = 0
+        self._sums = _RunningSums(self)
 
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> None:
         y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
         y_true, ignore_label = masked_as_unknown(y_true, self.ignore_label)
+        if self.task == "auto":
+            y_true = second_class_if_binary(y_true, y_pred, self.average)
         task = self._task_of(y_true, y_pred)
         self._ignored.check_task(task)
         if task == "classes":
@@ -163,32 +186,52 @@ class FBeta(keras.metrics.Metric):
         mask = padding_mask(as_tensor(y_pred)) if task in OF_POSITIONS else None
         labels = self._decide(task, y_true, y_pred, mask)
         num_labels = labels.shape[-1]
-        objective = Objective.settled(num_labels, self.beta, self.average, self.zero_division, task)
-        weighting = (sample_weight, ignore_label, objective)
-        if objective.has_positions:
-            batch = mask_totals(y_true, labels, mask, *weighting, self._ignored)
-        elif objective.has_one_class:
-            batch = class_totals(y_true, labels, *weighting)
-        else:
-            y_true, labels = aligned_labels(as_columns(y_true), labels, objective)
-            if self.task == "auto" and self.decoder is None and not self._num_labels:
-                warn_if_one_hot(y_true)
-            targets = split_unknown(y_true, ignore_label)
-            batch = fbeta_totals(targets, labels, sample_weight, objective)
+        check_label_count("y_pred", num_labels, "an earlier batch", self._num_labels or num_labels)
 
-        if self._num_labels:
-            check_label_count("y_pred", num_labels, "an earlier batch", self._num_labels)
-        else:
-            self.totals = self.add_variable(batch.shape, "zeros", name="totals")
-            self.residuals = self.add_variable(batch.shape, "zeros", name="residuals")
-            self._num_labels = num_labels
-            self._objective = objective
-        _accumulate(self.totals, self.residuals, batch)
+        def totals_of(objective: Objective, labels: Tensor) -> Tensor:
+            weighting = (sample_weight, ignore_label, objective)
+            if task in OF_POSITIONS:
+                return mask_totals(y_true, labels, mask, *weighting, self._ignored)
+            if task == "classes":
+                return class_totals(y_true, labels, *weighting)
+            values, labels = aligned_labels(y_true, labels)
+            targets = split_unknown(values, ignore_label)
+            if objective.has_one_class:
+                targets, _ = one_hot_targets(targets)
+            return fbeta_totals(targets, labels, sample_weight, objective)
+
+        objectives = [self._objective(task, num_labels)]
+        batch = {"totals": totals_of(objectives[0], labels)}
+        scores = _as_constant(y_pred)
+        has_labels, has_totals = (_has_no_nan(x) for x in (labels, batch["totals"]))
+        faults = Faults.of(scores, has_labels, has_totals, self._doubts_logits)
+        batch["faults"] = ops.stack(list(faults))
+
+        # Only all the batches together show whether one-hot rows are classes, so both are counted.
+        if other := self._task_if_one_hot(task, y_true, scores):
+            objectives.append(self._objective(other, num_labels))
+            is_decided = ops.all(ops.isfinite(labels), axis=-1)
+            likeliest = best_classes(scores, is_decided)["labels"]
+            batch["class_totals"] = totals_of(objectives[1], likeliest)
+            signs = ClassSigns.of(y_true, scores, self.from_logits, ignore_label, mask)
+            batch["class_signs"] = ops.stack(list(signs))
+
+        self._sums.add(batch)
+        self._num_labels = num_labels
+        self._objectives = tuple(objectives)
 
     def result(self) -> Tensor:
         if not self._num_labels:
             return ops.zeros((), "float32")
-        return self._objective.score(ops.convert_to_tensor(self.totals))
+        Faults(*ops.unstack(self._sums["faults"])).refuse()
+        score = self._objectives[0].score(self._sums["totals"])
+        if len(self._objectives) == 1:
+            return score
+        of_classes = self._objectives[1]
+        are_classes = ClassSigns(*ops.unstack(self._sums["class_signs"])).show_classes(self.average)
+        if has_values(are_classes) and are_classes:
+            check_average_of_one_hot(of_classes.task, self._num_labels, self.average)
+        return ops.where(are_classes, of_classes.score(self._sums["class_totals"]), score)
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -202,19 +245,43 @@ class FBeta(keras.metrics.Metric):
             "task": self.task,
             "ignore_classes": list(self._ignored.classes),
             "ignore_empty": self._ignored.empty,
+            "version": self._config_version,
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**keras.saving.deserialize_keras_object(config))
+        # The first files had no `zero_division`, and counted 0/0 as 1.
+        config = keras.saving.deserialize_keras_object({"zero_division": 1.0} | config)
+        version = config.pop("version", 1)
+        metric = cls(**config)
+        metric._config_version = version
+        return metric
+
+    @property
+    def _reads_values(self) -> bool:
+        return self._config_version >= _CONFIG_VERSION
+
+    @property
+    def _doubts_logits(self) -> bool:
+        return self.from_logits and self._reads_values
+
+    def _objective(self, task: str, num_labels: int) -> Objective:
+        return Objective.settled(num_labels, self.beta, self.average, self.zero_division, task)
 
     def _task_of(self, y_true: Tensor, y_pred: Tensor) -> str:
         if self.task != "auto":
             return self.task
-        if self.decoder is None or self.decoder.task == "labels":
-            return task_shown_by(y_true, y_pred, self.average)
-        has_positions = len(shape_of(y_pred)) > 2 and self.decoder.task == "classes"
-        return "class_map" if has_positions else self.decoder.task
+        shape = shape_of(y_pred)
+        if self.decoder is not None and self.decoder.task != "labels":
+            has_positions = len(shape) > 2 and self.decoder.task == "classes"
+            return "class_map" if has_positions else self.decoder.task
+        was_of_both = self.average in ("macro", "weighted") and not is_one_column(shape)
+        average = self.average if self._reads_values or was_of_both else "auto"
+        return task_of_shapes(y_true, y_pred, average)
+
+    def _task_if_one_hot(self, task: str, y_true: Tensor, y_pred: Tensor) -> str | None:
+        is_open = self.task == "auto" and self.decoder is None and self._reads_values
+        return task_if_one_hot(task, y_true, y_pred, self.average) if is_open else None
 
     def _decide(self, task: str, y_true: Tensor, y_pred: Tensor, mask: Tensor | None) -> Tensor:
         """Return float32 labels, with classes on the last axis."""
@@ -224,14 +291,14 @@ class FBeta(keras.metrics.Metric):
         if task == "labels":
             is_made_up = _are_stand_ins(y_true, y_pred)
             return y_true if is_made_up else self._labels_of(y_pred, y_true.shape)
+        if is_one_column(shape_of(y_pred)) or (self.decoder and self.decoder.two_class):
+            # The decision on one label is one between that label's two classes.
+            labels = self._decide("labels", y_true[:, :1], y_pred, None)
+            return ops.concatenate([1 - labels, labels], axis=1)
         check_class_shape(shape_of(y_pred))
         if self.decoder is None:
             return self._likeliest(_as_constant(y_pred))
-        if not self.decoder.two_class:
-            return self._labels_of(y_pred, y_true.shape)
-        # A decoder of one label decides between that label's two classes.
-        labels = self._decide("labels", y_true[:, :1], y_pred, None)
-        return ops.concatenate([1 - labels, labels], axis=1)
+        return self._labels_of(y_pred, y_true.shape)
 
     def _likeliest(self, y_pred: Tensor) -> Tensor:
         probabilities = squashed(y_pred, logits_for("classes", self.from_logits))
@@ -246,8 +313,10 @@ class FBeta(keras.metrics.Metric):
         # Logits are squashed by the decoder if it reads them, and otherwise here.
         by_decoder = decoder.from_logits if decoder else False
         by_metric = not by_decoder and logits_for(task, self.from_logits)
-        warn_of_sigmoid_for_classes(by_decoder or by_metric, true_shape, y_pred.shape)
-        warn_of_misread_masks(y_pred.shape, y_pred if mask is None else None, self.from_logits)
+        if self._reads_values:
+            # Rows of padding resemble each other as an image's rows do.
+            check_mask_axes(y_pred.shape, y_pred if mask is None else None)
+            check_logits_of_class_map(by_decoder or by_metric, true_shape, y_pred.shape)
         y_pred = squashed(y_pred, by_metric)
         if isinstance(decoder, LastAxisDecoder):
             return decoder(y_pred, mask=mask)["labels"]
@@ -264,19 +333,20 @@ class FBeta(keras.metrics.Metric):
 
     def _labels_of(self, y_pred: Tensor, true_shape: Shape) -> Tensor:
         if self.decoder is None:
-            if true_shape[1] == 1:
-                warn_of_reversed_classes(headings_of(y_pred))
-            y_pred = _as_constant(y_pred)
+            y_pred = _as_constant(absent_first(y_pred) if true_shape[1] == 1 else y_pred)
             form = Form.shown_by(true_shape, y_pred.shape, self.from_logits)
             if output_kind(form.shape_of(y_pred.shape)) is not OutputKind.JOINT:
                 return above_threshold(form.read(y_pred, "y_pred").marginals, 0.5)
             if y_pred.shape[1] == true_shape[1]:
                 raise ValueError(
                     "An output with three axes is read as that of a GFM head, which this is not. "
-                    "For tokens, pass task='class_map' or task='masks'. Received: "
+                    "Masks need a last axis for the classes, as in `masks[..., None]`. For tokens, "
+                    "pass task='class_map' or task='masks'. Received: "
                     f"y_true.shape={tuple(true_shape)}, y_pred.shape={tuple(y_pred.shape)}"
                 )
-            gfm = Decoding(form, uses_joint=True, zero_division=self.zero_division)
+            # GFM finds each row's best set, whatever the average.
+            zero_division = check_zero_division(self.zero_division)
+            gfm = Decoding(form, uses_joint=True, zero_division=zero_division)
             return gfm.best_sets(y_pred, self.beta, "y_pred")["labels"]
         scores = y_pred if headings_of(y_pred) else _as_constant(y_pred)
         if self.from_logits and not self.decoder.from_logits:
@@ -324,10 +394,9 @@ class BatchStatistics(keras.metrics.Metric):
         shape = (len(STATISTICS),)
         # Every replica holds the global batch's values, so these must not add up.
         self.latest = self.add_variable(shape, "zeros", aggregation="mean", name="latest")
+        self._sums = _RunningSums(self)
         # The sum of each statistic, and then the number of batches.
-        shape = (len(STATISTICS) + 1,)
-        self.totals = self.add_variable(shape, "zeros", name="totals")
-        self.residuals = self.add_variable(shape, "zeros", name="residuals")
+        self._sums.declare(totals=(len(STATISTICS) + 1,), faults=(len(Faults._fields),))
 
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
@@ -345,10 +414,13 @@ class BatchStatistics(keras.metrics.Metric):
         fbeta = counts.fbeta(self.beta, zero_division=0.0)
         latest = nan_unless(valid, ops.stack([precision, recall, fbeta, beta_opt]))
         self.latest.assign(latest)
-        _accumulate(self.totals, self.residuals, ops.pad(latest, [(0, 1)], constant_values=1.0))
+        are_usable = ops.all(ops.isfinite(y_pred) if self.from_logits else is_probability(y_pred))
+        faults = ops.stack(list(Faults.of(y_pred, are_usable, valid, from_logits=False)))
+        self._sums.add({"totals": ops.pad(latest, [(0, 1)], constant_values=1.0), "faults": faults})
 
     def result(self) -> dict[str, Tensor]:
-        totals = ops.convert_to_tensor(self.totals)
+        Faults(*ops.unstack(self._sums["faults"])).refuse()
+        totals = self._sums["totals"]
         means = totals[:-1] / ops.maximum(totals[-1], 1.0)
         return {
             f"{prefix}{self.name}_{statistic}": value
@@ -376,15 +448,39 @@ def _are_stand_ins(y_true: Tensor, y_pred: Tensor) -> bool:
     return are_ones and as_columns(y_pred).shape != y_true.shape
 
 
+def _has_no_nan(x: Tensor) -> Tensor:
+    return ops.logical_not(ops.any(ops.isnan(x)))
+
+
 def _as_constant(y_pred: Tensor) -> Tensor:
     """Under a gradient tape, TensorFlow would take seconds to differentiate a decoder's graph."""
     return ops.stop_gradient(as_float32(y_pred))
 
 
-def _accumulate(totals: keras.Variable, residuals: keras.Variable, batch: Tensor) -> None:
-    """Add to `totals` by Kahan's summation: float32 alone would drift over many batches."""
-    before = ops.convert_to_tensor(totals)
-    owed = ops.add(batch, residuals)
-    after = before + owed
-    residuals.assign(owed - (after - before))
-    totals.assign(after)
+class _RunningSums:
+    """A metric's sums over batches, by name. Each is made when it is first added to."""
+
+    def __init__(self, metric: keras.metrics.Metric) -> None:
+        self._metric = metric
+        self._variables: dict[str, list[keras.Variable]] = {}
+
+    def __getitem__(self, name: str) -> Tensor:
+        return ops.convert_to_tensor(self._variables[name][0])
+
+    def declare(self, **shapes: Shape) -> None:
+        for name in (name for name in shapes if name not in self._variables):
+            self._variables[name] = [
+                self._metric.add_variable(shapes[name], "zeros", name=x)
+                for x in (name, f"{name}_residuals")
+            ]
+
+    def add(self, batch: dict[str, Tensor]) -> None:
+        """Add by Kahan's summation: float32 alone would drift over many batches."""
+        self.declare(**{name: x.shape for name, x in batch.items()})
+        for name, x in batch.items():
+            totals, residuals = self._variables[name]
+            before = ops.convert_to_tensor(totals)
+            owed = ops.add(x, residuals)
+            after = before + owed
+            residuals.assign(owed - (after - before))
+            totals.assign(after)

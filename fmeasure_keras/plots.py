@@ -11,7 +11,8 @@ from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.arguments import FromLogits, check_beta, check_finite
 from fmeasure_keras.layers import StackedThresholdDecoder
 from fmeasure_keras.ops import optimal_beta
-from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops._objective import Objective, ZeroDivision
+from fmeasure_keras.ops._task_choice import check_average_of_one_label
 from fmeasure_keras.ops.adaptive import (
     GaussianPrior,
     UniformPrior,
@@ -92,7 +93,7 @@ def threshold_curve(
     beta: float = 1.0,
     average: str = "auto",
     threshold: float | None = None,
-    zero_division: float = 1.0,
+    zero_division: ZeroDivision = "auto",
     from_logits: FromLogits = False,
 ) -> "Figure":
     """Plot F against a single threshold, to see what a cut at 0.5 loses.
@@ -108,7 +109,8 @@ def threshold_curve(
             label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
         threshold: A threshold to mark, which was fitted on other rows. `None` marks the best on
             these.
-        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
+            the mean of each row's or mask's F, and 0 for every other average.
         from_logits: Whether `y_prob` holds logits. Thresholds are probabilities all the same.
 
     Example:
@@ -116,7 +118,8 @@ def threshold_curve(
         >>> y_prob = [[0.4, 0.1], [0.2, 0.4], [0.9, 0.4], [0.6, 0.2]]
         >>> fk.plots.threshold_curve(y_true, y_prob, beta=2).savefig("threshold.png")
     """
-    held_out = read_held_out(y_true, y_prob, from_logits)
+    held_out = read_held_out(y_true, y_prob, from_logits, may_rescale=False)
+    check_average_of_one_label(held_out.num_labels, average)
     objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
     curve = score_curve(held_out, objective)
 
@@ -158,7 +161,7 @@ def reliability_diagram(
         >>> y_prob = [[0.4, 0.1], [0.2, 0.4], [0.9, 0.4], [0.6, 0.2]]
         >>> fk.plots.reliability_diagram(y_true, y_prob).savefig("reliability.png")
     """
-    held_out = read_held_out(y_true, y_prob, from_logits)
+    held_out = read_held_out(y_true, y_prob, from_logits, may_rescale=False)
     labels = held_out.labels.ravel()
     marginals = held_out.marginals.ravel()
     bins = np.minimum(marginals * _BINS, _BINS - 1).astype(int)
@@ -203,7 +206,10 @@ def stacked_thresholds(
 
     if not isinstance(decoder, StackedThresholdDecoder):
         raise TypeError(f"`decoder` must come from `thresholds.fit_stacked`. Received: {decoder=}")
-    held_out = read_held_out(y_true, y_prob, from_logits=decoder.from_logits)
+    if decoder._form.is_rescaled:
+        held_out = read_held_out(y_true, decoder._form.probabilities(y_prob, "y_prob"))
+    else:
+        held_out = read_held_out(y_true, y_prob, decoder.from_logits, may_rescale=False)
     decoder._check_input(held_out.marginals.shape)
     optimal = row_thresholds(held_out, Objective(check_beta(beta)))
     thresholds = decoder._thresholds(ops.convert_to_tensor(held_out.marginals))

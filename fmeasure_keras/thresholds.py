@@ -4,17 +4,14 @@ Fit on rows that the model was not trained on: it is too sure of the others. `se
 all of these and keeps the best.
 """
 
-from typing import cast
+from functools import partial
 
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras._utils.arguments import FromLogits, check_beta, check_choice, check_non_negative
-from fmeasure_keras.layers import (
-    Calibration,
-    ContextCalibration,
-    StackedThresholdDecoder,
-    ThresholdDecoder,
-)
-from fmeasure_keras.ops._objective import Objective, check_zero_division
+from fmeasure_keras._utils.arguments import FromLogits, check_choice, check_non_negative
+from fmeasure_keras.layers import Calibration, StackedThresholdDecoder, ThresholdDecoder
+from fmeasure_keras.layers._calibration import ContextCalibration
+from fmeasure_keras.ops._objective import Objective, ZeroDivision
+from fmeasure_keras.ops._task_choice import check_average_of_one_label
 from fmeasure_keras.rules._calibrating import calibrate, calibrate_in_context
 from fmeasure_keras.rules._reading import read_held_out, read_unlabelled
 from fmeasure_keras.rules._thresholds import (
@@ -36,13 +33,16 @@ __all__ = [
 ]
 
 
+_read = partial(read_held_out, checks_scores=True)
+
+
 def fit_global(
     y_true: Tensor,
     y_prob: Tensor,
     *,
     beta: float = 1.0,
     average: str = "auto",
-    zero_division: float = 1.0,
+    zero_division: ZeroDivision = "auto",
     from_logits: FromLogits = False,
     ignore_label: float | None = None,
     sample_weight: Tensor | None = None,
@@ -58,7 +58,8 @@ def fit_global(
         average: Which F to raise: `"samples"` is the mean of each row's F, `"micro"` pools all
             entries, `"macro"` is the mean of each label's F, and `"binary"` is the F of a single
             label. `"auto"` is `"samples"` for several labels, and `"binary"` for one.
-        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
+            the mean of each row's or mask's F, and 0 for every other average.
         from_logits: Whether `y_prob` holds logits. The result then reads logits too.
         ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown.
         sample_weight: A weight for each row, `(n,)`.
@@ -73,8 +74,9 @@ def fit_global(
         >>> print(f"{float(decoder.threshold):.2f}")
         0.30
     """
-    held_out = read_held_out(y_true, y_prob, from_logits, ignore_label, sample_weight)
+    held_out = _read(y_true, y_prob, from_logits, ignore_label, sample_weight)
     objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
+    check_average_of_one_label(held_out.num_labels, average)
     return held_out.for_model(global_threshold(held_out, objective))
 
 
@@ -83,7 +85,7 @@ def fit_average(
     y_prob: Tensor,
     *,
     beta: float = 1.0,
-    zero_division: float = 1.0,
+    zero_division: ZeroDivision = "auto",
     from_logits: FromLogits = False,
     ignore_label: float | None = None,
     sample_weight: Tensor | None = None,
@@ -98,7 +100,8 @@ def fit_average(
         y_prob: The model's output for those rows: each label's probability, in the same shape, or
             the output of a GFM head.
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
-        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
+            the mean of each row's or mask's F, and 0 for every other average.
         from_logits: Whether `y_prob` holds logits. The result then reads logits too.
         ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown.
         sample_weight: A weight for each row, `(n,)`.
@@ -113,8 +116,8 @@ def fit_average(
         >>> print(f"{float(decoder.threshold):.2f}")
         0.29
     """
-    objective = Objective(check_beta(beta), "samples", check_zero_division(zero_division))
-    held_out = read_held_out(y_true, y_prob, from_logits, ignore_label, sample_weight)
+    objective = Objective.to_maximise(1, beta, "samples", zero_division)
+    held_out = _read(y_true, y_prob, from_logits, ignore_label, sample_weight)
     return held_out.for_model(average_threshold(held_out, objective))
 
 
@@ -124,7 +127,7 @@ def fit_per_label(
     *,
     beta: float = 1.0,
     shrinkage: float = SHRINKAGE,
-    zero_division: float = 1.0,
+    zero_division: ZeroDivision = "auto",
     from_logits: FromLogits = False,
     ignore_label: float | None = None,
     sample_weight: Tensor | None = None,
@@ -140,7 +143,8 @@ def fit_per_label(
         shrinkage: A few positives fit noise, so a label with c of them gets c / (c + `shrinkage`)
             of its own best threshold, and the rest from the best one for all labels. With 0, macro
             F on these rows is the highest that thresholds can give. It is never below that of 0.5.
-        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
+            the mean of each row's or mask's F, and 0 for every other average.
         from_logits: Whether `y_prob` holds logits. The result then reads logits too.
         ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown.
         sample_weight: A weight for each row, `(n,)`.
@@ -154,9 +158,9 @@ def fit_per_label(
         >>> print(decoder.threshold.numpy().round(2))
         [0.8 0.2]
     """
-    objective = Objective(check_beta(beta), "macro", check_zero_division(zero_division))
+    objective = Objective.to_maximise(1, beta, "macro", zero_division)
     shrinkage = check_non_negative("shrinkage", shrinkage)
-    held_out = read_held_out(y_true, y_prob, from_logits, ignore_label, sample_weight)
+    held_out = _read(y_true, y_prob, from_logits, ignore_label, sample_weight)
     return held_out.for_model(label_thresholds(held_out, objective, shrinkage))
 
 
@@ -165,7 +169,7 @@ def fit_expected_f(
     *,
     beta: float = 1.0,
     average: str = "macro",
-    zero_division: float = 1.0,
+    zero_division: ZeroDivision = "auto",
     from_logits: FromLogits = False,
     sample_weight: Tensor | None = None,
 ) -> ThresholdDecoder:
@@ -179,7 +183,8 @@ def fit_expected_f(
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
         average: `"macro"` gives each label a threshold, and `"micro"` or `"binary"` gives all one.
             For the mean of each row's F, use `layers.LFPDecoder`.
-        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
+            the mean of each row's or mask's F, and 0 for every other average.
         from_logits: Whether `y_prob` holds logits. The result then reads logits too.
         sample_weight: A weight for each row, `(n,)`.
 
@@ -205,7 +210,7 @@ def fit_stacked(
     y_prob: Tensor,
     *,
     beta: float = 1.0,
-    zero_division: float = 1.0,
+    zero_division: ZeroDivision = "auto",
     from_logits: FromLogits = False,
     ignore_label: float | None = None,
     sample_weight: Tensor | None = None,
@@ -221,7 +226,8 @@ def fit_stacked(
         y_prob: The model's output for those rows: each label's probability, in the same shape, or
             the output of a GFM head.
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
-        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
+            the mean of each row's or mask's F, and 0 for every other average.
         from_logits: Whether `y_prob` holds logits. The result then reads logits too.
         ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown.
         sample_weight: A weight for each row, `(n,)`.
@@ -236,8 +242,8 @@ def fit_stacked(
         >>> print(np.array(decoder(np.array([[0.4, 0.1]]))["labels"]))
         [[1. 0.]]
     """
-    objective = Objective(check_beta(beta), "samples", check_zero_division(zero_division))
-    held_out = read_held_out(y_true, y_prob, from_logits, ignore_label, sample_weight)
+    objective = Objective.to_maximise(1, beta, "samples", zero_division)
+    held_out = _read(y_true, y_prob, from_logits, ignore_label, sample_weight)
     return held_out.for_model(stacked_threshold(held_out, objective))
 
 
@@ -276,8 +282,8 @@ def fit_calibration(
         >>> print(f"{np.mean(calibration(np.full((1, 3), 0.25))):.1f}")
         0.5
     """
-    held_out = read_held_out(y_true, y_prob, from_logits, ignore_label, sample_weight)
+    held_out = _read(y_true, y_prob, from_logits, ignore_label, sample_weight)
     if not held_out.labels.any() or not held_out.where_known(~held_out.labels).any():
         raise ValueError("Calibration needs both 0 and 1 among the labels in `y_true`.")
     fit = calibrate_in_context if context else calibrate
-    return held_out.for_model(cast(Calibration | ContextCalibration, fit(held_out).layer))
+    return held_out.for_model(fit(held_out).layer)

@@ -2,34 +2,48 @@
 
 import numbers
 from collections.abc import Callable
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 # Keras loads scikit-learn anyway, for its own wrappers.
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.model_selection import (
     GroupKFold,
+    GroupShuffleSplit,
     KFold,
+    ShuffleSplit,
     StratifiedGroupKFold,
     StratifiedKFold,
+    StratifiedShuffleSplit,
+    check_cv,
     cross_validate,
 )
 from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from fmeasure_keras import ops
-from fmeasure_keras._utils.arguments import check_choice
+from fmeasure_keras._utils.arguments import check_choice, check_share
 from fmeasure_keras._utils.class_names import numbered_together
-from fmeasure_keras._utils.frames import headings_of
+from fmeasure_keras._utils.frames import headings_of, matched_to, shape_of
 from fmeasure_keras._utils.matrices import dense
 from fmeasure_keras._utils.messages import warn
 from fmeasure_keras.layers import ClassDecoder, ThresholdDecoder
-from fmeasure_keras.ops._objective import AVERAGES
+from fmeasure_keras.ops._objective import AVERAGES, ZeroDivision
+from fmeasure_keras.ops._tasks import is_one_column
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import TooFewRowsError, decide
+from fmeasure_keras.rules._misread_scores import loses_order_in_float32
 from fmeasure_keras.rules._request import Request
 from fmeasure_keras.rules._selection import select_rule
 
@@ -38,6 +52,7 @@ __all__ = ["TunedDecisionClassifierCV", "fbeta_score"]
 _RESPONSE_METHODS = ("predict_proba", "decision_function")
 # The logit of a class that a fold's training rows lack.
 _NEVER = -30.0
+_TINY = np.finfo("float64").tiny
 
 
 def fbeta_score(
@@ -54,8 +69,8 @@ def fbeta_score(
     Args:
         y_true: The true labels or classes.
         y_pred: The predicted ones.
-        average: Which F. `"auto"` is `"binary"` for two classes or a `pos_label`, `"macro"` for
-            more, and `"samples"` for several labels.
+        average: Which F. `"auto"` is `"binary"` for two classes or a `pos_label`, and `"samples"`
+            for several labels. For more classes, name it, since a fold may hold only two.
         pos_label: For binary F, the class to score. Without it, that is 1, beside 0 or -1.
         sample_weight: A weight for each row.
         **kwargs: The other arguments of `ops.fbeta_score`, such as `beta`.
@@ -66,19 +81,25 @@ def fbeta_score(
         >>> fk.wrappers.fbeta_score(["fraud", "ok"], ["fraud", "ok"], pos_label="fraud")
         1.0
     """
-    check_choice("average", average, ("auto", *filter(None, AVERAGES)))
-    if np.ndim(y_true) == np.ndim(y_pred) == 1 and kwargs.get("ignore_label") is None:
+    check_choice("average", average, [*filter(None, AVERAGES)])
+    are_columns = is_one_column(shape_of(y_true)) and is_one_column(shape_of(y_pred))
+    if are_columns and kwargs.get("ignore_label") is None and kwargs.get("task", "auto") == "auto":
+        y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
         _, classes, (y_true, y_pred) = numbered_together(y_true, y_pred, None)
-        if average == "auto":
-            average = "binary" if len(classes) <= 2 or pos_label is not None else "macro"
-        if average == "binary":
+        if average == "auto" and pos_label is None and len(classes) > 2:
+            raise ValueError(
+                f"There are {len(classes)} classes, so pass `average`, such as 'macro'. Otherwise "
+                "a fold that holds only two of them would get binary F."
+            )
+        if average in ("auto", "binary"):
             is_positive = _is_positive(classes, pos_label)
             y_true, y_pred = is_positive[y_true], is_positive[y_pred]
     elif pos_label is not None:
-        raise ValueError("`pos_label` is for two vectors of classes, with no `ignore_label`.")
-    if average != "auto":
-        kwargs["average"] = average
-    return float(ops.fbeta_score(y_true, y_pred, sample_weight=sample_weight, **kwargs))
+        raise ValueError(
+            "`pos_label` is for two vectors of classes, with no `ignore_label` or `task`."
+        )
+    options = {"average": average, "sample_weight": sample_weight, **kwargs}
+    return float(ops.fbeta_score(y_true, y_pred, **options))
 
 
 def _is_positive(classes: np.ndarray, pos_label: Any) -> np.ndarray:
@@ -109,22 +130,26 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         beta: How many times more recall matters than precision.
         average: Which F to raise. `"auto"` is `"binary"` for two classes, `"macro"` for more, and
             `"samples"` for several labels. `"micro"` and, for classes, `"weighted"` work too.
-        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
+            the mean of each row's or mask's F, and 0 for every other average.
         min_precision: A floor on new rows' precision, with the most recall that keeps it.
         min_recall: A floor on recall, with the most precision that keeps it.
         confidence: The least chance that a floor holds. It is exact only with `cv="prefit"`.
-        pos_label: Of two classes, the one that matters. `None` means the last of `classes_`.
+        pos_label: Of two classes, the one that matters. It is required for binary F, unless the
+            classes are 0 and 1, or -1 and 1.
         response_method: `"predict_proba"`, or `"decision_function"`, which is read as logits.
             `"auto"` takes the first that the estimator has.
-        cv: A number of shuffled folds, a splitter, or `"prefit"` for an estimator that is already
-            fitted, on other rows than those that `fit` gets.
+        cv: A number of shuffled folds; the share of rows to hold out once, such as 0.3; a splitter;
+            or `"prefit"` for an estimator that is already fitted, on other rows than those that
+            `fit` gets. A row that is held out several times gets the mean of its scores.
         n_jobs: How many folds to fit at once.
         random_state: Seeds the folds and the bootstrap.
 
     Attributes:
         estimator_: The fitted estimator.
         decoder_: The rule, as a Keras layer that reads the estimator's scores. With a `pos_label`,
-            give it that class's.
+            give it that class's. If `from_logits` is set beside `predict_proba`, float32 would have
+            tied the probabilities, and it reads their logits.
         report_: The report of `select_decoder`. It is None, with a warning, if the rows were too
             few to choose by. The rule is then a cut at 0.5, or argmax.
         classes_: The classes, or the labels' numbers.
@@ -138,13 +163,18 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         ((600,), 'binary')
     """
 
+    # Under metadata routing, an outer search hands these on unasked.
+    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True}
+    # Wrappers from release 0.3.0 lack this.
+    _takes_logits_of_probabilities = False
+
     def __init__(
         self,
         estimator: Any,
         *,
         beta: float = 1.0,
         average: str = "auto",
-        zero_division: float = 1.0,
+        zero_division: ZeroDivision = "auto",
         min_precision: float | None = None,
         min_recall: float | None = None,
         confidence: float = 0.9,
@@ -168,28 +198,33 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, *, groups: Any = None, **params: Any) -> Self:
-        """Fit the estimator, with `params`, and its rule. A group stays in one fold."""
+        """Fit the estimator, with `params`, and its rule.
+
+        A group stays in one fold, and a `sample_weight` weights the rule's tuning too.
+        """
         X, y, groups = indexable(X, y, groups)
         names = headings_of(y)
         y = self._read_targets(y)
         request = self._request(y)
+        weights = next((x for key, x in params.items() if key.endswith("sample_weight")), None)
         if self._is_prefit:
-            if params:
-                raise ValueError(f"With cv='prefit', nothing is fitted with {sorted(params)}.")
+            if others := sorted(params.keys() - {"sample_weight"}):
+                raise ValueError(f"With cv='prefit', nothing is fitted with {others}.")
             self.estimator_ = self.estimator
             rows, scores = np.arange(len(y)), self._scores(self.estimator_, X)
         else:
-            self.estimator_ = clone(self.estimator).fit(X, y, **params)
-            rows, scores = self._out_of_fold(X, y, groups, params)
-        if groups is None and len(np.unique(rows)) < len(rows):
-            groups = np.arange(len(y))
+            rows, scores = self._fit_with_folds(X, y, groups, params)
 
         if y.ndim == 1:
             y = np.argmax(y[:, None] == self._columns, axis=1)
             names = [*map(str, self._columns if request.task == "classes" else self._columns[1:])]
-        groups = None if groups is None else np.asarray(groups)[rows]
+        y = y[rows]
+        self._takes_logits_of_probabilities = self._would_tie(y, scores)
+        if self._takes_logits_of_probabilities:
+            scores, request = self._as_decoder_input(scores), replace(request, from_logits=True)
+        weights, groups = (None if x is None else np.asarray(x)[rows] for x in (weights, groups))
         try:
-            contest, held_out = request.read(y[rows], scores, None, groups, names)
+            contest, held_out = request.read(y, scores, weights, groups, names)
         except TooFewRowsError as error:
             if request.floor:
                 raise
@@ -207,7 +242,7 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class, or multi-hot labels."""
         check_is_fitted(self, "decoder_")
-        labels = decide(self.decoder_, self._scores(self.estimator_, X))
+        labels = decide(self.decoder_, self._as_decoder_input(self._scores(self.estimator_, X)))
         if self._has_labels:
             return labels.astype(int)
         is_binary = self.decoder_.task == "labels"
@@ -232,6 +267,18 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
     @property
     def feature_names_in_(self) -> np.ndarray:
         return self.estimator_.feature_names_in_
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return where the arguments of `fit` go, if metadata routing is enabled."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        if self._is_prefit:
+            return router
+        router.add(
+            estimator=self.estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit")
+        )
+        return router.add(
+            splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
@@ -258,7 +305,9 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             self.classes_ = np.arange(y.shape[1])
         else:
             y = column_or_1d(y, warn=True)
-            self.classes_ = np.asarray(self.estimator.classes_) if self._is_prefit else np.unique(y)
+            self.classes_ = (
+                np.asarray(_classes_of(self.estimator)) if self._is_prefit else np.unique(y)
+            )
             if unseen := set(y.tolist()) - set(self.classes_.tolist()):
                 raise ValueError(f"`y` has classes that the estimator lacks: {sorted(unseen)}.")
         has_two = len(self.classes_) == 2 and not self._has_labels
@@ -280,17 +329,20 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         methods = _RESPONSE_METHODS if self.response_method == "auto" else [self.response_method]
         self._method = next((name for name in methods if hasattr(self.estimator, name)), None)
         if self._method is None:
-            raise ValueError(f"The estimator needs `{'` or `'.join(methods)}` to be tuned.")
+            raise ValueError(f"The estimator must be a classifier with `{'` or `'.join(methods)}`.")
         if self._method == "decision_function" and len(self.classes_) > 2 and not self._has_labels:
             _refuse_pairwise_scores(self.estimator)
-        is_binary = len(self.classes_) == 2 and self.average in ("auto", "binary")
+        floor = Floor.checked(self.min_precision, self.min_recall, self.confidence)
+        is_binary = len(self.classes_) == 2 and (floor or self.average in ("auto", "binary"))
         self._task = "labels" if self._has_labels or is_binary else "classes"
+        if is_binary and not self._has_labels:
+            _is_positive(self.classes_, self.pos_label)
         request = Request(
             task=self._task,
             beta=self.beta,
             average=self.average,
             zero_division=self.zero_division,
-            floor=Floor.checked(self.min_precision, self.min_recall, self.confidence),
+            floor=floor,
             from_logits=self._method == "decision_function",
             seed=self._seed(),
         )
@@ -303,42 +355,79 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _out_of_fold(
+    def _fit_with_folds(
         self, X: Any, y: np.ndarray, groups: Any, params: dict[str, Any]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows that were held out, and their scores.
+        """Fit `estimator_`, and return the rows that were held out, with their scores.
 
         `cross_val_predict` would rename the classes, and refuse most splitters.
         """
-        cv = self.cv
-        if cv is None or isinstance(cv, numbers.Integral):
-            plain, stratified = (
-                (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
-            )
-            splitter = plain if self._has_labels else stratified
-            cv = splitter(cv or 5, shuffle=True, random_state=self.random_state)
+        fit_params, split_params = params, {"groups": groups}
+        if get_config()["enable_metadata_routing"]:
+            given = params | ({} if groups is None else split_params)
+            routed = process_routing(self, "fit", **given)
+            fit_params = routed.estimator.fit
+            split_params = routed.splitter.split or split_params
+            # `cross_validate` routes these again.
+            consumed = get_routing_for_object(self.estimator).consumes("fit", given)
+            params = {key: given[key] for key in consumed}
+        splits = list(self._splitter(y, groups).split(X, y, **split_params))
+        self.estimator_ = clone(self.estimator).fit(X, y, **fit_params)
         folds = cross_validate(
             self.estimator,
             X,
             y,
-            groups=groups,
-            scoring=_no_score,
-            cv=cv,
+            # A named function would make each worker import this package, and so TensorFlow.
+            scoring=lambda estimator, X, y: 0.0,
+            cv=splits,
             n_jobs=self.n_jobs,
             params=params,
             return_estimator=True,
-            return_indices=True,
             error_score="raise",
         )
-        pairs = zip(folds["estimator"], folds["indices"]["test"], strict=True)
-        scores = [self._scores(estimator, _safe_indexing(X, rows)) for estimator, rows in pairs]
-        return np.concatenate(folds["indices"]["test"]), np.concatenate(scores)
+        held = [np.arange(len(y))[test] for _, test in splits]
+        pairs = zip(folds["estimator"], held, strict=True)
+        scores = np.concatenate([self._scores(x, _safe_indexing(X, rows)) for x, rows in pairs])
+        rows, places, repeats = np.unique(np.concatenate(held), False, True, True)
+        totals = np.zeros((len(rows), *scores.shape[1:]))
+        np.add.at(totals, places, scores)
+        return rows, (totals.T / repeats).T
+
+    def _splitter(self, y: np.ndarray, groups: Any) -> Any:
+        cv = 5 if self.cv is None else self.cv
+        is_plain = self._has_labels
+        if isinstance(cv, numbers.Integral):
+            plain, stratified = (
+                (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
+            )
+            splitter = plain if is_plain else stratified
+            return splitter(cv, shuffle=True, random_state=self.random_state)
+        if isinstance(cv, numbers.Real):
+            splitter = ShuffleSplit if is_plain else StratifiedShuffleSplit
+            splitter = splitter if groups is None else GroupShuffleSplit
+            return splitter(
+                1, test_size=check_share("cv", cv, example=0.3), random_state=self.random_state
+            )
+        return check_cv(cv, y, classifier=True)
+
+    def _would_tie(self, y: np.ndarray, scores: np.ndarray) -> bool:
+        """Whether probabilities as sure as naive Bayes' would lose their order in float32."""
+        if self._method != "predict_proba" or self._task != "labels":
+            return False
+        return loses_order_in_float32(y > 0, scores[..., 1] if scores.ndim > y.ndim else scores)
+
+    def _as_decoder_input(self, scores: np.ndarray) -> np.ndarray:
+        if not self._takes_logits_of_probabilities:
+            return scores
+        has_pairs = scores.ndim > 2 or not self._has_labels
+        absent, present = np.moveaxis(scores, -1, 0) if has_pairs else (1 - scores, scores)
+        return np.log(np.maximum(present, _TINY)) - np.log(np.maximum(absent, _TINY))
 
     def _scores(self, estimator: Any, X: Any) -> np.ndarray:
         """Return an estimator's scores in one layout, though it may have seen only some classes."""
         scores = getattr(estimator, str(self._method))(X)
         if not self._has_labels:
-            scores = self._in_order(np.asarray(scores), estimator.classes_, self._columns)
+            scores = self._in_order(np.asarray(scores), _classes_of(estimator), self._columns)
             is_one_logit = self._task == "labels" and self._method == "decision_function"
             return scores[:, 1] - scores[:, 0] if is_one_logit else scores
         if not isinstance(scores, list):
@@ -363,5 +452,10 @@ def _refuse_pairwise_scores(estimator: Any) -> None:
             raise ValueError(f"The scores must have a column for each class. Set {name}='ovr'.")
 
 
-def _no_score(estimator: Any, X: Any, y: Any) -> float:
-    return 0.0
+def _classes_of(fitted: Any) -> Any:
+    if not hasattr(fitted, "classes_"):
+        raise ValueError(
+            f"The estimator must be a classifier, and {type(fitted).__name__} has no `classes_`. "
+            "For a detector's scores, call `select_decoder` with from_logits=True."
+        )
+    return fitted.classes_

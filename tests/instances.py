@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 import fmeasure_keras as fk
-from fmeasure_keras.layers._calibration import ClassCalibration
+from fmeasure_keras.layers._calibration import ClassCalibration, ContextCalibration
 from fmeasure_keras.layers._heads import IndependentJoint
 from fmeasure_keras.layers._masks import GatedMaskDecoder, MaskThresholdDecoder
 
@@ -21,7 +21,7 @@ HEADS = {
 }
 CALIBRATIONS = {
     "Calibration": lambda m, s: fk.layers.Calibration(*np.linspace(0.5, 1.5, 3 * m).reshape(3, m)),
-    "ContextCalibration": lambda m, s: fk.layers.ContextCalibration(
+    "ContextCalibration": lambda m, s: ContextCalibration(
         CALIBRATIONS["Calibration"](m, s),
         np.linspace(0.5, -0.3, 10),
         np.linspace(-1, 1, 2 * m).reshape(m, 2),
@@ -46,7 +46,7 @@ DECODERS = {
 }
 # These take a head's output too, as sequences with S + 1 classes.
 MASKS = {
-    "MaskDecoder": lambda m, s: fk.layers.MaskDecoder(2, zero_division=0),
+    "MaskDecoder": lambda m, s: fk.layers.MaskDecoder(2, zero_division=0, min_peak=0),
     "MaskDecoder-peak": lambda m, s: fk.layers.MaskDecoder(min_peak=0.7),
     "MaskDecoder-exclusive": lambda m, s: fk.layers.MaskDecoder(min_peak=0.5, exclusive=True),
     "MaskThresholdDecoder": lambda m, s: MaskThresholdDecoder(np.linspace(0.3, 0.6, s + 1)),

@@ -1,10 +1,10 @@
-"""Programs and files from earlier releases keep working.
+"""Files from earlier releases keep working.
 
-`python tests/test_promises.py` adds new signatures and classes to `stored/`. It replaces no file.
+`python tests/test_promises.py` adds new classes to `stored/`. It replaces no file.
 """
 
-import importlib
 import json
+import pickle
 import re
 import shutil
 import tempfile
@@ -17,7 +17,6 @@ import pytest
 from matplotlib import pyplot
 
 import fmeasure_keras as fk
-from fmeasure_keras import cli
 from fmeasure_keras.inputs._features import score_model
 from fmeasure_keras.inputs._text import fit_tf_idf
 from fmeasure_keras.layers._heads import IndependentJoint
@@ -27,59 +26,18 @@ from fmeasure_keras.models._text_encoder import TextEncoder
 
 from instances import BATCH_WISE, TEXTS, load, run, save_models
 from processes import run_with_tensorflow
-from support import ON_TENSORFLOW, STORED, assert_close, parameters_of, public_callables
+from support import ON_TENSORFLOW, STORED, assert_close
 
 pytestmark = pytest.mark.smoke
 
-SIGNATURES, RESULTS = STORED / "signatures.json", STORED / "results"
+RESULTS, OF_0_3 = STORED / "results", STORED / "0.3.0"
+CASES_OF_0_3 = json.loads((OF_0_3 / "results.json").read_text())
 
 
 def stored_results():
     """The first models share one file. Each later one has its own, so that none is rewritten."""
     later = {path.stem: json.loads(path.read_text()) for path in RESULTS.glob("*.json")}
     return later | json.loads((STORED / "results.json").read_text())
-
-
-def signatures():
-    """Return each public function's, class's and command's parameters, as text."""
-    found = {name: parameters_of(function) for name, function in public_callables().items()}
-    for name, command in cli.parser()._subparsers._group_actions[0].choices.items():
-        found[f"fmeasure-keras {name}"] = ["*", *command._option_string_actions]
-    return found
-
-
-def is_compatible(old, new):
-    """Whether positional parameters keep their places, and all keep their names and defaults."""
-    positional = old[: old.index("*")] if "*" in old else [x for x in old if x[0] != "*"]
-    are_optional = all("=" in added or added[0] in "*-" for added in {*new} - {*old})
-    return new[: len(positional)] == positional and {*old} <= {*new, "*"} and are_optional
-
-
-def test_public_signatures_only_grow():
-    stored, current = json.loads(SIGNATURES.read_text()), signatures()
-    assert stored.keys() == current.keys()
-    assert [name for name in stored if not is_compatible(stored[name], current[name])] == []
-
-
-@pytest.mark.parametrize(
-    "path",
-    [
-        *(name for name in json.loads(SIGNATURES.read_text()) if " " not in name),
-        "cli.main",
-        "export.export_saved_model",
-        "prediction.predict",
-        "selection.select_decoder",
-        "selection.LabelScore",
-        "selection.Report",
-        "selection.RuleScore",
-        "selection.Selection",
-        "study.compare",
-        "study.train_taggers",
-    ],
-)
-def test_released_import_paths(path):
-    module, _, name = f"fmeasure_keras.{path}".rpartition(".")
-    assert getattr(importlib.import_module(module), name).__name__ == name
 
 
 def test_importing_the_package_registers_every_class():
@@ -90,11 +48,38 @@ def test_importing_the_package_registers_every_class():
     assert run_with_tensorflow(script).count("fmeasure_keras>") == in_source
 
 
-def test_a_break_in_a_signature_is_noticed():
-    old = ["x", "y=1", "*", "z=2"]
-    assert is_compatible(old, ["x", "y=1", "w=0", "*", "v=None", "z=2"])
-    for new in ["y=1 x * z=2", "x y=1 * z=3", "x y=1", "x y=1 * v z=2", "x * y=1 z=2"]:
-        assert not is_compatible(old, new.split())
+@pytest.mark.backend
+@pytest.mark.parametrize("name", sorted(path.stem for path in OF_0_3.glob("*.keras")))
+def test_a_stored_model_keeps_the_defaults_that_it_was_saved_with(name, op_by_op):
+    case = CASES_OF_0_3[name]
+    # It keeps them when it is saved again, too.
+    load(OF_0_3 / f"{name}.keras").save("again.keras")
+    model, x = load("again.keras"), np.array(case["x"])
+    model.run_eagerly = ON_TENSORFLOW
+    if "fbeta" in case:
+        logs = model.evaluate(x, np.array(case["y"]), verbose=0, return_dict=True)
+        assert logs["fbeta"] == pytest.approx(case["fbeta"])
+    else:
+        assert model.predict(x, verbose=0)["labels"].tolist() == case["labels"]
+
+
+def test_a_config_without_a_key_means_the_default_of_its_release():
+    assert fk.layers.MaskDecoder.from_config({"beta": 2}).min_peak == 0
+    assert fk.metrics.FBeta.from_config({"average": "macro"}).zero_division == 1
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", sorted(path.stem for path in OF_0_3.glob("*.pickle")))
+def test_a_pickled_wrapper_opens_whole(name):
+    case = CASES_OF_0_3[name]
+    tuned = pickle.loads((OF_0_3 / f"{name}.pickle").read_bytes())
+    assert tuned.predict(case["x"]).tolist() == case["predicted"]
+    report = tuned.report_
+    assert (report.selected, report.has_gain) == (case["selected"], case["has_gain"])
+    description = report.rules[report.selected].description
+    assert f"Selected: {description}" in str(report)
+    report.save("report.html")
+    assert f"<b>{description}</b>" in Path("report.html").read_text("utf-8")
 
 
 @pytest.mark.backend
@@ -203,10 +188,6 @@ def store():
                 shutil.copy(path, STORED)
     for name in results.keys() - stored_results().keys():
         (RESULTS / f"{name}.json").write_text(json.dumps(results[name]) + "\n")
-    current, old = signatures(), json.loads(SIGNATURES.read_text())
-    old = {k: v for k, v in old.items() if k not in current or not is_compatible(v, current[k])}
-    lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted((current | old).items()))
-    SIGNATURES.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

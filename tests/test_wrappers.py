@@ -1,16 +1,19 @@
 """The scikit-learn wrappers, as scikit-learn uses them."""
 
 import pickle
+import sys
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import datasets, metrics, model_selection
+from sklearn import config_context, datasets, metrics, model_selection
 from sklearn.base import clone
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import IsolationForest, RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, LinearSVC
@@ -29,8 +32,9 @@ X, Y = datasets.make_classification(
 NAMES = np.array(["well", "flu", "cold"])
 
 
+# Some checks name two classes, of which binary F would ask for one as `pos_label`.
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([TunedDecisionClassifierCV(LogisticRegression(), cv=3)])
+@parametrize_with_checks([TunedDecisionClassifierCV(LogisticRegression(), average="macro", cv=3)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -113,7 +117,7 @@ def test_the_scorer_takes_a_positive_class():
         ([-1, 1], {}, "binary"),
         ([False, True], {}, "binary"),
         ([-1, 1], {"average": "macro"}, "macro"),
-        ([-1, 0, 1], {}, "macro"),
+        ([-1, 0, 1], {"average": "macro"}, "macro"),
         (["b", "a", "c"], {"average": "weighted"}, "weighted"),
         (["a"], {"average": "macro"}, "macro"),
     ],
@@ -183,3 +187,81 @@ def test_too_few_rows_stay_untuned_but_keep_no_floor():
 def test_what_cannot_be_done_is_refused_before_fitting(options, message):
     with pytest.raises(ValueError, match=message):
         TunedDecisionClassifierCV(LogisticRegression(tol="unfit"), **options).fit(X, Y)
+
+
+def test_two_named_classes_need_a_positive_one():
+    names = np.where(Y > 0, "fraud", "ok")
+    with pytest.raises(ValueError, match=r"`pos_label` must be one of.*'fraud', 'ok'"):
+        TunedDecisionClassifierCV(LogisticRegression(tol="unfit")).fit(X, names)
+    tuned = TunedDecisionClassifierCV(LogisticRegression(), pos_label="fraud").fit(X, names)
+    plain = TunedDecisionClassifierCV(LogisticRegression()).fit(X, Y > 0)
+    np.testing.assert_array_equal(tuned.predict(X) == "fraud", plain.predict(X))
+
+
+def test_the_scorer_needs_an_average_for_more_than_two_classes():
+    with pytest.raises(ValueError, match="3 classes, so pass `average`"):
+        fk.wrappers.fbeta_score(Y, Y)
+    of_a_fold = [0, 0, 0, 1, 1], [0, 0, 0, 1, 0]
+    expected = metrics.f1_score(*of_a_fold, average="macro")
+    assert fk.wrappers.fbeta_score(*of_a_fold, task="classes") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("key", ["sample_weight", "logisticregression__sample_weight"])
+def test_weights_reach_the_tuning(key, rng):
+    weights, cv = rng.integers(0, 4, 900), model_selection.KFold(3)
+    estimator = (
+        LogisticRegression() if key == "sample_weight" else make_pipeline(LogisticRegression())
+    )
+    tuned = TunedDecisionClassifierCV(estimator, cv=cv).fit(X, Y > 0, **{key: weights})
+    options = {"cv": cv, "method": "predict_proba", "params": {key: weights}}
+    scores = model_selection.cross_val_predict(estimator, X, Y > 0, **options)
+    assert (
+        tuned.report_.rules == fk.select_decoder(Y > 0, scores, sample_weight=weights).report.rules
+    )
+
+    prefit = TunedDecisionClassifierCV(tuned.estimator_, cv="prefit")
+    assert prefit.fit(X, Y > 0, sample_weight=weights).report_.rows == np.count_nonzero(weights)
+
+
+@pytest.mark.parametrize("cv", [3, model_selection.GroupKFold(3)])
+def test_metadata_routing_changes_nothing(cv, rng):
+    given = {"groups": np.arange(900) // 5, "sample_weight": rng.random(900)}
+    expected = TunedDecisionClassifierCV(LogisticRegression(), cv=cv).fit(X, Y > 0, **given)
+    with config_context(enable_metadata_routing=True):
+        tuned = TunedDecisionClassifierCV(LogisticRegression(), cv=cv)
+        tuned.estimator.set_fit_request(sample_weight=True)
+        assert make_pipeline(tuned).fit(X, Y > 0, **given)[0].report_ == expected.report_
+
+
+def test_a_share_of_the_rows_and_repeated_folds():
+    def rows_under(cv, **given):
+        return (
+            TunedDecisionClassifierCV(LogisticRegression(), cv=cv).fit(X, Y, **given).report_.rows
+        )
+
+    assert rows_under(0.3) == rows_under(0.3, groups=np.arange(900) // 9) == 270
+    assert rows_under(model_selection.RepeatedKFold(n_splits=2, n_repeats=3, random_state=0)) == 900
+    with pytest.raises(ValueError, match="`cv` must be above 0 and below 1"):
+        rows_under(1.5)
+
+
+@pytest.mark.parametrize("estimator", [LinearRegression(), IsolationForest(n_estimators=3)])
+def test_an_estimator_without_classes_is_refused(estimator):
+    with pytest.raises(ValueError, match="must be a classifier"):
+        TunedDecisionClassifierCV(estimator).fit(X, Y > 0)
+
+
+def test_probabilities_that_float32_would_tie_keep_their_order(rng):
+    y = rng.random(1500) < 0.2
+    x = rng.normal(size=(1500, 1)) + 3 * y[:, None]
+    sure = GaussianNB(priors=[1e-12, 1 - 1e-12]).fit(x, y)
+    tuned = TunedDecisionClassifierCV(sure, cv="prefit").fit(x, y)
+    assert metrics.f1_score(y, tuned.predict(x)) > metrics.f1_score(y, x > 2) - 0.02
+
+
+@pytest.mark.slow
+def test_workers_do_not_import_keras():
+    TunedDecisionClassifierCV(LogisticRegression(), n_jobs=2).fit(X, Y)
+    # The same workers are still there.
+    tasks = (joblib.delayed(lambda: {*sys.modules} & {"keras", "sklearn"})() for _ in range(8))
+    assert set().union(*joblib.Parallel(2)(tasks)) <= {"sklearn"}

@@ -45,7 +45,6 @@ exact_einsum = _active.exact_einsum
 exact_matmul = _active.exact_matmul
 first_highest = _active.first_highest
 fused = _active.fused
-halt_unless = _active.halt_unless
 has_cheap_ops = _active.has_cheap_ops
 has_values = _active.has_values
 index_dtype = _active.index_dtype

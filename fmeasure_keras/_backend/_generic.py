@@ -76,10 +76,6 @@ class Backend(ABC):
         """
         return function(*tensors)
 
-    def halt_unless(self, valid: Tensor, message: str) -> None:
-        """Stop a running graph with this error, if the backend's graphs can raise one."""
-        return
-
     def anonymous_variables(self) -> AbstractContextManager[Any]:
         """Return a scope whose variables leave nothing behind once they are deleted."""
         return nullcontext()

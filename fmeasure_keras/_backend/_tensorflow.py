@@ -84,11 +84,6 @@ class TensorFlow(Backend):
         )
         return self._graphs.quickest(function, shapes)(*tensors)
 
-    def halt_unless(self, valid: Tensor, message: str) -> None:
-        # XLA drops assertions. Unlike `tf.debugging.Assert`, the bare op needs no branch.
-        if not tf.executing_eagerly() and not self.needs_static_shapes():
-            tf.raw_ops.Assert(condition=valid, data=[message])
-
     def anonymous_variables(self) -> AbstractContextManager[Any]:
         # TensorFlow keeps some 20 kB for ever for each new name that a variable has.
         return tf.name_scope("fitted/")

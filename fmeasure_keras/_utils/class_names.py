@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._utils.frames import column_names, shape_of
-from fmeasure_keras._utils.messages import listing, warn
+from fmeasure_keras._utils.messages import listing
 
 
 def has_names(y: Any) -> bool:
@@ -44,11 +44,6 @@ def class_numbers(
             f"columns are {listing(names)}. To match numbers to columns by position, pass arrays."
         )
     numbers = [position[_spelled(name)] for name in classes]
-    if not is_text and numbers != list(classes) and all(0 <= x < len(names) for x in classes):
-        warn(
-            "The class numbers in `y_true` are matched to the scores' headings, which are numbers "
-            "in another order. To match them by position, pass arrays."
-        )
     # The last entry serves the rows whose class is unknown.
     return np.array([*numbers, ignore_label or 0], "float32")[rows]
 
@@ -56,7 +51,10 @@ def class_numbers(
 def numbered_together(
     y_true: Any, y_pred: Any, ignore_label: float | None
 ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-    """Return the rows of known class, the sorted classes, and both vectors' numbers there."""
+    """Return the rows of known class, the sorted classes, and both vectors' numbers there.
+
+    A prediction of `ignore_label` is no answer, and gets the number -1.
+    """
     if not _is_a_column(y_true) or shape_of(y_true)[0] != shape_of(y_pred)[0]:
         raise ValueError(
             "`y_true` and `y_pred` must each have one class for each row. Received: "
@@ -64,11 +62,14 @@ def numbered_together(
         )
     if _holds_text(y_true) != _holds_text(y_pred):
         raise ValueError("`y_true` and `y_pred` must both hold names, or both numbers.")
-    pair = [_distinct(y_true, "y_true", ignore_label), _distinct(y_pred, "y_pred", None)]
+    pair = [_distinct(y_true, "y_true", ignore_label), _distinct(y_pred, "y_pred", ignore_label)]
     is_known = pair[0][0] >= 0
-    vectors = [classes[rows[is_known]] for rows, classes in pair]
-    classes, numbers = np.unique(np.concatenate(vectors), return_inverse=True)
-    return is_known, classes, np.split(numbers, 2)
+    places = [rows[is_known] for rows, _ in pair]
+    found = [names[x[x >= 0]] for x, (_, names) in zip(places, pair, strict=True)]
+    classes, numbers = np.unique(np.concatenate(found), return_inverse=True)
+    vectors = np.concatenate(places)
+    vectors[vectors >= 0] = numbers
+    return is_known, classes, np.split(vectors, 2)
 
 
 def _holds_text(y: Any) -> bool:

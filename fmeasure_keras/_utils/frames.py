@@ -1,11 +1,12 @@
 """DataFrames, whose columns and rows are matched by name, and scikit-learn's lists of outputs."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from fmeasure_keras._utils.messages import listing, warn
+from fmeasure_keras._utils.messages import listing
 
 _PRESENT_THEN_ABSENT = {
     ("1", "0"),
@@ -17,6 +18,8 @@ _PRESENT_THEN_ABSENT = {
     ("pos", "neg"),
     ("present", "absent"),
 }
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]")
+_BY_POSITION = "To match them by position, pass arrays, as `.to_numpy()` gives."
 
 
 def numbers_as_names(count: int, first: int = 0) -> list[str]:
@@ -48,13 +51,27 @@ def column_names(table: Any) -> list[str] | None:
     return None if names is None or only_count(names) else names
 
 
-def warn_of_reversed_classes(headings: Sequence[str] | None) -> None:
-    """Warn if two columns of scores are headed as present and then absent."""
-    if headings and tuple(name.lower() for name in headings) in _PRESENT_THEN_ABSENT:
-        warn(
-            f"The columns {listing(headings)} are read as absent and then present. Pass them in "
-            f"the other order, or only {listing(headings[:1])}."
-        )
+def _stems(names: Sequence[str]) -> list[str]:
+    """Drop letter case, and any words that all the names start or end with, as in `prob_cat`."""
+    words = [_WORD.findall(name) for name in names]
+    for end in (0, -1):
+        while min(map(len, words)) > 1 and len({x[end].casefold() for x in words}) == 1:
+            for x in words:
+                del x[end]
+    return ["".join(x).casefold() for x in words]
+
+
+def is_present_first(table: Any) -> bool:
+    """Whether a DataFrame's two columns are headed as a label's classes, present and absent."""
+    headings = headings_of(table) or []
+    if len(headings) != 2:
+        return False
+    return tuple(headings) in _PRESENT_THEN_ABSENT or (*_stems(headings),) in _PRESENT_THEN_ABSENT
+
+
+def absent_first(table: Any) -> Any:
+    """Return one label's two columns of scores as absent and present, and all else as it is."""
+    return table[list(table.columns)[::-1]] if is_present_first(table) else table
 
 
 def check_unmasked(x: Any) -> None:
@@ -113,16 +130,17 @@ def column_order(
     """Return where each wanted name is among `names`, or None if columns match by position."""
     if names is None or wanted is None or list(names) == list(wanted):
         return None
-    may_only_count = only_count(names) or only_count(wanted)
     if set(names) != set(wanted):
-        if not may_only_count:
-            _check_places(names, wanted, "columns", subject, other)
-        return None
-    if may_only_count:
-        warn(
-            f"{subject} has the numbered columns of {other} in another order, and they are matched "
-            "by those numbers. To match them by position, pass arrays."
-        )
+        stems, wanted_stems = _stems(names), _stems(wanted)
+        if set(stems) == set(wanted_stems) and len(set(stems)) == len(names) == len(wanted):
+            return column_order(stems, wanted_stems, subject, other)
+        # Headings such as `p0` and `p1` give only places, and a lone column has no other place.
+        are_places = any(only_count(x, (0, 1)) for x in (stems, wanted_stems))
+        are_plain = only_count(names) or only_count(wanted) or len(names) == len(wanted) == 1
+        if are_plain or (are_places and set(names).isdisjoint(wanted)):
+            return None
+        problem = describe_mismatch("columns", names, wanted, subject, other)
+        raise ValueError(f"{problem} Give both the same columns. {_BY_POSITION}")
     position = {name: index for index, name in enumerate(names)}
     return np.array([position[name] for name in wanted])
 
@@ -142,14 +160,16 @@ def with_rows_of(y_true: Any, table: Any, subject: str) -> Any:
     # A new DataFrame counts its rows, whichever they are.
     if only_count(ids, (0, 1)) or only_count(wanted, (0, 1)):
         if has_same_ids:
-            warn(
-                f"{subject} has the index of `y_true` in another order, but it may only number the "
-                "rows, so they are matched by position. If it holds ids, `sort_index` both."
+            raise ValueError(
+                f"{subject} has the index of `y_true` in another order, and one of the two may "
+                f"only number its rows. To match rows by it, call `.sort_index()` on both. "
+                f"{_BY_POSITION}"
             )
         return table
     if not has_same_ids:
-        _check_places(ids, wanted, "ids", subject, "`y_true`")
-        return table
+        problem = describe_mismatch("ids", ids, wanted, subject, "`y_true`")
+        problem = problem or f"{subject} has {len(ids):,} rows, and `y_true` has {len(wanted):,}."
+        raise ValueError(f"{problem} Give both the same index. {_BY_POSITION}")
     if not table.index.is_unique:
         repeated = listing(list(table.index[table.index.duplicated()].unique()))
         raise ValueError(f"{subject} and `y_true` differ in order, and repeat ids: {repeated}.")
@@ -158,7 +178,9 @@ def with_rows_of(y_true: Any, table: Any, subject: str) -> Any:
 
 def matched_to(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Any, Any]:
     """Return the predictions and weights in the order of `y_true`, where pandas names them."""
-    y_pred = with_columns(y_pred, headings_of(y_true), "`y_pred`", "`y_true`")
+    # Beside one label, two columns are its classes.
+    if len(headings_of(y_true) or ()) > 1:
+        y_pred = with_columns(y_pred, headings_of(y_true), "`y_pred`", "`y_true`")
     y_pred = with_rows_of(y_true, y_pred, "`y_pred`")
     return y_pred, with_rows_of(y_true, sample_weight, "`sample_weight`")
 
@@ -183,24 +205,17 @@ def is_list_of_outputs(outputs: Any) -> bool:
     return all(getattr(output, "shape", ())[1:] in ((1,), (2,)) for output in outputs)
 
 
-def stacked_outputs(outputs: Sequence[Any]) -> np.ndarray:
-    """Return such a list as `(n, m, 2)`."""
-    if constant := [index for index, output in enumerate(outputs) if output.shape[1] == 1]:
-        warn(
-            f"The outputs at {constant} have one class, so they are read as labels that training "
-            "never saw. For a label that it always saw, pass the two probabilities 0 and 1."
+def stacked_outputs(outputs: Sequence[Any], may_be_always_true: Any = True) -> np.ndarray:
+    """Return such a list as `(n, m, 2)`.
+
+    An output with one column is that of a label which training never saw, or else always saw. It is
+    read as the first, unless the label `may_be_always_true`.
+    """
+    has_one_column = np.array([output.shape[1] == 1 for output in outputs])
+    if unclear := np.flatnonzero(has_one_column & may_be_always_true).tolist():
+        raise ValueError(
+            f"The outputs at {unclear} have only one class, which may be absent or present. The "
+            "classifier's `classes_` says which. Pass each label's probability, (rows, labels)."
         )
     padded = [np.pad(values_of(output), ((0, 0), (0, 2 - output.shape[1]))) for output in outputs]
     return np.stack(padded, axis=1)
-
-
-def _check_places(
-    found: Sequence[Any], wanted: Sequence[Any], what: str, subject: str, other: str
-) -> None:
-    """Allow a match by position, with a warning, if no name that both sides have has moved."""
-    problem = describe_mismatch(what, found, wanted, subject, other)
-    shared = set(found) & set(wanted)
-    pairs = zip(found, wanted, strict=False)
-    if len(found) != len(wanted) or any(a != b and {a, b} & shared for a, b in pairs):
-        raise ValueError(f"{problem} Give both the same {what}.")
-    warn(f"{problem} They are matched by position.")

@@ -50,6 +50,7 @@ from fmeasure_keras.models._predictor import Predictor, gives_masks, names_or_nu
 _IMAGES_A_COMMIT = 256
 
 _FILES_A_CHUNK = 2048
+_IMAGES_SAMPLED = 256
 
 
 class _Images(InputKind):
@@ -96,6 +97,11 @@ class _Images(InputKind):
         batches = image_batches(rows.x, rows.y, image_size_of(model), BATCH_SIZE)
         with stage(f"Predicting with {model.name}", verbose) as reporter:
             return model.predict(batches, callbacks=[reporter], verbose=0)
+
+    def sample(self, model: keras.Model, x: Any) -> Iterator[np.ndarray]:
+        x = x[:_IMAGES_SAMPLED]
+        batches = image_batches(x, np.zeros((len(x), 1)), image_size_of(model), BATCH_SIZE)
+        yield from (images.astype("float32") for images, _ in batches.as_numpy_iterator())
 
     def read(self, predictor: Predictor, source: Source) -> Stream:
         return read_image_folder(predictor, source)

@@ -12,12 +12,13 @@ import numpy as np
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.files import StrPath
-from fmeasure_keras._utils.matrices import Matrix, is_sparse
+from fmeasure_keras._utils.matrices import Matrix, dense, is_sparse
 from fmeasure_keras.models._graphs import outputs_of
 from fmeasure_keras.models._placement import Placement
 from fmeasure_keras.models._predictor import Predictor
 
 BATCH_SIZE = 32
+_MOST_ENTRIES_SAMPLED = 2**22
 
 Backbone: TypeAlias = StrPath | keras.Model | None
 
@@ -110,6 +111,10 @@ class InputKind(ABC):
     def outputs(self, model: keras.Model, rows: Rows, verbose: bool) -> np.ndarray:
         """Run a whole model on these rows."""
         return outputs_of(model, rows.x)
+
+    def sample(self, model: keras.Model, x: Any) -> Iterator[np.ndarray]:
+        """Yield batches of these inputs as the model takes them: all, or the first of very many."""
+        yield dense(x[: max(_MOST_ENTRIES_SAMPLED // x.shape[1], 1)]).astype("float32")
 
     @abstractmethod
     def read(self, predictor: Predictor, source: Source) -> Stream:

@@ -12,10 +12,6 @@ from fmeasure_keras.layers._decoders import (
 from fmeasure_keras.layers._heads import GFMMultinomial, GFMOrdinal
 from fmeasure_keras.layers._masks import MaskDecoder
 
-# isort: split
-# What `thresholds.fit_calibration` may return. Its constructor is not public.
-from fmeasure_keras.layers._calibration import ContextCalibration as ContextCalibration
-
 __all__ = [
     "CalibratedDecoder",
     "Calibration",

@@ -11,17 +11,19 @@ from keras import ops
 from fmeasure_keras._backend import Shape, Tensor, anonymous_variables
 from fmeasure_keras._utils.arguments import (
     FromLogits,
+    check_finite,
     check_from_logits,
     check_label_count,
     check_names,
+    check_positive,
 )
 from fmeasure_keras._utils.frames import (
+    absent_first,
     column_order,
     headings_of,
     is_list_of_outputs,
     stacked_outputs,
     values_of,
-    warn_of_reversed_classes,
     with_columns,
 )
 from fmeasure_keras.ops._tasks import logits_for
@@ -91,12 +93,22 @@ class ScoreLayer(FittedLayer):
         from_logits: FromLogits = False,
         two_class: bool | Sequence[str] = False,
         label_names: Iterable[str] | None = None,
+        logit_offset: float = 0.0,
+        logit_scale: float = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self._label_names = None if label_names is None else check_names("label_names", label_names)
         is_one_label = len(self._label_names or ()) <= 1
-        self._form = Form(check_from_logits(from_logits), bool(two_class), is_one_label)
+        self._form = Form(
+            check_from_logits(from_logits),
+            bool(two_class),
+            is_one_label,
+            float(check_finite("logit_offset", logit_offset, ranks=(0,))),
+            check_positive("logit_scale", logit_scale),
+        )
+        if self._form.is_rescaled and not from_logits:
+            raise ValueError("`logit_offset` and `logit_scale` need from_logits=True.")
         self._class_names = None
         if isinstance(two_class, list | tuple):
             self._class_names = tuple(check_names("two_class", two_class))
@@ -109,6 +121,14 @@ class ScoreLayer(FittedLayer):
     @property
     def two_class(self) -> bool:
         return self._form.two_class
+
+    @property
+    def logit_offset(self) -> float:
+        return self._form.logit_offset
+
+    @property
+    def logit_scale(self) -> float:
+        return self._form.logit_scale
 
     @property
     def label_names(self) -> list[str] | None:
@@ -141,7 +161,8 @@ class ScoreLayer(FittedLayer):
     def _in_own_order(self, compute: Callable[[Tensor], Any], inputs: Any) -> Any:
         """Give `compute` an array with this layer's columns, and answer in those of `inputs`."""
         if self.two_class and is_list_of_outputs(inputs):
-            inputs = stacked_outputs(inputs)
+            # A fitted layer has names, and its fitting has judged such outputs by the truth.
+            inputs = stacked_outputs(inputs, may_be_always_true=self._label_names is None)
         subjects = ("The DataFrame", f"`{self.name}`")
         if self._form.is_one_label:
             # One label needs no matching, and two columns of scores are its classes.
@@ -149,7 +170,7 @@ class ScoreLayer(FittedLayer):
             if self._class_names and len(headings or ()) == 2:
                 inputs = with_columns(inputs, self._class_names, *subjects)
             elif self.two_class:
-                warn_of_reversed_classes(headings)
+                inputs = absent_first(inputs)
             return compute(_as_input(inputs))
         order = column_order(headings_of(inputs), self.label_names, *subjects)
         if order is None:
@@ -192,4 +213,5 @@ def _reading_of(layer: ScoreLayer) -> dict[str, Any]:
         "from_logits": layer.from_logits,
         "two_class": list(layer._class_names or ()) or layer.two_class,
         "label_names": layer.label_names,
+        **layer._form.rescaling,
     }

@@ -38,6 +38,9 @@ class Decoder(ScoreLayer):
             Given as those classes' two names, it matches a DataFrame's columns by them.
         label_names: The labels' names, by which the columns of a DataFrame are matched. The result
             has that DataFrame's order.
+        logit_offset: What is subtracted from each logit first. Fitting sets it, and the next, only
+            for scores such as margins, which are too far from 0 for a sigmoid to keep their order.
+        logit_scale: What each logit is then divided by.
 
     Input shape:
         Marginal probabilities, `(batch, m)`, or the output of a GFM head, `(batch, m + 1, S + 1)`.

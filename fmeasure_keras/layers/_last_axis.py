@@ -9,7 +9,7 @@ from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._utils.arguments import FromLogits
 from fmeasure_keras.layers._decoders import Decoder
 from fmeasure_keras.ops._dice import zero_padding
-from fmeasure_keras.ops._misread_masks import warn_of_misread_masks
+from fmeasure_keras.ops._misread_masks import check_mask_axes
 from fmeasure_keras.ops._tasks import OF_ONE_CLASS, check_several_classes, logits_for
 from fmeasure_keras.ops.outputs import ONE_CLASS_SOFTMAX, squashed
 
@@ -24,15 +24,16 @@ class LastAxisDecoder(Decoder):
             name = type(self).__name__
             raise ValueError(f"`{name}` has no `two_class`. It decodes each of the classes.")
 
-    def compute_output_spec(self, inputs: keras.KerasTensor, **kwargs: Any) -> dict[str, Any]:
-        warn_of_misread_masks(inputs.shape)
-        return super().compute_output_spec(inputs)
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        # An array comes from the user. A tensor may come from a saved model, which must still run.
+        is_tensor = ops.is_tensor(inputs) or isinstance(inputs, keras.KerasTensor)
+        if not is_tensor and kwargs.get("mask") is None:
+            check_mask_axes(getattr(inputs, "shape", ()), inputs)
+        return super().__call__(inputs, *args, **kwargs)
 
     def call(self, inputs: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
-        values = self._checked(inputs)
-        # Rows of padding resemble each other as an image's rows do.
-        warn_of_misread_masks(values.shape, values if mask is None else None, self.from_logits)
-        outputs = self._decode(zero_padding(squashed(values, self.from_logits), mask), mask)
+        probabilities = squashed(self._form.rescaled(self._checked(inputs)), self.from_logits)
+        outputs = self._decode(zero_padding(probabilities, mask), mask)
         if mask is not None and "classes" in outputs:
             outputs["labels"] = zero_padding(outputs["labels"], mask)
             outputs["classes"] = ops.where(ops.cast(mask, "bool"), outputs["classes"], -1)

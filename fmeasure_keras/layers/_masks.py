@@ -1,10 +1,10 @@
 """The decoders for segmentation."""
 
-from typing import Any
+from typing import Any, Self
 
 from keras import ops
 
-from fmeasure_keras._backend import Shape, Tensor
+from fmeasure_keras._backend import Shape, Tensor, max_with
 from fmeasure_keras._utils.arguments import (
     FromLogits,
     check_beta,
@@ -16,7 +16,7 @@ from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers._decoders import check_threshold
 from fmeasure_keras.layers._last_axis import LastAxisDecoder
 from fmeasure_keras.ops._classes import best_classes
-from fmeasure_keras.ops._dice import check_mask_shape, zero_padding
+from fmeasure_keras.ops._dice import by_position, check_mask_shape, zero_padding
 from fmeasure_keras.ops._objective import check_zero_division
 from fmeasure_keras.ops._presence import PRESENCE_TERMS, Evidence, exclusive_lines
 from fmeasure_keras.ops._values import is_probability, nan_unless, spoil_rows, valid_rows
@@ -30,9 +30,8 @@ from fmeasure_keras.ops.outputs import above_threshold
 class MaskDecoder(LastAxisDecoder):
     """Predicts, for each image and class, the mask with the highest expected Dice.
 
-    It needs no fitting and no retraining. Pass `min_peak=0.5` unless every class is in every image.
-    With held-out masks, `select_decoder` does better. Positions that a Keras mask marks as padding
-    count nowhere, and are 0 in the result.
+    It needs no fitting and no retraining. With held-out masks, `select_decoder` does better.
+    Positions that a Keras mask marks as padding count nowhere, and are 0 in the result.
 
     Args:
         beta: How many times more recall matters than precision. 1 is Dice.
@@ -40,7 +39,7 @@ class MaskDecoder(LastAxisDecoder):
             a softmax over the classes, as they always are with `exclusive`.
         zero_division: The Dice of an empty mask where the class is absent, 0 or 1.
         min_peak: A mask is empty unless some position's probability is above this. At 0.5, it is
-            empty just where a cut at 0.5 is.
+            empty just where a cut at 0.5 is. Pass 0 if every class is in every image.
         exclusive: Whether each position gets exactly one class: of those whose masks are not empty,
             the one whose Dice it raises most. Otherwise masks can overlap, and leave gaps.
 
@@ -56,7 +55,7 @@ class MaskDecoder(LastAxisDecoder):
 
     Example:
         >>> probabilities = np.array([[0.55, 0.4], [0.05, 0.4]]).reshape(1, 2, 2, 1)
-        >>> outputs = fk.layers.MaskDecoder(min_peak=0.5)(probabilities)
+        >>> outputs = fk.layers.MaskDecoder()(probabilities)
         >>> print(np.array(outputs["labels"]).squeeze())  # A cut at 0.5 would find one pixel.
         [[1. 1.]
          [0. 1.]]
@@ -72,7 +71,7 @@ class MaskDecoder(LastAxisDecoder):
         *,
         from_logits: FromLogits = False,
         zero_division: float = 1.0,
-        min_peak: float = 0.0,
+        min_peak: float = 0.5,
         exclusive: bool = False,
         **kwargs: Any,
     ) -> None:
@@ -105,6 +104,11 @@ class MaskDecoder(LastAxisDecoder):
         names = ("zero_division", "min_peak", "exclusive")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
 
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        # Files from before `min_peak` asked for no peak.
+        return super().from_config({"min_peak": 0.0} | config)
+
     def _check_input(self, input_shape: Shape) -> int:
         return check_mask_shape(input_shape, "`MaskDecoder`")
 
@@ -112,7 +116,7 @@ class MaskDecoder(LastAxisDecoder):
         found = best_masks(probabilities, ops.convert_to_tensor(self.beta), self.zero_division)
         if not (self.min_peak or self.exclusive):
             return found
-        peak = ops.max(probabilities, axis=_positions_of(probabilities))
+        peak = _peaks(probabilities)
         return self._among(peak > self.min_peak, peak, found)
 
     def _among(self, is_kept: Tensor, peak: Tensor, found: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -150,7 +154,9 @@ class GatedMaskDecoder(MaskDecoder):
     def __init__(
         self, gate: Any, calibration: Any = None, beta: float = 1.0, **kwargs: Any
     ) -> None:
-        super().__init__(beta, **kwargs)
+        # The gate takes the place of a peak.
+        options: dict[str, Any] = {"min_peak": 0.0} | kwargs
+        super().__init__(beta, **options)
         arrays = {"gate": check_finite("gate", gate, ranks=(2,))}
         num_classes = arrays["gate"].shape[1]
         self._add_all_fitted(arrays, [(PRESENCE_TERMS, num_classes)])
@@ -174,7 +180,7 @@ class GatedMaskDecoder(MaskDecoder):
         found = best_masks(probabilities, ops.convert_to_tensor(self.beta), zero_division=0.0)
         positions = _positions_of(probabilities)
         evidence = Evidence(
-            ops.max(probabilities, axis=positions),
+            _peaks(probabilities),
             ops.sum(probabilities, axis=positions),
             ops.sum(probabilities * probabilities, axis=positions),
         )
@@ -208,6 +214,10 @@ class MaskThresholdDecoder(LastAxisDecoder):
     def _decode(self, probabilities: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
         marginals = spoil_rows(valid_rows(probabilities, "inputs"), probabilities)
         return {"labels": above_threshold(marginals, self.threshold), "marginals": marginals}
+
+
+def _peaks(probabilities: Tensor) -> Tensor:
+    return max_with(0.0, by_position(probabilities), axis=1)
 
 
 def _positions_of(x: Tensor) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Warnings for a decoder that would take a model's output for what it is not."""
+"""Refusing a decoder that would take a model's output for what it is not."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -7,12 +7,12 @@ import keras
 import numpy as np
 from keras import layers
 
-from fmeasure_keras._utils.messages import warn
-from fmeasure_keras.layers import Decoder, GFMMultinomial, GFMOrdinal
+from fmeasure_keras.layers import Decoder, GFMDecoder, GFMMultinomial, GFMOrdinal
 from fmeasure_keras.layers._heads import IndependentJoint
 from fmeasure_keras.losses import GFMMultinomialLoss, GFMOrdinalLoss
 from fmeasure_keras.models._graphs import all_layers
 from fmeasure_keras.models._preprocessing import is_task
+from fmeasure_keras.ops._misread_masks import check_mask_axes
 from fmeasure_keras.ops._values import SUM_SLACK, as_float32
 from fmeasure_keras.ops.outputs import OutputKind, output_kind
 
@@ -39,11 +39,12 @@ _PROBE_ROWS = 4
 _PROBE_LENGTH = 64
 
 
-def warn_of_misreadings(graph: keras.Model, decoder: Decoder, loss: Any) -> None:
+def check_reading(graph: keras.Model, decoder: Decoder, loss: Any) -> None:
     """Check a graph with one output, given the loss that it was compiled with."""
-    for problem in (_wrong_axes(graph, decoder, loss), _wrong_scale(graph, decoder, loss)):
-        if problem:
-            warn(problem)
+    if problem := _wrong_axes(graph, decoder, loss) or _wrong_scale(graph, decoder, loss):
+        raise ValueError(problem)
+    if decoder.task != "labels":
+        check_mask_axes(graph.output.shape)
 
 
 def loss_of(model: keras.Model, names: list[str], name: str) -> Any:
@@ -64,14 +65,15 @@ def _wrong_axes(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
         name = type(decoder).__name__
         problem = f"`{name}` would read this GFM head's output as sequences. Use `GFMDecoder`."
         return problem if is_joint else None
-    if is_joint:
+    if is_joint or isinstance(decoder, GFMDecoder):
         return None
     advice = "To decide for each token or step, use `layers.ClassDecoder` or `MaskDecoder`."
     if shape[2] == 2:
         advice = "If it holds two classes for each label, give the decoder two_class=True."
     return (
         f"The model's output has shape {shape}, which a decoder reads as that of a GFM head, but "
-        f"the model has no such head, so the labels would be wrong. {advice}"
+        f"the model has no such head, so the labels would be wrong. {advice} For a head of your "
+        "own, use `GFMDecoder`."
     )
 
 
@@ -85,7 +87,8 @@ def _wrong_scale(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
     if scale == "logits" and not decoder.from_logits:
         return (
             "The model seems to give logits, and the decoder reads probabilities, so it would give "
-            "NaN or wrong labels. Pass from_logits=True to the decoder, or to what fitted it."
+            "NaN or wrong labels. Pass from_logits=True to the decoder, or to what fitted it. If "
+            "they are probabilities, end the model with `keras.layers.ReLU(max_value=1)`."
         )
     if scale == "probabilities" and decoder.from_logits:
         return (
@@ -95,7 +98,8 @@ def _wrong_scale(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
     if decoder.from_logits is True and isinstance(loss, _SOFTMAX_LOSSES) and not decoder.two_class:
         return (
             "The model is trained for a softmax, and the decoder puts logits through a sigmoid. "
-            "Pass from_logits='softmax' to the decoder, or to what fitted it."
+            "Pass from_logits='softmax' to the decoder, or to what fitted it. To use sigmoids "
+            "anyway, end the model with one, and leave from_logits out."
         )
     return None
 

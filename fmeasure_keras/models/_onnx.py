@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,11 @@ _ONNX = option("onnx")
 _PROBE_ROWS = 2
 # For an axis of any length.
 _PROBE_LENGTH = 64
-# The runtime approximates the sigmoid, and a backbone may compute in 16 bits.
+# A backbone may compute in 16 bits.
 _TOLERANCE = 0.02
+# Rounding may put a score that lies on a threshold on its other side.
+_MOST_ROWS_CHANGED = 1e-3
+_TIED_F = 1e-5
 
 
 def require_onnx() -> None:
@@ -39,7 +43,7 @@ def check_onnx_export(backbone: keras.Model) -> None:
         )
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            write_onnx(backbone, Path(scratch, "backbone.onnx"))
+            _try_backbone(backbone, Path(scratch, "backbone.onnx"))
     # A converter can raise anything.
     except Exception as error:
         raise ValueError(
@@ -48,23 +52,46 @@ def check_onnx_export(backbone: keras.Model) -> None:
         ) from error
 
 
-def write_onnx(model: keras.Model, path: Path) -> None:
-    """Export a model, and try the file. The converter writes one even if it lacks an operation."""
+def write_onnx(predictor: keras.Model, batches: Iterable[np.ndarray], path: Path) -> None:
+    """Export a predictor, and check that the file gives its labels for these held-out inputs."""
+    # Keras exports only a model that has been called.
+    cases = [
+        (x, keras.tree.map_structure(keras.ops.convert_to_numpy, predictor(x))) for x in batches
+    ]
+    session = _exported(predictor, path)
+    names = [name for name in ("labels", "expected_f") if name in predictor.output]
+    rows = changed = 0
+    for x, expected in cases:
+        labels, *scores = session.run(names, {session.get_inputs()[0].name: x})
+        differs = (labels != expected["labels"]).any(axis=1)
+        if scores:
+            # Of two sets that expect the same F, either is right.
+            differs &= ~np.isclose(scores[0], expected["expected_f"], rtol=_TIED_F, atol=0)
+        rows += len(x)
+        changed += differs.sum()
+    if changed > _MOST_ROWS_CHANGED * rows:
+        raise ValueError(
+            f"ONNX Runtime gives other labels than Keras for {changed:,} of {rows:,} held-out rows."
+        )
+
+
+def _try_backbone(backbone: keras.Model, path: Path) -> None:
+    shape = [length or _PROBE_LENGTH for length in backbone.input.shape[1:]]
+    probe = np.random.default_rng(0).random((_PROBE_ROWS, *shape), "float32")
+    expected = keras.ops.convert_to_numpy(backbone(probe, training=False))
+    session = _exported(backbone, path)
+    (served,) = session.run(None, {session.get_inputs()[0].name: probe})
+    if not np.abs(served - expected).max() <= _TOLERANCE * max(np.abs(expected).max(), 1):
+        raise ValueError("ONNX Runtime gives other outputs than Keras does.")
+
+
+def _exported(model: keras.Model, path: Path) -> Any:
+    """Return a session of the model's file. The converter writes one even if it lacks an op."""
     import onnxruntime
 
-    shape = [length or _PROBE_LENGTH for length in model.input.shape[1:]]
-    probe = np.random.default_rng(0).dirichlet(np.ones(shape[-1]), (_PROBE_ROWS, *shape[:-1]))
-    probe = probe.astype("float32")
-    expected: Any = model(probe, training=False)
     with warnings.catch_warnings(action="ignore"), quiet_logger("tf2onnx"):
         model.export(os.fspath(path), format="onnx", verbose=False)
-
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    names = ["marginals"] if isinstance(expected, dict) else None
-    (served,) = session.run(names, {session.get_inputs()[0].name: probe})
-    values = keras.ops.convert_to_numpy(expected["marginals"] if names else expected)
-    if not np.abs(served - values).max() <= _TOLERANCE * max(np.abs(values).max(), 1):
-        raise ValueError("ONNX Runtime gives other outputs than Keras does.")
+    return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
 
 
 def add_names(path: StrPath, **lists: list[str] | None) -> None:

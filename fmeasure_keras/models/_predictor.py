@@ -12,14 +12,15 @@ from fmeasure_keras._utils.frames import (
     as_strings,
     masked_as_missing,
     numbers_as_names,
+    only_count,
     with_columns,
 )
-from fmeasure_keras._utils.messages import listing, warn
+from fmeasure_keras._utils.messages import listing
 from fmeasure_keras._utils.serialization import for_any_keras, register
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.layers._decoders import check_decoder
 from fmeasure_keras.models._graphs import choose_output, graph_of
-from fmeasure_keras.models._misreadings import loss_of, warn_of_misreadings
+from fmeasure_keras.models._misreadings import check_reading, loss_of
 from fmeasure_keras.models._onnx import add_names
 from fmeasure_keras.models._preprocessing import with_preprocessor
 from fmeasure_keras.ops._tasks import OF_ONE_CLASS
@@ -40,7 +41,7 @@ def with_decoder(
 
     It shares its weights with `model`. The decoder, its fitted values and the names are saved and
     exported with it, and so is any preprocessing among the layers of `model`, or the preprocessor
-    of a keras-hub classifier. It warns if the decoder would misread the model's output.
+    of a keras-hub classifier. A decoder that would misread the model's output is refused.
 
     Args:
         model: A built model that gives probabilities or logits, `(batch, m)`, or ends in a GFM
@@ -75,7 +76,7 @@ def with_decoder(
 
     has_several = len(names) > 1
     branch = keras.Model(graph.input, graph.output[name]) if has_several else graph
-    warn_of_misreadings(branch, decoder, loss_of(model, names, name))
+    check_reading(branch, decoder, loss_of(model, names, name))
     predictor = Predictor(
         with_preprocessor(model, graph),
         decoder,
@@ -84,11 +85,14 @@ def with_decoder(
         decoded=name if has_several else None,
     )
     given, fitted = predictor.label_names, decoder.label_names
-    if given and fitted and given != fitted and set(given) == set(fitted):
-        warn(
-            f"The decoder was fitted on labels in another order, {listing(fitted)}, so its values "
-            "may go to the wrong ones. Fit it on columns in the order of the model's output."
-        )
+    if given and fitted and not only_count(fitted):
+        places = {name: place for place, name in enumerate(fitted)}
+        if moved := [name for place, name in enumerate(given) if places.get(name, place) != place]:
+            raise ValueError(
+                f"The decoder was fitted on labels in another order, {listing(fitted)}, so "
+                f"{listing(moved)} would get other labels' values. Fit it on columns in the order "
+                "of the model's output, and give `label_names` in that order too."
+            )
     return predictor
 
 

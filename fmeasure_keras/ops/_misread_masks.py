@@ -1,4 +1,4 @@
-"""Warnings for masks whose shape or values show that they are not as they will be read."""
+"""Refusing masks whose shape or values show that they are not as they would be read."""
 
 import keras
 import numpy as np
@@ -7,89 +7,108 @@ from keras import ops
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._utils.arguments import FromLogits
 from fmeasure_keras._utils.frames import values_of
-from fmeasure_keras._utils.messages import warn
 from fmeasure_keras.ops._tasks import holds_class_numbers
-from fmeasure_keras.ops._values import SUM_SLACK, can_see, warn_if_not_logits
+from fmeasure_keras.ops._values import SUM_SLACK, can_see
 
 # From this length on, an axis is likelier the side of an image than a batch or classes.
 _SHORTEST_SIDE = 32
-_SHORTEST_SQUARE_SIDE = 8
+_SHORTEST_SMALL_SIDE = 8
 # An image is rarely this many times as wide as it is high.
 _MOST_ELONGATED = 4
 # Along a side of an image, neighbours differ by less than this share of what distant slices do.
 _SMOOTH = 0.4
 _SAMPLED_ROWS = 64
 
+# That changes no mask and no score, and no check doubts the shape that it gives.
+_IF_MEANT = "If it is as you meant it, give it one more axis, as in `x[..., None, :]`."
 
-def warn_of_misread_masks(
-    shape: Shape, values: Tensor | None = None, from_logits: FromLogits = False
-) -> None:
+
+def check_mask_axes(shape: Shape, values: Tensor | None = None) -> None:
     """Judge an output that will be read as `(batch, *positions, classes)`, by its first values."""
     if len(shape) < 3:
         return
-    sample = None
-    if values is not None and (not ops.is_tensor(values) or can_see(values)):
-        first = values[: _SAMPLED_ROWS if len(shape) == 3 else 1]
-        sample = (
-            ops.convert_to_numpy(first) if ops.is_tensor(first) else np.asarray(values_of(first))
-        )
-        if from_logits:
-            warn_if_not_logits(sample)
+    sample = _sample_of(values, _SAMPLED_ROWS if len(shape) == 3 else 1)
     doubt = _doubt_about_three_axes if len(shape) == 3 else _doubt_about_channels
     # An unknown length is None, or a symbol while JAX exports.
     lengths = tuple(x if isinstance(x, int) else 0 for x in shape)
     if problem := doubt(lengths, sample):
-        warn(f"An output of shape {tuple(shape)} {problem}")
+        raise ValueError(f"An output of shape {tuple(shape)} {problem} {_IF_MEANT}")
 
 
-def warn_of_sigmoid_for_classes(from_logits: FromLogits, true_shape: Shape, shape: Shape) -> None:
-    if from_logits is True and holds_class_numbers(true_shape, shape):
-        warn(
-            "`y_true` gives each position one class, as for a softmax, and the logits go through "
-            "a sigmoid. For a softmax, give the decoder, or what fits it, from_logits='softmax'."
+def check_batch_is_no_image(y_true: Tensor, y_prob: Tensor) -> None:
+    """Judge the first item of a list or generator, which must be a batch."""
+    shape = tuple(np.shape(y_prob))
+    if len(shape) != 3:
+        return
+    samples = (_sample_of(x, shape[0]) for x in (y_true, y_prob))
+    is_smooth = any(_is_a_side(x, 0, _SHORTEST_SMALL_SIDE) for x in samples)
+    if is_smooth or shape[0] == shape[1] >= _SHORTEST_SMALL_SIDE:
+        raise ValueError(
+            f"Each item of `y_prob` is read as a batch, but the first, of shape {shape}, seems to "
+            f"be one image. Give it and its truth a first axis, as in `image[None]`. {_IF_MEANT}"
         )
+
+
+def check_logits_of_class_map(from_logits: FromLogits, true_shape: Shape, shape: Shape) -> None:
+    if from_logits is True and holds_class_numbers(true_shape, shape):
+        raise ValueError(
+            "`y_true` gives each position one class, as for a softmax, but the logits would go "
+            "through a sigmoid. Give the decoder, or what fits it, from_logits='softmax'. If the "
+            "model was trained for sigmoids, give `y_true` as 0 and 1, with task='masks'."
+        )
+
+
+def _sample_of(values: Tensor | None, rows: int) -> np.ndarray | None:
+    if values is None or (ops.is_tensor(values) and not can_see(values)):
+        return None
+    first = values[:rows]
+    if ops.is_tensor(first):
+        return ops.convert_to_numpy(ops.cast(first, "float32"))
+    return np.asarray(first if isinstance(first, np.ndarray) else values_of(first), "float32")
 
 
 def _doubt_about_three_axes(shape: tuple[int, ...], sample: np.ndarray | None) -> str | None:
     rows, length, classes = shape
-    if length == classes >= _SHORTEST_SIDE or _is_a_side(sample, axis=2):
+    if length == classes >= _SHORTEST_SIDE or _is_a_side(sample, 2, _SHORTEST_SIDE):
         return (
-            f"is read as sequences with {classes} classes. If it holds images, add a last axis "
-            "for the class."
+            f"would be read as sequences with {classes} classes, but seems to hold images. Add a "
+            "last axis for the class, as in `x[..., None]`."
         )
-    # Keras' default batch is as large as the smallest image.
-    is_square = rows == length >= _SHORTEST_SIDE + (classes > 1)
-    if is_square or _is_a_side(sample, axis=0):
-        return f"is read as {rows} sequences. If it is one image, add a first axis for the batch."
+    if _is_a_side(sample, 0, _SHORTEST_SIDE):
+        return (
+            f"would be read as {rows} sequences, but seems to be one image. Add a first axis for "
+            "the batch, as in `x[None]`."
+        )
     return None
 
 
 def _doubt_about_channels(shape: tuple[int, ...], sample: np.ndarray | None) -> str | None:
     _, first, *others = shape
     shortest = min(others)
-    is_square = others[-1] == others[-2] >= _SHORTEST_SQUARE_SIDE and first < shortest
-    is_thin = shortest >= _SHORTEST_SIDE // 2 and 0 < _MOST_ELONGATED * first <= shortest
-    is_first = is_square or is_thin or keras.config.image_data_format() == "channels_first"
+    is_square = others[-1] == others[-2] >= _SHORTEST_SMALL_SIDE
+    is_thin = shortest >= _SHORTEST_SIDE // 2 and _MOST_ELONGATED * first <= shortest
+    is_usual = keras.config.image_data_format() == "channels_first"
+    is_first = 0 < first < shortest and (is_square or is_thin or is_usual)
     if sample is not None and _sums_to_1(sample, axis=1) != _sums_to_1(sample, axis=-1):
-        is_first = _sums_to_1(sample, axis=1)
+        is_first = _sums_to_1(sample, axis=1) and others[-2] > 1
     if not is_first:
         return None
     return (
-        f"seems to be channels_first, but its last axis is read as {shape[-1]} classes. Move them "
-        "there, with `np.moveaxis(x, 1, -1)`, or end the model with a `keras.layers.Permute`."
+        f"seems to be channels_first, but its last axis would be read as {shape[-1]} classes. Move "
+        "them there, with `np.moveaxis(x, 1, -1)`, or end the model with a `keras.layers.Permute`."
     )
 
 
 def _sums_to_1(sample: np.ndarray, axis: int) -> bool:
     # One line of pixels shows it as well as all would.
-    line = sample.take(0, axis=2).astype("float32")
+    line = sample.take(0, axis=2)
     return bool(line.size) and bool(np.all(np.abs(line.sum(axis) - 1) < SUM_SLACK))
 
 
-def _is_a_side(sample: np.ndarray | None, axis: int) -> bool:
-    if sample is None or min(sample.shape[1], sample.shape[axis]) < _SHORTEST_SIDE:
+def _is_a_side(sample: np.ndarray | None, axis: int, shortest: int) -> bool:
+    if sample is None or min(sample.shape[1], sample.shape[axis]) < shortest:
         return False
-    if not np.isfinite(sample).all():
+    if not (sample.size and np.isfinite(sample).all()):
         return False
     steps = (1, sample.shape[axis] // 2)
     near, far = (np.abs(sample - np.roll(sample, x, axis)).mean(dtype="float64") for x in steps)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from keras import ops
@@ -13,7 +13,9 @@ from fmeasure_keras._utils.arguments import check_beta, check_choice
 from fmeasure_keras._utils.matrices import is_sparse
 from fmeasure_keras.ops._tasks import OF_ONE_CLASS, OF_POSITIONS
 
-AVERAGES = ("samples", "micro", "macro", "weighted", "binary", None)
+ZeroDivision: TypeAlias = float | Literal["auto"]
+
+AVERAGES = ("auto", "samples", "micro", "macro", "weighted", "binary", None)
 _AVERAGES_WITH_RULES = {
     "auto": ("auto", "samples", "micro", "macro", "weighted", "binary"),
     "labels": ("auto", "samples", "micro", "macro", "binary"),
@@ -110,13 +112,18 @@ class Objective:
 
     @classmethod
     def settled(
-        cls, num_labels: int, beta: float, average: str | None, zero_division: float, task: str
+        cls,
+        num_labels: int,
+        beta: float,
+        average: str | None,
+        zero_division: ZeroDivision,
+        task: str,
     ) -> Self:
-        """Settle `average="auto"`: macro F for classes, binary for one label, or instance-wise."""
+        """Settle each `"auto"`. The average is macro for classes, and binary for one label."""
         if average == "auto":
             is_binary = task == "labels" and num_labels == 1
             average = "macro" if task == "classes" else "binary" if is_binary else "samples"
-        objective = cls(beta, average, zero_division, task)
+        objective = cls(beta, average, check_zero_division(zero_division, average), task)
         objective.check_label_count(num_labels)
         return objective
 
@@ -131,12 +138,11 @@ class Objective:
         num_labels: int,
         beta: float,
         average: str = "auto",
-        zero_division: float = 1.0,
+        zero_division: ZeroDivision = "auto",
         task: str = "labels",
     ) -> Self:
         """Return the objective of a decision rule, from a user's arguments."""
         check_choice("average", average, _AVERAGES_WITH_RULES[task])
-        zero_division = check_zero_division(zero_division)
         return cls.settled(num_labels, check_beta(beta), average, zero_division, task)
 
     def check_label_count(self, num_labels: int) -> None:
@@ -144,7 +150,7 @@ class Objective:
             others = "'weighted'" if self.task == "classes" else "'samples'"
             raise ValueError(
                 f"average='binary' is for one label, or one class of mask, and there are "
-                f"{num_labels}. Use {others}, 'micro' or 'macro'."
+                f"{num_labels}. Use {others}, 'micro' or 'macro', or give only that label's column."
             )
 
     @property
@@ -286,5 +292,12 @@ def _mean(total: Tensor, count: Tensor) -> Tensor:
     return total / library.where(library.equal(count, 0.0), 1.0, count)
 
 
-def check_zero_division(zero_division: float) -> float:
-    return float(check_choice("zero_division", zero_division, (0, 1)))
+def check_zero_division(zero_division: ZeroDivision, average: str | None = "samples") -> float:
+    """Return F where nothing is true and nothing is predicted.
+
+    An empty row or mask that is left empty is right. But a label that earned 1 for having no
+    positive would pay a rule for never predicting it.
+    """
+    if check_choice("zero_division", zero_division, ("auto", 0, 1)) == "auto":
+        return float(average == "samples")
+    return float(zero_division)

@@ -5,7 +5,9 @@ Each function takes tensors or NumPy arrays with an entry for each mask, `(batch
 
 from typing import NamedTuple
 
-from fmeasure_keras._backend import Tensor
+import numpy as np
+
+from fmeasure_keras._backend import Tensor, max_with
 from fmeasure_keras.ops._classes import gain_lines
 from fmeasure_keras.ops._objective import library_of
 
@@ -49,7 +51,9 @@ def exclusive_lines(
     An image needs some class, so if none is drawn, the one with the most probability is.
     """
     library = library_of(mass)
-    is_largest = mass >= library.max(mass, axis=1, keepdims=True)
+    # Keras' own maximum refuses an empty batch.
+    largest = mass.max(axis=1) if library is np else max_with(0.0, mass, axis=1)
+    is_largest = mass >= largest[:, None]
     is_drawn = library.where(library.any(is_drawn, axis=1, keepdims=True), is_drawn, is_largest)
     scales, offsets = gain_lines(expected_f, mass, size, beta)
     return scales, library.where(is_drawn, offsets, _NEVER)

@@ -87,14 +87,19 @@ def class_targets(
     if not has_one_class:
         return targets, valid
 
-    sizes = ops.sum(targets.values, axis=-1, keepdims=True)
-    is_one_hot = ops.equal(sizes[..., 0], 1.0)
-    if targets.known is not None:
-        is_blank = ops.logical_and(sizes[..., 0] < 1, ops.min(targets.known, axis=-1) < 1)
-        is_one_hot = ops.logical_or(is_one_hot, is_blank)
-        targets = targets._replace(known=sizes)
+    targets, is_one_hot = one_hot_targets(targets)
     rule = "must hold class numbers, or be one-hot, since the task has exactly one class for each."
     return targets, ops.logical_and(valid, require(is_one_hot, y_true, "y_true", rule))
+
+
+def one_hot_targets(targets: Targets) -> tuple[Targets, Tensor]:
+    """Return targets that are known row by row, and whether each row has one class or is blank."""
+    sizes = ops.sum(targets.values, axis=-1, keepdims=True)
+    is_one_hot = ops.equal(sizes[..., 0], 1.0)
+    if targets.known is None:
+        return targets, is_one_hot
+    is_blank = ops.logical_and(sizes[..., 0] < 1, ops.min(targets.known, axis=-1) < 1)
+    return targets._replace(known=sizes), ops.logical_or(is_one_hot, is_blank)
 
 
 def check_target_shape(true_shape: Shape, shape: Shape) -> None:

@@ -26,13 +26,10 @@ from fmeasure_keras._backend import (
     replay,
 )
 from fmeasure_keras._utils.frames import values_of
-from fmeasure_keras._utils.messages import warn
 
 # How far rounding may have pushed one probability, or a sum of half-precision ones, out of range.
 SLACK = 1e-6
 SUM_SLACK = 1e-2
-# Fewer logits than this could all lie in [0, 1] by chance.
-_FEWEST_TELLING_LOGITS = 20
 
 APPLY_SIGMOID = "apply a sigmoid first"
 PASS_FROM_LOGITS = "pass from_logits=True, or apply a sigmoid first"
@@ -96,19 +93,14 @@ def can_see(x: Tensor) -> bool:
     return has_values(x) and not is_stand_in(x)
 
 
-def warn_if_not_logits(values: np.ndarray) -> None:
-    if values.size >= _FEWEST_TELLING_LOGITS and 0 <= values.min() < values.max() <= 1:
-        warn(
-            "from_logits is set, but every score lies in [0, 1]. If they are probabilities, leave "
-            "it out."
-        )
-
-
 def require(valid: Tensor, values: Tensor, name: str, rule: str) -> Tensor:
     """Return `valid`, a mask over the leading axes of `values`, or raise at its first False."""
     if _visibly_fails(valid) and not is_stand_in(values):
         position = tuple(np.argwhere(~ops.convert_to_numpy(valid))[0].tolist())
-        value = np.array2string(ops.convert_to_numpy(values)[position], threshold=6, precision=4)
+        found = ops.convert_to_numpy(values)[position]
+        if name != "y_true" and np.isnan(found).any():
+            rule = "has a missing value, NaN. Fill it in, or leave its row out."
+        value = np.array2string(found, threshold=6, precision=4)
         raise ValueError(f"`{name}` {rule} Received: {name}{list(position) or ''}={value}")
     return valid
 
@@ -135,7 +127,7 @@ def valid_rows(x: Tensor, name: str) -> Tensor:
 
 def require_probabilities(valid: Tensor, x: Tensor, name: str, for_logits: str) -> Tensor:
     """Return `valid`, which is what `rows_within` gave for `x` in any arrangement, or raise."""
-    rule = f"must hold probabilities in [0, 1], with no NaN. If these are logits, {for_logits}."
+    rule = f"must hold probabilities in [0, 1]. If these are logits, {for_logits}."
     if _visibly_fails(valid):
         require(is_probability(x), x, name, rule)
     return valid

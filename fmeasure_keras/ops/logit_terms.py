@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, exact_matmul, kernel
+from fmeasure_keras._backend import Tensor, exact_matmul, kernel, needs_plain_ops
 from fmeasure_keras.ops._objective import library_of
 
 CONTEXT_TERMS = 10
@@ -13,6 +13,16 @@ CONTEXT_TERMS = 10
 _MARGIN = 1e-7
 # Keeps the logarithm tame in a row that has no other likely label.
 _LEAST_COMPANY = 0.05
+
+
+def sigmoid(logits: Tensor) -> Tensor:
+    """ONNX Runtime's own sigmoid is off by up to 1e-7, which is all of it below a logit of -16."""
+    if not needs_plain_ops():
+        return ops.sigmoid(logits)
+    # The exponential of the logit that is not above 0 cannot overflow.
+    odds = ops.exp(-ops.abs(logits))
+    smaller = odds / (1 + odds)
+    return ops.where(logits > 0, 1 - smaller, smaller)
 
 
 def calibration_features(marginals: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,7 +61,7 @@ def in_context(
 ) -> Tensor:
     """Return each label's probability, given the calibrated ones of its whole row."""
     from_others = exact_matmul(exact_matmul(ops.sqrt(marginals), directions), loadings)
-    return ops.sigmoid(shared_logits(marginals, slopes) + from_others + shifts)
+    return sigmoid(shared_logits(marginals, slopes) + from_others + shifts)
 
 
 def class_features(probabilities: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,4 +75,4 @@ def calibrated_marginals(
 ) -> Tensor:
     """Apply beta calibration, with coefficients for each entry of the last axis."""
     low, high = calibration_features(marginals)
-    return ops.sigmoid(low * low_slopes + high * high_slopes + intercepts)
+    return sigmoid(low * low_slopes + high * high_slopes + intercepts)

@@ -7,8 +7,9 @@ distribution of |y|, which is the same thing for one more label, "y is not empty
 
 import enum
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Shape, Tensor, min_with
@@ -18,6 +19,7 @@ from fmeasure_keras.ops._values import nan_unless, run_checked
 from fmeasure_keras.ops.decoding._gfm import are_marginals, joint_marginals, search_gfm
 from fmeasure_keras.ops.decoding._lfp_search import search_lfp
 from fmeasure_keras.ops.decoding._search import allowed_sizes, score_of_empty
+from fmeasure_keras.ops.logit_terms import sigmoid
 
 ONE_CLASS_SOFTMAX = "A softmax over one class is always 1. Pass from_logits=True."
 
@@ -53,7 +55,7 @@ def count_labels(shape: Shape, name: str) -> int:
         raise ValueError(
             f"`{name}` must be probabilities with shape (batch, labels), or the output of a GFM "
             "head, (batch, labels + 1, sizes + 1). For masks, (batch, height, width, classes), "
-            "use `layers.MaskDecoder` with min_peak=0.5, or a rule that is selected for them. "
+            "use `layers.MaskDecoder`, or a rule that is selected for them. "
             f"Received: shape={tuple(shape)}"
         )
     if kind is OutputKind.JOINT:
@@ -96,7 +98,7 @@ def read_head(output: Tensor, name: str) -> tuple[Tensor, Tensor]:
 def squashed(values: Tensor, from_logits: FromLogits) -> Tensor:
     """Return probabilities: by a softmax over the last axis, by a sigmoid, or as they are."""
     if from_logits != "softmax":
-        return ops.sigmoid(values) if from_logits else values
+        return sigmoid(values) if from_logits else values
     if _values.as_columns(values).shape[-1] == 1:
         raise ValueError(ONE_CLASS_SOFTMAX)
     return ops.softmax(values)
@@ -109,6 +111,9 @@ class Form:
     from_logits: FromLogits = False
     two_class: bool = False  # A last axis of 2 is "absent" and "present".
     is_one_label: bool = True  # As far as is known. If not, `(n, 2)` is two labels.
+    # A logit z is read as (z - offset) / scale, where float32 probabilities still keep its order.
+    logit_offset: float = 0.0
+    logit_scale: float = 1.0
 
     @classmethod
     def shown_by(cls, true_shape: Shape, shape: Shape, from_logits: FromLogits) -> Self:
@@ -121,9 +126,41 @@ class Form:
         """Return the shape of the probabilities that an output of this shape states."""
         return tuple(shape[:-1]) if self._has_pairs(shape) else shape
 
+    @property
+    def is_rescaled(self) -> bool:
+        return (self.logit_offset, self.logit_scale) != (0, 1)
+
+    @property
+    def rescaling(self) -> dict[str, float]:
+        """The arguments that make a layer rescale logits alike."""
+        arguments = {"logit_offset": self.logit_offset, "logit_scale": self.logit_scale}
+        return arguments if self.is_rescaled else {}
+
+    def logits(self, values: Tensor) -> Tensor:
+        """Return each label's own logit, from two classes' if need be."""
+        return values[..., 1] - values[..., 0] if self._has_pairs(values.shape) else values
+
+    def rescaled(self, logits: Tensor) -> Tensor:
+        return (logits - self.logit_offset) / self.logit_scale if self.is_rescaled else logits
+
+    def logits_at(self, thresholds: Any) -> np.ndarray:
+        """Return the model's own logits at these thresholds on the rescaled marginals."""
+        from scipy.special import logit
+
+        rescaled = logit(np.clip(np.asarray(thresholds, "float64"), 0, 1))
+        return self.logit_offset + self.logit_scale * rescaled
+
+    def probabilities_at(self, thresholds: Any) -> Any:
+        """Return the model's own probabilities at those, in float64."""
+        from scipy.special import expit
+
+        return expit(self.logits_at(thresholds)).tolist() if self.is_rescaled else thresholds
+
     def probabilities(self, values: Tensor, name: str) -> Tensor:
         values = _values.as_float32(values)
         has_pairs = self._has_pairs(values.shape)
+        if self.is_rescaled:
+            return squashed(self.rescaled(self.logits(values)), has_pairs or self.from_logits)
         has_classes = has_pairs or output_kind(values.shape) is OutputKind.JOINT
         values = squashed(
             values, "softmax" if self.from_logits and has_classes else self.from_logits

@@ -14,9 +14,9 @@ from fmeasure_keras.inputs._kind import Usage
 from fmeasure_keras.page._mask_mistakes import MaskMistake
 from fmeasure_keras.page._mistakes import Mistakes
 from fmeasure_keras.page._trade_off import Point, TradeOff
-from fmeasure_keras.rules._fixed_cuts import sentence_on, threshold_text
-from fmeasure_keras.rules._label_scores import LabelScore, label_columns
-from fmeasure_keras.rules._report import Report
+from fmeasure_keras.rules._fixed_cuts import threshold_text
+from fmeasure_keras.rules._label_scores import LabelScore
+from fmeasure_keras.rules._report import Report, columns_of, sentence_on_thresholds
 from fmeasure_keras.rules._standings import Standings, points
 
 _WEAKEST = 5
@@ -52,6 +52,7 @@ class Shipped(NamedTuple):
     usage: Usage
     has_backbone: bool
     has_onnx: bool
+    has_saved_model: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,18 +74,14 @@ class Page:
 
     def html(self, title: str | None = None) -> str:
         report = self.report
-        objective = self.standings.objective
-        columns = label_columns(
-            report.labels, objective, report.thresholds, report.floor, decimals=1
-        )
         return _template().render(
             vars(self),
             subject=title or self.subject,
             trade_off=self.trade_off.value,
             mistakes=self.mistakes.value,
-            columns=columns,
+            columns=columns_of(report, decimals=1),
             commonest_first=sorted(report.labels, key=lambda name: -report.labels[name].support),
-            thresholds=sentence_on(report.thresholds, objective),
+            thresholds=sentence_on_thresholds(report),
             weakest=_weakest(report.labels),
             version=__version__,
         )

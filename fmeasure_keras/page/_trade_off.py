@@ -62,7 +62,8 @@ def trade_off_of_labels(
 
     def measured(cut: float | None, options: dict[str, Any]) -> Point:
         point = Point(None, None) if cut is None else _points_at([cut], truth, marginals)[0]
-        return point._replace(options=options | pooling)
+        own_cut = None if cut is None else held_out.form.probabilities_at(point.threshold)
+        return point._replace(threshold=own_cut, options=options | pooling)
 
     return TradeOff(_points_at(cuts, truth, marginals), [measured(*x) for x in asked])
 
@@ -104,7 +105,7 @@ def _floors_beyond(
 
 
 def _best_for_each_beta(held_out: HeldOut) -> list[tuple[float | None, dict[str, Any]]]:
-    objectives = (Objective(beta, "micro") for beta in _BETAS)
+    objectives = (Objective(beta, "micro", zero_division=0) for beta in _BETAS)
     return [(float(shared_threshold(held_out, x)), {"beta": x.beta}) for x in objectives]
 
 

@@ -41,23 +41,26 @@ def write_results(
     predictor: keras.Model,
     report: dict[str, Any],
     page: Page,
+    held_out_inputs: Any,
     material: Material | None = None,
 ) -> DisplayedReport:
     """Write the model and its report, and return the report as it was written.
 
-    A comparison has `material` for figures, and its predictions are written too.
+    An ONNX file is checked on `held_out_inputs`. A comparison has `material` for figures, and its
+    predictions are written too.
 
     Raises:
         OSError: If a part cannot be written, or `folder` was taken meanwhile. The message says
             where the rest is.
     """
     pictures: list[Picture] = []
-    writers = {
-        _run_folder.MODEL: predictor.save,
-        _run_folder.SAVED_MODEL: lambda path: export_saved_model(predictor, path),
-    }
+    kind = kind_taken_by(predictor)
+    writers: dict[str, Callable[[Path], None]] = {_run_folder.MODEL: predictor.save}
+    if has_saved_model := keras.backend.backend() != "torch":
+        writers[_run_folder.SAVED_MODEL] = lambda path: export_saved_model(predictor, path)
     if folder.has_onnx:
-        writers[_run_folder.ONNX] = partial(write_onnx, predictor)
+        batches = kind.sample(predictor, held_out_inputs)
+        writers[_run_folder.ONNX] = partial(write_onnx, predictor, batches)
     standings = page.standings
     if material is not None:
         draw = partial(draw_figures, report, standings, material)
@@ -65,9 +68,8 @@ def write_results(
         writers[_run_folder.PREDICTIONS] = partial(
             _write_predictions, material.predictions, standings
         )
-    kind = kind_taken_by(predictor)
     has_backbone = bool(report["settings"].get("backbone"))
-    shipped = Shipped(kind.name, kind.usage, has_backbone, folder.has_onnx)
+    shipped = Shipped(kind.name, kind.usage, has_backbone, folder.has_onnx, has_saved_model)
     writers[_run_folder.PAGE] = partial(
         _write_page, replace(page, pictures=pictures, shipped=shipped)
     )

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fmeasure_keras.layers import Calibration, ContextCalibration
-from fmeasure_keras.layers._calibration import ClassCalibration
+from fmeasure_keras.layers import Calibration
+from fmeasure_keras.layers._calibration import ClassCalibration, ContextCalibration
 from fmeasure_keras.ops.logit_terms import (
     CONTEXT_TERMS,
     calibration_features,

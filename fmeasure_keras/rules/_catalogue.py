@@ -37,7 +37,7 @@ def _for_a_head(held_out: HeldOut, objective: Objective) -> bool:
 
 
 def _half(held_out: HeldOut, objective: Objective) -> Decoder:
-    return ThresholdDecoder(0.5)
+    return ThresholdDecoder(held_out.half)
 
 
 def _lfp(held_out: HeldOut, objective: Objective) -> Decoder:

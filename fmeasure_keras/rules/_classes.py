@@ -32,6 +32,9 @@ _Lines = tuple[np.ndarray, np.ndarray]
 
 
 def _argmax(held_out: HeldOut, objective: Objective) -> ClassDecoder:
+    if held_out.form.logit_offset:
+        # One sigmoid's logits were shifted, and these scales part its two classes at a logit of 0.
+        return ClassDecoder([held_out.half, 1 - held_out.half])
     return ClassDecoder()
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fmeasure_keras._utils.matrices import stacked
-from fmeasure_keras._utils.messages import stage, warn
+from fmeasure_keras._utils.messages import stage
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.rules._held_out import HeldOut, Truth
@@ -95,7 +95,3 @@ class Contest(NamedTuple):
 
     def _try(self, rule: Rule, fitted_on: HeldOut, judged_on: HeldOut) -> Counts:
         return judged_on.judge(rule.fit(fitted_on, self.objective))
-
-    def warn_of(self, truth: Truth) -> None:
-        for note in self.task.notes(truth, self.objective):
-            warn(note)

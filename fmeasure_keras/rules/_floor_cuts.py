@@ -212,11 +212,18 @@ def floor_thresholds(held_out: HeldOut, objective: Objective, floor: Floor) -> T
 def kept_floor(
     held_out: HeldOut, objective: Objective, floor: Floor, label_names: Sequence[str]
 ) -> KeptFloor:
-    cuts = held_out.once(_cuts, objective, floor)
-    if len(cuts) != len(label_names):
-        return KeptFloor(**vars(floor), cuts={_POOLED: cuts[0]})
-    named = compress(zip(label_names, cuts, strict=True), held_out.known_labels)
-    return KeptFloor(**vars(floor), cuts=dict(named))
+    """Return what each cut keeps, or raise if none keeps the floor."""
+    cuts = [
+        replace(cut, threshold=held_out.form.probabilities_at(cut.threshold))
+        for cut in held_out.once(_cuts, objective, floor)
+    ]
+    named = {_POOLED: cuts[0]}
+    if len(cuts) == len(label_names):
+        named = dict(compress(zip(label_names, cuts, strict=True), held_out.known_labels))
+    kept = KeptFloor(**vars(floor), cuts=named)
+    if all(cut.bound is None for cut in named.values()):
+        raise ValueError(note_on_failed_cuts(held_out, objective, kept))
+    return kept
 
 
 def note_on_failed_cuts(held_out: HeldOut, objective: Objective, kept: KeptFloor) -> str | None:
@@ -232,12 +239,13 @@ def note_on_failed_cuts(held_out: HeldOut, objective: Objective, kept: KeptFloor
         advice.append(f"For {quoted(name)}: {remedy}" if len(places) > 1 else remedy)
     if len(failed) > _MOST_ADVISED:
         advice.append("For another's advice, select a rule for that label alone.")
-    where = f" for {listing(failed)}" if len(places) > 1 else ""
-    outcome = "nothing" if kept.measure == "precision" else "every row"
+    outcome = ""
+    if len(failed) < len(places):
+        prediction = "nothing" if kept.measure == "precision" else "every row"
+        outcome = f" for {listing(failed)}, so the rule predicts {prediction} there"
     return (
         f"No cut keeps a {kept.measure} of {kept.minimum:g} with a confidence of "
-        f"{kept.confidence:g}{where}, so the rule predicts {outcome}{' there' if where else ''}. "
-        f"{' '.join(advice)}"
+        f"{kept.confidence:g}{outcome}. {' '.join(advice)}"
     )
 
 

@@ -84,10 +84,8 @@ class KeptFloor(Floor):
     def verdict(self) -> Iterator[str]:
         surely = f"{100 * self.confidence:g}% confidence"
         kept = [cut for cut in self.cuts.values() if cut.bound is not None]
-        if not kept:
-            yield f"No cut keeps a {self.measure} of {100 * self.minimum:g}% with {surely}."
-            return
-        if len(self.cuts) > 1:
+        # Release 0.3.0 stored reports in which no cut keeps the floor.
+        if len(self.cuts) > 1 or not kept:
             yield (
                 f"On rows like the held-out ones, {len(kept):,} of {len(self.cuts):,} labels keep "
                 f"a {self.measure} of {100 * self.minimum:g}%, each with {surely}."

@@ -10,21 +10,22 @@ from keras import ops
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.matrices import Matrix
-from fmeasure_keras.layers import Decoder
+from fmeasure_keras.layers import Decoder, ThresholdDecoder
 from fmeasure_keras.layers._base import ScoreLayer
 from fmeasure_keras.ops._objective import Counts
-from fmeasure_keras.ops.outputs import Form, OutputKind
+from fmeasure_keras.ops.outputs import Form, OutputKind, squashed
 
 # Work on this many entries at a time stays in the cache, and bounds its temporaries.
 _BLOCK_ENTRIES = 2**17
 
 _Result = TypeVar("_Result")
-_Layer = TypeVar("_Layer", bound=ScoreLayer)
 
 # A call of a layer has a high fixed cost, so its blocks are large.
 _ENTRIES_A_CALL = 2**19
 # This near to 0 or 1, different rows often round to the same scores.
 _SURE = 1e-3
+# Between these, a float32 sigmoid keeps logits apart, and a calibration does not clip them.
+SAFE_LOGITS = (-16.0, 10.0)
 
 
 class TooFewRowsError(ValueError):
@@ -158,6 +159,11 @@ class HeldOut(Truth):
         return self.marginals if self.joint is None else self.joint
 
     @property
+    def half(self) -> float:
+        """The marginal that stands for a probability of 0.5, or a logit of 0."""
+        return as_marginals(squashed(self.form.rescaled(ops.zeros((1,), "float32")), True)).item()
+
+    @property
     def originals(self) -> Self:
         """The rows without their copies."""
         return self if self.is_copy is None else replace(self[~self.is_copy], groups=None)
@@ -195,14 +201,23 @@ class HeldOut(Truth):
             marginals[rows] = as_marginals(calibration(self.outputs[rows]))
         return replace(self, marginals=marginals, joint=None)
 
-    def for_model(self, layer: _Layer) -> _Layer:
+    def for_model(self, layer: ScoreLayer) -> Any:
         """Return a layer that was fitted on these probabilities, to read the model's own output."""
+        fitted: dict[str, Any] = self.form.rescaling
+        if fitted and isinstance(layer, ThresholdDecoder) and self.form.from_logits is True:
+            cuts = layer.threshold.numpy()
+            logits = self.form.logits_at(cuts)
+            if np.all((SAFE_LOGITS[0] < logits) & (logits < SAFE_LOGITS[1])):
+                # Thresholds that the model's own probabilities can state are easier to read.
+                fitted = {"threshold": self.form.probabilities_at(cuts)}
         reading = {
             "from_logits": self.form.from_logits,
             "two_class": self.class_names or self.form.two_class,
             "label_names": self.label_names,
         }
-        return layer.from_config(layer.get_config() | reading) if any(reading.values()) else layer
+        if not any(reading.values()):
+            return layer
+        return layer.from_config(layer.get_config() | reading | fitted)
 
 
 def as_marginals(probabilities: Tensor) -> np.ndarray:

@@ -97,6 +97,14 @@ class HeldOutMasks(HeldOut):
             counts = self._of_best_masks(decoder)
         return Counts(*(sparse.csr_array(self.where_known(count)) for count in counts))
 
+    def counts_of_none_and_all(self) -> list[Counts]:
+        """Return the sparse counts of drawing no pixel, and of drawing every one."""
+        from scipy import sparse
+
+        sizes = (self.true_size, self.histograms[:, :VOID].sum(axis=(1, 3), dtype="float64"))
+        true, known = (sparse.csr_array(self.where_known(x)) for x in sizes)
+        return [Counts(0 * true, true, 0 * true), Counts(true, true, known)]
+
     def counts_at_cuts(self) -> Counts:
         """Return the counts of a cut at each of `EDGES`: `(n, m, edges)`."""
         above = np.cumsum(self.histograms[:, :VOID, :, :0:-1], axis=-1, dtype="float64")[..., ::-1]

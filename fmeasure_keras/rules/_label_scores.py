@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class LabelScore:
     precision: float
     recall: float
     fbeta: float
+    is_predicted: bool = field(default=True, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -58,19 +59,22 @@ def label_scores(
 ) -> dict[str, LabelScore]:
     """Score each label that is known in any row, or each class that is true or predicted."""
     totals = truth.totals(counts)
+    # That an empty row is right says nothing of a label that never occurs.
+    of_label = replace(objective, zero_division=0.0) if objective.is_instance_wise else objective
 
     def share_of_hits(sizes: np.ndarray) -> np.ndarray:
-        undefined = np.full_like(sizes, objective.zero_division)
+        undefined = np.full_like(sizes, of_label.zero_division)
         return np.divide(totals.hits, sizes, out=undefined, where=sizes > 0)
 
     columns = zip(
         (counts.true_size > 0).sum(axis=0).tolist(),
         share_of_hits(totals.predicted_size).tolist(),
         share_of_hits(totals.true_size).tolist(),
-        objective.fbeta(totals).tolist(),
+        of_label.fbeta(totals).tolist(),
+        (totals.predicted_size > 0).tolist(),
         strict=True,
     )
-    scores = [LabelScore(*column) for column in columns]
+    scores = [LabelScore(*column, is_predicted=is_predicted) for *column, is_predicted in columns]
     is_listed = truth.known_labels
     if objective.task == CLASSES.name:
         is_listed = totals.true_size + totals.predicted_size > 0
@@ -130,7 +134,7 @@ def notes_on(
         yield (
             f"Labels with no positives score 100 by never being predicted: {listing(free)}. Macro "
             f"F is {100 * overall:.2f}, but {100 * present:.2f} over the labels that have "
-            "positives. With zero_division 0, such labels score 0."
+            "positives. Without zero_division=1, such labels score 0."
         )
     positives = dict(zip(names, truth.any_in_group(truth.labels).sum(axis=0), strict=True))
     few = [name for name in labels if positives[name] < _FEWEST_POSITIVES]
@@ -170,17 +174,17 @@ def label_columns(
 
 
 def _shares_of(label: LabelScore) -> dict[str, float | None]:
-    """A ratio of 0/0 is None, since it would show as 100."""
+    """A ratio of 0/0 is None."""
     if isinstance(label, MaskScore):
         rates = {
             "drawn if absent": label.drawn_if_absent,
             "missed if present": label.missed_if_present,
         }
         return {"Dice": label.fbeta, "IoU": label.iou, **rates}
-    has_hits = label.support > 0 and label.recall > 0
-    ratios = {"precision": label.precision, "recall": label.recall}
-    return {key: x if has_hits or x == 0 else None for key, x in ratios.items()} | {
-        "F": label.fbeta
+    return {
+        "precision": label.precision if label.is_predicted else None,
+        "recall": label.recall if label.support else None,
+        "F": label.fbeta,
     }
 
 

@@ -10,7 +10,6 @@ from keras import ops
 from fmeasure_keras._utils.arguments import FromLogits, check_label_count
 from fmeasure_keras._utils.frames import check_unmasked, values_of
 from fmeasure_keras.ops._dice import check_mask_shape
-from fmeasure_keras.ops._misread_masks import warn_of_misread_masks, warn_of_sigmoid_for_classes
 from fmeasure_keras.ops._targets import (
     check_target_shape,
     class_targets,
@@ -66,8 +65,6 @@ class MaskReader:
         shape = tuple(y_prob.shape)
         num_classes = check_mask_shape(shape, "For masks, selection")
         if self._num_classes is None and shape[0]:
-            warn_of_misread_masks(shape, y_prob, self.from_logits)
-            warn_of_sigmoid_for_classes(self.from_logits, y_true.shape, shape)
             self._num_classes = num_classes
         check_label_count(
             "y_prob", num_classes, "an earlier batch", self._num_classes or num_classes

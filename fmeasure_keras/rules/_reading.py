@@ -9,8 +9,8 @@ from keras import ops
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._utils import frames
 from fmeasure_keras._utils.arguments import FromLogits
-from fmeasure_keras._utils.class_names import class_numbers
-from fmeasure_keras._utils.messages import warn
+from fmeasure_keras._utils.class_names import class_numbers, has_names
+from fmeasure_keras._utils.messages import listing
 from fmeasure_keras.ops._targets import (
     check_ignore_label,
     check_targets,
@@ -19,12 +19,13 @@ from fmeasure_keras.ops._targets import (
     masked_as_unknown,
     split_unknown,
 )
-from fmeasure_keras.ops._tasks import check_class_shape, logits_for
-from fmeasure_keras.ops._values import as_columns, as_float32, warn_if_not_logits
-from fmeasure_keras.ops.outputs import Form, OutputKind, count_labels
+from fmeasure_keras.ops._tasks import check_class_shape, is_one_column, logits_for
+from fmeasure_keras.ops._values import as_columns, as_float32
+from fmeasure_keras.ops.outputs import Form, OutputKind, count_labels, output_kind
+from fmeasure_keras.rules import _misread_scores
+from fmeasure_keras.rules._far_logits import with_logits_in_range
 from fmeasure_keras.rules._held_out import HeldOut, Truth, as_marginals
-
-_MOST_SATURATED = 0.05
+from fmeasure_keras.rules._one_sigmoid import BothClasses
 
 _Rows = TypeVar("_Rows", bound=HeldOut)
 
@@ -37,23 +38,40 @@ def read_held_out(
     sample_weight: Tensor | None = None,
     groups: Any = None,
     label_names: list[str] | None = None,
+    *,
+    checks_scores: bool = False,
+    may_rescale: bool = True,
 ) -> HeldOut:
-    """Return the rows that count, in the order of `y_true`, with labels in that of `y_prob`."""
+    """Return the rows that count, in the order of `y_true`, with labels in that of `y_prob`.
+
+    `checks_scores` refuses scores that seem to be misread, as only those from a user can be.
+    """
     y_prob, sample_weight, groups = _in_order_of(y_true, y_prob, sample_weight, groups)
     y_true, names = _with_matching_columns(y_true, y_prob)
     y_true, ignore_label = masked_as_unknown(y_true, check_ignore_label(ignore_label))
     y_true = as_columns(as_float32(y_true))
-    headings = frames.headings_of(y_prob)
     if frames.is_list_of_outputs(y_prob) and (len(y_prob[0]), len(y_prob)) == y_true.shape:
-        y_prob = frames.stacked_outputs(y_prob)
-    y_prob = as_float32(y_prob)
+        is_mostly_true = ops.sum(ops.cast(y_true > 0, "int32") - ops.cast(y_true == 0, "int32"), 0)
+        y_prob = frames.stacked_outputs(y_prob, ops.convert_to_numpy(is_mostly_true) > 0)
+    scores = as_float32(y_prob)
 
-    form = Form.shown_by(y_true.shape, y_prob.shape, from_logits)
-    _check_shapes(tuple(y_true.shape), tuple(y_prob.shape), form)
-    class_names = headings if form.two_class else None
-    frames.warn_of_reversed_classes(class_names)
+    form = Form.shown_by(y_true.shape, scores.shape, from_logits)
+    _check_shapes(tuple(y_true.shape), tuple(scores.shape), form)
+    class_names = frames.headings_of(y_prob) if form.two_class else None
+    if class_names and frames.is_present_first(y_prob):
+        raise ValueError(
+            f"A decoder reads two columns as absent and then present, and these are "
+            f"{listing(class_names)}. Pass them in the other order, or pass only the first."
+        )
     truth = _read_truth(y_true, ignore_label, sample_weight, groups)
-    output = form.read(y_prob, "y_prob")
+    if (
+        from_logits
+        and may_rescale
+        and output_kind(form.shape_of(scores.shape)) is not OutputKind.JOINT
+    ):
+        logits = ops.convert_to_numpy(as_columns(form.logits(scores)))
+        form = with_logits_in_range(form, logits, truth)
+    output = form.read(scores, "y_prob")
     # The names also tell a decoder of pairs that `(n, 2)` is two labels.
     numbers = frames.numbers_as_names(truth.num_labels) if form.two_class else None
     held_out = HeldOut(
@@ -65,9 +83,27 @@ def read_held_out(
         label_names=label_names or (names if len(names or ()) == truth.num_labels else numbers),
         class_names=class_names,
     )
-    if from_logits:
-        _check_logits(ops.convert_to_numpy(y_prob), held_out)
-    return rows_that_count(held_out)
+    held_out = rows_that_count(held_out)
+    if checks_scores:
+        _check_scores(held_out, y_prob, scores)
+    return held_out
+
+
+def _check_scores(held_out: HeldOut, given: Any, scores: Tensor) -> None:
+    form = held_out.form
+    if form.from_logits:
+        _misread_scores.check_are_logits(ops.convert_to_numpy(scores))
+    elif held_out.joint is None and (exact := _if_float64(given)) is not None:
+        exact = as_columns(exact[..., 1] if form.two_class else exact)
+        _misread_scores.check_precision(
+            held_out.labels, held_out.where_known(exact[held_out.places])
+        )
+    _misread_scores.check_against_truth(held_out)
+
+
+def _if_float64(given: Any) -> np.ndarray | None:
+    values = given.to_numpy() if hasattr(given, "iloc") else given
+    return values if isinstance(values, np.ndarray) and values.dtype == "float64" else None
 
 
 def read_classes(
@@ -78,8 +114,15 @@ def read_classes(
     sample_weight: Tensor | None = None,
     groups: Any = None,
     label_names: list[str] | None = None,
+    *,
+    checks_scores: bool = False,
 ) -> HeldOut:
     """Do what `read_held_out` does, for class numbers, class names or one-hot rows."""
+    if is_one_column(frames.shape_of(y_prob)) and not has_names(y_true):
+        arguments = (from_logits, ignore_label, sample_weight, groups, label_names)
+        return BothClasses.of(
+            read_held_out(y_true, y_prob, *arguments, checks_scores=checks_scores)
+        )
     y_prob, sample_weight, groups = _in_order_of(y_true, y_prob, sample_weight, groups)
     shape = frames.shape_of(y_prob)
     check_class_shape(shape)
@@ -91,8 +134,12 @@ def read_classes(
     targets, _ = class_targets(as_float32(y_true), shape, ignore_label, has_one_class=True)
     one_hot = targets.values if targets.known is None else targets.values + targets.known - 1
     from_logits = logits_for("classes", from_logits)
-    names = label_names or names
-    return read_held_out(one_hot, y_prob, from_logits, -1, sample_weight, groups, names)
+    arguments = (from_logits, -1, sample_weight, groups, label_names or names)
+    # One value that float32 rounds to 1 ties with no other in its row.
+    held_out = read_held_out(one_hot, as_float32(y_prob), *arguments, checks_scores=checks_scores)
+    if checks_scores:
+        _misread_scores.check_one_softmax(held_out.marginals)
+    return held_out
 
 
 def _in_order_of(
@@ -110,7 +157,8 @@ def read_unlabelled(
         shape = (len(y_prob[0]), len(y_prob))
     elif len(shape := np.shape(y_prob)) not in (1, 2):
         raise ValueError(f"`y_prob` must have shape (rows, labels). Received: y_prob.shape={shape}")
-    return read_held_out(np.zeros(shape, bool), y_prob, from_logits, sample_weight=sample_weight)
+    nothing = np.zeros(shape, bool)
+    return read_held_out(nothing, y_prob, from_logits, None, sample_weight, checks_scores=True)
 
 
 def _with_matching_columns(y_true: Tensor, y_prob: Tensor) -> tuple[Tensor, list[str] | None]:
@@ -191,24 +239,6 @@ def group_numbers(groups: Any, num_rows: int) -> np.ndarray:
 def _equals_itself(value: Any) -> bool:
     is_equal = value == value
     return isinstance(is_equal, bool | np.bool_) and bool(is_equal)
-
-
-def _check_logits(logits: np.ndarray, held_out: HeldOut) -> None:
-    warn_if_not_logits(logits)
-    if held_out.form.from_logits == "softmax":
-        return
-    is_negative = held_out.where_known(~held_out.labels)
-    extremes = (
-        ("absent", is_negative, "above 17", 1),
-        ("present", held_out.labels, "below -87", 0),
-    )
-    for kind, is_of_kind, beyond, probability in extremes:
-        saturated = np.sum(held_out.marginals == probability, where=is_of_kind)
-        if saturated > _MOST_SATURATED * is_of_kind.sum():
-            warn(
-                f"Many {kind} labels have logits {beyond}, whose sigmoids are all {probability}, "
-                "so no rule can tell them apart. Scale or shift the logits first."
-            )
 
 
 def rows_that_count(held_out: _Rows) -> _Rows:

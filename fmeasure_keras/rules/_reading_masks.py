@@ -9,8 +9,13 @@ from keras import ops
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.arguments import FromLogits, check_label_count
-from fmeasure_keras._utils.messages import warn
+from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras.ops._dice import Ignored
+from fmeasure_keras.ops._misread_masks import (
+    check_batch_is_no_image,
+    check_logits_of_class_map,
+    check_mask_axes,
+)
 from fmeasure_keras.ops._targets import (
     check_ignore_label,
     checked_weights,
@@ -19,9 +24,19 @@ from fmeasure_keras.ops._tasks import (
     logits_for,
 )
 from fmeasure_keras.ops.outputs import Form
-from fmeasure_keras.rules._held_out_masks import TRUE, VOID, HeldOutMasks
-from fmeasure_keras.rules._mask_summaries import MaskReader, Summary
+from fmeasure_keras.rules._held_out import Truth
+from fmeasure_keras.rules._held_out_masks import FALSE, TRUE, VALUES, VOID, HeldOutMasks
+from fmeasure_keras.rules._mask_summaries import MaskReader, Summary, as_array
+from fmeasure_keras.rules._misread_scores import (
+    check_are_logits,
+    describe_inversion,
+    misreading_of,
+)
 from fmeasure_keras.rules._reading import group_numbers, rows_that_count
+
+# Of true pixels' mean probability, below that of the others.
+_INVERTED_GAP = 0.2
+_IMAGES_RANKED = 64
 
 
 def are_batches(x: Any) -> bool:
@@ -35,17 +50,6 @@ def check_both_or_neither_in_batches(y_true: Any, y_prob: Any) -> None:
     pairs = ((y_true, y_prob), (y_prob, y_true))
     if any(are_batches(x) and hasattr(other, "shape") for x, other in pairs):
         raise ValueError("`y_true` and `y_prob` must be two arrays, or be in the same batches.")
-
-
-def warn_if_batches_may_be_images(y_prob: Any) -> Any:
-    """Return the batches again, since looking at a generator's first uses it up."""
-    first, batches = peeked(y_prob)
-    if len(np.shape(first)) == 3:
-        warn(
-            "Each item of `y_prob` has three axes, and is read as a batch of sequences. If it is "
-            "one image, give it and its truth a first axis, as in `image[None]`."
-        )
-    return batches
 
 
 def peeked(batches: Iterable[Any]) -> tuple[Any, Iterator[Any]]:
@@ -68,6 +72,7 @@ def read_masks(
     *,
     task: str,
     ignored: Ignored,
+    checks_scores: bool = False,
 ) -> HeldOutMasks:
     """Do what `read_held_out` does, for arrays of masks or for batches of them."""
     reader = MaskReader(task, logits_for(task, from_logits), check_ignore_label(ignore_label))
@@ -75,6 +80,8 @@ def read_masks(
     weights = []
     of_batches = iter(sample_weight) if _are_batched(sample_weight) else None
     for truth, output in _pairs(y_true, y_prob):
+        if checks_scores and not images:
+            _check_first_batch(truth, output, reader.from_logits, are_batches(y_prob))
         images += reader.summaries(truth, output, first=len(images))
         if of_batches:
             weights.append(_image_weights(next(of_batches, ()), len(output)))
@@ -98,7 +105,46 @@ def read_masks(
         form=Form(reader.from_logits),
         label_names=label_names,
     )
-    return rows_that_count(held_out)
+    held_out = rows_that_count(held_out)
+    if checks_scores:
+        _check_summaries(held_out)
+    return held_out
+
+
+def _check_first_batch(truth: Any, output: Any, from_logits: FromLogits, is_listed: bool) -> None:
+    truth, output = (x if hasattr(x, "shape") else np.asarray(x) for x in (truth, output))
+    if is_listed:
+        check_batch_is_no_image(truth, output)
+    check_mask_axes(tuple(output.shape), output)
+    check_logits_of_class_map(from_logits, tuple(truth.shape), tuple(output.shape))
+    if from_logits:
+        check_are_logits(as_array(output[:1]))
+
+
+def _check_summaries(held_out: HeldOutMasks) -> None:
+    names = held_out.label_names or numbers_as_names(held_out.num_labels)
+    if held_out.pixels is not None:
+        assert held_out.pixel_classes is not None
+        assert held_out.pixel_weights is not None
+        sample = np.s_[:_IMAGES_RANKED]
+        is_pixel = held_out.pixel_weights[sample] > 0
+        labels = held_out.pixel_classes[sample][is_pixel][:, None] == np.arange(len(names))
+        if problem := misreading_of(Truth(labels=labels), held_out.pixels[sample][is_pixel], names):
+            raise ValueError(problem)
+
+    bins = held_out.histograms.sum(axis=0, dtype="float64")
+    sizes = bins.sum(axis=-1)
+    means = bins @ VALUES / np.maximum(sizes, 1)
+    is_inverted = (sizes[TRUE] > 0) & (means[TRUE] < means[FALSE] - _INVERTED_GAP)
+    if is_inverted.any():
+        raise ValueError(describe_inversion([*itertools.compress(names, is_inverted)]))
+    far_errors = bins[TRUE, :, 0].sum() + bins[FALSE, :, -1].sum()
+    if held_out.form.from_logits and far_errors > sizes[TRUE].sum() / 2:
+        raise ValueError(
+            "Many pixels have logits beyond ±16, on the wrong side of 0, where the rules for masks "
+            "cannot tell them apart. Shift or scale the logits in the model, so that the classes "
+            "part near 0."
+        )
 
 
 def _pairs(y_true: Any, y_prob: Any) -> Iterator[tuple[Any, Any]]:

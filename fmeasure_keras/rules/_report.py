@@ -32,7 +32,8 @@ class Report:
     """What `select_decoder` found. Print it for its tables and a verdict, or `save` its page.
 
     `thresholds` has the probability above which each label is predicted. It is None if the rule
-    reads more than a label's own probability.
+    reads more than a label's own probability. For scores such as margins, which are too far from 0
+    for a probability to state the cut, it is None too, and `logit_thresholds` has the cuts.
     """
 
     selected: str
@@ -47,13 +48,15 @@ class Report:
     confusions: tuple[Confusion, ...] = ()
     floor: KeptFloor | None = None
     thresholds: dict[str, float] | None = None
+    logit_thresholds: dict[str, float] | None = None
+    beats_guessing: bool = True
 
     # This is no field, so that `asdict` gives only the figures.
     _page: ClassVar[Any] = None
 
     @property
     def has_gain(self) -> bool:
-        """Whether the interval of the selected rule's gain over 0.5, or argmax, lies above 0."""
+        """Whether the selected rule clearly beats 0.5, or argmax, and also ignoring the scores."""
         return self._standings.has_gain
 
     def save(self, path: StrPath, *, title: str | None = None, overwrite: bool = False) -> None:
@@ -79,7 +82,7 @@ class Report:
     def __str__(self) -> str:
         sentences = [f"Note: {note}" for note in self.notes]
         sentences += [f"Selected: {self.rules[self.selected].description}."]
-        sentences += [sentence_on(self.thresholds, self._standings.objective)]
+        sentences += [sentence_on_thresholds(self)]
         sentences += self._standings.verdict()
         tables = (self._rule_table(), self._label_table(), confusion_table(self.confusions))
         return as_text(*tables, wrapped(sentences))
@@ -91,7 +94,8 @@ class Report:
         task = TASKS[self.task]
         opponents = (task.baseline, task.rival)
         objective = Objective.of_report(vars(self))
-        return Standings(objective, opponents, self.selected, self.rules, floor=self.floor)
+        findings: dict[str, Any] = {"floor": self.floor, "beats_guessing": self.beats_guessing}
+        return Standings(objective, opponents, self.selected, self.rules, **findings)
 
     def _rule_table(self) -> list[str]:
         standings = self._standings
@@ -119,11 +123,21 @@ class Report:
         if len(names) > _MOST_LABELS_SHOWN:
             names = sorted(names, key=lambda name: -self.labels[name].support)[:_MOST_LABELS_SHOWN]
         objective = self._standings.objective
-        columns = label_columns(self.labels, objective, self.thresholds, self.floor, decimals=2)
-        lines = label_table(names, columns, objective)
+        lines = label_table(names, columns_of(self, decimals=2), objective)
         if hidden := len(self.labels) - len(names):
             lines.append(f"  The report's page has these and the {hidden:,} rarer ones.")
         return lines
+
+
+def sentence_on_thresholds(report: Report) -> str:
+    cuts = report.thresholds or report.logit_thresholds
+    return sentence_on(cuts, Objective.of_report(vars(report)), are_logits=not report.thresholds)
+
+
+def columns_of(report: Report, decimals: int) -> dict[str, dict[str, str]]:
+    cuts = report.thresholds or report.logit_thresholds
+    objective = Objective.of_report(vars(report))
+    return label_columns(report.labels, objective, cuts, report.floor, decimals=decimals)
 
 
 def with_page(page: Any) -> Report:

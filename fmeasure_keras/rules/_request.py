@@ -6,9 +6,10 @@ from typing import Any
 from fmeasure_keras._utils.arguments import FromLogits, check_from_logits, check_integer
 from fmeasure_keras._utils.frames import shape_of
 from fmeasure_keras.ops._dice import Ignored
-from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops._objective import Objective, ZeroDivision
 from fmeasure_keras.ops._targets import check_ignore_label
-from fmeasure_keras.ops._tasks import OF_POSITIONS, check_task, task_shown_by
+from fmeasure_keras.ops._task_choice import second_class_if_binary, settle_task, task_of_shapes
+from fmeasure_keras.ops._tasks import OF_POSITIONS, check_task
 from fmeasure_keras.rules._contest import Contest
 from fmeasure_keras.rules._copies import with_copies_together
 from fmeasure_keras.rules._floors import Floor
@@ -18,7 +19,7 @@ from fmeasure_keras.rules._reading_masks import (
     check_both_or_neither_in_batches,
     peeked,
 )
-from fmeasure_keras.rules._tasks import Task, task_named
+from fmeasure_keras.rules._tasks import TASKS, Task
 
 _FEWEST_ROWS = 4
 
@@ -30,13 +31,14 @@ class Request:
     task: str = "auto"
     beta: float = 1.0
     average: str = "auto"
-    zero_division: float = 1.0
+    zero_division: ZeroDivision = "auto"
     from_logits: FromLogits = False
     ignore_label: float | None = None
     ignored: Ignored = field(default_factory=Ignored)
     floor: Floor | None = None
     folds: int = 5
     seed: int = 0
+    checks_scores: bool = False
 
     def __post_init__(self) -> None:
         # The number of labels is not known yet, and one suits every average.
@@ -63,13 +65,16 @@ class Request:
         if self.task == "auto" and are_batches(y_prob):
             name, y_true, y_prob = self._task_of_batches(y_true, y_prob)
         else:
+            if self.task == "auto" and label_names is None:
+                y_true = second_class_if_binary(y_true, y_prob, self.average)
             name = self.task_for(y_true, y_prob)
         # A wrong average is told before a long pass over masks.
         self._objective(name, 1)
         self.ignored.check_task(name)
 
         arguments = (self.from_logits, self.ignore_label, sample_weight, groups, label_names)
-        options = {"ignored": self.ignored} if name in OF_POSITIONS else {}
+        options: dict[str, Any] = {"ignored": self.ignored} if name in OF_POSITIONS else {}
+        options["checks_scores"] = self.checks_scores
         held_out = self._task(name).read(y_true, y_prob, *arguments, **options)
         contest = self.contest(name, held_out.num_labels)
         held_out.check_enough(max(self.folds, _FEWEST_ROWS))
@@ -78,11 +83,16 @@ class Request:
         return contest, with_copies_together(held_out)
 
     def task_for(self, y_true: Any, y_prob: Any) -> str:
-        return task_shown_by(y_true, y_prob, self.average) if self.task == "auto" else self.task
+        if self.task != "auto":
+            return self.task
+        if self.floor:
+            # A floor is kept label by label, so 0 and 1 are labels whatever the average.
+            return task_of_shapes(y_true, y_prob, "auto")
+        return settle_task(y_true, y_prob, self.average, self.from_logits, self.ignore_label)
 
     def _task_of_batches(self, y_true: Any, y_prob: Any) -> tuple[str, Any, Any]:
         (truth, y_true), (output, y_prob) = peeked(y_true), peeked(y_prob)
-        name = task_shown_by(truth, output, "auto")
+        name = self.task_for(truth, output)
         if name not in OF_POSITIONS:
             raise ValueError(
                 "Batches are for masks, and need the axes (batch, height, width, classes). Give "
@@ -92,7 +102,7 @@ class Request:
         return name, y_true, y_prob
 
     def _task(self, name: str) -> Task:
-        task = task_named(name, is_guess=self.task == "auto")
+        task = TASKS[name]
         return task.with_floor(self.floor) if self.floor else task
 
     def _objective(self, task: str, num_labels: int) -> Objective:

@@ -211,3 +211,9 @@ def highest_floats_where(holds: Callable[[np.ndarray], np.ndarray], count: int) 
         is_within = holds(middle.view("float32"))
         low, high = np.where(is_within, middle, low), np.where(is_within, high, middle)
     return low.view("float32")
+
+
+def cuts_where(is_off: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:
+    """Return the thresholds of some decisions, each of which is off up to some probability."""
+    at_0, at_1 = (is_off(np.full(count, end, "float32")) for end in (0, 1))
+    return np.select([at_1, at_0], [1.0, highest_floats_where(is_off, count)], BELOW_ALL)

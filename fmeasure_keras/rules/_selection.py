@@ -1,6 +1,6 @@
 """Choosing the best decision rule for a model that is already trained."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras._utils.messages import stage, warn
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops._dice import Ignored
+from fmeasure_keras.ops._objective import ZeroDivision
 from fmeasure_keras.page._mask_mistakes import MaskSource, draw_masks, worst_images
 from fmeasure_keras.page._mistakes import Predictions, worst_mistakes
 from fmeasure_keras.page._page import Lazy, Page
@@ -25,10 +26,11 @@ from fmeasure_keras.rules._contest import Contest, Entrant
 from fmeasure_keras.rules._fixed_cuts import thresholds_of
 from fmeasure_keras.rules._floor_cuts import kept_floor, note_on_failed_cuts
 from fmeasure_keras.rules._floors import Floor
+from fmeasure_keras.rules._guessing import beats_guessing
 from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._held_out_masks import HeldOutMasks
 from fmeasure_keras.rules._label_scores import commonest_confusions, label_scores, notes_on
-from fmeasure_keras.rules._reading_masks import are_batches, warn_if_batches_may_be_images
+from fmeasure_keras.rules._one_sigmoid import BothClasses
 from fmeasure_keras.rules._report import Report, with_page
 from fmeasure_keras.rules._request import Request
 from fmeasure_keras.rules._standings import Standings
@@ -61,7 +63,7 @@ def select_decoder(
     *,
     beta: float = 1.0,
     average: str = "auto",
-    zero_division: float = 1.0,
+    zero_division: ZeroDivision = "auto",
     min_precision: float | None = None,
     min_recall: float | None = None,
     confidence: float = 0.9,
@@ -72,6 +74,7 @@ def select_decoder(
     task: str = "auto",
     ignore_classes: Iterable[int] = (),
     ignore_empty: bool = False,
+    trust_scores: bool = False,
     folds: int = 5,
     seed: int = 0,
     verbose: bool | str = "auto",
@@ -94,7 +97,8 @@ def select_decoder(
             `"micro"` pools all entries; `"macro"` is the mean of each label's or class's F, and for
             classes `"weighted"` weights that by their sizes; `"binary"` is the F of a single label.
             `"auto"` is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
-        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
+            the mean of each row's or mask's F, and 0 for every other average.
         min_precision: A floor on new rows' precision. The rule then gives the most recall that
             keeps it, and not the highest F: for all labels together with the average `"micro"`,
             and for each with `"macro"`.
@@ -109,9 +113,11 @@ def select_decoder(
             group stays in one fold, and the bootstrap draws it whole.
         task: `"labels"` gives a row any number, and `"classes"` exactly one. `"masks"` decides
             each class's mask by itself, and `"class_map"` gives each position one class. `"auto"`
-            goes by the shapes, and reads one-hot rows as labels.
+            goes by the shapes, and reads one-hot truth beside a softmax as classes.
         ignore_classes: For masks, the numbers of classes to leave out, such as the background.
         ignore_empty: For masks, whether to leave out those whose truth is empty.
+        trust_scores: Whether to accept scores that seem to be the other class's, to have their
+            columns or axes in another order, or to be probabilities under `from_logits`.
         folds: The number of folds that each rule is cross-validated on.
         seed: Seeds the folds and the bootstrap.
         verbose: Whether to show progress on standard error. `"auto"` shows it from a million
@@ -142,13 +148,11 @@ def select_decoder(
         ignored=Ignored.checked(ignore_classes, ignore_empty),
         folds=folds,
         seed=seed,
+        checks_scores=not trust_scores,
     )
     check_choice("verbose", verbose, ("auto", True, False))
     masks = MaskSource(y_true, y_prob, ignore_label)
-    if task != "auto" and are_batches(y_prob) and not hasattr(y_true, "shape"):
-        y_prob = warn_if_batches_may_be_images(y_prob)
     contest, held_out = request.read(y_true, y_prob, sample_weight, groups)
-    contest.warn_of(held_out)
     ids = y_true.index if hasattr(y_true, "iloc") else None
     outcome = select_rule(contest, held_out, verbose, ids, masks)
     return Selection(outcome.decoder, outcome.report)
@@ -164,11 +168,12 @@ def select_rule(
     """`ids` and `masks` are those of all the rows that the user gave, and serve only the page."""
     task, objective, _, seed = contest
     is_shown = held_out.labels.size >= _MANY_ENTRIES if verbose == "auto" else bool(verbose)
+    names = held_out.label_names or numbers_as_names(held_out.num_labels)
+    floor = kept_floor(held_out, objective, task.floor, names) if task.floor else None
     rules = task.suitable_rules(held_out, objective)
     records = contest.run({key: Entrant(rule, held_out) for key, rule in rules.items()}, is_shown)
     winner = contest.winner_of(records, held_out)
     counts = records[winner].counts
-    names = held_out.label_names or numbers_as_names(held_out.num_labels)
 
     with stage("Measuring the gains", is_shown):
         opponents = (task.baseline, task.rival)
@@ -177,20 +182,26 @@ def select_rule(
         standings = Standings.measure(
             rules, records, held_out, objective, opponents, winner, seed, overfits=overfits
         )
-        floor = kept_floor(held_out, objective, task.floor, names) if task.floor else None
-        standings = replace(standings, floor=floor)
+        is_informed = beats_guessing(task, held_out, records[winner], standings, seed)
+        standings = replace(standings, floor=floor, beats_guessing=is_informed)
     del records
     with stage(f"Fitting the best: {rules[winner].description}", is_shown):
         decoder = held_out.for_model(rules[winner].fit(held_out, objective))
 
     labels = label_scores(held_out, names, counts, objective)
-    thresholds = thresholds_of(decoder, names)
+    thresholds = thresholds_of(decoder, names[1:] if isinstance(held_out, BothClasses) else names)
+    is_rescaled = decoder._form.is_rescaled
     notes = [*notes_on(task, held_out, names, labels, objective), *held_out.notes]
-    notes += _notes_on_order(held_out)
     if floor and (note := note_on_failed_cuts(held_out, objective, floor)):
         warn(note)
         notes.append(note)
-    if thresholds and decoder.from_logits:
+    if is_rescaled:
+        notes.append(
+            "These logits are too far from 0 for a sigmoid or softmax to keep their order, so the "
+            f"rule first subtracts {decoder.logit_offset:g} from each, and divides it by "
+            f"{decoder.logit_scale:g}. Its probabilities are those of the results."
+        )
+    elif thresholds and decoder.from_logits:
         notes.append(
             "Thresholds are probabilities, so compare them with those, and not with logits."
         )
@@ -203,7 +214,9 @@ def select_rule(
         notes=tuple(notes),
         floor=floor,
         confusions=commonest_confusions(held_out, names, counts, objective),
-        thresholds=thresholds,
+        thresholds=None if is_rescaled else thresholds,
+        logit_thresholds=thresholds if is_rescaled else None,
+        beats_guessing=is_informed,
     )
     chosen = Point.of(held_out.totals(counts))
     if isinstance(held_out, HeldOutMasks):
@@ -226,15 +239,3 @@ def select_rule(
         is_weighted=held_out.weights is not None,
     )
     return Outcome(decoder, page)
-
-
-def _notes_on_order(held_out: HeldOut) -> Iterator[str]:
-    kinds_of_entry = (held_out.labels, held_out.where_known(~held_out.labels))
-    if not all(map(np.any, kinds_of_entry)):
-        return
-    present, absent = (held_out.marginals.mean(where=x, dtype="float64") for x in kinds_of_entry)
-    if present < absent:
-        yield (
-            "Present labels have lower scores than absent ones, on average. The scores may be the "
-            "other class's, or those of other rows or columns."
-        )

@@ -85,6 +85,8 @@ class Standings:
     explanations: Mapping[str, str] = field(default_factory=dict)
     # What the selected rule keeps, if it was not chosen for its F.
     floor: KeptFloor | None = None
+    # Whether the selected rule clearly beats decisions that ignore the scores.
+    beats_guessing: bool = True
 
     @classmethod
     def measure(
@@ -137,7 +139,7 @@ class Standings:
     @property
     def has_gain(self) -> bool:
         over_baseline, _ = self.gains(self.selected)
-        return over_baseline is not None and over_baseline.is_clear
+        return over_baseline is not None and over_baseline.is_clear and self.beats_guessing
 
     def gains(self, key: str) -> list[Gain | None]:
         """Return a rule's gain over each opponent, or None where it is that opponent."""
@@ -153,6 +155,13 @@ class Standings:
         """Yield sentences on the selected rule."""
         if self.floor:
             yield from self.floor.verdict()
+            return
+        if not self.beats_guessing:
+            yield (
+                "No gain: the rule is not clearly better than ignoring the scores, as by making "
+                "the same prediction for every row. The model may be weak, or its scores may be in "
+                "another order than the true rows."
+            )
             return
         baseline, _ = self.opponents
         scores = self.validation or {key: rule.fbeta for key, rule in self.rules.items()}

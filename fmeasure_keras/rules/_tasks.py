@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix
+from fmeasure_keras._utils.messages import option
 from fmeasure_keras.ops._objective import Counts, Objective
-from fmeasure_keras.ops._tasks import FOR_ONE_HOT_ROWS
 from fmeasure_keras.rules._catalogue import RULES
 from fmeasure_keras.rules._classes import CLASS_RULES, suits_argmax
 from fmeasure_keras.rules._floor_cuts import floor_thresholds
@@ -92,15 +92,11 @@ def _notes_on_labels(truth: Truth, objective: Objective) -> Iterator[str]:
         yield (
             "With one label, instance-wise F is only accuracy. For F, choose the average 'binary'."
         )
-
-
-def _notes_on_what_may_be_classes(truth: Truth, objective: Objective) -> Iterator[str]:
-    yield from _notes_on_labels(truth, objective)
     if truth.num_labels > 1 and np.all(truth.labels.sum(axis=1) == 1):
-        doubt = "Every row has exactly one label, but a rule for labels may give it none or several"
-        if objective.is_instance_wise:
-            doubt += ", and for one, instance-wise F is only accuracy"
-        yield f"{doubt}. {FOR_ONE_HOT_ROWS}"
+        yield (
+            "Every row has exactly one label, but a rule for labels may give it none or several. "
+            f"For exactly one, set {option('task')} to 'classes'."
+        )
 
 
 def _notes_on_classes(truth: Truth, objective: Objective) -> Iterator[str]:
@@ -109,6 +105,9 @@ def _notes_on_classes(truth: Truth, objective: Objective) -> Iterator[str]:
 
 
 def _favourite_for_labels(truth: Truth, objective: Objective) -> str | None:
+    # The favourites lean on calibrations, which expect scores to be roughly probabilities.
+    if isinstance(truth, HeldOut) and truth.form.is_rescaled:
+        return None
     if truth.num_labels == 1:
         return None if objective.is_instance_wise else "expected"
     return "lfp_context" if objective.is_instance_wise else "expected_context"
@@ -156,9 +155,3 @@ CLASS_MAP = replace(
     rival=Opponent("per_class", "tuned thresholds"),
 )
 TASKS = {task.name: task for task in (LABELS, CLASSES, MASKS, CLASS_MAP)}
-
-
-def task_named(name: str, is_guess: bool) -> Task:
-    """Return a task. Labels that a user did not ask for come with a doubt about one-hot rows."""
-    is_doubtful = is_guess and name == LABELS.name
-    return replace(LABELS, notes=_notes_on_what_may_be_classes) if is_doubtful else TASKS[name]

@@ -1,11 +1,11 @@
 """The main job: train, compare, select and save."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import keras
+import numpy as np
 
 from fmeasure_keras._utils.arguments import check_choice, check_integer
 from fmeasure_keras._utils.extras import require_tensorflow_graphs
@@ -16,12 +16,13 @@ from fmeasure_keras.data.digits import COMPOSED_SIDE
 from fmeasure_keras.models._onnx import check_onnx_export, require_onnx
 from fmeasure_keras.models._placement import choose_placement
 from fmeasure_keras.models._predictor import with_decoder
+from fmeasure_keras.ops._objective import ZeroDivision
+from fmeasure_keras.ops._task_choice import check_average_of_one_label, settle_task_to_train
 from fmeasure_keras.ops._tasks import OF_ROWS
 from fmeasure_keras.report._results import DisplayedReport, write_results
 from fmeasure_keras.report._run_folder import RunFolder, run_folder
 from fmeasure_keras.rules._contest import Contest
 from fmeasure_keras.rules._floors import Floor
-from fmeasure_keras.rules._held_out import Truth
 from fmeasure_keras.rules._request import Request
 from fmeasure_keras.study._findings import (
     fields_of,
@@ -33,7 +34,7 @@ from fmeasure_keras.study._findings import (
 from fmeasure_keras.study._memory import check_room_for_gfm
 from fmeasure_keras.study._methods import compare_methods, heads_for, with_kept_floor
 from fmeasure_keras.study._settings import Settings
-from fmeasure_keras.study._splits import load_splits
+from fmeasure_keras.study._splits import Splits, load_splits
 from fmeasure_keras.study.recipes._networks import small_cnn
 from fmeasure_keras.study.recipes._recipes import RECIPES
 from fmeasure_keras.study.recipes._training import Trainer
@@ -58,7 +59,7 @@ def compare(
     task: str = "auto",
     beta: float = 1.0,
     average: str = "auto",
-    zero_division: float = 1.0,
+    zero_division: ZeroDivision = "auto",
     min_precision: float | None = None,
     min_recall: float | None = None,
     confidence: float = 0.9,
@@ -101,13 +102,15 @@ def compare(
         fine_tune_epochs: The most epochs for which the backbone is trained too, under the paper's
             recipe. 0 leaves it frozen.
         task: `"classes"` reads a column of classes, and trains softmax models that give exactly one
-            a row. `"labels"` and `"auto"` give a row any number.
+            a row. `"labels"` gives a row any number. `"auto"` means classes if every training row
+            has exactly one label.
         beta: How many times more recall matters than precision.
         average: Which F to raise: `"samples"` is the mean of each row's F; `"micro"` pools all
             entries; `"macro"` is the mean of each label's or class's F, and for classes
             `"weighted"` weights that by their sizes; `"binary"` is the F of a single label.
             `"auto"` is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
-        zero_division: F where nothing is true and nothing is predicted, 0 or 1.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
+            the mean of each row's or mask's F, and 0 for every other average.
         min_precision: A floor on new rows' precision. The rule then gives the most recall that
             keeps it, and not the highest F: for all labels together with the average `"micro"`,
             and for each with `"macro"`.
@@ -155,9 +158,8 @@ def compare(
         floor=Floor.checked(min_precision, min_recall, confidence),
         seed=seed,
     )
-    contest_for = partial(request.contest, "classes" if has_one_class else "labels")
     # The number of labels is not known yet, and one suits every average.
-    contest_for(1)
+    request.contest("classes" if has_one_class or average == "weighted" else "labels", 1)
     shortcuts = {
         "encoding": encoding,
         "positive_label": positive_label,
@@ -188,12 +190,12 @@ def compare(
         verbose=verbose,
     )
     with run_folder(out, overwrite, onnx) as folder, recording_warnings() as warnings:
-        return _run(settings, contest_for, folder, warnings)
+        return _run(settings, request, folder, warnings)
 
 
 def _run(
     settings: Settings,
-    contest_for: Callable[[int], Contest],
+    request: Request,
     folder: RunFolder,
     warnings: list[str],
 ) -> DisplayedReport:
@@ -202,12 +204,8 @@ def _run(
     if splits.unseen_labels:
         listed = listing(splits.unseen_labels, _MOST_LISTED)
         tell(f"Test labels that training never saw, which count as misses: {listed}")
-    num_labels = len(splits.label_names)
-    contest = contest_for(num_labels)
-    objective = contest.objective.simplest_for(num_labels)
-    contest = contest._replace(objective=objective)
-    if num_labels > 1:
-        contest.warn_of(Truth(labels=splits.train.y > 0))
+    contest = _contest_for(request, splits)
+    objective = contest.objective
     if settings.recipe == "paper" and objective.is_instance_wise:
         check_room_for_gfm(splits.train.y, len(splits.validation.y) + len(splits.test.y))
 
@@ -241,4 +239,17 @@ def _run(
     page = page_of(report, fields, comparison, material, trained)
     saving = f"Saving {comparison.selected}, the selected method, and its report in {folder.path}"
     with stage(saving, settings.verbose):
-        return write_results(folder, predictor, fields, page, material)
+        return write_results(folder, predictor, fields, page, splits.validation.x, material)
+
+
+def _contest_for(request: Request, splits: Splits) -> Contest:
+    num_labels = len(splits.label_names)
+    task = request.task
+    if task == "auto" and request.floor:
+        task = "labels"
+    elif task == "auto":
+        check_average_of_one_label(num_labels, request.average)
+        y = np.concatenate([splits.train.y, splits.validation.y])
+        task = settle_task_to_train(y, request.average)
+    contest = request.contest(task, num_labels)
+    return contest._replace(objective=contest.objective.simplest_for(num_labels))

@@ -70,6 +70,7 @@ def report_of(
         notes=tuple(notes),
         confusions=commonest_confusions(*selected),
         floor=standings.floor,
+        beats_guessing=standings.beats_guessing,
         thresholds=thresholds_of(comparison.decoders[comparison.selected], splits.label_names),
     )
 

@@ -6,10 +6,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
 from fmeasure_keras._utils.arguments import check_choice
-from fmeasure_keras._utils.extras import require_tensorflow_graphs
+from fmeasure_keras._utils.extras import require_tensorflow
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import recording_warnings, stage
 from fmeasure_keras.data._labels import UNKNOWN, Labels
@@ -19,11 +20,11 @@ from fmeasure_keras.data.outputs._tags import has_predicted_classes, read_predic
 from fmeasure_keras.inputs._features import score_model
 from fmeasure_keras.models._onnx import require_onnx
 from fmeasure_keras.models._predictor import with_decoder
+from fmeasure_keras.ops._objective import ZeroDivision
 from fmeasure_keras.ops._tasks import OF_ROWS
 from fmeasure_keras.report._results import write_results
 from fmeasure_keras.report._run_folder import run_folder
 from fmeasure_keras.rules._floors import Floor
-from fmeasure_keras.rules._reading import read_held_out
 from fmeasure_keras.rules._report import Report
 from fmeasure_keras.rules._request import Request
 from fmeasure_keras.rules._scorecard import scorecard
@@ -39,12 +40,13 @@ def select_from_files(
     task: str = "auto",
     beta: float = 1.0,
     average: str = "auto",
-    zero_division: float = 1.0,
+    zero_division: ZeroDivision = "auto",
     min_precision: float | None = None,
     min_recall: float | None = None,
     confidence: float = 0.9,
     from_logits: bool = False,
     unknown_labels: str | None = None,
+    trust_scores: bool = False,
     folds: int = 5,
     seed: int = 0,
     out: StrPath | None = None,
@@ -53,7 +55,8 @@ def select_from_files(
     verbose: bool = True,
 ) -> tuple[Report, str]:
     """Write the best rule as a run's folder, and return its report and that folder."""
-    require_tensorflow_graphs("`fmeasure-keras select`, which exports a SavedModel,")
+    if keras.backend.backend() != "torch":
+        require_tensorflow("`fmeasure-keras select`, which exports a SavedModel,")
     if onnx:
         require_onnx()
     scores = labels if scores is None else scores
@@ -67,6 +70,7 @@ def select_from_files(
         ignore_label=UNKNOWN,
         folds=folds,
         seed=seed,
+        checks_scores=not trust_scores,
     )
     with run_folder(out, overwrite, onnx) as folder, recording_warnings() as warnings:
         with _reading(read_options, task, unknown_labels) as options:
@@ -79,12 +83,12 @@ def select_from_files(
                 **options,
             )
         y_true, names = data.labels.y, data.labels.names
-        if len(names) == 1 and request.task_for(y_true, data.scores) == "classes":
+        request = replace(request, task=request.task_for(y_true, data.scores))
+        if request.task == "classes" and len(data.headings) > len(names):
             names = data.headings
         weights = _weights_of(data.labels, unknown_labels)
         groups = data.labels._others.groups
         contest, held_out = request.read(y_true, data.scores, weights, groups, names)
-        contest.warn_of(held_out)
         decoder, page = select_rule(contest, held_out, verbose, data.labels.ids)
 
         model = score_model(len(data.inputs), data.places)
@@ -105,7 +109,9 @@ def select_from_files(
         }
         with stage("Saving the rule", verbose):
             fields = {"command": "select", **asdict(report), "settings": settings}
-            write_results(folder, predictor, fields, page)
+            inputs = np.zeros((len(data.scores), len(data.inputs)), "float32")
+            inputs[:, data.places] = data.scores
+            write_results(folder, predictor, fields, page, inputs)
     return report, str(folder.path)
 
 
@@ -118,26 +124,33 @@ def score_files(
     task: str = "auto",
     beta: float = 1.0,
     average: str = "auto",
-    zero_division: float = 1.0,
+    zero_division: ZeroDivision = "auto",
     unknown_labels: str | None = None,
     seed: int = 0,
     verbose: bool = True,
 ) -> str:
     """Return the text that gives the F of a file of predictions."""
     predictions = labels if predictions is None else predictions
-    if task == "auto":
-        has_classes = "positive_label" not in read_options and has_predicted_classes(
-            Path(predictions), read_options.get("encoding")
-        )
-        task = "classes" if has_classes else "labels"
-    request = Request(task=task, beta=beta, average=average, zero_division=zero_division, seed=seed)
+    may_have_classes = task == "auto" and "positive_label" not in read_options
+    if may_have_classes and has_predicted_classes(Path(predictions), read_options.get("encoding")):
+        task = "classes"
+    request = Request(
+        task=task,
+        beta=beta,
+        average=average,
+        zero_division=zero_division,
+        ignore_label=UNKNOWN,
+        seed=seed,
+    )
     with _reading(read_options, task, unknown_labels) as options:
         true, predicted = read_predicted_labels(
             labels, predictions, predicted_columns=predicted_columns, verbose=verbose, **options
         )
     weights = _weights_of(true, unknown_labels)
-    decided = read_held_out(true.y, predicted, False, UNKNOWN, weights, true._others.groups)
-    return scorecard(request.contest(task, len(true.names)), decided, true.names)
+    contest = request.contest(request.task_for(true.y, predicted), len(true.names))
+    groups = true._others.groups
+    decided = contest.task.read(true.y, predicted, False, UNKNOWN, weights, groups, true.names)
+    return scorecard(contest, decided, decided.label_names or true.names)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.rules._catalogue import RULES
 from fmeasure_keras.rules._contest import Contest, Entrant
 from fmeasure_keras.rules._floor_cuts import kept_floor, note_on_failed_cuts
+from fmeasure_keras.rules._guessing import beats_guessing
 from fmeasure_keras.rules._held_out import HeldOut, Truth, decide
 from fmeasure_keras.rules._resampling import record_of
 from fmeasure_keras.rules._rule import Rule
@@ -134,6 +135,8 @@ def compare_methods(trained: Trained, test: Rows, contest: Contest, verbose: boo
     standings = Standings.measure(
         rules, tested, truth, objective, (baseline, rival), selected, seed, validation=validation
     )
+    is_informed = beats_guessing(task, truth, tested[selected], standings, seed)
+    standings = replace(standings, beats_guessing=is_informed)
     results = {
         key: {
             "description": rule.description,

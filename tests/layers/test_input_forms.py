@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from scipy import sparse, special
 from sklearn import metrics
+from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
 
@@ -44,14 +45,16 @@ def test_two_classes_are_matched_by_their_headings(rows, tmp_path):
         selected(frame[["yes", "no"]].rename(columns={"no": "maybe"}))
 
 
-@pytest.mark.parametrize("headings", [("Yes", "No"), (1, 0), (True, False)])
-def test_classes_that_are_headed_in_reverse_get_a_warning(headings, rows):
+@pytest.mark.parametrize("headings", [("Yes", "No"), (1, 0), (True, False), ("p_yes", "p_no")])
+def test_classes_that_are_headed_in_reverse_are_read_by_their_headings(headings, rows):
     y, p = (x[:, 0] for x in rows)
     frame = pd.DataFrame(np.column_stack([p, 1 - p]), columns=list(headings))
     by_hand = fk.metrics.FBeta(decoder=fk.layers.ThresholdDecoder(two_class=True))
-    for read in (fk.thresholds.fit_global, fk.metrics.FBeta(), by_hand):
-        with pytest.warns(UserWarning, match="absent and then present"):
-            read(y, frame)
+    for score in (fk.ops.fbeta_score, fk.metrics.FBeta(), by_hand):
+        assert_close(score(y, frame), f1_score(y, p > 0.5))
+    # A fitted decoder will get arrays too, which have no headings.
+    with pytest.raises(ValueError, match="absent and then present"):
+        fk.thresholds.fit_global(y, frame)
 
 
 @pytest.mark.backend
@@ -95,13 +98,6 @@ def test_masked_features_are_missing():
     predictor = fk.with_decoder(model, fk.layers.ThresholdDecoder())
     outputs = predictor.predict_on_batch(np.ma.array([[99, 99]], mask=[[True, False]]))
     assert_close(outputs["marginals"], np.array([[0.5, 1]]))
-
-
-@pytest.mark.parametrize(("shift", "bound"), [(-120, "below -87"), (120, "above 17")])
-def test_logits_that_lose_their_order_get_a_warning(shift, bound, rows):
-    y, p = rows
-    with pytest.warns(UserWarning, match=bound):
-        fk.thresholds.fit_global(y, special.logit(p) + shift, from_logits=True)
 
 
 def test_softmax_logits_go_through_a_softmax(rng):

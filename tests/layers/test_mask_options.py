@@ -100,8 +100,8 @@ def test_masks_of_0_and_1_are_cut_at_half_and_logits_are_read(rng):
     y, p = segmentations(rng, 9)
     truth, logits = np.eye(3)[y], np.log(p / (1 - p))
     expected = dice_of_masks(truth, p > 0.5).mean()
-    assert_close(fk.metrics.FBeta()(truth, p), expected)
-    assert_close(fk.metrics.FBeta(from_logits=True)(truth, logits), expected)
+    assert_close(fk.metrics.FBeta(task="masks")(truth, p), expected)
+    assert_close(fk.metrics.FBeta(task="masks", from_logits=True)(truth, logits), expected)
     assert_close(fk.metrics.FBeta(from_logits=True)(y, np.log(p)), fk.metrics.FBeta()(y, p))
     assert_close(fk.ops.fbeta_score(y, np.log(p)), fk.metrics.FBeta()(y, p))
 
@@ -140,30 +140,29 @@ def smooth(rng, shape, sigma):
         (lambda rng: rng.random((2, 1, 24, 24)), "channels_first"),
         (lambda rng: rng.random((2, 3, 24, 40)), "channels_first"),
         (lambda rng: np.moveaxis(rng.dirichlet(np.ones(19), (2, 20, 30)), -1, 1), "channels_first"),
-        (lambda rng: rng.random((40, 40, 1)), "one image"),
+        (lambda rng: smooth(rng, (40, 40, 1), (3, 3, 0)), "one image"),
         (lambda rng: smooth(rng, (36, 50, 2), (3, 3, 0)), "one image"),
         (lambda rng: smooth(rng, (2, 36, 50), (0, 3, 3)), "last axis for the class"),
     ],
 )
-def test_misshapen_masks_are_warned_of(make, message, rng, op_by_op):
+def test_misshapen_masks_are_refused(make, message, rng, op_by_op):
     p = make(rng)
     for call in (
         fk.layers.MaskDecoder(),
         lambda p: fk.metrics.FBeta(task="masks")(p > 0.5, p),
         lambda p: fk.metrics.FBeta(decoder=fk.layers.MaskDecoder())(p > 0.5, p),
     ):
-        with pytest.warns(UserWarning, match=message):
+        with pytest.raises(ValueError, match=message):
             call(p)
+    assert fk.layers.MaskDecoder()(p[..., None, :])["labels"].shape == p[..., None, :].shape
 
 
-def test_a_channels_first_model_and_false_logits_are_warned_of(rng):
+def test_a_channels_first_model_and_false_logits_are_refused(rng):
     model = keras.Sequential([keras.Input((2, 24, 24)), keras.layers.Activation("sigmoid")])
-    with pytest.warns(UserWarning, match="channels_first"):
+    with pytest.raises(ValueError, match="channels_first"):
         fk.with_decoder(model, fk.layers.MaskDecoder())
     y, p = segmentations(rng, 2)
-    with pytest.warns(UserWarning, match=r"every score lies in \[0, 1\]"):
-        fk.layers.MaskDecoder(from_logits=True)(p)
-    with pytest.warns(UserWarning, match=r"every score lies in \[0, 1\]"):
+    with pytest.raises(ValueError, match=r"every score lies in \[0, 1\]"):
         fk.metrics.FBeta(from_logits=True)(y, p)
 
 

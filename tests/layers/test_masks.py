@@ -2,6 +2,7 @@
 
 import math
 from contextlib import nullcontext
+from functools import partial
 from importlib import import_module
 
 import keras
@@ -29,6 +30,8 @@ from support import (
 )
 
 REGRET = 2e-6
+# Without a peak, a mask is the best one for independent pixels.
+peakless = partial(fk.layers.MaskDecoder, min_peak=0)
 needs_export = pytest.mark.skipif(ON_TORCH, reason="PyTorch writes no SavedModel")
 
 
@@ -90,18 +93,18 @@ def test_the_two_oracles_agree(rng):
 @pytest.mark.parametrize("n", [300, 5000])
 def test_every_kind_of_mask_is_the_best(rng, n, beta):
     rows = hard_masks(rng, n)
-    assert_best(rows, *decode_rows(rows, fk.layers.MaskDecoder(beta)), beta)
+    assert_best(rows, *decode_rows(rows, peakless(beta)), beta)
 
 
 @pytest.mark.backend
 def test_large_masks_lose_nothing_to_rounding(rng):
     rows = hard_masks(rng, 300_000)[[2, 5, 7, 9, 24, 28, 33]]
-    assert_best(rows, *decode_rows(rows, fk.layers.MaskDecoder()))
+    assert_best(rows, *decode_rows(rows, peakless()))
 
 
 def test_an_empty_mask_that_scores_0_is_chosen_only_if_nothing_is_possible(rng):
     rows = hard_masks(rng, 300)
-    labels, expected_f = decode_rows(rows, fk.layers.MaskDecoder(zero_division=0))
+    labels, expected_f = decode_rows(rows, peakless(zero_division=0))
     assert_best(rows, labels, expected_f, zero_division=0)
     np.testing.assert_array_equal(labels.any(1), rows.any(1))
 
@@ -115,7 +118,7 @@ def test_masks_of_a_few_levels(levels, power, beta):
     counts, values = zip(*levels, strict=True)
     rows = np.zeros((1, 2000), "float32")
     rows[0, : sum(counts)] = np.repeat(values, counts).round(3) ** power
-    assert_best(rows, *decode_rows(rows, fk.layers.MaskDecoder(beta)), beta)
+    assert_best(rows, *decode_rows(rows, peakless(beta)), beta)
 
 
 @pytest.mark.parametrize("beta", [0.5, 1, 3, 10])
@@ -127,24 +130,24 @@ def test_a_long_plateau_is_proved_well_within_the_limit(beta, op_by_op, monkeypa
     monkeypatch.setattr(_cuts._Search, "split", lambda *args: splits.append(1) or split(*args))
     # Splits can be counted only where the loop runs in Python.
     with nullcontext() if ON_TENSORFLOW or ON_TORCH else import_module("jax").disable_jit():
-        assert_best(rows, *decode_rows(rows, fk.layers.MaskDecoder(beta)), beta)
+        assert_best(rows, *decode_rows(rows, peakless(beta)), beta)
     assert 0 < len(splits) <= _cuts._MOST_SPLITS / 2
 
 
 @pytest.mark.parametrize(("beta", "size"), [(1e-30, 1), (1e30, 600)])
 def test_extreme_beta_is_precision_or_recall(beta, size):
     rows = np.pad(np.linspace(0.9, 0.2, 600, dtype="float32"), (0, 50))[None]
-    assert decode_rows(rows, fk.layers.MaskDecoder(beta))[0].sum() == size
+    assert decode_rows(rows, peakless(beta))[0].sum() == size
 
 
 def test_a_tie_goes_to_the_empty_mask():
-    assert not decode_rows(np.eye(1, 600, dtype="float32") / 2, fk.layers.MaskDecoder())[0].any()
+    assert not decode_rows(np.eye(1, 600, dtype="float32") / 2, peakless())[0].any()
 
 
 @pytest.mark.backend
 def test_a_small_mask_is_the_best_of_all_sets(rng):
     p = (rng.random((20, 3, 3, 2)) ** 3).astype("float32")
-    outputs = to_numpy(fk.layers.MaskDecoder(2)(p))
+    outputs = to_numpy(peakless(2)(p))
     rows, labels = (np.moveaxis(x, 3, 1).reshape(40, 9) for x in (p, outputs["labels"]))
     values = oracles.expected_f_of_every_set(oracles.independent(rows), 2)
     assert_close(values[np.arange(40), oracles.index_of(labels)], values.max(1))
@@ -211,13 +214,13 @@ def test_padding_counts_nowhere(rng, length):
     model, tokens = tagger(length), rng.integers(1, 9, (3, 12))
     y, lengths = rng.integers(2, size=(3, 12, 2)), [12, 5, 1]
     tokens[np.arange(12) >= np.c_[lengths]] = 0
-    outputs = fk.with_decoder(model, fk.layers.MaskDecoder()).predict(tokens, verbose=0)
+    outputs = fk.with_decoder(model, peakless()).predict(tokens, verbose=0)
     scores = []
     for row, (p, end) in enumerate(zip(model.predict(tokens, verbose=0), lengths, strict=True)):
         assert_best(p[:end].T, outputs["labels"][row, :end].T, outputs["expected_f"][row])
         assert not outputs["labels"][row, end:].any()
         scores += [*oracles.f_measure(y[row, :end].T, outputs["labels"][row, :end].T, 1)]
-    model.compile(loss="mse", metrics=[fk.metrics.FBeta(decoder=fk.layers.MaskDecoder())])
+    model.compile(loss="mse", metrics=[fk.metrics.FBeta(decoder=peakless())])
     assert model.evaluate(tokens, y, verbose=0)[1] == pytest.approx(np.mean(scores))
 
 
@@ -320,7 +323,7 @@ def test_fit_reports_the_mean_dice_and_saves_the_metric(rng, tmp_path):
     ("spoiled", "bad", "message"),
     [(0, 255, "void pixels"), (0, 0.5, "class numbers"), (1, 2.0, "probabilities")],
 )
-def test_bad_values_raise_or_make_dice_nan(spoiled, bad, message):
+def test_bad_values_raise_at_once_or_with_the_result(spoiled, bad, message):
     args = [np.zeros((2, 4, 4), "float32"), np.full((2, 4, 4, 3), 0.3, "float32")]
     metric = fk.metrics.FBeta(decoder=fk.layers.MaskDecoder())
     metric(*args)
@@ -330,7 +333,10 @@ def test_bad_values_raise_or_make_dice_nan(spoiled, bad, message):
     if not ON_TORCH:
         blank = [keras.ops.zeros(variable.shape) for variable in metric.variables]
         update = compiled(lambda *x: metric.stateless_update_state(blank, *x))
-        assert np.isnan(metric.stateless_result(update(*args)))
+        variables = update(*args)
+        assert np.isnan(compiled(lambda *x: metric.stateless_result(list(x)))(*variables))
+        with pytest.raises(ValueError, match="class numbers" if spoiled == 0 else message):
+            metric.stateless_result(variables)
 
 
 def dice(y_shape, shape, **options):
@@ -363,23 +369,23 @@ def test_misuse_is_explained(call, message):
         call()
 
 
-def test_likely_misreadings_are_warned_of():
+def test_likely_misreadings_are_refused():
     model = segmenter((4, 4, 3), activation=None)
     model.compile(loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    with pytest.warns(UserWarning, match="from_logits='softmax'"):
+    with pytest.raises(ValueError, match="from_logits='softmax'"):
         fk.with_decoder(model, fk.layers.MaskDecoder(from_logits=True))
     fk.with_decoder(model, fk.layers.MaskDecoder(from_logits="softmax"))
-    with pytest.warns(UserWarning, match="from_logits='softmax'"):
+    with pytest.raises(ValueError, match="from_logits='softmax'"):
         dice((2, 4), (2, 4, 3), from_logits=True)
-    with pytest.warns(UserWarning, match="add a last axis"):
-        fk.layers.MaskDecoder()(keras.Input((64, 64)))
+    with pytest.raises(ValueError, match="Add a last axis"):
+        fk.layers.MaskDecoder()(np.zeros((2, 64, 64)))
     head = keras.Sequential([keras.Input((4,)), fk.layers.GFMOrdinal(3, 2)])
-    with pytest.warns(UserWarning, match="Use `GFMDecoder`"):
+    with pytest.raises(ValueError, match="Use `GFMDecoder`"):
         fk.with_decoder(head, fk.layers.MaskDecoder())
     keras.config.set_image_data_format("channels_first")
     try:
-        with pytest.warns(UserWarning, match="Permute"):
-            fk.layers.MaskDecoder()(keras.Input((2, 8, 8)))
+        with pytest.raises(ValueError, match="Permute"):
+            fk.layers.MaskDecoder()(np.zeros((1, 2, 5, 7)))
     finally:
         keras.config.set_image_data_format("channels_last")
 
@@ -388,6 +394,6 @@ def test_a_real_network_gains_over_a_cut_at_half(real_data):
     with np.load(real_data / "masks/kvasir/masks.npz") as data:
         y, p = (np.concatenate([data[f"{x}_held"], data[f"{x}_test"]], dtype="f") for x in "yp")
     rows = p.reshape(len(p), -1)
-    assert_best(rows, *decode_rows(rows, fk.layers.MaskDecoder()))
+    assert_best(rows, *decode_rows(rows, peakless()))
     at_half = oracles.f_measure(y.reshape(rows.shape), rows > 0.5, 1).mean()
     assert fk.metrics.FBeta(decoder=fk.layers.MaskDecoder())(y, p) > at_half + 0.02

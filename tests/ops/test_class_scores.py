@@ -82,8 +82,6 @@ def test_a_mean_over_two_classes_has_both(average, rng):
 
     assert_close(metric_of(y, p), positive)
     assert_close(metric_of(y, p, average=average, task="labels"), positive)
-    with pytest.warns(UserWarning, match="only the second class"):
-        assert_close(metric_of(y, p, average="micro"), positive)
 
 
 @pytest.mark.parametrize(
@@ -111,8 +109,6 @@ def test_misuse_is_explained(y_true, y_pred, options, message):
 
 
 def test_vectors_that_are_no_classes_are_refused():
-    with pytest.raises(ValueError, match="average='binary'"):
-        fk.ops.fbeta_score([0, 1], [0, 1])
     with pytest.raises(ValueError, match=r"has 0\.3"):
         fk.ops.fbeta_score([0, 1], [0.3, 0.9], average="macro")
     with pytest.raises(ValueError, match="both hold names"):
@@ -167,17 +163,14 @@ def test_padding_gets_no_class():
         np.testing.assert_array_equal(outputs["classes"] >= 0, tokens > 0)
 
 
-def test_what_was_read_as_labels_still_is(rng):
+def test_numerals_and_one_hot_rows_can_be_labels(rng):
     y = rng.integers(0, 2, 80)
     assert_close(fk.ops.fbeta_score(y.astype(str), y.astype(str), average="binary"), 1.0)
     assert fk.select_decoder(y.astype(str), (y + rng.random(80)) / 2).report.task == "labels"
     classes, p = softmax_outputs(rng, 80)
     one_hot = np.eye(4)[classes]
     expected = metrics.f1_score(one_hot, p > 0.5, average="micro")
-    with pytest.warns(UserWarning, match='task="classes"'):
-        assert_close(fk.metrics.FBeta(average="micro")(one_hot, p), expected)
-    with pytest.warns(UserWarning, match='task="classes"'):
-        assert_close(fk.ops.fbeta_score(one_hot, p > 0.5, average="micro"), expected)
+    assert_close(fk.ops.fbeta_score(one_hot, p > 0.5, average="micro"), expected)
     assert_close(fk.metrics.FBeta(average="micro", task="labels")(one_hot, p), expected)
 
 

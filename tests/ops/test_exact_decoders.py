@@ -231,7 +231,10 @@ def test_bad_values_raise_or_give_nan(op_and_input, xla):
     clean, spoiled = to_numpy(op(x)), [2, 5, 7, 11]
     for row, bad in zip(spoiled[::-1], [np.nan, np.inf, -0.1, 1.5], strict=True):
         x[row, 60] = bad
-        with pytest.raises(ValueError, match=rf"probabilities.*Received: \w+\[{row}"):
+        with pytest.raises(
+            ValueError,
+            match=rf"{'missing' if np.isnan(bad) else 'probabilities'}.*Received: \w+\[{row}",
+        ):
             op(x)
     if ON_TORCH:
         return

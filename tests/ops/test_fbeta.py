@@ -10,7 +10,7 @@ from sklearn.metrics import fbeta_score
 import fmeasure_keras as fk
 
 import oracles
-from support import ON_TORCH, compiled, head_output, needs_graphs
+from support import ON_TORCH, compiled, head_output
 
 AVERAGES = ["samples", "micro", "macro", "weighted", "binary", None]
 
@@ -105,11 +105,6 @@ def test_batch_statistics_do_not_drift_within_a_batch():
     assert float(result["batch_recall"]) == pytest.approx(1 / 9, rel=1e-5)
 
 
-def test_instance_wise_f_of_one_label_is_said_to_be_accuracy():
-    with pytest.warns(UserWarning, match="only accuracy"):
-        assert float(fk.ops.fbeta_score([[1], [0]], [[0], [0]])) == 0.5
-
-
 def test_weighted_metrics_take_sample_weights(rng):
     y, p, weight = rng.random((50, 4)) < 0.4, rng.random((50, 4)), rng.random(50)
     model = passthrough((4,), weighted_metrics=[fk.metrics.FBeta(average="macro")])
@@ -122,7 +117,7 @@ def test_weighted_metrics_take_sample_weights(rng):
 @pytest.mark.parametrize("beta", [0.3, 1, 3])
 def test_perfect_predictions_score_exactly_one(average, beta):
     y = np.array([[1, 0, 0, 1], [0, 0, 0, 0], [1, 0, 1, 1]])
-    assert float(fk.metrics.FBeta(beta, average)(y, y)) == 1
+    assert float(fk.metrics.FBeta(beta, average, zero_division=1)(y, y)) == 1
 
 
 @pytest.mark.parametrize("true_shape", [(4,), (4, 1)])
@@ -165,7 +160,8 @@ def test_values_other_than_0_and_1_raise_or_give_nan(average, bad):
     columns = 1 if average == "binary" else 2
     good = np.array([[0, 1], [0, 0], [1, 0]], "float32")[:, :columns]
     wrong = np.array([[bad, 1], [0, 0], [1, 0]], "float32")[:, :columns]
-    for pair, message in [((wrong, good), "multi-hot"), ((good, wrong), "with a decoder")]:
+    of_predictions = "missing value" if np.isnan(bad) else "with a decoder"
+    for pair, message in [((wrong, good), "multi-hot"), ((good, wrong), of_predictions)]:
         with pytest.raises(ValueError, match=message):
             fk.ops.fbeta_score(*pair, average=average)
         if not ON_TORCH:
@@ -173,19 +169,25 @@ def test_values_other_than_0_and_1_raise_or_give_nan(average, bad):
             assert np.isnan(score).all()
 
 
-@needs_graphs
-def test_logits_make_the_metric_nan_until_it_is_reset():
-    model = passthrough((2,), metrics=[fk.metrics.FBeta()])
+@pytest.mark.backend
+@pytest.mark.parametrize("metric", [fk.metrics.FBeta, fk.metrics.BatchStatistics])
+def test_invalid_values_raise_as_the_epoch_ends(metric, unoptimised_graphs):
+    model = passthrough((2,), metrics=[metric()])
     y, p = np.ones((3, 2)), np.full((3, 2), 0.9)
-    logits = np.vstack([[-2, 3], p[1:]])
-    assert np.isnan(model.evaluate(logits, y, batch_size=1, verbose=0)[1])
+    with pytest.raises(ValueError, match="from_logits=True"):
+        model.evaluate(np.vstack([[-2, 3], p[1:]]), y, batch_size=1, verbose=0)
+    with pytest.raises(ValueError, match="`ignore_label`"):
+        model.evaluate(p, np.vstack([[-1, 1], y[1:]]), batch_size=1, verbose=0)
     assert model.evaluate(p, y, batch_size=1, verbose=0)[1] == 1
+    if not ON_TORCH:
+        # A model that has diverged is for callbacks to stop.
+        assert np.isnan(model.evaluate(p * np.nan, y, batch_size=1, verbose=0)[1])
 
 
 @pytest.mark.parametrize(
     ("shapes", "options", "message"),
     [
-        (((4,), (4,)), {}, "average='binary'"),
+        (((4,), (4,)), {"average": "samples"}, "only accuracy"),
         (((4, 2), (4, 3)), {}, "same rows and labels"),
         (((4, 2), (1, 2)), {}, "same rows and labels"),
         (((4, 2), (4, 2)), {"average": "binary"}, "scores one label"),

@@ -18,7 +18,7 @@ TIERS = {
     "cli": 5,
     **dict.fromkeys(["study", "plots", "report", "wrappers"], 4),
     **dict.fromkeys(["rules", "inputs", "models", "callbacks", "page"], 3),
-    **dict.fromkeys(["thresholds", "selection", "export", "prediction"], 3),
+    **dict.fromkeys(["thresholds", "export", "prediction"], 3),
     **dict.fromkeys(["layers", "losses", "metrics"], 2),
     **dict.fromkeys(["ops", "data"], 1),
 }
@@ -74,7 +74,7 @@ def test_a_folder_offers_only_its_public_names():
     for folder in FOLDERS - {"fmeasure_keras._backend"}:
         offered = {alias.name for _, alias in from_imports(MODULES[folder])}
         public = getattr(importlib.import_module(folder), "__all__", ())
-        assert offered - {"ContextCalibration"} == set(public), folder
+        assert offered == set(public), folder
 
 
 def test_heavy_libraries_load_only_when_used():

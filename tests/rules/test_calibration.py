@@ -6,6 +6,7 @@ from scipy import optimize, special
 from sklearn.metrics import f1_score, fbeta_score, log_loss
 
 import fmeasure_keras as fk
+from fmeasure_keras.layers._calibration import ContextCalibration
 from fmeasure_keras.rules import _calibrating
 from fmeasure_keras.rules._reading import read_held_out
 
@@ -40,7 +41,7 @@ def test_context_follows_its_formula(rng):
     slopes, directions = rng.normal(0, 0.3, 10), rng.normal(size=(4, 2))
     loadings, shifts = rng.normal(size=(2, 4)), rng.normal(size=4)
     unchanged = fk.layers.Calibration(np.ones(4), np.ones(4), np.zeros(4))
-    layer = fk.layers.ContextCalibration(unchanged, slopes, directions, loadings, shifts)
+    layer = ContextCalibration(unchanged, slopes, directions, loadings, shifts)
     own = np.array([np.ones_like(q), np.sqrt(q), q])
     company = np.array([np.ones_like(q), *np.log(0.05 + own[1:] @ (1 - np.eye(4)))])
     shared = slopes[0] * special.logit(q) + np.einsum(
@@ -49,7 +50,7 @@ def test_context_follows_its_formula(rng):
     expected = special.expit(shared + np.sqrt(q) @ directions @ loadings + shifts)
     np.testing.assert_allclose(layer(q), expected, atol=1e-5)
     with pytest.raises(ValueError, match=r"`directions` must have shape \(4, 2\)"):
-        fk.layers.ContextCalibration(unchanged, slopes, directions[:3], loadings, shifts)
+        ContextCalibration(unchanged, slopes, directions[:3], loadings, shifts)
 
 
 @pytest.mark.parametrize("num_pairs", [2, 50])

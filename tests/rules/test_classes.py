@@ -70,10 +70,10 @@ def test_every_form_of_input_gives_the_same_rule(rng):
     names = pd.Series(NAMES[y], frame.index, "category")
     unknown = np.vstack([p, p[:9]])
     for truth, scores, options in [
-        (np.eye(4)[y], p, {"task": "classes"}),
+        (np.eye(4)[y], p, {}),
         (y[:, None].tolist(), np.log(p) + 2, {"from_logits": True}),
         (names, frame.sample(frac=1, random_state=0), {}),
-        (pd.get_dummies(names), frame, {"task": "classes"}),
+        (pd.get_dummies(names), frame, {}),
         (y + 1, pd.DataFrame(p, columns=[1, 2, 3, 4]), {}),
         (np.append(y, [255] * 9), unknown, {"ignore_label": 255}),
         (
@@ -96,19 +96,6 @@ def test_groups_widen_the_interval(rng):
     assert grouped > 1.5 * alone
 
 
-@pytest.mark.parametrize("average", ["samples", "macro"])
-def test_one_hot_rows_stay_labels_with_a_warning(average, rng):
-    y, p = softmax_outputs(rng, 100)
-    with pytest.warns(UserWarning, match='task="classes"') as caught:
-        report = fk.select_decoder(np.eye(4)[y], p, average=average).report
-    assert report.task == "labels"
-    assert sum(issubclass(x.category, UserWarning) for x in caught) == 1
-    assert (
-        fk.select_decoder(np.eye(4)[y], p, average=average, task="labels").report.rules
-        == report.rules
-    )
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -116,7 +103,7 @@ def test_one_hot_rows_stay_labels_with_a_warning(average, rng):
         ({"y_true": np.arange(40) % 4 + 1}, "from 0 to 3"),
         ({"y_true": np.tile([1, 1, 0, 0], (40, 1)), "task": "classes"}, "one-hot"),
         ({"y_prob": np.full((40, 4), 2.0)}, "from_logits"),
-        ({"y_prob": np.full(40, 0.5), "task": "classes"}, "1 - p and p"),
+        ({"y_prob": np.full(40, 0.5), "task": "classes"}, "only 0 and 1"),
         ({"ignore_classes": [0]}, "are for masks"),
     ],
 )
@@ -179,7 +166,7 @@ def test_calibration_undoes_a_temperature_and_shifts(k, rng):
 def test_context_learns_that_one_class_passes_for_another(rng):
     y, p = softmax_outputs(rng, 3000)
     p = p[:, [0, 2, 1, 3]]
-    decoder, report = fk.select_decoder(y[:1500], p[:1500])
+    decoder, report = fk.select_decoder(y[:1500], p[:1500], trust_scores=True)
     assert report.selected == "expected_context"
     plain = CLASS_RULES["expected_cal"].fit(*to_fit_on(y[:1500], p[:1500]))
     ours, theirs = (macro_f(y[1500:], classes_of(x, p[1500:])) for x in (decoder, plain))
@@ -255,8 +242,8 @@ def test_integer_targets_are_places_whatever_the_labels_are_called(rng):
     refit = fk.callbacks.RefitDecoder((p, y), label_names=["0", "3", "1", "2"])
     refit.set_model(model)
     assert refit.report.rules["argmax"].fbeta == pytest.approx(macro_f(y, p.argmax(axis=1)))
-    with pytest.warns(UserWarning, match="To match them by position, pass arrays"):
-        fk.ops.fbeta_score(y, pd.DataFrame(p, columns=[0, 3, 1, 2]))
+    headed = pd.DataFrame(p, columns=range(4))[[0, 3, 1, 2]]
+    assert float(fk.ops.fbeta_score(y, headed)) == pytest.approx(macro_f(y, p.argmax(axis=1)))
 
 
 def test_balanced_classes_leave_argmax_only_for_a_clear_gain():

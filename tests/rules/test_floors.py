@@ -23,7 +23,7 @@ def calibrated(rng, rows, means=(-1,)):
 
 
 def cut_for(y, p, measure, minimum, confidence=0.9, groups=None):
-    contest, held_out = Request(average="micro").read(y, p, groups=groups)
+    contest, held_out = Request(average="micro", task="labels").read(y, p, groups=groups)
     decoder = floor_thresholds(held_out, contest.objective, Floor(measure, minimum, confidence))
     return decoder.get_config()["threshold"]
 
@@ -102,24 +102,32 @@ def test_each_label_has_its_own_cut_and_one_without_is_never_predicted(rng):
 def test_the_advised_floor_and_the_advised_rows_both_do(rng):
     y, p = calibrated(rng, 100, (-2,))
     y |= p > 0.6
-    with pytest.warns(UserWarning, match=NO_CUT) as given:
+    with pytest.raises(ValueError, match=NO_CUT) as given:
         fk.select_decoder(y, p, min_precision=0.85)
     advice = r"A floor of ([\d.]+) would do.* about ([\d,]+) more rows"
-    lower, more = re.search(advice, str(given[0].message)).groups()
+    lower, more = re.search(advice, str(given.value)).groups()
     assert fk.select_decoder(y, p, min_precision=float(lower)).report.floor.cuts["0"].bound
     rows = 100 + int(more.replace(",", ""))
     samples = (calibrated(rng, rows, (-2,)) for _ in range(20))
     assert np.mean([cut_for(y | (p > 0.6), p, "precision", 0.85) < 1 for y, p in samples]) > 0.6
 
 
-def test_too_few_positives_for_a_floor_on_recall_give_every_row(rng):
+def test_a_floor_that_no_label_can_keep_is_refused(rng):
     y, p = np.arange(100) < 10, rng.random(100)
-    with pytest.warns(UserWarning, match="predicts every row") as given:
-        decoder, report = fk.select_decoder(y, p, min_recall=0.95)
+    with pytest.raises(ValueError, match=r"No cut keeps a recall of 0\.95") as given:
+        fk.select_decoder(y, p, min_recall=0.95)
     # With 45 positives, the lowest would do: 0.95 ** 45 < 0.1.
-    assert 350 <= int(re.search(r"about (\d+) more rows", str(given[0].message))[1]) < 800
-    assert report.floor.cuts["0"].precision == 0.1
-    assert np.array(decoder(np.array([[0.0], [0.5]]))["labels"]).all()
+    assert 350 <= int(re.search(r"about (\d+) more rows", str(given.value))[1]) < 800
+    with pytest.raises(ValueError, match=r"No cut keeps a precision.*For '0': .*For '1': "):
+        fk.select_decoder(np.c_[y, y], np.c_[p, p], average="macro", min_precision=0.9)
+
+
+def test_a_label_with_too_few_positives_for_a_floor_on_recall_gets_every_row(rng):
+    y, p = np.arange(200)[:, None] < [100, 10], rng.random((200, 2))
+    with pytest.warns(UserWarning, match="'1', so the rule predicts every row"):
+        decoder, report = fk.select_decoder(y, p, average="macro", min_recall=0.95)
+    assert report.floor.cuts["1"].precision == 0.05
+    assert np.array(decoder(np.zeros((1, 2)))["labels"]).tolist() == [[0, 1]]
 
 
 @pytest.mark.parametrize("measure", ["precision", "recall"])

@@ -144,14 +144,14 @@ def test_every_form_of_input_gives_the_same_report(rng):
         (y[..., None].astype("float32"), np.load("p.npy", mmap_mode="r"), {}),
         (np.split(y, ends), np.split(p, ends), {"sample_weight": np.split(np.ones(30), ends)}),
         (iter(np.split(y, ends)), map(keras.ops.convert_to_tensor, np.split(p, ends)), {}),
-        (np.eye(3, dtype=bool)[y], p, {"task": "class_map"}),
+        (np.eye(3, dtype=bool)[y], p, {}),
         (y.reshape(30, -1), p.reshape(30, -1, 3), {"task": "class_map"}),
     ]:
         assert scores_of(fk.select_decoder(truth, scores, **options).report) == scores_of(expected)
     decoder, report = fk.select_decoder(y, np.log(p) + 1, from_logits=True)
     assert scores_of(report) == pytest.approx(scores_of(expected), abs=1e-3)
     assert_close(decoder(np.log(p))["classes"], fk.select_decoder(y, p).decoder(p)["classes"])
-    assert fk.select_decoder(np.eye(3)[y], p).report.task == "masks"
+    assert fk.select_decoder(np.eye(3)[y], 0.9 * p).report.task == "masks"
     assert fk.select_decoder(y == 1, p[..., 1:2]).report.task == "masks"
 
 
@@ -207,16 +207,22 @@ def test_misuse_is_explained(change, message, rng):
         fk.select_decoder(**{"y_true": y, "y_prob": p} | change(y, p))
 
 
-def test_likely_misreadings_are_warned_of(rng):
+def test_likely_misreadings_are_refused(rng):
     y, p = segmentations(rng, 6)
-    with pytest.warns(UserWarning, match="channels_first"):
+    with pytest.raises(ValueError, match="channels_first"):
         fk.select_decoder(np.moveaxis(np.eye(3)[y], -1, 1), np.moveaxis(p, -1, 1))
-    with pytest.warns(UserWarning, match=r"every score lies in \[0, 1\]"):
+    with pytest.raises(ValueError, match=r"every score lies in \[0, 1\]"):
         fk.select_decoder(y, p, from_logits=True)
-    with pytest.warns(UserWarning, match="softmax"):
+    with pytest.raises(ValueError, match="softmax"):
         fk.select_decoder(y, np.log(p), from_logits=True, task="masks")
-    with pytest.warns(UserWarning, match="batch of sequences"):
-        fk.select_decoder(iter(y), iter(p), task="masks")
+    with pytest.raises(ValueError, match="seems to be one image"):
+        fk.select_decoder(iter(y[y.any(axis=(1, 2))]), iter(p[y.any(axis=(1, 2))]), task="masks")
+    with pytest.raises(ValueError, match="other class's scores"):
+        fk.select_decoder(y > 0, p[..., :1])
+    with pytest.raises(ValueError, match="another order"):
+        fk.select_decoder(y, p[..., [1, 2, 0]])
+    with pytest.raises(ValueError, match="beyond ±16"):
+        fk.select_decoder(y == 0, np.log(p[..., :1]) + 30, from_logits=True)
 
 
 def one_hot_crossentropy(y, p):

@@ -1,6 +1,5 @@
 """Logits, two classes for a label, DataFrames and several outputs."""
 
-import warnings
 from contextlib import nullcontext
 
 import keras
@@ -56,8 +55,8 @@ def test_a_fitted_rule_remembers_logits(fit, scored):
         fit(y, logits)
 
 
-def test_probabilities_that_are_called_logits_are_noticed(scored):
-    with pytest.warns(UserWarning, match=r"every score lies in \[0, 1\]"):
+def test_probabilities_that_are_called_logits_are_refused(scored):
+    with pytest.raises(ValueError, match=r"every score lies in \[0, 1\]"):
         fk.thresholds.fit_global(scored[0], special.expit(scored[1]), from_logits=True)
 
 
@@ -141,21 +140,25 @@ def through_an_op():
         (lambda: stack(layers.Identity()), None),
     ],
 )
-def test_a_decoder_on_the_wrong_scale_gets_a_warning(build, gives_logits):
+def test_a_decoder_on_the_wrong_scale_is_refused(build, gives_logits):
     for from_logits in (False, True):
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        is_wrong = gives_logits == (not from_logits)
+        with pytest.raises(ValueError, match="from_logits") if is_wrong else nullcontext():
             fk.with_decoder(build(), fk.layers.LFPDecoder(from_logits=from_logits))
-        said = [warning for warning in caught if "from_logits" in str(warning.message)]
-        assert [warning.filename for warning in said] == [__file__] * (
-            gives_logits == (not from_logits)
-        )
+
+
+def test_a_linear_layer_can_be_said_to_give_probabilities():
+    mean = layers.Dense(1, kernel_initializer=keras.initializers.Constant(0.25))
+    predictor = fk.with_decoder(stack(mean, layers.ReLU(max_value=1)), fk.layers.ThresholdDecoder())
+    assert to_numpy(predictor(np.full((1, 4), 0.6))["labels"]).tolist() == [[1]]
 
 
 @pytest.mark.parametrize(("shape", "advice"), [((6, 2), "two_class=True"), ((4, 3), "each token")])
-def test_three_axes_without_a_head_get_a_warning(shape, advice):
+def test_three_axes_without_a_head_are_refused(shape, advice):
     model = stack(layers.Dense(12), layers.Reshape(shape), layers.Softmax())
-    with pytest.warns(UserWarning, match=advice):
+    with pytest.raises(ValueError, match=advice):
         fk.with_decoder(model, fk.layers.LFPDecoder())
+    assert "expected_f" in fk.with_decoder(model, fk.layers.GFMDecoder()).output
 
 
 def test_the_labels_show_that_three_axes_are_no_head(rng):
@@ -185,9 +188,8 @@ def test_predict_proba_is_taken_as_it_comes(is_binary, scored):
     classifier = LogisticRegression() if is_binary else MultiOutputClassifier(LogisticRegression())
     proba = classifier.fit(x, y).predict_proba(x)
     p = np.array(proba)[..., 1].T
-    with pytest.warns(UserWarning, match="only the second class") if is_binary else nullcontext():
-        decoder, report = fk.select_decoder(y, proba, average="micro")
-    expected = fk.select_decoder(y, p, average="micro")
+    decoder, report = fk.select_decoder(y, proba, average="binary" if is_binary else "micro")
+    expected = fk.select_decoder(y, p, average="binary" if is_binary else "micro")
     assert report == expected.report
     for scores in (proba, p):
         assert_close(decoder(scores), expected.decoder(p))
@@ -197,8 +199,13 @@ def test_a_label_that_scikit_learn_never_saw_is_never_predicted(scored):
     y, x = scored
     y[:, 2] = False
     proba = DecisionTreeClassifier().fit(x, y).predict_proba(x)
-    with pytest.warns(UserWarning, match=r"outputs at \[2\] have one class"):
-        np.testing.assert_array_equal(fk.thresholds.fit_global(y, proba)(proba)["labels"], y)
+    np.testing.assert_array_equal(fk.thresholds.fit_global(y, proba)(proba)["labels"], y)
+    # One that it always saw has the same output, and only the truth can tell them apart.
+    with pytest.raises(ValueError, match=r"outputs at \[2\] have only one class"):
+        fk.layers.ThresholdDecoder(two_class=True)(proba)
+    y[:, 2] = True
+    with pytest.raises(ValueError, match=r"outputs at \[2\] have only one class"):
+        fk.thresholds.fit_global(y, proba)
 
 
 def test_two_columns_that_are_not_two_classes_are_refused(scored):
@@ -206,12 +213,13 @@ def test_two_columns_that_are_not_two_classes_are_refused(scored):
         fk.select_decoder(scored[0][:, 0], special.expit(scored[1][:, :2]))
 
 
-def test_one_label_a_row_is_called_accuracy(rng):
+def test_one_label_a_row_can_stay_labels(rng):
     p = rng.dirichlet(np.ones(3), 60)
     y = rng.multinomial(1, p)
-    with pytest.warns(UserWarning, match="only accuracy"):
-        assert "exactly one label" in str(fk.select_decoder(y, p).report)
-    assert not fk.select_decoder(y, p, average="macro", task="labels").report.notes
+    for scores, options in [(p, {"task": "labels"}), (p, {"average": "samples"}), (p**2, {})]:
+        report = fk.select_decoder(y, scores, **options).report
+        assert report.task == "labels"
+        assert "exactly one label" in report.notes[0]
     with pytest.raises(ValueError, match="task='classes'"):
         fk.thresholds.fit_global(y.argmax(1), p)
 
@@ -235,17 +243,15 @@ def test_dataframes_are_matched_by_name(frames):
     np.testing.assert_array_equal(decoder(p[rotated])["labels"], labels[rotated])
     for score in (fk.ops.fbeta_score, fk.metrics.FBeta()):
         assert_close(score(y, labels[rotated][::-1]), fk.ops.fbeta_score(y.values, labels.values))
-    with pytest.warns(UserWarning, match="another order"):
+    with pytest.raises(ValueError, match="another order"):
         fk.with_decoder(stack(layers.Identity()), decoder, label_names=rotated)
 
 
 def test_numbered_columns_are_matched_by_their_numbers(frames):
     y, p = (frame.set_axis(range(4), axis=1) for frame in frames)
     decoder = fk.thresholds.fit_per_label(y, p)
-    with pytest.warns(UserWarning, match="by those numbers"):
-        assert_close(fk.ops.fbeta_score(y, y.iloc[:, ::-1]), 1)
-    with pytest.warns(UserWarning, match="by those numbers"):
-        assert_close(decoder(p.iloc[:, ::-1])["labels"][:, ::-1], decoder(p)["labels"])
+    assert_close(fk.ops.fbeta_score(y, y.iloc[:, ::-1]), 1)
+    assert_close(decoder(p.iloc[:, ::-1])["labels"][:, ::-1], decoder(p)["labels"])
 
 
 def test_names_hold_in_the_metric_the_predictor_and_the_callback(frames):
@@ -285,26 +291,33 @@ def test_two_labels_are_not_taken_for_two_classes(scored):
         fk.thresholds.fit_expected_f(np.stack(proba, axis=1))
 
 
-def test_logits_that_a_sigmoid_does_not_suit_get_a_warning(scored):
-    with pytest.warns(UserWarning, match="above 17"):
-        fk.thresholds.fit_global(scored[0], scored[1] + 30, from_logits=True)
+def test_a_sigmoid_for_the_logits_of_a_softmax_is_refused():
     model = stack(layers.Dense(3))
     model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    with pytest.warns(UserWarning, match="trained for a softmax"):
+    with pytest.raises(ValueError, match="trained for a softmax"):
         fk.with_decoder(model, fk.layers.LFPDecoder(from_logits=True))
 
 
-def test_dataframes_that_do_not_match_are_named(frames):
+@pytest.mark.parametrize("heading", ["pred_{}", "{}_score", "P({})", "prob {}"])
+def test_headings_are_matched_without_their_case_or_shared_words(heading, frames):
+    y, _ = frames
+    predicted = y[NAMES[::-1]].rename(columns=lambda name: heading.format(name.title()))
+    assert_close(fk.ops.fbeta_score(y, predicted, average="micro"), 1)
+    numbered = y.set_axis([heading.format(place) for place in range(4)], axis=1)
+    assert_close(fk.ops.fbeta_score(y, numbered, average="micro"), 1)
+
+
+def test_dataframes_that_do_not_match_are_refused(frames):
     y, p = frames
     with pytest.raises(ValueError, match=r"lacks columns .* 'cat'.* has columns .* 'kitten'"):
-        fk.thresholds.fit_global(y.rename(columns={"cat": "kitten"}).iloc[:, ::-1], p)
-    with pytest.warns(UserWarning, match="'p_cat'.* by position"):
-        by_position = fk.thresholds.fit_per_label(y, p.add_prefix("p_"))
-    shuffled = y.set_axis(range(300)[::-1])
-    with pytest.warns(UserWarning, match="may only number the rows"):
-        in_order = fk.thresholds.fit_per_label(shuffled, p.reset_index(drop=True))
-    for decoder in (by_position, in_order):
-        assert_close(decoder.threshold, fk.thresholds.fit_per_label(y, p).threshold)
+        fk.thresholds.fit_global(y.rename(columns={"cat": "kitten"}), p)
+    with pytest.raises(ValueError, match="has ids that"):
+        fk.thresholds.fit_global(y, p.rename(index="other {}".format))
+    backwards, p = y.set_axis(range(300)[::-1]), p.reset_index(drop=True)
+    with pytest.raises(ValueError, match=r"index.*another order.*sort_index.*to_numpy"):
+        fk.thresholds.fit_per_label(backwards, p)
+    expected = fk.thresholds.fit_per_label(y, p).threshold
+    assert_close(fk.thresholds.fit_per_label(backwards, p.to_numpy()).threshold, expected)
 
 
 def two_headed(as_dict):

@@ -147,4 +147,4 @@ def test_a_ratio_of_nothing_is_shown_as_a_dash():
     rows = [line.split() for line in str(report).splitlines()]
     assert ["0", "50", "100.00", "100.00", "100.00"] in rows
     assert ["1", "1", "-", "0.00", "0.00"] in rows
-    assert ["2", "0", "-", "-", "100.00"] in rows
+    assert ["2", "0", "-", "-", "0.00"] in rows

@@ -49,7 +49,7 @@ def test_the_global_threshold_is_exact_for_each_average(average, y, p, beta):
     y, p = (y[:, 0], p[:, 0]) if average == "binary" else (y, p)
 
     def score(labels):
-        return fbeta_score(y, labels, beta=beta, average=average, zero_division=1)
+        return fbeta_score(y, labels, beta=beta, average=average, zero_division=0)
 
     labels = fk.thresholds.fit_global(y, p, beta=beta, average=average)(p)["labels"]
     best = max(score(p > cut) for cut in [-1, *np.unique(p)])
@@ -123,7 +123,7 @@ class TestEveryRule:
         ("y", "p", "message"),
         [
             ([[1, 0]] * 2, [[2.0, -1]] * 2, "apply a sigmoid"),
-            ([[1, 0]] * 2, [[np.nan, 0]] * 2, "no NaN"),
+            ([[1, 0]] * 2, [[np.nan, 0]] * 2, "missing value"),
             ([[1, -1]] * 2, [[0.5, 0.5]] * 2, "only 0 and 1"),
             ([[1, 0, 0]] * 2, [[0.5, 0.5]] * 2, "rows and labels"),
             (1, 0.5, r"\(batch, labels\)"),

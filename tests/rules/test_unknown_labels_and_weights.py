@@ -90,7 +90,7 @@ def test_each_labels_scores_equal_scikit_learn(partly_known, monkeypatch):
             beta=2,
             average="binary",
             sample_weight=weights[kept],
-            zero_division=1,
+            zero_division=0,
         )
         assert (label.precision, label.recall, label.fbeta) == pytest.approx(expected[:3])
         assert label.support == y[kept, column].sum()
@@ -242,10 +242,3 @@ def test_macro_intervals_hold_their_gain_when_most_labels_are_rare(rng):
     _, report = fk.select_decoder(rng.random(p.shape) < p / 2, p, average="macro")
     for rule in list(report.rules.values())[1:]:
         assert rule.gain_interval[0] < rule.gain < rule.gain_interval[1]
-
-
-def test_the_other_classs_scores_get_a_note(rng):
-    p = rng.random(100)
-    y = rng.random(100) < p
-    assert not fk.select_decoder(y, p).report.notes
-    assert "the other class's" in fk.select_decoder(y, 1 - p).report.notes[0]

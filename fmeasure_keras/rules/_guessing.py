@@ -1,0 +1,87 @@
+"""Whether a rule beats decisions that ignore the scores, such as predicting every row.
+
+Scores that say nothing, as those of other rows do, let a rule gain much over a cut at 0.5 merely by
+finding the best such guess.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.rules._held_out import Truth
+from fmeasure_keras.rules._held_out_masks import HeldOutMasks
+from fmeasure_keras.rules._resampling import Record, bootstrap, interval_of, record_of
+from fmeasure_keras.rules._standings import Standings
+from fmeasure_keras.rules._tasks import Task
+
+# No row is best served by a fixed set of more labels than this.
+_LARGEST_SET = 64
+# A guess with a few lucky exceptions passes any paired test, so the lead must also be more than
+# this share of F (1 - F). At an F of 0.5, that is half a point.
+_LEAST_LEAD = 0.02
+
+
+def beats_guessing(
+    task: Task, truth: Truth, record: Record, standings: Standings, seed: int
+) -> bool:
+    """Judge the selected rule, whose record this is."""
+    objective = standings.objective
+    lowest, _ = standings.intervals[standings.selected]
+    if objective.task == "classes" and lowest <= _chance_level(truth, record.counts, objective):
+        return False
+    least_lead = _LEAST_LEAD * record.score * (1 - record.score)
+    # Most rules are so far ahead that no paired resamples are needed.
+    for counts in _guesses_above(lowest - least_lead, truth, objective):
+        records = {"rule": record, "guess": record_of(task, truth, counts, objective)}
+        ours, theirs = bootstrap(records, truth, objective, seed).values()
+        if interval_of(ours - theirs)[0] <= least_lead:
+            return False
+    return True
+
+
+def _chance_level(truth: Truth, counts: Counts, objective: Objective) -> float:
+    """Return the F of the same classes, given to rows at random."""
+    _, true_size, predicted_size = truth.totals(counts)
+    hits = true_size * predicted_size / true_size.sum()
+    return _score_of(Counts(hits, true_size, predicted_size), objective)
+
+
+def _guesses_above(least: float, truth: Truth, objective: Objective) -> Iterator[Counts]:
+    if isinstance(truth, HeldOutMasks):
+        yield from truth.counts_of_none_and_all()
+        return
+    guess, score = _best_fixed_set(truth, objective)
+    if score >= least:
+        yield truth.count(np.broadcast_to(guess, truth.labels.shape))
+
+
+def _best_fixed_set(truth: Truth, objective: Objective) -> tuple[np.ndarray, float]:
+    """Return the labels that are best to predict for every row alike, and the F of that."""
+    weights = truth.row_weights
+    true_size = np.einsum("n,nm->m", weights, truth.labels)
+    known = truth.where_known(np.broadcast_to(True, truth.labels.shape))
+    known_size = np.einsum("n,nm->m", weights, known)
+    commonest = np.argsort(-true_size, kind="stable")
+
+    if objective.has_one_class:
+        size = 1
+    elif objective.averages_labels:
+        size = int(np.count_nonzero(true_size))
+    elif objective.pools_labels:
+        hits, sizes = true_size[commonest].cumsum(), known_size[commonest].cumsum()
+        size = 1 + objective.fbeta(Counts(hits, hits[-1:], sizes)).argmax()
+    else:
+        columns = commonest[:_LARGEST_SET]
+        row_sizes = truth.labels.sum(axis=1, keepdims=True, dtype="float64")
+        of_rows = objective.prefix_scores(truth.labels[:, columns], row_sizes, known[:, columns])
+        scores = np.average(of_rows, axis=0, weights=weights)
+        return np.argsort(commonest) < scores.argmax(), scores.max()
+
+    guess = np.argsort(commonest) < size
+    counts = Counts(true_size * guess, true_size, known_size * guess)
+    return guess, _score_of(Counts(*(x[truth.known_labels] for x in counts)), objective)
+
+
+def _score_of(totals: Counts, objective: Objective) -> float:
+    return float(objective.score(np.stack(totals.summed(0) if objective.pools_labels else totals)))
