@@ -1,4 +1,4 @@
-"""Time the decoders on a GPU, and print the table of docs/performance.md.
+"""Time the decoders on a GPU, and print a table. It has never been run.
 
 KERAS_BACKEND=jax python benchmarks/gpu.py
 """

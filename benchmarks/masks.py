@@ -33,8 +33,8 @@ COLUMNS = {
     "untuned": "0.5 or argmax",
     "tuned": "Tuned thresholds",
     "rankseg": "RankSEG's rule",
-    "lfp": "`MaskDecoder()`",
-    "lfp_peak": "With `min_peak=0.5`",
+    "lfp": "With `min_peak=0`",
+    "lfp_peak": "`MaskDecoder()`",
     "selected": "Selected rule",
 }
 
@@ -160,7 +160,7 @@ def exclusive() -> None:
     rows = []
     for shape in [(4, 512, 2), (4, 512, 4), (4, 256, 11)]:
         _, p = street_scenes(*shape)
-        decoders = {str(x): fk.layers.MaskDecoder(min_peak=0.5, exclusive=x) for x in (False, True)}
+        decoders = {str(x): fk.layers.MaskDecoder(exclusive=x) for x in (False, True)}
         apart, shared = seconds({key: graph(x, p) for key, x in decoders.items()}).values()
         cells = (f"{1e3 * apart / len(p):.1f}", f"{1e3 * shared / len(p):.1f}")
         rows.append([" × ".join(map(str, p.shape)), *cells, f"{shared / apart:.1f}"])

@@ -107,8 +107,9 @@ def _files_to_replace(folder: RunFolder) -> list[str]:
     in_the_way = [name for name in names if os.path.lexists(folder.path / name)]
     if others := [name for name in in_the_way if name not in ours]:
         raise FileExistsError(
-            f"{folder.path} holds {listing(others)}, which no report there lists, or which has "
-            "changed since. Such a file is never replaced. Move it, or choose another --out."
+            f"{folder.path} holds {listing(others)}, which no run wrote, or which no digest in "
+            f"{REPORT} vouches for. Such a file is never replaced. Move it, or choose another "
+            "--out."
         )
     return ours
 

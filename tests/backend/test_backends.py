@@ -85,6 +85,8 @@ def refusals():
     for name, call in calls.items():
         with pytest.raises((ImportError, ValueError), match=f"{name}.* needs .*TensorFlow"):
             call()
+    if ON_TORCH:
+        return
     with contextlib.redirect_stderr(io.StringIO()) as said:
         assert cli.main([*SELECT, "--out", "rule"]) == 1
     assert re.search("select.* needs .*TensorFlow", said.getvalue())
@@ -110,7 +112,27 @@ test_backends.refusals()
     written = {path.name for path in tmp_path.iterdir()}
     assert written == {"model.keras", "oof.csv", "tags.csv", "x.csv"}
     # Nothing but TensorFlow was missing for the command that was refused.
-    assert ON_TORCH or cli.main(SELECT) == 0
+    assert cli.main(SELECT) == 0
+
+
+@pytest.mark.skipif(not ON_TORCH, reason="the other backends write a SavedModel too")
+def test_select_on_pytorch_writes_all_but_a_saved_model():
+    Path("oof.csv").write_text("churn,p\n" + "".join(f"{i % 2},{i / 40}\n" for i in range(40)))
+    assert cli.main([*SELECT, "--out", "rule"]) == 0
+    assert {x.name for x in Path("rule").iterdir()} == {"model.keras", "report.html", "report.json"}
+    assert "tf.saved_model" not in Path("rule/report.html").read_text("utf-8")
+    assert fk.predict("rule", "oof.csv", out="tags.csv") == 40
+
+
+@pytest.mark.skipif(not ON_TORCH, reason="only PyTorch has this tracer")
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["LFPDecoder", "GFMDecoder", "MaskDecoder"])
+def test_tracing_a_search_is_refused(name, rng):
+    import torch
+
+    decoder, x = getattr(fk.layers, name)(), torch.tensor(head_output(rng, 4, 5, 3))
+    with pytest.raises(ValueError, match=r"torch\.jit\.trace.*torch\.compile"):
+        torch.jit.trace(lambda x: decoder(x)["labels"], x)
 
 
 @pytest.mark.skipif(not ON_TORCH, reason="PyTorch's own tensors and modes")

@@ -76,12 +76,6 @@ def earlier_run(finished):
     return Path(shutil.copytree(finished[2], "run"))
 
 
-def as_the_first_release_wrote_it(folder):
-    shutil.copy(STORED_REPORT, folder)
-    for newer in ("report.html", "test_predictions.csv"):
-        (folder / newer).unlink()
-
-
 def never():
     raise AssertionError("Training has started.")
 
@@ -97,10 +91,7 @@ def test_a_users_figures_are_no_earlier_run(compare):
     assert Path("out/figures/methods.png").exists()
 
 
-@pytest.mark.parametrize("is_first_release", [False, True])
-def test_only_an_earlier_runs_files_are_replaced(is_first_release, earlier_run, compare):
-    if is_first_release:
-        as_the_first_release_wrote_it(earlier_run)
+def test_only_an_earlier_runs_files_are_replaced(earlier_run, compare):
     mine = ["notes.txt", "figures/mine.png", "saved_model/assets.extra/warmup"]
     for name in mine:
         write(earlier_run / name, "mine")
@@ -126,12 +117,32 @@ def test_a_users_file_in_the_way_is_refused_at_once(name, within_a_run, compare,
     assert contents_of("run") == before
 
 
-def test_a_model_saved_over_the_first_releases_is_kept(earlier_run, compare, capsys):
-    as_the_first_release_wrote_it(earlier_run)
-    an_hour_later = (earlier_run / "report.json").stat().st_mtime + 3600
-    os.utime(earlier_run / "model.keras", (an_hour_later, an_hour_later))
+def test_files_that_a_report_has_no_digests_for_are_kept(earlier_run, compare, capsys):
+    shutil.copy(STORED_REPORT, earlier_run)
+    before = contents_of("run")
     assert compare("--out", "run", "--overwrite", meanwhile=never) == 1
-    assert "holds 'model.keras', which no run wrote" in capsys.readouterr().err
+    assert "holds 'model.keras'" in capsys.readouterr().err
+    assert contents_of("run") == before
+
+
+@posix
+@pytest.mark.parametrize("moves", [1, 3, 4])
+def test_ctrl_c_waits_until_files_are_replaced(moves, monkeypatch):
+    names = ["model.keras", "report.json"]
+    for name in names:
+        write(f"old/{name}", "old")
+        write(f"new/{name}", "new")
+    done = []
+
+    def interrupted(source, target, move=shutil.move):
+        done.append(move(source, target))
+        if len(done) == moves:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(shutil, "move", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        files.move_into(Path("old"), Path("new"), names, replaced=names)
+    assert contents_of("old") == dict.fromkeys(names, b"new")
 
 
 def test_runs_that_start_together_take_their_own_folders():

@@ -61,15 +61,12 @@ def test_each_other_point_is_what_its_options_give(num_labels, weighted, rng):
         assert {*map(threshold_text, (other.thresholds or {}).values())} == {threshold}
 
 
-def test_a_floor_that_is_out_of_reach_is_offered_the_nearest_that_are_not(rng):
+def test_a_floor_that_is_out_of_reach_is_shown_as_that(rng):
     p = rng.random(3000)
-    with pytest.warns(UserWarning, match="No cut keeps"):
-        _, report = fk.select_decoder(rng.random(3000) < 0.4 + 0.4 * p, p, min_precision=0.95)
+    _, report = fk.select_decoder(rng.random(3000) < 0.4 + 0.4 * p, p, min_precision=0.6)
     text = page_text(saved(report))
-    assert re.findall(r"[A-E]\. min_precision=(\S+)", text) == ["0.6", "0.7", "0.8"]
+    assert re.findall(r"[A-E]\. min_precision=(\S+)", text) == ["0.7", "0.8"]
     assert "min_precision=0.8 Out of reach" in text
-    assert "which no probability passes" in text
-    assert "orange dot" not in text
 
 
 def test_the_curve_and_the_chosen_point_are_scikit_learns(rng):

@@ -118,17 +118,17 @@ def test_select_and_predict_equal_the_python_call(form, rng, capsys):
         assert [row[heading] for row in rows] == [x.replace("=", "'=") for x in expected]
 
 
-def test_select_names_the_task_and_scores_both_of_two_classes(rng, capsys):
+def test_select_scores_both_of_two_classes_however_they_are_given(rng, no_saved_model):
     y, p = softmax_outputs(rng, 200, k=2)
-    np.save("scores.npy", p)
-    np.save("one-hot.npy", np.eye(2)[y])
-    np.save("labels.npy", y)
-    assert cli.main(["select", "one-hot.npy", "scores.npy", "--average", "macro"]) == 0
-    assert "--task classes" in capsys.readouterr().err
-    assert cli.main(["select", "labels.npy", "scores.npy", "--average", "macro", "--out", "x"]) == 0
-    rules = json.loads(Path("x/report.json").read_text("utf-8"))["rules"]
     expected = metrics.f1_score(y, p.argmax(axis=1), average="macro")
-    assert rules["argmax"]["fbeta"] == pytest.approx(expected)
+    for truth, scores in [(np.eye(2)[y], p), (y, p), (y, p[:, 1])]:
+        np.save("y.npy", truth)
+        np.save("p.npy", scores)
+        command = ["select", "y.npy", "p.npy", "--average", "macro", "--out", "x", "--overwrite"]
+        assert cli.main(command) == 0
+        rules = json.loads(Path("x/report.json").read_text("utf-8"))["rules"]
+        assert rules["argmax"]["fbeta"] == pytest.approx(expected)
+        assert fk.predict("x", "p.npy", out="tags.csv", overwrite=True) == 200
 
 
 def test_the_softmax_regression_equals_scikit_learns(rng):
@@ -199,16 +199,17 @@ def test_compare_counts_a_class_that_only_test_rows_have(few_epochs, no_saved_mo
     frame.loc[199, "label"] = "new"
     report = fk.compare(frame[:150], test=frame[150:], task="classes", average="weighted")
     assert (report["data"]["unseen_labels"], report["labels"]["new"]["fbeta"]) == (["new"], 0)
-    with pytest.warns(UserWarning, match='task="classes"'):
-        report = fk.compare(frame[:150], average="macro")
-    assert sum('task="classes"' in note for note in report["notes"]) == 1
+    report = fk.compare(frame[:150])
+    assert (report["task"], report["average"]) == ("classes", "macro")
+    with pytest.raises(ValueError, match="counts both classes"):
+        fk.compare(frame[:150].assign(label=y[:150] > 0), average="macro")
     with pytest.raises(ValueError, match="composed digits"):
         fk.compare(task="classes")
 
 
 @pytest.mark.parametrize("is_one_hot", [False, True])
 def test_the_pages_way_to_a_floor_works_for_names_with_spaces(is_one_hot, rng):
-    y, p = softmax_outputs(rng, 200)
+    y, p = softmax_outputs(rng, 1500)
     classes = pd.Series(NAMES[y], name="kind")
     truth = pd.get_dummies(classes, dtype=int) if is_one_hot else classes
     truth.to_csv("y.csv", index_label="id")

@@ -13,6 +13,7 @@ import pytest
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
+from fmeasure_keras.models._onnx import write_onnx
 
 from processes import run_python
 from support import ON_TENSORFLOW, comments, write_images
@@ -88,6 +89,8 @@ def test_compare_writes_a_model_that_onnx_runtime_serves_alone(kind, few_epochs,
 def test_onnx_is_checked_before_the_work_starts(rng, tmp_path, monkeypatch, capsys):
     with pytest.raises(ValueError, match="raw text"):
         fk.compare(comments(rng, 60), onnx=True)
+    with pytest.raises(ValueError, match="16 bits"):
+        fk.compare(onnx=True, mixed_precision=True)
     write_images(tmp_path, rng, side=6)
     unknown = keras.layers.Resizing(3, 3, interpolation="lanczos3")
     backbone = keras.Sequential([keras.Input((4, 4, 3)), unknown])
@@ -103,3 +106,24 @@ def test_onnx_is_checked_before_the_work_starts(rng, tmp_path, monkeypatch, caps
     assert cli.main(["select", "labels.csv", "--onnx"]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert "pip install '.[onnx]'" in line
+
+
+@pytest.mark.parametrize("shift", [-18, 25])
+def test_far_logits_get_the_same_labels(shift, rng):
+    y = rng.random(2000) < 0.2
+    z = (rng.normal(size=2000) + 2 * y + shift).astype("float32")
+    command = ["select", save("h.csv", churn=1 * y, z=z), "--from-logits", "--onnx", "--out=rule"]
+    assert cli.main(command) == 0
+    expected = keras.saving.load_model("rule/model.keras").predict_on_batch(z[:, None])["labels"]
+    assert 0.1 < expected.mean() < 0.4
+    assert served_by_onnx_runtime("rule", z[:, None])[1] == expected.tolist()
+
+
+def test_a_tiny_threshold_holds_and_a_file_with_other_labels_is_refused(monkeypatch):
+    z = np.linspace(-20, -17, 500, dtype="float32")[:, None]
+    decoder = fk.layers.ThresholdDecoder(1e-8, from_logits=True)
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Identity()])
+    write_onnx(fk.with_decoder(model, decoder), [z], Path("right.onnx"))
+    monkeypatch.setattr("fmeasure_keras.ops.outputs.sigmoid", keras.ops.sigmoid)
+    with pytest.raises(ValueError, match=r"other labels than Keras for \d+ of 500"):
+        write_onnx(fk.with_decoder(model, decoder), [z], Path("wrong.onnx"))

@@ -1,6 +1,8 @@
 """Backbones, and the two stages of training."""
 
+import socket
 import sys
+from urllib.request import ProxyHandler, build_opener
 
 import h5py
 import keras
@@ -49,7 +51,9 @@ def test_the_default_asks_for_imagenet_and_says_what_to_do_without_it(monkeypatc
         raise Exception(f"URL fetch failure for {weights}")
 
     monkeypatch.setattr(keras.applications, "VGG16", offline)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda name, file: offline(name))
+    monkeypatch.setattr(
+        "huggingface_hub.hf_hub_download", lambda name, file, revision: offline(name)
+    )
     x, y = np.zeros((2, 32, 32, 3)), np.ones((2, 1))
     with pytest.raises(
         OSError, match=r"downloaded .*for imagenet.*for timm/vgg16.*notop\.h5 and give its path"
@@ -231,3 +235,22 @@ def test_training_names_what_is_wrong(changes, message):
     x, y = np.ones((4, 3)), np.ones((4, 2))
     with pytest.raises(ValueError, match=message):
         fk.train_taggers(**{"x": x, "y": y, "validation_data": (x, y), **changes})
+
+
+def test_a_stalled_download_ends(monkeypatch):
+    def stalled(weights, **kwargs):
+        urlopen(f"http://127.0.0.1:{server.getsockname()[1]}/weights.h5")
+
+    def from_the_hub(name, file, revision):
+        raise OSError(f"asked for {revision}")
+
+    monkeypatch.setattr(keras.applications, "VGG16", stalled)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", from_the_hub)
+    monkeypatch.setattr("fmeasure_keras.models._vgg16._MOST_SILENT_SECONDS", 0.2)
+    urlopen = build_opener(ProxyHandler({})).open
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        pytest.raises(OSError, match=r"timed out.*asked for [0-9a-f]{40}"),
+    ):
+        fk.models.load_backbone()
+    assert socket.getdefaulttimeout() is None
