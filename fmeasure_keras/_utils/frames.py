@@ -71,7 +71,7 @@ def is_present_first(table: Any) -> bool:
 
 def absent_first(table: Any) -> Any:
     """Return one label's two columns of scores as absent and present, and all else as it is."""
-    return table[list(table.columns)[::-1]] if is_present_first(table) else table
+    return np.asarray(values_of(table))[:, ::-1] if is_present_first(table) else table
 
 
 def check_unmasked(x: Any) -> None:

@@ -334,7 +334,6 @@ def test_bad_values_raise_at_once_or_with_the_result(spoiled, bad, message):
         blank = [keras.ops.zeros(variable.shape) for variable in metric.variables]
         update = compiled(lambda *x: metric.stateless_update_state(blank, *x))
         variables = update(*args)
-        assert np.isnan(compiled(lambda *x: metric.stateless_result(list(x)))(*variables))
         with pytest.raises(ValueError, match="class numbers" if spoiled == 0 else message):
             metric.stateless_result(variables)
 

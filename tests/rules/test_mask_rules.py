@@ -220,7 +220,7 @@ def test_likely_misreadings_are_refused(rng):
     with pytest.raises(ValueError, match="other class's scores"):
         fk.select_decoder(y > 0, p[..., :1])
     with pytest.raises(ValueError, match="another order"):
-        fk.select_decoder(y, p[..., [1, 2, 0]])
+        fk.select_decoder(y, p[..., [0, 2, 1]])
     with pytest.raises(ValueError, match="beyond ±16"):
         fk.select_decoder(y == 0, np.log(p[..., :1]) + 30, from_logits=True)
 
