@@ -19,7 +19,7 @@ from fmeasure_keras.ops._classes import best_classes
 from fmeasure_keras.ops._dice import by_position, check_mask_shape, zero_padding
 from fmeasure_keras.ops._objective import check_zero_division
 from fmeasure_keras.ops._presence import PRESENCE_TERMS, Evidence, exclusive_lines
-from fmeasure_keras.ops._values import is_probability, nan_unless, spoil_rows, valid_rows
+from fmeasure_keras.ops._values import is_probability, nan_unless, shortcut, spoil_rows, valid_rows
 from fmeasure_keras.ops.decoding._lfp import best_masks
 from fmeasure_keras.ops.decoding._search import score_of_empty
 from fmeasure_keras.ops.logit_terms import calibrated_marginals
@@ -128,7 +128,8 @@ class MaskDecoder(LastAxisDecoder):
         outputs = {"marginals": marginals, "expected_f": ops.where(is_kept, own_f, of_nothing)}
         if not self.exclusive:
             factors = ops.expand_dims(ops.cast(is_kept, "float32"), positions)
-            return {**outputs, "labels": labels * factors}
+            drawn = shortcut(ops.all(is_kept), labels, lambda: labels * factors)
+            return {**outputs, "labels": drawn}
 
         mass, size = (ops.sum(x, axis=positions) for x in (marginals, labels))
         is_drawn = ops.logical_and(is_kept, size > 0)
