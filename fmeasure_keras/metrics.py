@@ -13,7 +13,7 @@ from fmeasure_keras._utils.arguments import (
     check_label_count,
     check_sigmoid_logits,
 )
-from fmeasure_keras._utils.class_names import class_numbers
+from fmeasure_keras._utils.class_names import class_numbers, has_names
 from fmeasure_keras._utils.frames import absent_first, headings_of, matched_to, shape_of
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers import Decoder
@@ -180,6 +180,8 @@ class FBeta(keras.metrics.Metric):
         task = self._task_of(y_true, y_pred)
         self._ignored.check_task(task)
         if task == "classes":
+            if is_one_column(shape_of(y_true)) and not has_names(y_true):
+                y_pred = absent_first(y_pred)
             y_true = class_numbers(y_true, y_pred, ignore_label)
         y_true = as_float32(y_true)
 
@@ -223,7 +225,7 @@ class FBeta(keras.metrics.Metric):
     def result(self) -> Tensor:
         if not self._num_labels:
             return ops.zeros((), "float32")
-        Faults(*ops.unstack(self._sums["faults"])).refuse()
+        Faults(*ops.unstack(self._sums["faults"])).refuse(self._num_labels)
         score = self._objectives[0].score(self._sums["totals"])
         if len(self._objectives) == 1:
             return score
@@ -315,7 +317,7 @@ class FBeta(keras.metrics.Metric):
         by_metric = not by_decoder and logits_for(task, self.from_logits)
         if self._reads_values:
             # Rows of padding resemble each other as an image's rows do.
-            check_mask_axes(y_pred.shape, y_pred if mask is None else None)
+            check_mask_axes(y_pred.shape, y_pred if mask is None else None, true_shape)
             check_logits_of_class_map(by_decoder or by_metric, true_shape, y_pred.shape)
         y_pred = squashed(y_pred, by_metric)
         if isinstance(decoder, LastAxisDecoder):

@@ -122,6 +122,14 @@ def threshold_curve(
     check_average_of_one_label(held_out.num_labels, average)
     objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
     curve = score_curve(held_out, objective)
+    if from_logits:
+        exact = read_held_out(y_true, y_prob, from_logits)
+        best = score_curve(exact, objective).at(shared_threshold(exact, objective))
+        if best > curve.at(shared_threshold(held_out, objective)) + 0.01:
+            raise ValueError(
+                "These logits are so far from 0 that no probability states their best threshold. "
+                "Plot the `marginals` of the decoder that `thresholds.fit_global` returns."
+            )
 
     def score(threshold: Any) -> Any:
         return 100 * curve.at(threshold)

@@ -35,15 +35,19 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from fmeasure_keras import ops
 from fmeasure_keras._utils.arguments import check_choice, check_share
 from fmeasure_keras._utils.class_names import numbered_together
-from fmeasure_keras._utils.frames import headings_of, matched_to, shape_of
-from fmeasure_keras._utils.matrices import dense
+from fmeasure_keras._utils.frames import headings_of, matched_to, shape_of, values_of
+from fmeasure_keras._utils.matrices import dense, is_sparse
 from fmeasure_keras._utils.messages import warn
 from fmeasure_keras.layers import ClassDecoder, ThresholdDecoder
 from fmeasure_keras.ops._objective import AVERAGES, ZeroDivision
+from fmeasure_keras.ops._targets import check_ignore_label
 from fmeasure_keras.ops._tasks import is_one_column
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import TooFewRowsError, decide
 from fmeasure_keras.rules._misread_scores import loses_order_in_float32
+from fmeasure_keras.rules._related_rows import (
+    first_copies,
+)
 from fmeasure_keras.rules._request import Request
 from fmeasure_keras.rules._selection import select_rule
 
@@ -83,21 +87,22 @@ def fbeta_score(
     """
     check_choice("average", average, [*filter(None, AVERAGES)])
     are_columns = is_one_column(shape_of(y_true)) and is_one_column(shape_of(y_pred))
-    if are_columns and kwargs.get("ignore_label") is None and kwargs.get("task", "auto") == "auto":
+    if are_columns and average in ("auto", "binary") and kwargs.get("task", "auto") == "auto":
         y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
-        _, classes, (y_true, y_pred) = numbered_together(y_true, y_pred, None)
+        ignore_label = check_ignore_label(kwargs.pop("ignore_label", None))
+        rows, classes, (y_true, y_pred) = numbered_together(y_true, y_pred, ignore_label)
+        if np.ndim(sample_weight):
+            sample_weight = np.asarray(sample_weight)[rows]
         if average == "auto" and pos_label is None and len(classes) > 2:
             raise ValueError(
                 f"There are {len(classes)} classes, so pass `average`, such as 'macro'. Otherwise "
                 "a fold that holds only two of them would get binary F."
             )
-        if average in ("auto", "binary"):
-            is_positive = _is_positive(classes, pos_label)
-            y_true, y_pred = is_positive[y_true], is_positive[y_pred]
-    elif pos_label is not None:
-        raise ValueError(
-            "`pos_label` is for two vectors of classes, with no `ignore_label` or `task`."
-        )
+        # The last entry serves predictions of `ignore_label`.
+        is_positive = np.append(_is_positive(classes, pos_label), False)
+        y_true, y_pred = is_positive[y_true], is_positive[y_pred]
+    elif pos_label is not None and not (are_columns and average not in ("auto", "binary")):
+        raise ValueError("`pos_label` is for binary F of two vectors of classes, with no `task`.")
     options = {"average": average, "sample_weight": sample_weight, **kwargs}
     return float(ops.fbeta_score(y_true, y_pred, **options))
 
@@ -123,7 +128,8 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
     """A scikit-learn classifier that predicts by the rule that `select_decoder` finds for it.
 
     It is `TunedThresholdClassifierCV` for several labels, several classes and floors too. The rule
-    is chosen on out-of-fold scores, and the estimator is then fitted on all the rows.
+    is chosen on out-of-fold scores, and the estimator is then fitted on all the rows. A floor holds
+    only for the model whose scores set it, so there the last split's model is kept instead.
 
     Args:
         estimator: Any classifier or `Pipeline`. For several labels, it must take multi-hot `y`.
@@ -134,7 +140,7 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             the mean of each row's or mask's F, and 0 for every other average.
         min_precision: A floor on new rows' precision, with the most recall that keeps it.
         min_recall: A floor on recall, with the most precision that keeps it.
-        confidence: The least chance that a floor holds. It is exact only with `cv="prefit"`.
+        confidence: The least chance that a floor holds.
         pos_label: Of two classes, the one that matters. It is required for binary F, unless the
             classes are 0 and 1, or -1 and 1.
         response_method: `"predict_proba"`, or `"decision_function"`, which is read as logits.
@@ -206,14 +212,15 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         names = headings_of(y)
         y = self._read_targets(y)
         request = self._request(y)
-        weights = next((x for key, x in params.items() if key.endswith("sample_weight")), None)
+        originals = _originals(X, y) if groups is None else None
+        weights = self._tuning_weights(params)
         if self._is_prefit:
             if others := sorted(params.keys() - {"sample_weight"}):
                 raise ValueError(f"With cv='prefit', nothing is fitted with {others}.")
             self.estimator_ = self.estimator
             rows, scores = np.arange(len(y)), self._scores(self.estimator_, X)
         else:
-            rows, scores = self._fit_with_folds(X, y, groups, params)
+            rows, scores = self._fit_with_folds(X, y, groups, originals, params)
 
         if y.ndim == 1:
             y = np.argmax(y[:, None] == self._columns, axis=1)
@@ -222,9 +229,11 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         self._takes_logits_of_probabilities = self._would_tie(y, scores)
         if self._takes_logits_of_probabilities:
             scores, request = self._as_decoder_input(scores), replace(request, from_logits=True)
-        weights, groups = (None if x is None else np.asarray(x)[rows] for x in (weights, groups))
+        weights, groups, originals = (
+            None if x is None else np.asarray(x)[rows] for x in (weights, groups, originals)
+        )
         try:
-            contest, held_out = request.read(y, scores, weights, groups, names)
+            contest, held_out = request.read(y, scores, weights, groups, names, originals)
         except TooFewRowsError as error:
             if request.floor:
                 raise
@@ -355,14 +364,27 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
+    def _tuning_weights(self, params: dict[str, Any]) -> Any:
+        """Return `sample_weight`, or else the weights that the estimator gets by another name."""
+        if "sample_weight" in params or not params or self._is_prefit:
+            return params.get("sample_weight")
+        if get_config()["enable_metadata_routing"]:
+            params = process_routing(self, "fit", **params).estimator.fit
+        return next((x for key, x in params.items() if key.endswith("sample_weight")), None)
+
     def _fit_with_folds(
-        self, X: Any, y: np.ndarray, groups: Any, params: dict[str, Any]
+        self, X: Any, y: np.ndarray, groups: Any, originals: Any, params: dict[str, Any]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Fit `estimator_`, and return the rows that were held out, with their scores.
 
         `cross_val_predict` would rename the classes, and refuse most splitters.
         """
-        fit_params, split_params = params, {"groups": groups}
+        if originals is not None and isinstance(self.cv, numbers.Real | None):
+            # A model would know a held-out row by its copy.
+            kept_together = originals
+        else:
+            kept_together = groups
+        fit_params, split_params = params, {"groups": kept_together}
         if get_config()["enable_metadata_routing"]:
             given = params | ({} if groups is None else split_params)
             routed = process_routing(self, "fit", **given)
@@ -371,8 +393,13 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             # `cross_validate` routes these again.
             consumed = get_routing_for_object(self.estimator).consumes("fit", given)
             params = {key: given[key] for key in consumed}
-        splits = list(self._splitter(y, groups).split(X, y, **split_params))
-        self.estimator_ = clone(self.estimator).fit(X, y, **fit_params)
+        splits = list(self._splitter(kept_together).split(X, y, **split_params))
+        has_floor = self.min_precision is not None or self.min_recall is not None
+        if has_floor:
+            splits = splits[-1:]
+        if has_floor and originals is not None:
+            train, test = (np.arange(len(y))[rows] for rows in splits[0])
+            splits = [(train[~np.isin(originals[train], originals[test])], test)]
         folds = cross_validate(
             self.estimator,
             X,
@@ -385,6 +412,10 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             return_estimator=True,
             error_score="raise",
         )
+        final = (
+            folds["estimator"][0] if has_floor else clone(self.estimator).fit(X, y, **fit_params)
+        )
+        self.estimator_ = final
         held = [np.arange(len(y))[test] for _, test in splits]
         pairs = zip(folds["estimator"], held, strict=True)
         scores = np.concatenate([self._scores(x, _safe_indexing(X, rows)) for x, rows in pairs])
@@ -393,7 +424,7 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         np.add.at(totals, places, scores)
         return rows, (totals.T / repeats).T
 
-    def _splitter(self, y: np.ndarray, groups: Any) -> Any:
+    def _splitter(self, groups: Any) -> Any:
         cv = 5 if self.cv is None else self.cv
         is_plain = self._has_labels
         if isinstance(cv, numbers.Integral):
@@ -408,7 +439,7 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             return splitter(
                 1, test_size=check_share("cv", cv, example=0.3), random_state=self.random_state
             )
-        return check_cv(cv, y, classifier=True)
+        return check_cv(cv)
 
     def _would_tie(self, y: np.ndarray, scores: np.ndarray) -> bool:
         """Whether probabilities as sure as naive Bayes' would lose their order in float32."""
@@ -450,6 +481,29 @@ def _refuse_pairwise_scores(estimator: Any) -> None:
     for name, value in estimator.get_params().items():
         if name.endswith("decision_function_shape") and value == "ovo":
             raise ValueError(f"The scores must have a column for each class. Set {name}='ovr'.")
+
+
+def _originals(X: Any, y: np.ndarray) -> np.ndarray | None:
+    """Return each row's first copy, if many rows are copies, as after oversampling."""
+    import pandas as pd
+
+    if is_sparse(X):
+        inputs = X.tocsr()
+    elif getattr(X, "dtype", np.dtype(object)).kind in "biuf":
+        inputs = np.asarray(X)
+    else:
+        # Texts and mixed tables are told apart by their rows' hashes.
+        table = pd.DataFrame(X if hasattr(X, "columns") else [str(row) for row in X])
+        numbers = table.select_dtypes(["number", "bool"])
+        is_numeric = numbers.shape == table.shape
+        inputs = (
+            values_of(table)
+            if is_numeric
+            else pd.util.hash_pandas_object(table.astype(str), index=False).to_numpy(object)
+        )
+    targets = y if y.ndim > 1 else np.unique(y, return_inverse=True)[1][:, None]
+    has_label = y.any(axis=1) if y.ndim > 1 else np.ones(len(y), bool)
+    return first_copies(inputs, targets, has_label)
 
 
 def _classes_of(fitted: Any) -> Any:

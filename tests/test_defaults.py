@@ -154,6 +154,10 @@ def test_no_answer_is_a_miss_and_no_class(unknown):
     y, h = [0, 1, 2, 1, unknown], [0, 1, 2, unknown, 2]
     expected = f1_score(y[:4], [0, 1, 2, 9], labels=[0, 1, 2], average="macro")
     assert_close(fk.ops.fbeta_score(y, h, ignore_label=unknown), expected)
+    for score in (fk.ops.fbeta_score, fk.wrappers.fbeta_score):
+        assert_close(score([0, 1, 1, unknown], [0, 1, unknown, 1], ignore_label=unknown), 2 / 3)
+    with pytest.raises(ValueError, match="pass `average`"):
+        fk.wrappers.fbeta_score(y, h, ignore_label=unknown)
 
 
 @pytest.mark.backend
@@ -176,7 +180,57 @@ def test_soft_targets_for_a_gfm_head_are_refused_in_fit(unoptimised_graphs):
 
 def test_the_metric_tells_probabilities_from_an_untrained_models_logits(one_label, rng):
     y, p = one_label
-    with pytest.raises(ValueError, match=r"every score lies in \[0, 1\]"):
-        metric(y, p, from_logits=True)
+    narrow = np.tile(y[:, None], 3), rng.uniform(0.4, 0.6, (400, 3))
+    for truth, scores in [(y, p), (y, 0.45 * p), (y, 0.1 + 0.8 * p), narrow]:
+        with pytest.raises(ValueError, match=r"every score lies in \[0, 1\]"):
+            metric(truth, scores, from_logits=True)
     logits = rng.normal(0.4, 0.1, 400)
     assert_close(metric(y, logits, from_logits=True), f1_score(y, logits > 0))
+
+
+@pytest.mark.parametrize("heading", ["{}", "class_{}", "p{}"])
+def test_numbered_headings_in_text_order_are_matched_by_their_numbers(heading, rng):
+    y, p = softmax_outputs(rng, 300, k=12)
+    frame = pd.DataFrame(p).rename(columns=heading.format).sort_index(axis=1)
+    for score in (metric, fk.ops.fbeta_score, untuned_f):
+        assert_close(score(y, frame), f1_score(y, p.argmax(axis=1), average="macro"))
+
+
+def test_class_names_are_matched_without_case_or_prefix(rng):
+    y, p = softmax_outputs(rng, 100, k=3)
+    frame = pd.DataFrame(p, columns=["p_Cat", "p_Sea_Eel", "p_Dog"])
+    names = np.array(["cat", "sea eel", "dog"])[y]
+    assert_close(fk.ops.fbeta_score(names, frame), fk.ops.fbeta_score(y, p))
+
+
+@pytest.mark.parametrize("average", ["binary", "macro"])
+@pytest.mark.parametrize("headings", [("yes", "no"), ("spam", "not_spam"), ("fraud", "ok")])
+def test_a_labels_own_column_is_found_among_two(headings, average, one_label):
+    y, p = one_label
+    frame = pd.DataFrame(np.c_[p, 1 - p], columns=headings)
+    for score in (metric, fk.ops.fbeta_score):
+        found = score(pd.Series(y, name="fraud"), frame, average=average)
+        assert_close(found, f1_score(y, p > 0.5, average=average))
+
+
+def test_a_rounded_softmax_is_still_one(rng):
+    y, p = softmax_outputs(rng, 300, k=20)
+    assert_close(metric(np.eye(20)[y], p.round(2)), metric(y, p.round(2)))
+
+
+@pytest.mark.backend
+def test_probabilities_that_rounding_pushed_out_of_range_are_taken(op_by_op):
+    exact = np.array([[1, 0, 0.45, 0.3], [1, 1, 0, 0]], "float32")
+    pushed = exact + 1e-5 * np.sign(exact - 0.5, dtype="float32")
+    for decoder, axis in [(fk.layers.LFPDecoder(), ...), (fk.layers.MaskDecoder(), (..., None))]:
+        ours, theirs = (to_numpy(decoder(x[axis])) for x in (pushed, exact))
+        np.testing.assert_array_equal(ours["labels"], theirs["labels"])
+        np.testing.assert_allclose(ours["expected_f"], theirs["expected_f"], atol=1e-3)
+
+
+def test_only_the_truth_tells_images_without_a_class_axis_from_sequences(rng):
+    p = rng.random((2, 40, 64))
+    with pytest.raises(ValueError, match="Add a last axis"):
+        metric(p > 0.5, p, task="masks")
+    tokens = rng.dirichlet(np.ones(64), (2, 64))
+    assert metric(tokens.argmax(axis=-1), tokens, task="class_map") == 1

@@ -231,6 +231,11 @@ def test_metadata_routing_changes_nothing(cv, rng):
         tuned = TunedDecisionClassifierCV(LogisticRegression(), cv=cv)
         tuned.estimator.set_fit_request(sample_weight=True)
         assert make_pipeline(tuned).fit(X, Y > 0, **given)[0].report_ == expected.report_
+        tuned.estimator.set_fit_request(sample_weight="w")
+        assert (
+            tuned.fit(X, Y > 0, groups=given["groups"], w=given["sample_weight"]).report_
+            == expected.report_
+        )
 
 
 def test_a_share_of_the_rows_and_repeated_folds():

@@ -8,7 +8,13 @@ import keras
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._utils.frames import column_names, shape_of
+from fmeasure_keras._utils.frames import (
+    column_names,
+    is_present_first,
+    only_count,
+    shape_of,
+    stems_of,
+)
 from fmeasure_keras._utils.messages import listing
 
 
@@ -26,6 +32,8 @@ def class_numbers(
     """
     is_text = _holds_text(y_true)
     headings = column_names(scores)
+    if headings and not is_text:
+        headings = _as_numerals(headings, scores)
     names = headings or label_names
     are_numbers = headings is not None and all(map(_is_numeral, headings))
     if not names and has_names(y_true):
@@ -37,15 +45,33 @@ def class_numbers(
         return y_true
 
     rows, classes = _distinct(y_true, "y_true", ignore_label)
+    found = [*map(_spelled, classes)]
     position = {_spelled(name): column for column, name in enumerate(names)}
-    if missing := [name for name in map(_spelled, classes) if name not in position]:
+    if is_text and not position.keys() >= {*found}:
+        # Letter case and a shared prefix do not matter.
+        columns = {stem: column for column, stem in enumerate(stems_of(names))}
+        stems = {name: stems_of([name, ""])[0] for name in found}
+        if len(columns) == len(names) and len({*stems.values()}) == len(found):
+            position = {name: columns[stem] for name, stem in stems.items() if stem in columns}
+    if missing := [name for name in found if name not in position]:
         raise ValueError(
             f"`y_true` has classes that the scores have no column for: {listing(missing)}. The "
             f"columns are {listing(names)}. To match numbers to columns by position, pass arrays."
         )
-    numbers = [position[_spelled(name)] for name in classes]
+    numbers = [position[name] for name in found]
     # The last entry serves the rows whose class is unknown.
     return np.array([*numbers, ignore_label or 0], "float32")[rows]
+
+
+def _as_numerals(headings: list[str], scores: Any) -> list[str]:
+    """Return the class numbers that headings such as `p2, p0, p1` or `yes, no` stand for."""
+    if all(map(_is_numeral, headings)):
+        return headings
+    if is_present_first(scores):
+        return ["1", "0"]
+    stems = stems_of(headings)
+    # In rising order, they may only count the columns.
+    return stems if all(map(_is_numeral, stems)) and not only_count(stems, (0, 1)) else headings
 
 
 def numbered_together(
@@ -117,6 +143,8 @@ def _distinct(y: Any, name: str, ignore_label: float | None) -> tuple[np.ndarray
 
 def _spelled(name: Any) -> str:
     """Spell 1.0 as 1, and bytes as text."""
+    if isinstance(name, bool | np.bool_):
+        return str(int(name))
     text = name.decode() if isinstance(name, bytes) else str(name)
     whole = text.removesuffix(".0")
     return whole if whole.lstrip("-").isdecimal() else text

@@ -51,7 +51,7 @@ def column_names(table: Any) -> list[str] | None:
     return None if names is None or only_count(names) else names
 
 
-def _stems(names: Sequence[str]) -> list[str]:
+def stems_of(names: Sequence[str]) -> list[str]:
     """Drop letter case, and any words that all the names start or end with, as in `prob_cat`."""
     words = [_WORD.findall(name) for name in names]
     for end in (0, -1):
@@ -66,7 +66,9 @@ def is_present_first(table: Any) -> bool:
     headings = headings_of(table) or []
     if len(headings) != 2:
         return False
-    return tuple(headings) in _PRESENT_THEN_ABSENT or (*_stems(headings),) in _PRESENT_THEN_ABSENT
+    first, second = stems = tuple(stems_of(headings))
+    is_negated = second in (f"no{first}", f"non{first}", f"not{first}")
+    return is_negated or not _PRESENT_THEN_ABSENT.isdisjoint([stems, tuple(headings)])
 
 
 def absent_first(table: Any) -> Any:
@@ -131,7 +133,7 @@ def column_order(
     if names is None or wanted is None or list(names) == list(wanted):
         return None
     if set(names) != set(wanted):
-        stems, wanted_stems = _stems(names), _stems(wanted)
+        stems, wanted_stems = stems_of(names), stems_of(wanted)
         if set(stems) == set(wanted_stems) and len(set(stems)) == len(names) == len(wanted):
             return column_order(stems, wanted_stems, subject, other)
         # Headings such as `p0` and `p1` give only places, and a lone column has no other place.
@@ -178,9 +180,13 @@ def with_rows_of(y_true: Any, table: Any, subject: str) -> Any:
 
 def matched_to(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Any, Any]:
     """Return the predictions and weights in the order of `y_true`, where pandas names them."""
-    # Beside one label, two columns are its classes.
-    if len(headings_of(y_true) or ()) > 1:
-        y_pred = with_columns(y_pred, headings_of(y_true), "`y_pred`", "`y_true`")
+    names = headings_of(y_true) or [str(getattr(y_true, "name", ""))]
+    headings = headings_of(y_pred) or []
+    if len(names) > 1:
+        y_pred = with_columns(y_pred, names, "`y_pred`", "`y_true`")
+    elif len(headings) == 2 and headings[:1] == names and not only_count(headings):
+        # Beside one label, two columns are its classes, and its own goes last.
+        y_pred = with_columns(y_pred, headings[::-1], "`y_pred`", "`y_true`")
     y_pred = with_rows_of(y_true, y_pred, "`y_pred`")
     return y_pred, with_rows_of(y_true, sample_weight, "`sample_weight`")
 

@@ -34,7 +34,9 @@ _NEUTRAL = (
 )
 _NEUTRAL_OPS = ("Cast", "GetItem", "Reshape", "Squeeze")
 _SOFTMAX_LOSSES = (keras.losses.CategoricalCrossentropy, keras.losses.SparseCategoricalCrossentropy)
-_PROBE_ROWS = 4
+_PROBE_ROWS = 8
+_LARGEST_PROBE = 1e4
+_SATURATED = 1e-6
 # For an axis of any length.
 _PROBE_LENGTH = 64
 
@@ -79,11 +81,7 @@ def _wrong_axes(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
 
 def _wrong_scale(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
     scale = _scale_of(graph)
-    if scale is None and isinstance(loss, keras.losses.Loss):
-        scale = "logits" if loss.get_config().get("from_logits") else None
-    # A probe can show only logits, which a decoder that reads them need not be told.
-    if scale is None and not decoder.from_logits:
-        scale = _probed_scale(graph)
+    scale = scale or _scale_taken_by(loss) or _probed_scale(graph, bool(decoder.from_logits))
     if scale == "logits" and not decoder.from_logits:
         return (
             "The model seems to give logits, and the decoder reads probabilities, so it would give "
@@ -102,6 +100,14 @@ def _wrong_scale(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
             "anyway, end the model with one, and leave from_logits out."
         )
     return None
+
+
+def _scale_taken_by(loss: Any) -> _Scale:
+    if isinstance(loss, str):
+        return "probabilities" if loss.endswith("crossentropy") else None
+    if not isinstance(loss, keras.losses.Loss) or "from_logits" not in loss.get_config():
+        return None
+    return "logits" if loss.get_config()["from_logits"] else "probabilities"
 
 
 def _scale_of(model: keras.Model) -> _Scale:
@@ -125,13 +131,18 @@ def _scale_of(model: keras.Model) -> _Scale:
     return None
 
 
-def _probed_scale(graph: keras.Model) -> _Scale:
+def _probed_scale(graph: keras.Model, expects_logits: bool) -> _Scale:
     """Run a model whose layers do not tell on a few random rows."""
     rng = np.random.default_rng(0)
 
     def rows_like(x: keras.KerasTensor) -> np.ndarray:
         shape = (_PROBE_ROWS, *(length or _PROBE_LENGTH for length in x.shape[1:]))
-        return rng.random(shape).astype(x.dtype)
+        if not expects_logits:
+            return rng.random(shape).astype(x.dtype)
+        # Such inputs drive logits far out of [0, 1], and probabilities to its ends.
+        return (rng.normal(size=shape).T * np.geomspace(1, _LARGEST_PROBE, shape[0])).T.astype(
+            x.dtype
+        )
 
     try:
         outputs = graph(keras.tree.map_structure(rows_like, graph.input), training=False)
@@ -139,4 +150,7 @@ def _probed_scale(graph: keras.Model) -> _Scale:
     except Exception:
         return None
     values = keras.ops.convert_to_numpy(as_float32(outputs))
-    return "logits" if values.min() < -SUM_SLACK or values.max() > 1 + SUM_SLACK else None
+    if values.min() < -SUM_SLACK or values.max() > 1 + SUM_SLACK:
+        return "logits"
+    is_saturated = np.any(np.minimum(values, 1 - values) < _SATURATED) and np.ptp(values) > 0.25
+    return "probabilities" if is_saturated and values.min() >= 0 else None

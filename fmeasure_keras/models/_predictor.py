@@ -13,6 +13,7 @@ from fmeasure_keras._utils.frames import (
     masked_as_missing,
     numbers_as_names,
     only_count,
+    stems_of,
     with_columns,
 )
 from fmeasure_keras._utils.messages import listing
@@ -86,8 +87,11 @@ def with_decoder(
     )
     given, fitted = predictor.label_names, decoder.label_names
     if given and fitted and not only_count(fitted):
-        places = {name: place for place, name in enumerate(fitted)}
-        if moved := [name for place, name in enumerate(given) if places.get(name, place) != place]:
+        in_model = {name: place for place, name in enumerate(given)}
+        places = [in_model.get(name, place) for place, name in enumerate(fitted)]
+        if set(given) != set(fitted) and sorted(stems_of(given)) == sorted(stems_of(fitted)):
+            places = [*map(stems_of(given).index, stems_of(fitted))]
+        if moved := [given[x] for place, x in enumerate(places) if x != place]:
             raise ValueError(
                 f"The decoder was fitted on labels in another order, {listing(fitted)}, so "
                 f"{listing(moved)} would get other labels' values. Fit it on columns in the order "

@@ -11,10 +11,11 @@ NOT_LOGITS = (
     "If they really are logits, apply the sigmoid or softmax yourself."
 )
 
-# An untrained model's logits may all lie in [0, 1] too, but they do not crowd against 0 from above.
-_NEAR_ZERO = 0.05
-_FEWEST_NEAR_ZERO = 4
-_LEAST_SHARE_NEAR_ZERO = 0.02
+# An untrained model's logits may all lie in [0, 1] too, if it has only one or two. But they gather
+# around one value, and do not crowd against 0 from above.
+_FEWEST_LOGITS, _MOST_COLUMNS_BY_CHANCE = 20, 2
+_NEAR_ZERO, _LOW, _HIGH = 0.05, 0.25, 0.75
+_FEWEST_NEAR_ZERO, _LEAST_SHARE_NEAR_ZERO, _LEAST_SHARE_LOW = 4, 0.02, 0.3
 
 
 class Faults(NamedTuple):
@@ -26,7 +27,8 @@ class Faults(NamedTuple):
     logits: Tensor
     beyond_unit_range: Tensor
     near_zero: Tensor
-    above_half: Tensor
+    low: Tensor
+    high: Tensor
 
     @classmethod
     def of(
@@ -41,16 +43,17 @@ class Faults(NamedTuple):
             bad_outputs = _count(ops.logical_and(is_finite, ops.logical_not(are_outputs_valid)))
             bad_targets = _count(ops.logical_and(are_outputs_valid, ops.logical_not(is_all_valid)))
         if not from_logits:
-            return cls(bad_outputs, bad_targets, zero, zero, zero, zero)
+            return cls(bad_outputs, bad_targets, zero, zero, zero, zero, zero)
         kinds = (
             ops.isfinite(y_pred),
             ops.abs(y_pred - 0.5) > 0.5,
             y_pred < _NEAR_ZERO,
-            y_pred > 0.5,
+            y_pred < _LOW,
+            y_pred > _HIGH,
         )
         return cls(bad_outputs, bad_targets, *map(_count, kinds))
 
-    def refuse(self) -> None:
+    def refuse(self, num_columns: int = 1) -> None:
         """Raise for the first fault, if the counts can be seen."""
         if not has_values(self.bad_outputs):
             return
@@ -66,9 +69,16 @@ class Faults(NamedTuple):
                 "`ignore_label`. Weights must be finite and not negative. To see the value at "
                 "fault, compile with run_eagerly=True."
             )
-        crowd = max(_FEWEST_NEAR_ZERO, _LEAST_SHARE_NEAR_ZERO * float(self.logits))
-        if self.beyond_unit_range == 0 and self.above_half > 0 and self.near_zero >= crowd:
+        if self._look_like_probabilities(num_columns):
             raise ValueError(NOT_LOGITS)
+
+    def _look_like_probabilities(self, num_columns: int) -> bool:
+        count, beyond, near_zero, low, high = map(float, self[2:])
+        if beyond or count < _FEWEST_LOGITS or near_zero == count:
+            return False
+        is_crowded = near_zero >= max(_FEWEST_NEAR_ZERO, _LEAST_SHARE_NEAR_ZERO * count)
+        is_wide = high > 0 and low >= _LEAST_SHARE_LOW * count
+        return num_columns > _MOST_COLUMNS_BY_CHANCE or (is_crowded and low < count) or is_wide
 
 
 def _count(flags: Tensor) -> Tensor:

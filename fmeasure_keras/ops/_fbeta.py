@@ -82,7 +82,8 @@ def fbeta_score(
             leaves such a class out, as scikit-learn does.
         sample_weight: A weight for each row, `(n,)`, or for each position of a mask.
         ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown. They
-            count nowhere, and a mean leaves out a row or label that has no other.
+            count nowhere, and a mean leaves out a row or label that has no other. In `y_pred`, it
+            is no answer, and so predicts nothing.
         task: `"labels"`, `"classes"` for exactly one a row, `"masks"`, or `"class_map"` for one
             class a position. `"auto"` goes by the shapes, and reads one-hot truth beside one-hot
             predictions or a softmax as classes.
@@ -122,7 +123,7 @@ def fbeta_score(
         y_true, y_pred = as_float32(y_true), as_float32(y_pred)
         if objective.has_one_class:
             _check_not_two_maps(y_true, y_pred)
-        labels = _as_masks(y_pred, objective)
+        labels = _as_masks(y_true, y_pred, objective)
         totals = mask_totals(y_true, labels, None, sample_weight, ignore_label, objective, ignored)
     elif task == "classes" and is_one_column(shape):
         totals = _totals_of_pairs(y_true, y_pred, sample_weight, ignore_label, objective)
@@ -132,6 +133,7 @@ def fbeta_score(
         totals = class_totals(y_true, labels, sample_weight, ignore_label, objective)
     else:
         y_true, y_pred = aligned_labels(y_true, y_pred)
+        y_pred = split_unknown(y_pred, ignore_label).values
         totals = fbeta_totals(split_unknown(y_true, ignore_label), y_pred, sample_weight, objective)
     return as_float32(objective.score(totals))
 
@@ -148,10 +150,10 @@ def _task_of(
     return settle_task(y_true, y_pred, average, ignore_label=ignore_label)
 
 
-def _as_masks(y_pred: Tensor, objective: Objective) -> Tensor:
+def _as_masks(y_true: Tensor, y_pred: Tensor, objective: Objective) -> Tensor:
     check_mask_shape(y_pred.shape, "For masks, `fbeta_score`")
     check_several_classes(objective.task, y_pred.shape)
-    check_mask_axes(y_pred.shape, y_pred)
+    check_mask_axes(y_pred.shape, y_pred, y_true.shape)
     if objective.has_one_class:
         return _highest(y_pred)
     return nan_unless(check_labels(y_pred, "y_pred", _DECODE_FIRST), y_pred)

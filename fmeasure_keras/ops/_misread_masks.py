@@ -20,18 +20,28 @@ _SMOOTH = 0.4
 _SAMPLED_ROWS = 64
 
 # That changes no mask and no score, and no check doubts the shape that it gives.
-_IF_MEANT = "If it is as you meant it, give it one more axis, as in `x[..., None, :]`."
+_IF_MEANT = (
+    "If it is as you meant it, give it and its truth one more axis, as in `x[..., None, :]`."
+)
 
 
-def check_mask_axes(shape: Shape, values: Tensor | None = None) -> None:
+def check_mask_axes(
+    shape: Shape, values: Tensor | None = None, true_shape: Shape | None = None
+) -> None:
     """Judge an output that will be read as `(batch, *positions, classes)`, by its first values."""
     if len(shape) < 3:
         return
     sample = _sample_of(values, _SAMPLED_ROWS if len(shape) == 3 else 1)
-    doubt = _doubt_about_three_axes if len(shape) == 3 else _doubt_about_channels
     # An unknown length is None, or a symbol while JAX exports.
     lengths = tuple(x if isinstance(x, int) else 0 for x in shape)
-    if problem := doubt(lengths, sample):
+    if len(shape) > 3:
+        problem = _doubt_about_channels(lengths, sample)
+    else:
+        # Class numbers show which axis holds the classes.
+        is_settled = true_shape is not None and holds_class_numbers(true_shape, shape)
+        problem = None if is_settled else _doubt_about_classes(lengths, sample, true_shape)
+        problem = problem or _doubt_about_batch(lengths, sample)
+    if problem:
         raise ValueError(f"An output of shape {tuple(shape)} {problem} {_IF_MEANT}")
 
 
@@ -67,16 +77,26 @@ def _sample_of(values: Tensor | None, rows: int) -> np.ndarray | None:
     return np.asarray(first if isinstance(first, np.ndarray) else values_of(first), "float32")
 
 
-def _doubt_about_three_axes(shape: tuple[int, ...], sample: np.ndarray | None) -> str | None:
-    rows, length, classes = shape
-    if length == classes >= _SHORTEST_SIDE or _is_a_side(sample, 2, _SHORTEST_SIDE):
+def _doubt_about_classes(
+    shape: tuple[int, ...], sample: np.ndarray | None, true_shape: Shape | None
+) -> str | None:
+    _, length, classes = shape
+    shorter, longer = sorted((length, classes))
+    # Sequences seldom have a 0 or 1 for each of so many classes. A decoder sees no truth.
+    widest = shorter if true_shape is None else 2 * shorter
+    is_like_an_image = _SHORTEST_SIDE <= longer <= widest
+    if is_like_an_image or _is_a_side(sample, 2, _SHORTEST_SIDE):
         return (
             f"would be read as sequences with {classes} classes, but seems to hold images. Add a "
             "last axis for the class, as in `x[..., None]`."
         )
+    return None
+
+
+def _doubt_about_batch(shape: tuple[int, ...], sample: np.ndarray | None) -> str | None:
     if _is_a_side(sample, 0, _SHORTEST_SIDE):
         return (
-            f"would be read as {rows} sequences, but seems to be one image. Add a first axis for "
+            f"would be read as {shape[0]} sequences, but seems to be one image. Add a first axis for "
             "the batch, as in `x[None]`."
         )
     return None

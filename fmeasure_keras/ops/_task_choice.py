@@ -12,7 +12,7 @@ from fmeasure_keras._utils.messages import option
 from fmeasure_keras.ops._dice import zero_padding
 from fmeasure_keras.ops._targets import masked_as_unknown, one_hot_targets, split_unknown
 from fmeasure_keras.ops._tasks import holds_class_numbers, is_one_column
-from fmeasure_keras.ops._values import SUM_SLACK, as_float32, nan_unless, require, same_shape
+from fmeasure_keras.ops._values import as_float32, nan_unless, require, same_shape
 
 # Of 0 and 1, these averages score both classes, as in scikit-learn.
 AVERAGES_OVER_CLASSES = ("micro", "macro", "weighted", None)
@@ -21,6 +21,8 @@ AVERAGES_OVER_CLASSES = ("micro", "macro", "weighted", None)
 _FEWEST_AXES_OF_MASKS = 4
 # Masks need not fit in memory, so only this many are looked at.
 _IMAGES_READ = 8
+# A softmax may have been saved with two decimals. Sigmoids stray further in some row.
+_ROUNDED_SUM_SLACK = 0.1
 
 
 def settle_task(
@@ -100,7 +102,9 @@ class ClassSigns(NamedTuple):
     ) -> Self:
         _, fits = one_hot_targets(split_unknown(y_true, ignore_label))
         if not from_logits:
-            fits = ops.logical_and(fits, ops.abs(ops.sum(y_pred, axis=-1) - 1) <= SUM_SLACK)
+            fits = ops.logical_and(
+                fits, ops.abs(ops.sum(y_pred, axis=-1) - 1) <= _ROUNDED_SUM_SLACK
+            )
         departs = zero_padding(1 - ops.cast(fits, "float32"), mask)
         is_score = ops.cast(ops.not_equal(y_pred * y_pred, y_pred), "float32")
         return cls(ops.sum(departs), ops.sum(is_score), ops.sum(ops.ones_like(departs)))
@@ -117,8 +121,8 @@ def check_average_of_one_hot(task: str, num_classes: int, average: str | None) -
         raise ValueError(
             f"Every row has exactly one of two classes, so F has two meanings. Set "
             f"{option('average')} to 'macro' for the mean over both classes. For one class's F, "
-            "set it to 'binary', which scores the second of two unnamed columns, or name the class "
-            f"with --positive-label. For two separate labels, set {option('task')} to 'labels'."
+            "give only that class's columns, or, for the second of two plain columns, set it to "
+            f"'binary'. For two separate labels, set {option('task')} to 'labels'."
         )
 
 

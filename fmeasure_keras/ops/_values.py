@@ -28,7 +28,7 @@ from fmeasure_keras._backend import (
 from fmeasure_keras._utils.frames import values_of
 
 # How far rounding may have pushed one probability, or a sum of half-precision ones, out of range.
-SLACK = 1e-6
+SLACK = 2e-5
 SUM_SLACK = 1e-2
 
 APPLY_SIGMOID = "apply a sigmoid first"

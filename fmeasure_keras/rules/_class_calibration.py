@@ -16,14 +16,15 @@ from fmeasure_keras.rules._regression import (
     NewtonStep,
     descend,
     minimise,
+    weighed_penalty,
 )
 
 # Of more classes than this, a row's sum over them is estimated from about as many.
 _CLASSES_A_ROW = 32
-# The precisions of normal priors, around the values that change nothing.
+# The precisions of normal priors, around the values that change nothing. Those of the shifts and
+# links are weighed by their evidence, so that few rows do not spoil probabilities that are true.
 _SHARPNESS_PENALTY = 1.0
-_SHIFT_PENALTY = 0.25
-_LINK_PENALTY = 1.0
+_PENALTIES = 4.0 ** np.arange(-1, 5)
 _LBFGS_OPTIONS = {"maxiter": 60, "ftol": 1e-6}
 
 
@@ -55,6 +56,7 @@ class _Softmax:
 def _sample(held_out: HeldOut) -> tuple[Entries, np.ndarray, np.ndarray]:
     """Return entries, their log p, and what to add to each logit for those that it stands for."""
     rng = np.random.default_rng(0)
+    is_seen = held_out.labels.any(axis=0)
     parts = []
     for block in row_blocks(held_out.marginals):
         labels = held_out.labels[block]
@@ -65,6 +67,8 @@ def _sample(held_out: HeldOut) -> tuple[Entries, np.ndarray, np.ndarray]:
             roots = np.exp(logs / 2)
             shares = roots / roots.sum(axis=1, keepdims=True) + 1 / held_out.num_labels
             chances = np.minimum(_CLASSES_A_ROW / 2 * shares + labels, 1)
+        # That no row has a class is little evidence against it, so the fit leaves it out.
+        chances *= is_seen
         rows, columns = kept = np.nonzero(rng.random(logs.shape, "float32") < chances)
         parts.append((rows + block.start, columns, labels[kept], logs[kept], chances[kept]))
     rows, columns, labels, logs, chances = map(np.concatenate, zip(*parts, strict=True))
@@ -116,8 +120,10 @@ def _fit(held_out: HeldOut, summaries: np.ndarray) -> tuple[float, np.ndarray]:
 
     start = softmax.entropy(sharpness * softmax.logs)
     curvature = np.append(softmax.variance_of_logs(start), links.curvature(start))
-    penalties = np.full(links.shape, _LINK_PENALTY)
-    penalties[-1] = _SHIFT_PENALTY
+    gradients, curvatures = links.gradient(start), links.curvature(start)
+    penalties = np.empty(links.shape)
+    for part in (np.s_[:-1], np.s_[-1]):
+        penalties[part] = weighed_penalty(gradients[part], curvatures[part], _PENALTIES)
     penalty = np.append(_SHARPNESS_PENALTY, penalties)
     found = descend(evaluate, curvature, penalty, _LBFGS_OPTIONS)
     return sharpness + found[0], found[1:].reshape(links.shape)

@@ -1,5 +1,7 @@
 """The rules that compete at one class a row."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fmeasure_keras._utils.matrices import running_sums
@@ -12,6 +14,8 @@ from fmeasure_keras.rules._rule import Rule, calibrated
 
 # Of the classes' sizes, as a share of their mean.
 _BALANCED_SPREAD = 0.3
+
+_MOST_ROWS_MISSED_BY_CHANCE = 5
 
 _MOST_STEPS = 30
 # Whole steps toward the fixed point would swing about it.
@@ -107,10 +111,27 @@ def _expected_counts(
 def _tuned_biases(held_out: HeldOut, objective: Objective) -> ClassDecoder:
     """Set each class's bias in turn where the true labels give the highest F."""
     search = _BiasSearch(held_out, objective)
+    # The labels would push a class that no row has out of every row, so it is not tuned.
+    seen = np.flatnonzero(held_out.labels.any(axis=0)).tolist()
     for _ in range(_MOST_SWEEPS):
-        if not sum(map(search.improve, range(held_out.num_labels))):
+        if not sum(map(search.improve, seen)):
             break
-    return ClassDecoder(np.exp(search.biases))
+    return ClassDecoder(np.exp(_with_unseen_in_place(search.biases, seen, held_out.marginals)))
+
+
+def _with_unseen_in_place(biases: np.ndarray, seen: list[int], p: np.ndarray) -> np.ndarray:
+    """Give each class that no row has the mean bias of the classes that it competes with."""
+    if len(seen) == len(biases):
+        return biases
+    of_rivals = biases[seen][p[:, seen].argmax(axis=1)]
+    means = of_rivals @ p / np.maximum(p.sum(axis=0), _TINY)
+    return np.where(np.isin(range(len(biases)), seen), biases, means)
+
+
+def _shows_every_class(held_out: HeldOut, objective: Objective) -> bool:
+    """Context that is learned without a common class's rows says anything at all about those."""
+    expected_rows = held_out.marginals.sum(axis=0, where=~held_out.labels.any(axis=0))
+    return bool(expected_rows.max() < _MOST_ROWS_MISSED_BY_CHANCE)
 
 
 class _BiasSearch:
@@ -172,10 +193,8 @@ class _BiasSearch:
         if self._objective.pools_labels:
             return hits
         counts = Counts(hits, np.broadcast_to(self._true_size[classes], hits.shape), sizes)
-        # Once it is predicted, a class that no row has adds a 0 to the mean, at the cost of an F.
-        if_unseen = np.where(sizes > _NEGLIGIBLE_GAIN, -1.0, 0.0)
-        scores = np.where(counts.true_size > 0, self._objective.fbeta(counts), if_unseen)
-        return self._objective.class_weights(counts) * scores
+        is_seen = counts.true_size > 0
+        return self._objective.class_weights(counts) * self._objective.fbeta(counts) * is_seen
 
     def _sum(self, classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.bincount(classes, weights, len(self.biases))
@@ -195,7 +214,7 @@ CLASS_RULES = {
     "expected_cal": calibrated("calibrated expected F", _EXPECTED, calibrate_classes),
     "expected_context": calibrated(
         "expected F in context",
-        _EXPECTED,
+        replace(_EXPECTED, suits=_shows_every_class),
         calibrate_classes_in_context,
         "corrected by how often each was true, and by which classes pass for which",
     ),

@@ -44,7 +44,7 @@ class Contest(NamedTuple):
             for key, entrant in entrants.items()
         }
 
-    def winner_of(self, records: Mapping[str, Record], truth: Truth) -> str:
+    def winner_of(self, records: Mapping[str, Record], truth: HeldOut) -> str:
         """Return the first of the best, or the task's favourite if no rule clearly beats it.
 
         From few rows, the best of several noisy scores is often the wrong rule.

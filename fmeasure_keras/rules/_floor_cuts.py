@@ -3,6 +3,9 @@
 If a cut's true precision were only the floor, its hits would be binomial, which gives a p-value.
 Cuts are tested in a fixed order, up to the first failure, so the many tests need no correction
 (Angelopoulos et al., 2021). Recall is the same, with the positives as the trials.
+
+Copies of a row may be oversampling, or may recur among new rows too. So a cut must pass both on all
+the rows and on the distinct ones.
 """
 
 import math
@@ -30,6 +33,9 @@ _LATEST_FIRST_START = 3 / 4
 _FIRST_START_LIMITS = (2, 20)
 _WIDEST_SPACING = 6
 
+# Of the entries of a group that is larger than usual, and was not drawn.
+_WRONG_IN_AN_UNSEEN_GROUP = 0.5
+
 _GROWTHS = np.geomspace(1.1, 100, 16)
 # With only as many rows as would just pass, half of all samples would not.
 _SPARE = {"precision": 2, "recall": 1.4}
@@ -45,6 +51,8 @@ class _Pool(NamedTuple):
     hits: np.ndarray
     thresholds: np.ndarray
     entries: int  # With those below the last cut
+    unseen_share: float  # Of new rows, in groups larger than any that were drawn
+    distinct: "_Pool | None" = None  # The same cuts among the rows that are no copies
 
     @classmethod
     def of(cls, held_out: HeldOut, columns: slice) -> Self:
@@ -54,8 +62,9 @@ class _Pool(NamedTuple):
         is_ranked = is_known & (scores >= scores.min(where=labels, initial=np.inf))
         order = np.argsort(-scores[is_ranked], kind="stable")
         groups = None
+        rows = np.nonzero(is_ranked)[0][order]
         if held_out.groups is not None or labels.shape[1] > 1:
-            groups = held_out.group_numbers[np.nonzero(is_ranked)[0][order]]
+            groups = held_out.group_numbers[rows]
 
         next_score = scores.max(where=is_known & ~is_ranked, initial=0)
         ranked = np.append(scores[is_ranked][order], next_score)
@@ -64,7 +73,18 @@ class _Pool(NamedTuple):
         entries = np.broadcast_to(is_known, labels.shape).sum()
         labels = labels[is_ranked][order]
         thresholds = cuts_between(ranked[sizes - 1], ranked[sizes])
-        return cls(labels, groups, sizes, np.cumsum(labels)[sizes - 1], thresholds, int(entries))
+        hits = np.cumsum(labels)[sizes - 1]
+        pool = cls(labels, groups, sizes, hits, thresholds, int(entries), _unseen_share(held_out))
+        if held_out.is_copy is None:
+            return pool
+        is_first = ~held_out.is_copy[rows]
+        distinct = pool._replace(
+            labels=labels[is_first],
+            groups=held_out.group_numbers[rows[is_first]],
+            sizes=np.cumsum(is_first)[sizes - 1].clip(min=1),
+            hits=np.cumsum(labels & is_first)[sizes - 1],
+        )
+        return pool._replace(groups=rows, distinct=distinct)
 
     @property
     def positives(self) -> int:
@@ -108,6 +128,18 @@ class _Pool(NamedTuple):
         return np.sum(at_first[one_of_each] ** 2) + changes[self.sizes - 1]
 
 
+def _unseen_share(held_out: HeldOut) -> float:
+    """The next group drawn may be larger than all of these, and unlike them (Good, 1953).
+
+    Its share of the rows is about that of the largest here, beyond what equal groups would have.
+    """
+    if held_out.groups is None:
+        return 0.0
+    is_counted = None if held_out.is_copy is None else ~held_out.is_copy
+    sizes = np.bincount(held_out.group_numbers, is_counted)
+    return float((sizes.max() - sizes.mean()) / sizes.sum())
+
+
 class _Passed(NamedTuple):
     """A cut's place among its pool's, and its lower bound."""
 
@@ -119,27 +151,36 @@ def _best_passing(pool: _Pool, floor: Floor, growth: float = 1.0) -> _Passed | N
     """Test the cuts of a pool, or foresee those of one that is `growth` times as large."""
     from scipy import special
 
-    trials, worth = pool.trials(floor), pool.worth(floor)
-    # A few lucky hits say little of many more rows.
-    is_foreseen = growth > 1 and floor.measure == "precision"
-    hits = pool.hits * trials / (trials + 0.5) if is_foreseen else pool.hits
-    successes, failures = (growth * worth * count for count in (hits, trials - hits))
-    p_values = np.ones(len(hits))
-    is_met = hits > floor.minimum * trials
+    views = [_evidence(x, floor, growth) for x in (pool, pool.distinct) if x is not None]
+    successes, failures = np.swapaxes(views, 0, 1)
+    is_met = successes > floor.minimum * (successes + failures)
+    p_values = np.ones(is_met.shape)
     p_values[is_met] = special.betainc(successes[is_met], failures[is_met] + 1, floor.minimum)
+    p_values = p_values.max(axis=0)
 
+    places = np.arange(len(p_values))
     if floor.measure == "precision":
-        chains = np.split(np.arange(len(hits)), _starts(pool, floor, growth))[1:]
+        chains = np.split(places, _starts(pool.distinct or pool, floor, growth))[1:]
     else:
-        chains = [np.arange(len(hits))[::-1]]
+        chains = [places[::-1]]
     levels = _levels_passed(p_values, chains, 1 - floor.confidence)
     passed = np.flatnonzero(levels)
     if not len(passed):
         return None
     # Of those with the most hits, the highest cut has the fewest false alarms.
     place = passed[pool.hits[passed].argmax()] if floor.measure == "precision" else passed[0]
-    bound = special.betaincinv(successes[place], failures[place] + 1, levels[place])
+    bound = special.betaincinv(successes[:, place], failures[:, place] + 1, levels[place]).min()
     return _Passed(int(place), max(float(bound), floor.minimum))
+
+
+def _evidence(pool: _Pool, floor: Floor, growth: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return how many independent successes and failures each cut's entries are worth."""
+    trials, worth = pool.trials(floor), growth * pool.worth(floor)
+    # A few lucky hits say little of many more rows.
+    is_foreseen = growth > 1 and floor.measure == "precision"
+    hits = pool.hits * trials / (trials + 0.5) if is_foreseen else pool.hits
+    hits = hits * (1 - _WRONG_IN_AN_UNSEEN_GROUP * pool.unseen_share / growth)
+    return worth * hits, worth * (trials - hits)
 
 
 def _starts(pool: _Pool, floor: Floor, growth: float) -> np.ndarray:
@@ -193,14 +234,13 @@ def _pool(held_out: HeldOut, objective: Objective, label: int) -> _Pool:
 
 
 def _cuts(held_out: HeldOut, objective: Objective, floor: Floor) -> list[FloorCut]:
-    rows = held_out.originals
-    labels = range(1 if objective.pools_labels else rows.num_labels)
-    return [_cut_of(_pool(rows, objective, label), floor) for label in labels]
+    labels = range(1 if objective.pools_labels else held_out.num_labels)
+    return [_cut_of(_pool(held_out, objective, label), floor) for label in labels]
 
 
 def pooled_cuts(held_out: HeldOut, floors: Sequence[Floor]) -> list[FloorCut]:
     """Return the cut for each of some floors on all labels together."""
-    pool = _Pool.of(held_out.originals, slice(None))
+    pool = _Pool.of(held_out, slice(None))
     return [_cut_of(pool, floor) for floor in floors]
 
 
@@ -231,11 +271,10 @@ def note_on_failed_cuts(held_out: HeldOut, objective: Objective, kept: KeptFloor
     failed = [name for name, cut in kept.cuts.items() if cut.bound is None]
     if not failed:
         return None
-    rows = held_out.originals
     places = dict(zip(kept.cuts, np.flatnonzero(held_out.known_labels).tolist(), strict=False))
     advice = []
     for name in failed[:_MOST_ADVISED]:
-        remedy = _remedy(_pool(rows, objective, places[name]), kept, len(rows))
+        remedy = _remedy(_pool(held_out, objective, places[name]), kept, len(held_out))
         advice.append(f"For {quoted(name)}: {remedy}" if len(places) > 1 else remedy)
     if len(failed) > _MOST_ADVISED:
         advice.append("For another's advice, select a rule for that label alone.")

@@ -24,6 +24,8 @@ _Result = TypeVar("_Result")
 _ENTRIES_A_CALL = 2**19
 # This near to 0 or 1, different rows often round to the same scores.
 _SURE = 1e-3
+# Of labels' positives in their fullest folds, as a multiple of an even share.
+_MOST_CROWDED = 2.5
 # Between these, a float32 sigmoid keeps logits apart, and a calibration does not clip them.
 SAFE_LOGITS = (-16.0, 10.0)
 
@@ -75,6 +77,9 @@ class Truth:
             return np.arange(len(self))
         return np.unique(self.groups, return_inverse=True)[1]
 
+    def commonest_labels(self, most: int) -> np.ndarray:
+        return np.sort(np.argsort(-self.labels.sum(axis=0), kind="stable")[:most])
+
     def any_in_group(self, flags: np.ndarray) -> np.ndarray:
         """Map booleans for each row to whether any row of each group has them."""
         if self.groups is None:
@@ -84,7 +89,7 @@ class Truth:
         return np.logical_or.reduceat(flags[order], starts)
 
     def sum_in_groups(self, x: Matrix) -> Matrix:
-        """Map a sparse matrix with a row for each row to one with a row for each group."""
+        """Map a matrix with a row for each row to one with a row for each group."""
         from scipy import sparse
 
         if self.groups is None:
@@ -147,6 +152,7 @@ class HeldOut(Truth):
     label_names: list[str] | None = None
     class_names: list[str] | None = None  # The headings of one label's two classes
     is_copy: np.ndarray | None = None  # (n,), of an earlier row in its group
+    has_runs: bool = False  # Whether the groups are runs of neighbours, which may be related too
     notes: tuple[str, ...] = ()  # On how the rows were grouped
     _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -163,10 +169,16 @@ class HeldOut(Truth):
         """The marginal that stands for a probability of 0.5, or a logit of 0."""
         return as_marginals(squashed(self.form.rescaled(ops.zeros((1,), "float32")), True)).item()
 
-    @property
-    def originals(self) -> Self:
-        """The rows without their copies."""
-        return self if self.is_copy is None else replace(self[~self.is_copy], groups=None)
+    def deal_folds(self, folds: int, seed: int) -> np.ndarray:
+        if self.has_runs:
+            # One stretch of the file for each fold parts the fewest neighbours.
+            runs = self.group_numbers
+            stretches = runs * folds // (runs.max() + 1)
+            sizes = np.array([self.labels[stretches == fold].sum(axis=0) for fold in range(folds)])
+            # That will not do if the file is sorted by its labels too.
+            if sizes.max(axis=0).sum() < _MOST_CROWDED * sizes.sum() / folds:
+                return stretches
+        return super().deal_folds(folds, seed)
 
     def identities(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the outputs and targets that copies share, and which rows those can tell apart."""

@@ -9,8 +9,8 @@ from fmeasure_keras._utils.messages import listing, option, quoted
 from fmeasure_keras.ops._faults import NOT_LOGITS
 from fmeasure_keras.ops._objective import fbeta_ratio
 from fmeasure_keras.ops._values import SUM_SLACK
-from fmeasure_keras.rules._copies import with_copies_together
 from fmeasure_keras.rules._held_out import HeldOut, Truth
+from fmeasure_keras.rules._related_rows import with_related_rows_together
 
 _IF_MEANT = f"If the scores are as you meant them, select a rule with {option('trust_scores')}."
 
@@ -71,7 +71,7 @@ def check_against_truth(held_out: HeldOut) -> None:
     """Raise if the scores are the other class's, or if their columns are in another order."""
     if misreading_of(held_out, held_out.marginals, held_out.label_names):
         # Copies of a row, or the rows of a group, must not pass for more evidence than one.
-        firsts = np.unique(with_copies_together(held_out).group_numbers, return_index=True)[1]
+        firsts = np.unique(with_related_rows_together(held_out).group_numbers, return_index=True)[1]
         rows = held_out[firsts]
         if problem := misreading_of(rows, rows.marginals, rows.label_names):
             raise ValueError(problem)
@@ -125,7 +125,7 @@ def _lifts(truth: Truth, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np
     """Return some labels, each one's lift under each one's scores, and its standard error."""
     from scipy.stats import rankdata
 
-    labels = np.sort(np.argsort(-truth.labels.sum(axis=0), kind="stable")[:_MOST_LABELS_RANKED])
+    labels = truth.commonest_labels(_MOST_LABELS_RANKED)
     rows = np.random.default_rng(0).permutation(len(truth))[: _MOST_ENTRIES_RANKED // len(labels)]
     sample = np.ix_(rows, labels)
     present = truth.labels[sample]

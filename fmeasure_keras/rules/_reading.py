@@ -102,7 +102,8 @@ def _check_scores(held_out: HeldOut, given: Any, scores: Tensor) -> None:
 
 
 def _if_float64(given: Any) -> np.ndarray | None:
-    values = given.to_numpy() if hasattr(given, "iloc") else given
+    is_plain = hasattr(given, "iloc") or isinstance(given, list | tuple)
+    values = np.asarray(given) if is_plain else given
     return values if isinstance(values, np.ndarray) and values.dtype == "float64" else None
 
 

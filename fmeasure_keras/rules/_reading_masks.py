@@ -115,7 +115,7 @@ def _check_first_batch(truth: Any, output: Any, from_logits: FromLogits, is_list
     truth, output = (x if hasattr(x, "shape") else np.asarray(x) for x in (truth, output))
     if is_listed:
         check_batch_is_no_image(truth, output)
-    check_mask_axes(tuple(output.shape), output)
+    check_mask_axes(tuple(output.shape), output, tuple(truth.shape))
     check_logits_of_class_map(from_logits, tuple(truth.shape), tuple(output.shape))
     if from_logits:
         check_are_logits(as_array(output[:1]))

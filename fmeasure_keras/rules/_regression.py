@@ -234,9 +234,15 @@ def descend(
 
 
 def likeliest_penalty(gradient: np.ndarray, curvature: np.ndarray) -> float:
-    """Maximise the marginal likelihood, with the loss taken as a parabola in each coefficient."""
+    return float(max(_PENALTIES, key=lambda penalty: _log_evidence(gradient, curvature, penalty)))
 
-    def evidence(penalty: float) -> float:
-        return np.sum(np.square(gradient) / (curvature + penalty) - np.log1p(curvature / penalty))
 
-    return float(max(_PENALTIES, key=evidence))
+def weighed_penalty(gradient: np.ndarray, curvature: np.ndarray, penalties: np.ndarray) -> float:
+    """Return the geometric mean of some penalties, each weighted by its marginal likelihood."""
+    evidence = np.array([_log_evidence(gradient, curvature, x) for x in penalties])
+    return float(np.exp(np.average(np.log(penalties), weights=np.exp(evidence - evidence.max()))))
+
+
+def _log_evidence(gradient: np.ndarray, curvature: np.ndarray, penalty: float) -> float:
+    """Return the log marginal likelihood, with the loss taken as a parabola in each coefficient."""
+    return np.sum(np.square(gradient) / (curvature + penalty) - np.log1p(curvature / penalty)) / 2

@@ -11,7 +11,6 @@ from fmeasure_keras.ops._targets import check_ignore_label
 from fmeasure_keras.ops._task_choice import second_class_if_binary, settle_task, task_of_shapes
 from fmeasure_keras.ops._tasks import OF_POSITIONS, check_task
 from fmeasure_keras.rules._contest import Contest
-from fmeasure_keras.rules._copies import with_copies_together
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._reading_masks import (
@@ -19,6 +18,7 @@ from fmeasure_keras.rules._reading_masks import (
     check_both_or_neither_in_batches,
     peeked,
 )
+from fmeasure_keras.rules._related_rows import with_copies, with_related_rows_together
 from fmeasure_keras.rules._tasks import TASKS, Task
 
 _FEWEST_ROWS = 4
@@ -60,7 +60,9 @@ class Request:
         sample_weight: Any = None,
         groups: Any = None,
         label_names: list[str] | None = None,
+        originals: Any = None,
     ) -> tuple[Contest, HeldOut]:
+        """`originals` has each row's first copy, where the model's inputs have shown that."""
         check_both_or_neither_in_batches(y_true, y_prob)
         if self.task == "auto" and are_batches(y_prob):
             name, y_true, y_prob = self._task_of_batches(y_true, y_prob)
@@ -77,10 +79,12 @@ class Request:
         options["checks_scores"] = self.checks_scores
         held_out = self._task(name).read(y_true, y_prob, *arguments, **options)
         contest = self.contest(name, held_out.num_labels)
+        if originals is not None:
+            held_out = with_copies(held_out, originals[held_out.places])
         held_out.check_enough(max(self.folds, _FEWEST_ROWS))
         if self.floor:
             self.floor.check_rows(held_out)
-        return contest, with_copies_together(held_out)
+        return contest, with_related_rows_together(held_out)
 
     def task_for(self, y_true: Any, y_prob: Any) -> str:
         if self.task != "auto":

@@ -54,6 +54,35 @@ def bootstrap(
     return scores
 
 
+def interval_of_score(record: Record, truth: Truth, objective: Objective, seed: int) -> Interval:
+    """Return Clopper and Pearson's interval for as many trials as have the jackknife's variance.
+
+    That is the method of Korn and Graubard (1998). Resamples would be too narrow in two cases. With
+    no error among the rows, they all score 100. And the F of a class with one row never moves.
+    """
+    from scipy import sparse, special
+
+    terms = [*map(truth.sum_in_groups, record.terms)]
+    num_groups, width = terms[0].shape
+    num_parts = min(num_groups, _RESAMPLES, max(_BLOCK_FLOATS // width, 2))
+    parts = np.random.default_rng(seed).permutation(num_groups) % num_parts
+    members = sparse.csr_array((np.ones(num_groups), (parts, np.arange(num_groups))))
+    totals = _totals(terms)[:, None]
+    rest = totals - np.stack([(members @ term).toarray() for term in terms])
+    variance = (num_parts - 1) * objective.score(np.where(rest > _ROUNDING * totals, rest, 0)).var()
+
+    score = min(max(record.score, 0), 1)
+    if min(score * (1 - score), variance) > _ROUNDING**2:
+        trials = score * (1 - score) / variance
+    else:
+        # Where every row scores alike, each group that counts in F is one trial.
+        trials = np.count_nonzero(sum(abs(term).sum(axis=1) for term in terms))
+    hits, misses = score * trials, (1 - score) * trials
+    low = float(special.betaincinv(hits, misses + 1, _TAIL)) if hits > _ROUNDING else 0.0
+    high = float(special.betaincinv(hits + 1, misses, 1 - _TAIL)) if misses > _ROUNDING else 1.0
+    return low, high
+
+
 def swapped_gains(
     ours: Record, theirs: Record, truth: Truth, objective: Objective, seed: int
 ) -> np.ndarray:

@@ -10,11 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fmeasure_keras.ops._objective import Counts, Objective
-from fmeasure_keras.ops._values import SLACK
 from fmeasure_keras.rules._held_out import HeldOut, row_blocks
 
 # A threshold that keeps a probability of 0.
-BELOW_ALL = -SLACK / 2
+BELOW_ALL = -5e-7
 
 # Scores this close, relatively, differ by rounding alone.
 _TIE = 1e-12

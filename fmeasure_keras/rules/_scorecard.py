@@ -13,7 +13,7 @@ from fmeasure_keras.rules._label_scores import (
     notes_on,
 )
 from fmeasure_keras.rules._report import as_text, wrapped
-from fmeasure_keras.rules._resampling import bootstrap, interval_of, record_of
+from fmeasure_keras.rules._resampling import interval_of_score, record_of
 
 
 def scorecard(contest: Contest, decided: HeldOut, names: Sequence[str]) -> str:
@@ -21,8 +21,7 @@ def scorecard(contest: Contest, decided: HeldOut, names: Sequence[str]) -> str:
     task, objective, _, seed = contest
     counts = decided.count(decided.marginals > 0)
     record = record_of(task, decided, counts, objective)
-    (resampled,) = bootstrap({"decided": record}, decided, objective, seed).values()
-    low, high = (100 * min(max(end, 0), 1) for end in interval_of(resampled))
+    low, high = (100 * end for end in interval_of_score(record, decided, objective, seed))
     headline = (
         f"{objective.title}: {100 * record.score:.2f}% (95% interval: {low:.2f} to {high:.2f}), "
         f"on {len(decided):,} rows"

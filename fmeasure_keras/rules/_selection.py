@@ -236,6 +236,6 @@ def select_rule(
         chosen=chosen,
         trade_off=trade_off,
         mistakes=mistakes,
-        is_weighted=held_out.weights is not None,
+        is_weighted=bool(np.ptp(held_out.row_weights)),
     )
     return Outcome(decoder, page)

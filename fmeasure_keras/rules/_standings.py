@@ -7,12 +7,13 @@ from typing import NamedTuple, Self
 
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._floors import KeptFloor
-from fmeasure_keras.rules._held_out import Truth
+from fmeasure_keras.rules._held_out import HeldOut, Truth
 from fmeasure_keras.rules._resampling import (
     Interval,
     Record,
     bootstrap,
     interval_of,
+    interval_of_score,
     margin_of_best,
     margin_of_chance,
     swapped_gains,
@@ -22,6 +23,8 @@ from fmeasure_keras.rules._tasks import Opponent
 
 # Fitted on other rows, an opponent's F would move by about this share of what it overfits.
 _FITTING_NOISE = 0.5
+# Runs of neighbours miss related rows that lie far apart, so a claim on them needs more room.
+_ROOM_FOR_RUNS = 1.5
 _MOST_DECIMALS = 4
 
 
@@ -111,6 +114,8 @@ class Standings:
             if validation is None:
                 gains = {key: x - resampled[opponent] for key, x in resampled.items()}
                 of_rows = max(of_rows, margin_of_best(gains[selected], list(gains.values())))
+            if isinstance(truth, HeldOut) and truth.has_runs:
+                of_rows *= _ROOM_FOR_RUNS
             return math.hypot(of_rows, _FITTING_NOISE * (overfits or {}).get(opponent, 0))
 
         def gain(key: str, opponent: Opponent) -> Gain:
@@ -126,7 +131,9 @@ class Standings:
             )
             for key, x in rules.items()
         }
-        intervals = {key: interval_of(x) for key, x in resampled.items()}
+        intervals = {
+            key: interval_of_score(x, truth, objective, seed) for key, x in records.items()
+        }
         explanations = {key: rule.explanation for key, rule in rules.items()}
         return cls(
             objective, opponents, selected, scores, validation or {}, intervals, explanations

@@ -14,7 +14,7 @@ from fmeasure_keras.rules._catalogue import RULES
 from fmeasure_keras.rules._classes import CLASS_RULES, suits_argmax
 from fmeasure_keras.rules._floor_cuts import floor_thresholds
 from fmeasure_keras.rules._floors import Floor
-from fmeasure_keras.rules._held_out import HeldOut, Truth
+from fmeasure_keras.rules._held_out import HeldOut, Truth, as_sparse
 from fmeasure_keras.rules._masks import CLASS_MAP_RULES, MASK_RULES
 from fmeasure_keras.rules._reading import read_classes, read_held_out
 from fmeasure_keras.rules._reading_masks import read_masks
@@ -53,7 +53,7 @@ class Task:
     rules: Mapping[str, Rule]
     baseline: Opponent
     rival: Opponent
-    favourite: Callable[[Truth, Objective], str | None]
+    favourite: Callable[[HeldOut, Objective], str | None]
     floor: Floor | None = None
 
     def with_floor(self, floor: Floor) -> Self:
@@ -76,6 +76,23 @@ def _terms_of_labels(truth: Truth, counts: Counts, objective: Objective) -> list
         # A label that is never known has no F to take the mean of.
         counts = Counts(*(count[:, truth.known_labels] for count in counts))
     return objective.row_terms(counts)
+
+
+def _terms_of_classes(truth: Truth, counts: Counts, objective: Objective) -> list[Matrix]:
+    """Average every rule over the same classes: those that are true, or that argmax predicts.
+
+    Otherwise a rule would gain by never predicting a class that these rows happen to lack.
+    """
+    is_true = truth.labels.any(axis=0)
+    if is_true.all() or not (objective.averages_labels and isinstance(truth, HeldOut)):
+        return objective.row_terms(counts)
+    hits, true_size, predicted_size = (count.multiply(is_true).tocsr() for count in counts)
+    # A class without hits scores 0 wherever it is predicted, so argmax's rows do for every rule.
+    return [hits, true_size, predicted_size + truth.once(_likeliest).multiply(~is_true)]
+
+
+def _likeliest(held_out: HeldOut) -> Matrix:
+    return as_sparse(held_out.marginals.argmax(axis=1)[:, None] == np.arange(held_out.num_labels))
 
 
 def _terms_of_masks(truth: Truth, counts: Counts, objective: Objective) -> list[Matrix]:
@@ -104,17 +121,25 @@ def _notes_on_classes(truth: Truth, objective: Objective) -> Iterator[str]:
         yield "Every row has the same class, so these rows cannot show which rule is best."
 
 
-def _favourite_for_labels(truth: Truth, objective: Objective) -> str | None:
-    # The favourites lean on calibrations, which expect scores to be roughly probabilities.
-    if isinstance(truth, HeldOut) and truth.form.is_rescaled:
+def _favourite_for_labels(truth: HeldOut, objective: Objective) -> str | None:
+    # The favourites are calibrated, which pays with rough probabilities of independent rows.
+    if truth.form.is_rescaled or truth.has_runs:
         return None
     if truth.num_labels == 1:
         return None if objective.is_instance_wise else "expected"
     return "lfp_context" if objective.is_instance_wise else "expected_context"
 
 
-def _favourite_for_classes(truth: Truth, objective: Objective) -> str | None:
-    return "argmax" if suits_argmax(truth, objective) else None
+def _favourite_for_classes(truth: HeldOut, objective: Objective) -> str | None:
+    if suits_argmax(truth, objective):
+        return "argmax"
+    if truth.form.is_rescaled:
+        return None
+    return (
+        "expected_context"
+        if CLASS_RULES["expected_context"].suits(truth, objective)
+        else "expected_cal"
+    )
 
 
 LABELS = Task(
@@ -130,7 +155,7 @@ LABELS = Task(
 CLASSES = Task(
     name="classes",
     read=read_classes,
-    terms=_terms_of_labels,
+    terms=_terms_of_classes,
     notes=_notes_on_classes,
     rules=CLASS_RULES,
     baseline=Opponent("argmax", "argmax"),

@@ -46,7 +46,8 @@ def label_thresholds(
 ) -> ThresholdDecoder:
     macro = objective.by_label
     own = pool_thresholds(held_out, macro)
-    if not shrinkage:
+    # Scores that are no probabilities have no scale in common, and so no cut to share.
+    if not shrinkage or held_out.form.is_rescaled:
         return ThresholdDecoder(np.where(held_out.known_labels, own, _HALF))
     positives = np.einsum("n,nm->m", held_out.row_weights, held_out.labels)
     shared = _threshold_for(positives > 0, held_out, macro)

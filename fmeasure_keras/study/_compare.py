@@ -34,9 +34,9 @@ from fmeasure_keras.study._findings import (
 from fmeasure_keras.study._memory import check_room_for_gfm
 from fmeasure_keras.study._methods import compare_methods, heads_for, with_kept_floor
 from fmeasure_keras.study._settings import Settings
-from fmeasure_keras.study._splits import Splits, load_splits
+from fmeasure_keras.study._splits import Splits, load_splits, with_rows_for_a_floor
 from fmeasure_keras.study.recipes._networks import small_cnn
-from fmeasure_keras.study.recipes._recipes import RECIPES
+from fmeasure_keras.study.recipes._recipes import RECIPES, judged_on
 from fmeasure_keras.study.recipes._training import Trainer
 
 _MOST_LISTED = 10
@@ -206,6 +206,8 @@ def _run(
         tell(f"Test labels that training never saw, which count as misses: {listed}")
     contest = _contest_for(request, splits)
     objective = contest.objective
+    if request.floor:
+        splits = with_rows_for_a_floor(splits, settings.seed)
     if settings.recipe == "paper" and objective.is_instance_wise:
         check_room_for_gfm(splits.train.y, len(splits.validation.y) + len(splits.test.y))
 
@@ -219,6 +221,8 @@ def _run(
         if is_from_scratch:
             trainer.fit_backbone()
         trained = RECIPES[settings.recipe](trainer, heads_for(contest))
+        if splits.for_floor:
+            trained = judged_on(trained, splits.for_floor, splits.is_copy is not None)
         comparison = compare_methods(trained, splits.test, contest, settings.verbose)
         comparison = with_kept_floor(comparison, trained, splits.label_names)
         predictor = with_decoder(

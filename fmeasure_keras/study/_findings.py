@@ -14,11 +14,11 @@ from fmeasure_keras.page._mistakes import Predictions, worst_mistakes
 from fmeasure_keras.page._page import Lazy, Page
 from fmeasure_keras.page._trade_off import Point, trade_off_of_labels
 from fmeasure_keras.report._figures import Material
-from fmeasure_keras.rules._copies import note_on_copies
 from fmeasure_keras.rules._fixed_cuts import thresholds_of
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import Truth, decode
 from fmeasure_keras.rules._label_scores import commonest_confusions, label_scores, notes_on
+from fmeasure_keras.rules._related_rows import note_on_copies
 from fmeasure_keras.rules._report import Report
 from fmeasure_keras.study._methods import Comparison, describe_sets, widened
 from fmeasure_keras.study._splits import Splits
@@ -125,16 +125,18 @@ def page_of(
         trade_off=Lazy(trade_off_of_labels, plain, truth, marginals, chosen, standings),
         mistakes=Lazy(worst_mistakes, predictions, standings.objective.has_one_class),
         subject="Composed digits" if source is None else PurePath(source).name.strip("<>"),
-        facts=_facts_of(fields["settings"], fields["data"]),
+        facts=_facts_of(fields["settings"], fields["data"], bool(standings.floor)),
     )
 
 
-def _facts_of(settings: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, str]:
+def _facts_of(
+    settings: Mapping[str, Any], data: Mapping[str, Any], has_floor: bool
+) -> dict[str, str]:
     train, validation = (data[part]["rows"] for part in ("train", "validation"))
     sources = filter(None, (settings["data"], settings["test"]))
     backbone = f", through {settings['backbone']}" if settings["backbone"] else ""
     how = f"{validation:,} more were kept out of training"
-    if settings["recipe"] == "tuned":
+    if settings["recipe"] == "tuned" and not has_floor:
         how = "Each was also scored by models that were trained without it"
     return {
         "Data": " and ".join(sources) or "Images that are composed of handwritten digits",
@@ -156,10 +158,6 @@ def _notes_on_floor(floor: Floor, comparison: Comparison, truth: Truth) -> Itera
         yield f"On test rows, the floor was met by {met:,} of {len(reached):,} labels that {which}."
     elif len(reached):
         yield f"On test rows, {floor.measure} was {reached[0]:.1%}."
-    yield (
-        "The floor's confidence is approximate, since the validation rows also guided training. "
-        "For an exact one, run `select` on the model's scores for new rows."
-    )
 
 
 def _notes_on_data(splits: Splits) -> Iterator[str]:

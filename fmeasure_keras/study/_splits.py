@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from fmeasure_keras.inputs._features import FEATURES
 from fmeasure_keras.inputs._images import IMAGES
 from fmeasure_keras.inputs._kind import InputKind, Rows
 from fmeasure_keras.inputs._text import TEXT
-from fmeasure_keras.rules._copies import first_copies
+from fmeasure_keras.rules._related_rows import first_copies
 from fmeasure_keras.study._memory import check_room_for_features, check_room_for_labels
 from fmeasure_keras.study._settings import Settings
 
@@ -50,6 +50,7 @@ class Splits:
     skipped_ids: list[str] = field(default_factory=list)
     test_ids: list[str] | None = None  # None where the source has no ids
     is_copy: np.ndarray | None = None  # For each row of the training file, if many are
+    for_floor: Rows | None = None  # Rows that only set a floor's threshold
 
     @property
     def unseen_labels(self) -> list[str]:
@@ -65,6 +66,22 @@ def load_splits(settings: Settings) -> Splits:
     if str(name_of(settings.data)).startswith(_TFDS):
         return _tfds_splits(os.fspath(settings.data), settings)
     return _table_splits(settings)
+
+
+def with_rows_for_a_floor(splits: Splits, seed: int) -> Splits:
+    """Set training rows aside. The model suits the validation rows too well: they stop training."""
+    train = splits.train
+    parts = hold_out(np.arange(len(train.y)), train.y, train.groups, np.random.default_rng(seed))
+    kept, held = (
+        Rows(
+            train.x[rows],
+            train.y[rows],
+            train.kind,
+            None if train.groups is None else train.groups[rows],
+        )
+        for rows in parts
+    )
+    return replace(splits, train=kept, for_floor=held)
 
 
 def _digit_splits(settings: Settings) -> Splits:

@@ -116,5 +116,20 @@ def test_float64_probabilities_are_refused_only_if_their_ties_cost_something(row
     y, z = rows
     with pytest.raises(ValueError, match=r"float32.*from_logits=True"):
         fk.select_decoder(y, special.expit(z + 22))
+    with pytest.raises(ValueError, match="float32"):
+        fk.thresholds.fit_global(y, special.expit(z + 22).tolist())
     decoder, _ = fk.select_decoder(y, special.expit(30 * (z - 1.7)))
     assert f1_score(y, labels_of(decoder, special.expit(30 * (z - 1.7)))) > best_f(y, z) - 0.02
+
+
+def test_labels_on_scales_of_their_own_each_get_their_cut(rng):
+    y = rng.random((400, 3)) < 0.2
+    z = rng.normal(size=y.shape) + 8 * y + np.array([-3, 30, -40])
+    np.testing.assert_array_equal(
+        labels_of(fk.thresholds.fit_per_label(y, z, from_logits=True), z), y
+    )
+
+
+def test_a_plot_over_probabilities_is_refused_if_it_would_miss_the_best_cut(rows):
+    with pytest.raises(ValueError, match="no probability states"):
+        fk.plots.threshold_curve(rows[0], rows[1] + 30, from_logits=True)

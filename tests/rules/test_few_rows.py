@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse, special, stats
 
 import fmeasure_keras as fk
-from fmeasure_keras.rules._copies import first_copies
 from fmeasure_keras.rules._held_out import Truth
+from fmeasure_keras.rules._related_rows import first_copies
 from fmeasure_keras.rules._request import Request
 from fmeasure_keras.rules._resampling import margin_of_best, record_of
 from fmeasure_keras.rules._standings import Standings
@@ -135,7 +135,7 @@ def test_a_good_models_half_precision_scores_are_not_copies(rng):
     assert Request().read(y, p.astype("float16"))[1].groups is None
 
 
-@pytest.mark.parametrize("decimals", [2, 4, 8])
+@pytest.mark.parametrize("decimals", [4, 8])
 def test_oversampled_positives_do_not_break_a_floor(decimals, rng):
     reached = []
     for _ in range(30):

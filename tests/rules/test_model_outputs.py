@@ -136,7 +136,7 @@ def through_an_op():
         (lambda: stack(layers.Dense(3), layers.Softmax()), False),
         (lambda: stack(fk.layers.GFMOrdinal(3, 2)), False),
         (through_an_op, False),
-        (lambda: built(Hidden(keras.ops.sigmoid)), None),
+        (lambda: built(Hidden(keras.ops.sigmoid)), False),
         (lambda: stack(layers.Identity()), None),
     ],
 )
@@ -245,6 +245,8 @@ def test_dataframes_are_matched_by_name(frames):
         assert_close(score(y, labels[rotated][::-1]), fk.ops.fbeta_score(y.values, labels.values))
     with pytest.raises(ValueError, match="another order"):
         fk.with_decoder(stack(layers.Identity()), decoder, label_names=rotated)
+    with pytest.raises(ValueError, match="another order"):
+        fk.with_decoder(stack(layers.Identity()), decoder, label_names=map(str.title, rotated))
 
 
 def test_numbered_columns_are_matched_by_their_numbers(frames):

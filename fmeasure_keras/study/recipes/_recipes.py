@@ -4,18 +4,20 @@ A recipe gets a `Trainer`, which holds no test rows, and decides itself which ro
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import keras
 import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix, is_sparse, stacked
 from fmeasure_keras._utils.messages import stage, tell
+from fmeasure_keras.inputs._kind import Rows
 from fmeasure_keras.layers._heads import IndependentJoint
 from fmeasure_keras.models._graphs import outputs_of
 from fmeasure_keras.ops.heads import true_classes
 from fmeasure_keras.rules._held_out import HeldOut, Truth
 from fmeasure_keras.rules._reading import read_held_out
+from fmeasure_keras.rules._related_rows import with_copies, with_related_rows_together
 from fmeasure_keras.study.recipes import _networks
 from fmeasure_keras.study.recipes._columns import MOST_COLUMNS, network_width
 from fmeasure_keras.study.recipes._members import Member, blend, fit_kernel, fit_linear
@@ -48,7 +50,7 @@ def paper(trainer: Trainer, heads: Sequence[str]) -> Trained:
     for head in heads:
         trained.taggers[head] = trainer.fit(head)
         outputs = trained.taggers[head].predict(rows)
-        trained.held_out[head] = read_held_out(rows.y, outputs, groups=rows.groups)
+        trained.held_out[head] = _held_out(rows.y, outputs, rows.groups)
     return trained
 
 
@@ -73,11 +75,29 @@ def tuned(trainer: Trainer, heads: Sequence[str]) -> Trained:
         stack = [member.model] if scaling is None else [scaling, member.model]
         top = keras.Sequential([_networks.input_like(member.model), *stack], name=head)
         trained.taggers[head] = trainer.on_frozen_backbone(top, member.details, member.batches)
-        trained.held_out[head] = read_held_out(y, member.out_of_fold, groups=groups)
+        trained.held_out[head] = _held_out(y, member.out_of_fold, groups)
     return trained
 
 
 RECIPES = {"paper": paper, "tuned": tuned}
+
+
+def judged_on(trained: Trained, rows: Rows, are_groups_copies: bool) -> Trained:
+    """Replace the validation outputs by those of the finished models, on rows new to them."""
+    held_out = {
+        head: with_copies(
+            _held_out(rows.y, tagger.predict(rows), rows.groups),
+            rows.groups if are_groups_copies else None,
+        )
+        for head, tagger in trained.taggers.items()
+    }
+    return replace(trained, held_out=held_out)
+
+
+def _held_out(y: np.ndarray, outputs: np.ndarray, groups: np.ndarray | None) -> HeldOut:
+    held_out = read_held_out(y, outputs, groups=groups)
+    # The rows are shuffled, and their inputs have shown any copies, so there are no more to find.
+    return held_out if groups is None else with_related_rows_together(held_out)
 
 
 def _unread_features(x: Matrix, width: int) -> list[str]:
