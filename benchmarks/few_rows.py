@@ -166,7 +166,11 @@ def floors(rng: np.random.Generator) -> None:
         for _ in range(4 * RUNS):
             held = pool.drawn(rng, rows)
             usual = pool.p >= cut_without_margin(held, measure, floor)
-            ours = fk.select_decoder(*held, **options).decoder(pool.p)["labels"]
+            try:
+                ours = fk.select_decoder(*held, **options).decoder(pool.p)["labels"]
+            except ValueError:
+                # A refusal misses no floor, and gives none of the other measure.
+                ours = np.full(pool.y.shape, measure == "recall")
             found = (precision_and_recall(pool, labels) for labels in (usual, ours))
             outcomes.append([(x[measure] < floor, 100 * x[other]) for x in found])
         cells = [x for a, b in np.mean(outcomes, axis=0) for x in (f"{a:.0%}", f"{b:.1f}")]

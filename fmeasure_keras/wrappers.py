@@ -10,17 +10,7 @@ import numpy as np
 # Keras loads scikit-learn anyway, for its own wrappers.
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.model_selection import (
-    GroupKFold,
-    GroupShuffleSplit,
-    KFold,
-    ShuffleSplit,
-    StratifiedGroupKFold,
-    StratifiedKFold,
-    StratifiedShuffleSplit,
-    check_cv,
-    cross_validate,
-)
+from sklearn.model_selection import cross_validate
 from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -33,10 +23,10 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from fmeasure_keras import ops
-from fmeasure_keras._utils.arguments import check_choice, check_share
+from fmeasure_keras._utils.arguments import check_choice
 from fmeasure_keras._utils.class_names import numbered_together
-from fmeasure_keras._utils.frames import headings_of, matched_to, shape_of, values_of
-from fmeasure_keras._utils.matrices import dense, is_sparse
+from fmeasure_keras._utils.frames import headings_of, matched_to, shape_of
+from fmeasure_keras._utils.matrices import dense
 from fmeasure_keras._utils.messages import warn
 from fmeasure_keras.layers import ClassDecoder, ThresholdDecoder
 from fmeasure_keras.ops._objective import AVERAGES, ZeroDivision
@@ -45,11 +35,14 @@ from fmeasure_keras.ops._tasks import is_one_column
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import TooFewRowsError, decide
 from fmeasure_keras.rules._misread_scores import loses_order_in_float32
-from fmeasure_keras.rules._related_rows import (
-    first_copies,
-)
 from fmeasure_keras.rules._request import Request
 from fmeasure_keras.rules._selection import select_rule
+from fmeasure_keras.study._estimator_folds import (
+    mean_of_repeats,
+    originals_of,
+    splitter_for,
+    without_copies_of_held_rows,
+)
 
 __all__ = ["TunedDecisionClassifierCV", "fbeta_score"]
 
@@ -129,7 +122,8 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
 
     It is `TunedThresholdClassifierCV` for several labels, several classes and floors too. The rule
     is chosen on out-of-fold scores, and the estimator is then fitted on all the rows. A floor holds
-    only for the model whose scores set it, so there the last split's model is kept instead.
+    only for the model whose scores set it, so there the last split's model is kept instead,
+    and a number of folds counts as at most 3.
 
     Args:
         estimator: Any classifier or `Pipeline`. For several labels, it must take multi-hot `y`.
@@ -212,7 +206,7 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         names = headings_of(y)
         y = self._read_targets(y)
         request = self._request(y)
-        originals = _originals(X, y) if groups is None else None
+        originals = originals_of(X, y) if groups is None else None
         weights = self._tuning_weights(params)
         if self._is_prefit:
             if others := sorted(params.keys() - {"sample_weight"}):
@@ -301,6 +295,10 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
     def _is_prefit(self) -> bool:
         return isinstance(self.cv, str) and self.cv == "prefit"
 
+    @property
+    def _has_floor(self) -> bool:
+        return self.min_precision is not None or self.min_recall is not None
+
     def _read_targets(self, y: Any) -> np.ndarray:
         """Settle the classes, and their order among the scores: the positive one is last."""
         if y is None:
@@ -379,11 +377,9 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
 
         `cross_val_predict` would rename the classes, and refuse most splitters.
         """
-        if originals is not None and isinstance(self.cv, numbers.Real | None):
-            # A model would know a held-out row by its copy.
-            kept_together = originals
-        else:
-            kept_together = groups
+        cv = 5 if self.cv is None else self.cv
+        # A model would know a held-out row by its copy.
+        kept_together = originals if groups is None and isinstance(cv, numbers.Real) else groups
         fit_params, split_params = params, {"groups": kept_together}
         if get_config()["enable_metadata_routing"]:
             given = params | ({} if groups is None else split_params)
@@ -393,13 +389,15 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             # `cross_validate` routes these again.
             consumed = get_routing_for_object(self.estimator).consumes("fit", given)
             params = {key: given[key] for key in consumed}
-        splits = list(self._splitter(kept_together).split(X, y, **split_params))
-        has_floor = self.min_precision is not None or self.min_recall is not None
-        if has_floor:
-            splits = splits[-1:]
-        if has_floor and originals is not None:
-            train, test = (np.arange(len(y))[rows] for rows in splits[0])
-            splits = [(train[~np.isin(originals[train], originals[test])], test)]
+        splitter = splitter_for(
+            cv, y, kept_together is not None, self._has_floor, self.random_state
+        )
+        rows = np.arange(len(y))
+        splits = [
+            without_copies_of_held_rows((rows[train], rows[held]), originals)
+            for train, held in splitter.split(X, y, **split_params)
+        ]
+        splits = splits[-1:] if self._has_floor else splits
         folds = cross_validate(
             self.estimator,
             X,
@@ -412,34 +410,14 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             return_estimator=True,
             error_score="raise",
         )
-        final = (
-            folds["estimator"][0] if has_floor else clone(self.estimator).fit(X, y, **fit_params)
-        )
-        self.estimator_ = final
-        held = [np.arange(len(y))[test] for _, test in splits]
+        if self._has_floor:
+            (self.estimator_,) = folds["estimator"]
+        else:
+            self.estimator_ = clone(self.estimator).fit(X, y, **fit_params)
+        held = [rows for _, rows in splits]
         pairs = zip(folds["estimator"], held, strict=True)
-        scores = np.concatenate([self._scores(x, _safe_indexing(X, rows)) for x, rows in pairs])
-        rows, places, repeats = np.unique(np.concatenate(held), False, True, True)
-        totals = np.zeros((len(rows), *scores.shape[1:]))
-        np.add.at(totals, places, scores)
-        return rows, (totals.T / repeats).T
-
-    def _splitter(self, groups: Any) -> Any:
-        cv = 5 if self.cv is None else self.cv
-        is_plain = self._has_labels
-        if isinstance(cv, numbers.Integral):
-            plain, stratified = (
-                (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
-            )
-            splitter = plain if is_plain else stratified
-            return splitter(cv, shuffle=True, random_state=self.random_state)
-        if isinstance(cv, numbers.Real):
-            splitter = ShuffleSplit if is_plain else StratifiedShuffleSplit
-            splitter = splitter if groups is None else GroupShuffleSplit
-            return splitter(
-                1, test_size=check_share("cv", cv, example=0.3), random_state=self.random_state
-            )
-        return check_cv(cv)
+        scores = [self._scores(estimator, _safe_indexing(X, rows)) for estimator, rows in pairs]
+        return mean_of_repeats(np.concatenate(held), np.concatenate(scores))
 
     def _would_tie(self, y: np.ndarray, scores: np.ndarray) -> bool:
         """Whether probabilities as sure as naive Bayes' would lose their order in float32."""
@@ -481,29 +459,6 @@ def _refuse_pairwise_scores(estimator: Any) -> None:
     for name, value in estimator.get_params().items():
         if name.endswith("decision_function_shape") and value == "ovo":
             raise ValueError(f"The scores must have a column for each class. Set {name}='ovr'.")
-
-
-def _originals(X: Any, y: np.ndarray) -> np.ndarray | None:
-    """Return each row's first copy, if many rows are copies, as after oversampling."""
-    import pandas as pd
-
-    if is_sparse(X):
-        inputs = X.tocsr()
-    elif getattr(X, "dtype", np.dtype(object)).kind in "biuf":
-        inputs = np.asarray(X)
-    else:
-        # Texts and mixed tables are told apart by their rows' hashes.
-        table = pd.DataFrame(X if hasattr(X, "columns") else [str(row) for row in X])
-        numbers = table.select_dtypes(["number", "bool"])
-        is_numeric = numbers.shape == table.shape
-        inputs = (
-            values_of(table)
-            if is_numeric
-            else pd.util.hash_pandas_object(table.astype(str), index=False).to_numpy(object)
-        )
-    targets = y if y.ndim > 1 else np.unique(y, return_inverse=True)[1][:, None]
-    has_label = y.any(axis=1) if y.ndim > 1 else np.ones(len(y), bool)
-    return first_copies(inputs, targets, has_label)
 
 
 def _classes_of(fitted: Any) -> Any:

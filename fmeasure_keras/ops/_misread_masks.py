@@ -96,8 +96,8 @@ def _doubt_about_classes(
 def _doubt_about_batch(shape: tuple[int, ...], sample: np.ndarray | None) -> str | None:
     if _is_a_side(sample, 0, _SHORTEST_SIDE):
         return (
-            f"would be read as {shape[0]} sequences, but seems to be one image. Add a first axis for "
-            "the batch, as in `x[None]`."
+            f"would be read as {shape[0]} sequences, but seems to be one image. Add a first axis "
+            "for the batch, as in `x[None]`."
         )
     return None
 

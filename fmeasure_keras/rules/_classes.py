@@ -128,7 +128,7 @@ def _with_unseen_in_place(biases: np.ndarray, seen: list[int], p: np.ndarray) ->
     return np.where(np.isin(range(len(biases)), seen), biases, means)
 
 
-def _shows_every_class(held_out: HeldOut, objective: Objective) -> bool:
+def shows_every_class(held_out: HeldOut, objective: Objective) -> bool:
     """Context that is learned without a common class's rows says anything at all about those."""
     expected_rows = held_out.marginals.sum(axis=0, where=~held_out.labels.any(axis=0))
     return bool(expected_rows.max() < _MOST_ROWS_MISSED_BY_CHANCE)
@@ -214,7 +214,7 @@ CLASS_RULES = {
     "expected_cal": calibrated("calibrated expected F", _EXPECTED, calibrate_classes),
     "expected_context": calibrated(
         "expected F in context",
-        replace(_EXPECTED, suits=_shows_every_class),
+        replace(_EXPECTED, suits=shows_every_class),
         calibrate_classes_in_context,
         "corrected by how often each was true, and by which classes pass for which",
     ),

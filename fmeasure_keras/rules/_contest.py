@@ -51,9 +51,9 @@ class Contest(NamedTuple):
         """
         if self.task.floor:
             return FLOOR_RULE
-        favourite = self.task.favourite(truth, self.objective)
+        favourite = self.task.favourite(truth, self.objective) or ""
         to_match = max(record.score for record in records.values())
-        if favourite and not self._is_clearly_beaten(favourite, records, truth):
+        if favourite in records and not self._is_clearly_beaten(favourite, records, truth):
             to_match = records[favourite].score
         return next(key for key, record in records.items() if record.score == to_match)
 

@@ -24,6 +24,8 @@ _MOST_ENTRIES_RANKED = 2**21
 _INVERTED_OVERALL = (-0.2, -3.5)
 _INVERTED_ALONE = (-0.35, -5.0)
 _DISPLACED = (0.25, 4.5)
+_REORDERED = (0.1, 3.0)
+_FEWEST_ROWS_TRADED, _TRADED_TO_KEPT = 10, 3
 # Probabilities this near to 0 or 1 run out of float32 values.
 _SURE = (1e-36, 1 - 1e-5)
 _NEGLIGIBLE_F = 0.01
@@ -91,9 +93,10 @@ def misreading_of(truth: Truth, scores: np.ndarray, names: Sequence[str] | None)
     )
     # In another order, the label whose column was taken has its own elsewhere too.
     is_displaced &= is_displaced.any(axis=1)
+    is_displaced |= _trade_places(truth, scores, labels) | _better_order(lifts, errors)
     moved = np.flatnonzero(is_displaced.any(axis=1))
     if len(moved) > 1:
-        column = np.argmax(lifts[moved[0]] * is_displaced[moved[0]])
+        column = np.argmax(np.where(is_displaced[moved[0]], lifts[moved[0]], -1))
         return (
             "The scores' columns seem to be in another order than the labels: those for "
             f"{quoted(names[labels[column]])} fit {quoted(names[labels[moved[0]]])} far better "
@@ -111,6 +114,33 @@ def misreading_of(truth: Truth, scores: np.ndarray, names: Sequence[str] | None)
         is_inverted = own < 0
     inverted = [names[label] for label in labels[is_inverted]]
     return describe_inversion(inverted) if inverted else None
+
+
+def _better_order(lifts: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Return the moves of the best order, if it is far better over all, as for a weak model."""
+    from scipy.optimize import linear_sum_assignment
+
+    rows, columns = linear_sum_assignment(lifts, maximize=True)
+    best, own = lifts[rows, columns].mean(), np.diag(lifts).mean()
+    least_lead, fewest_errors = _REORDERED
+    is_far_better = best - own > max(least_lead, fewest_errors * errors.mean(), own / 2)
+    return is_far_better & (columns[:, None] == rows) & (rows != columns)[:, None]
+
+
+def _trade_places(truth: Truth, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return which pairs of these classes are each mostly taken for the other.
+
+    Two rare classes both score above a common one's rows, so their ranks do not show that.
+    """
+    if not np.all(truth.labels.sum(axis=1) == 1):
+        return np.zeros((len(labels), len(labels)), bool)
+    classes, likeliest = truth.labels.argmax(axis=1), scores.argmax(axis=1)
+    taken = np.array(
+        [np.bincount(likeliest[classes == x], minlength=truth.num_labels) for x in labels]
+    )
+    taken = taken[:, labels]
+    is_mostly = (taken >= _FEWEST_ROWS_TRADED) & (taken > _TRADED_TO_KEPT * np.diag(taken)[:, None])
+    return is_mostly & is_mostly.T
 
 
 def describe_inversion(names: Sequence[str]) -> str:

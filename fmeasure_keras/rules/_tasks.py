@@ -11,7 +11,7 @@ from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras._utils.messages import option
 from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.rules._catalogue import RULES
-from fmeasure_keras.rules._classes import CLASS_RULES, suits_argmax
+from fmeasure_keras.rules._classes import CLASS_RULES, shows_every_class, suits_argmax
 from fmeasure_keras.rules._floor_cuts import floor_thresholds
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.rules._held_out import HeldOut, Truth, as_sparse
@@ -121,9 +121,13 @@ def _notes_on_classes(truth: Truth, objective: Objective) -> Iterator[str]:
         yield "Every row has the same class, so these rows cannot show which rule is best."
 
 
+def _suits_calibration(truth: HeldOut) -> bool:
+    """The favourites are calibrated, which pays with rough probabilities of independent rows."""
+    return not (truth.form.is_rescaled or truth.has_runs)
+
+
 def _favourite_for_labels(truth: HeldOut, objective: Objective) -> str | None:
-    # The favourites are calibrated, which pays with rough probabilities of independent rows.
-    if truth.form.is_rescaled or truth.has_runs:
+    if not _suits_calibration(truth):
         return None
     if truth.num_labels == 1:
         return None if objective.is_instance_wise else "expected"
@@ -133,13 +137,9 @@ def _favourite_for_labels(truth: HeldOut, objective: Objective) -> str | None:
 def _favourite_for_classes(truth: HeldOut, objective: Objective) -> str | None:
     if suits_argmax(truth, objective):
         return "argmax"
-    if truth.form.is_rescaled:
+    if not _suits_calibration(truth):
         return None
-    return (
-        "expected_context"
-        if CLASS_RULES["expected_context"].suits(truth, objective)
-        else "expected_cal"
-    )
+    return "expected_context" if shows_every_class(truth, objective) else "expected_cal"
 
 
 LABELS = Task(

@@ -58,7 +58,7 @@ def test_select_keeps_a_floor_for_each_label_and_predict_applies_it(rng, capsys)
     ("names", "options"), [(["sick"], {}), (["x", "y"], {"average": "macro", "recipe": "tuned"})]
 )
 def test_compare_ships_the_floor_and_says_what_test_rows_made_of_it(names, options, rng):
-    train, test = (table_of(rng, rows, names) for rows in (700, 500))
+    train, test = (table_of(rng, rows, names) for rows in (1500, 500))
     report = fk.compare(train, test=test, min_recall=0.9, out="run", verbose=False, **options)
     assert (report["selected"], list(report["methods"])) == ("floor", ["br", "br_glob", "floor"])
     assert list(report["floor"]["cuts"]) == names
