@@ -15,6 +15,7 @@ from fmeasure_keras._utils.arguments import (
 )
 from fmeasure_keras._utils.class_names import class_numbers, has_names
 from fmeasure_keras._utils.frames import absent_first, headings_of, matched_to, shape_of
+from fmeasure_keras._utils.running_sums import RunningSums
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.layers._decoders import check_decoder
@@ -168,7 +169,7 @@ class FBeta(keras.metrics.Metric):
         self._direction = "up"
         self._config_version = _CONFIG_VERSION
         self._num_labels = 0
-        self._sums = _RunningSums(self)
+        self._sums = RunningSums(self)
 
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
@@ -396,7 +397,7 @@ class BatchStatistics(keras.metrics.Metric):
         shape = (len(STATISTICS),)
         # Every replica holds the global batch's values, so these must not add up.
         self.latest = self.add_variable(shape, "zeros", aggregation="mean", name="latest")
-        self._sums = _RunningSums(self)
+        self._sums = RunningSums(self)
         # The sum of each statistic, and then the number of batches.
         self._sums.declare(totals=(len(STATISTICS) + 1,), faults=(len(Faults._fields),))
 
@@ -457,32 +458,3 @@ def _has_no_nan(x: Tensor) -> Tensor:
 def _as_constant(y_pred: Tensor) -> Tensor:
     """Under a gradient tape, TensorFlow would take seconds to differentiate a decoder's graph."""
     return ops.stop_gradient(as_float32(y_pred))
-
-
-class _RunningSums:
-    """A metric's sums over batches, by name. Each is made when it is first added to."""
-
-    def __init__(self, metric: keras.metrics.Metric) -> None:
-        self._metric = metric
-        self._variables: dict[str, list[keras.Variable]] = {}
-
-    def __getitem__(self, name: str) -> Tensor:
-        return ops.convert_to_tensor(self._variables[name][0])
-
-    def declare(self, **shapes: Shape) -> None:
-        for name in (name for name in shapes if name not in self._variables):
-            self._variables[name] = [
-                self._metric.add_variable(shapes[name], "zeros", name=x)
-                for x in (name, f"{name}_residuals")
-            ]
-
-    def add(self, batch: dict[str, Tensor]) -> None:
-        """Add by Kahan's summation: float32 alone would drift over many batches."""
-        self.declare(**{name: x.shape for name, x in batch.items()})
-        for name, x in batch.items():
-            totals, residuals = self._variables[name]
-            before = ops.convert_to_tensor(totals)
-            owed = ops.add(x, residuals)
-            after = before + owed
-            residuals.assign(owed - (after - before))
-            totals.assign(after)

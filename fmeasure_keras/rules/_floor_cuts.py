@@ -33,8 +33,8 @@ _LATEST_FIRST_START = 3 / 4
 _FIRST_START_LIMITS = (2, 20)
 _WIDEST_SPACING = 6
 
-# Of the entries of a group that is larger than usual, and was not drawn.
-_WRONG_IN_AN_UNSEEN_GROUP = 0.5
+# Of the entries of a large group that was not drawn. At 0.5, simulated floors missed too often.
+_WRONG_IN_AN_UNSEEN_GROUP = 0.75
 
 _GROWTHS = np.geomspace(1.1, 100, 16)
 # With only as many rows as would just pass, half of all samples would not.
