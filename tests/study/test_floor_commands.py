@@ -62,6 +62,9 @@ def test_compare_ships_the_floor_and_says_what_test_rows_made_of_it(names, optio
     report = fk.compare(train, test=test, min_recall=0.9, out="run", verbose=False, **options)
     assert (report["selected"], list(report["methods"])) == ("floor", ["br", "br_glob", "floor"])
     assert list(report["floor"]["cuts"]) == names
+    # The rows that set the cut are neither trained on nor, under the paper's recipe, stop training.
+    rows = [report["data"][part]["rows"] for part in ("train", "validation")]
+    assert rows == [1260 if "recipe" in options else 960, 240]
     predictor = keras.saving.load_model("run/model.keras")
     labels = predictor.predict(test[["a", "b", "c"]], verbose=0)["labels"]
     recalls = [recall_score(test[name], labels[:, place]) for place, name in enumerate(names)]
