@@ -131,9 +131,9 @@ def test_one_row_with_two_labels_makes_every_batch_labels(rng, unoptimised_graph
     assert_close(evaluated(labels, p), f1_score(labels, p > 0.5, average="samples"))
 
 
-def test_two_one_hot_classes_need_an_average(rng):
+def test_two_one_hot_classes_need_an_average(rng, unoptimised_graphs):
     y, p = softmax_outputs(rng, 200, k=2)
-    for score in (metric, fk.ops.fbeta_score, untuned_f):
+    for score in (metric, evaluated, fk.ops.fbeta_score, untuned_f):
         with pytest.raises(ValueError, match=r"`average`.*'macro'.*'binary'.*`task`"):
             score(np.eye(2)[y], p)
         for average in ("macro", "binary"):

@@ -71,6 +71,7 @@ def test_a_config_without_a_key_means_the_default_of_its_release():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("name", sorted(path.stem for path in OF_0_3.glob("*.pickle")))
 def test_a_pickled_wrapper_opens_whole(name):
+    pytest.importorskip("sklearn", "1.8", reason="an older one cannot run the stored estimator")
     case = CASES_OF_0_3[name]
     tuned = pickle.loads((OF_0_3 / f"{name}.pickle").read_bytes())
     assert tuned.predict(case["x"]).tolist() == case["predicted"]

@@ -74,7 +74,8 @@ class Faults(NamedTuple):
 
     def _look_like_probabilities(self, num_columns: int) -> bool:
         count, beyond, near_zero, low, high = map(float, self[2:])
-        if beyond or count < _FEWEST_LOGITS or near_zero == count:
+        # Keras tries a step on ones, and a layer that starts at zero gives only zeros.
+        if beyond or count < _FEWEST_LOGITS or count in (near_zero, high):
             return False
         is_crowded = near_zero >= max(_FEWEST_NEAR_ZERO, _LEAST_SHARE_NEAR_ZERO * count)
         is_wide = high > 0 and low >= _LEAST_SHARE_LOW * count

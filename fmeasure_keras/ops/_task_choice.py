@@ -150,4 +150,6 @@ def second_class_if_binary(y_true: Tensor, y_pred: Tensor, average: str | None) 
         "must be one label, or two one-hot classes, since average='binary' scores one label. For "
         "several, use 'samples', 'micro', 'macro' or 'weighted'."
     )
-    return nan_unless(require(ops.logical_not(are_both_or_neither), y_true, "y_true", rule), second)
+    valid = require(ops.logical_not(are_both_or_neither), y_true, "y_true", rule)
+    # Eagerly, only a batch that Keras made up gets past that check with a fault.
+    return second if has_values(valid) else nan_unless(valid, second)

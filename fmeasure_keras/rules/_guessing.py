@@ -28,23 +28,34 @@ def beats_guessing(
     """Judge the selected rule, whose record this is."""
     objective = standings.objective
     lowest, _ = standings.intervals[standings.selected]
-    if objective.task == "classes" and lowest <= _chance_level(truth, record.counts, objective):
+    is_informed = lowest > _chance_level(truth, record.counts, objective)
+    if objective.task == "classes" and not is_informed:
         return False
     least_lead = _LEAST_LEAD * record.score * (1 - record.score)
-    # Most rules are so far ahead that no paired resamples are needed.
+    # Most rules are so far ahead that no guess needs to be tried.
     for counts in _guesses_above(lowest - least_lead, truth, objective):
-        records = {"rule": record, "guess": record_of(task, truth, counts, objective)}
-        ours, theirs = bootstrap(records, truth, objective, seed).values()
-        if interval_of(ours - theirs)[0] <= least_lead:
+        guess = record_of(task, truth, counts, objective)
+        lead = record.score - guess.score
+        if not is_informed:
+            records = {"rule": record, "guess": guess}
+            lead, _ = interval_of(np.subtract(*bootstrap(records, truth, objective, seed).values()))
+        if lead <= least_lead:
             return False
     return True
 
 
 def _chance_level(truth: Truth, counts: Counts, objective: Objective) -> float:
-    """Return the F of the same classes, given to rows at random."""
-    _, true_size, predicted_size = truth.totals(counts)
-    hits = true_size * predicted_size / true_size.sum()
+    """Return the F of the same predictions, dealt to rows at random, or 1 if totals cannot tell."""
+    if objective.is_instance_wise or objective.has_positions:
+        return 1.0
+    _, true_size, predicted_size = (x[truth.known_labels] for x in truth.totals(counts))
+    hits = true_size * predicted_size / _known_sizes(truth)[truth.known_labels]
     return _score_of(Counts(hits, true_size, predicted_size), objective)
+
+
+def _known_sizes(truth: Truth) -> np.ndarray:
+    known = truth.where_known(np.broadcast_to(True, truth.labels.shape))
+    return np.einsum("n,nm->m", truth.row_weights, known)
 
 
 def _guesses_above(least: float, truth: Truth, objective: Objective) -> Iterator[Counts]:
@@ -60,8 +71,7 @@ def _best_fixed_set(truth: Truth, objective: Objective) -> tuple[np.ndarray, flo
     """Return the labels that are best to predict for every row alike, and the F of that."""
     weights = truth.row_weights
     true_size = np.einsum("n,nm->m", weights, truth.labels)
-    known = truth.where_known(np.broadcast_to(True, truth.labels.shape))
-    known_size = np.einsum("n,nm->m", weights, known)
+    known_size = _known_sizes(truth)
     commonest = np.argsort(-true_size, kind="stable")
 
     if objective.has_one_class:
@@ -74,7 +84,8 @@ def _best_fixed_set(truth: Truth, objective: Objective) -> tuple[np.ndarray, flo
     else:
         columns = commonest[:_LARGEST_SET]
         row_sizes = truth.labels.sum(axis=1, keepdims=True, dtype="float64")
-        of_rows = objective.prefix_scores(truth.labels[:, columns], row_sizes, known[:, columns])
+        known = None if truth.known is None else truth.known[:, columns]
+        of_rows = objective.prefix_scores(truth.labels[:, columns], row_sizes, known)
         scores = np.average(of_rows, axis=0, weights=weights)
         return np.argsort(commonest) < scores.argmax(), scores.max()
 

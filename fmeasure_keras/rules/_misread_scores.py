@@ -121,7 +121,7 @@ def _better_order(lifts: np.ndarray, errors: np.ndarray) -> np.ndarray:
     from scipy.optimize import linear_sum_assignment
 
     rows, columns = linear_sum_assignment(lifts, maximize=True)
-    best, own = lifts[rows, columns].mean(), np.diag(lifts).mean()
+    best, own = lifts[rows, columns].mean(), max(np.diag(lifts).mean(), 0)
     least_lead, fewest_errors = _REORDERED
     is_far_better = best - own > max(least_lead, fewest_errors * errors.mean(), own / 2)
     return is_far_better & (columns[:, None] == rows) & (rows != columns)[:, None]

@@ -395,4 +395,4 @@ def test_a_real_network_gains_over_a_cut_at_half(real_data):
     rows = p.reshape(len(p), -1)
     assert_best(rows, *decode_rows(rows, peakless()))
     at_half = oracles.f_measure(y.reshape(rows.shape), rows > 0.5, 1).mean()
-    assert fk.metrics.FBeta(decoder=fk.layers.MaskDecoder())(y, p) > at_half + 0.02
+    assert fk.metrics.FBeta(decoder=peakless())(y, p) > at_half + 0.02

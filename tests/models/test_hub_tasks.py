@@ -85,8 +85,8 @@ np.save("served.npy", model.signatures["serving_default"](text=sys.argv[1:])["ma
     np.testing.assert_allclose(np.load(tmp_path / "served.npy"), expected, atol=1e-5)
 
 
-def test_a_classifiers_default_logits_get_a_warning():
-    with pytest.warns(UserWarning, match="from_logits=True"):
+def test_a_classifiers_default_logits_are_refused():
+    with pytest.raises(ValueError, match="from_logits=True"):
         fk.with_decoder(image_task(activation=None), fk.layers.ThresholdDecoder())
 
 

@@ -199,4 +199,4 @@ def test_invalid_values_raise_as_the_epoch_ends(metric, unoptimised_graphs):
 )
 def test_bad_arguments(shapes, options, message):
     with pytest.raises(ValueError, match=message):
-        fk.ops.fbeta_score(*map(np.ones, shapes), **options)
+        fk.ops.fbeta_score(*map(np.zeros, shapes), **options)

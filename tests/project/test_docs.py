@@ -162,8 +162,7 @@ def test_the_manuals_new_rule_competes_everywhere(example_files, rng, monkeypatc
     monkeypatch.setitem(_catalogue.RULES, key, rule)
 
     p = rng.random((100, 3))
-    with pytest.warns(UserWarning, match="only accuracy"):
-        decoder, report = fk.select_decoder(p == p.max(axis=1, keepdims=True), p)
+    decoder, report = fk.select_decoder(p == p.max(axis=1, keepdims=True), p)
     assert (report.selected, report.rules[key].fbeta, decoder.max_labels) == (key, 1, 1)
     assert key not in fk.select_decoder(p > 0.5, p, average="macro").report.rules
     methods = fk.compare("scene-train.arff", test="scene-test.arff")["methods"]

@@ -127,7 +127,10 @@ def test_files_that_a_report_has_no_digests_for_are_kept(earlier_run, compare, c
 
 @posix
 @pytest.mark.parametrize("moves", [1, 3, 4])
-def test_ctrl_c_waits_until_files_are_replaced(moves, monkeypatch):
+def test_ctrl_c_waits_until_files_are_replaced(moves, monkeypatch, request):
+    # A shell's background job starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     names = ["model.keras", "report.json"]
     for name in names:
         write(f"old/{name}", "old")

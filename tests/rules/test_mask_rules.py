@@ -208,7 +208,7 @@ def test_misuse_is_explained(change, message, rng):
 
 
 def test_likely_misreadings_are_refused(rng):
-    y, p = segmentations(rng, 6)
+    y, p = segmentations(rng, 16)
     with pytest.raises(ValueError, match="channels_first"):
         fk.select_decoder(np.moveaxis(np.eye(3)[y], -1, 1), np.moveaxis(p, -1, 1))
     with pytest.raises(ValueError, match=r"every score lies in \[0, 1\]"):
@@ -222,7 +222,7 @@ def test_likely_misreadings_are_refused(rng):
     with pytest.raises(ValueError, match="another order"):
         fk.select_decoder(y, p[..., [0, 2, 1]])
     with pytest.raises(ValueError, match="beyond ±16"):
-        fk.select_decoder(y == 0, np.log(p[..., :1]) + 30, from_logits=True)
+        fk.select_decoder(y == 1, np.log(p[..., 1:2]) + 30, from_logits=True)
 
 
 def one_hot_crossentropy(y, p):
