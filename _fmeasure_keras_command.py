@@ -30,6 +30,7 @@ _INPUT_PATHS = (
     "predictions",
     "model",
     "inputs",
+    "like",
     "read_label_names",
 )
 
@@ -52,7 +53,9 @@ def fail(cause: object) -> int:
 
 def _missing_paths(options: dict[str, Any]) -> Iterator[str]:
     paths = (options[name] for name in _INPUT_PATHS if name in options)
-    return (path for path in paths if not (path.startswith("tfds:") or Path(path).exists()))
+    return (
+        path for path in paths if not (path.startswith("tfds:") or Path(path).expanduser().exists())
+    )
 
 
 def _import_quietly(module: str) -> Any:
@@ -225,6 +228,11 @@ def _score_arguments(command: argparse.ArgumentParser) -> None:
         **_COLUMNS,
         help="in PREDICTIONS, the column of tags or classes, or the columns of 0 and 1",
     )
+    add(
+        "--skip-unpredicted",
+        action="store_true",
+        help="leave out the rows of LABELS that PREDICTIONS lacks",
+    )
     _objective_arguments(command)
     _truth_arguments(command)
     add("--seed", type=int, metavar="N", help="seeds the bootstrap (default: 0)")
@@ -288,7 +296,9 @@ def _reading_arguments(command: argparse.ArgumentParser) -> None:
     add_read("ignore-columns", **_COLUMNS, help="columns that are neither labels nor features")
     add_read("positive-label", metavar="CLASS", help="in a column of classes, the one that matters")
     add_read(
-        "group-column", metavar="COLUMN", help="the column that says which rows belong together"
+        "group-column",
+        metavar="COLUMN",
+        help="the column that says which rows belong together, or none",
     )
     add_read(
         "label-names",
@@ -312,6 +322,12 @@ def _predict_arguments(command: argparse.ArgumentParser) -> None:
     )
     add("--probabilities", action="store_true", help="add each label's probability")
     add("--headings", **_COLUMNS, help="those of --format kaggle (default: image_name,tags)")
+    add(
+        "--like",
+        metavar="FILE",
+        help="write the headings, ids and form of labels of this sample submission",
+    )
+    add("--trust-scores", action="store_true", help="accept logits that all lie between 0 and 1")
     add("--id-column", metavar="COLUMN", help="the table's ids: a heading, or a number from 1")
     add(
         "--text-column",

@@ -53,7 +53,7 @@ def export_saved_model(predictor: keras.Model, path: StrPath) -> None:
             "`predictor` must come from `with_decoder(model, decoder)`, so that the decision rule "
             f"is exported with the model. Received: predictor={predictor!r}"
         )
-    folder = Path(os.path.realpath(path))
+    folder = Path(os.path.realpath(Path(path).expanduser()))
     if not _is_replaceable(folder):
         raise FileExistsError(f"{path} exists and is not a SavedModel. Choose another path.")
     replaced = [folder.name] if folder.exists() else []

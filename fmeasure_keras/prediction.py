@@ -2,31 +2,30 @@
 
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import keras
 import numpy as np
 
-from fmeasure_keras._utils.arguments import check_choice
 from fmeasure_keras._utils.files import StrPath, whole_text
-from fmeasure_keras._utils.messages import (
-    counted,
-    option,
-    quoted,
-    stage,
-    summary_of,
-    warn,
+from fmeasure_keras._utils.messages import counted, option, quoted, stage, summary_of
+from fmeasure_keras.data.formats._choice import existing, read_table
+from fmeasure_keras.data.outputs._submissions import write_like
+from fmeasure_keras.data.outputs._writers import (
+    WRITERS,
+    Layout,
+    Prediction,
+    choose_format,
+    predictions_of,
 )
-from fmeasure_keras.data._text import reading_as
-from fmeasure_keras.data.outputs._writers import WRITERS, Layout, check_layout
-from fmeasure_keras.inputs._kind import Source
+from fmeasure_keras.data.tables._options import Options
+from fmeasure_keras.inputs._kind import InputKind, Source
 from fmeasure_keras.inputs._recognition import kind_taken_by
 from fmeasure_keras.models._predictor import Predictor, gives_masks, names_or_numbers
 
 __all__ = ["predict"]
-
-_BINARY_SUFFIXES = (".bz2", ".gz", ".npy", ".parquet", ".xls", ".xlsx", ".xz", ".zip")
 
 
 def predict(
@@ -37,10 +36,12 @@ def predict(
     format: str | None = None,
     probabilities: bool = False,
     headings: Sequence[str] | None = None,
+    like: StrPath | None = None,
     id_column: str | int | None = None,
     text_column: str | int | None = None,
     encoding: str | None = None,
     skip_bad_images: bool = False,
+    trust_scores: bool = False,
     overwrite: bool = False,
     verbose: bool = True,
 ) -> int:
@@ -58,13 +59,16 @@ def predict(
         out: The file to write, whole or not at all. A link or a pipe is written through.
             `None` means standard output.
         format: `"csv"`, `"jsonl"`, or `"kaggle"` for `image_name,tags`. `None` means JSON Lines if
-            `out` ends in `.jsonl` or `.ndjson`, and otherwise CSV.
+            `out` ends in `.jsonl` or `.ndjson`, and otherwise CSV, with tabs for `.tsv`.
         probabilities: Whether to add each label's probability, as the rule corrected it.
         headings: For `"kaggle"`, the submission's two headings.
+        like: A sample submission. The result then has its headings, its order and spelling of ids,
+            and its form of labels.
         id_column: The table's column of ids, if it is not plain which that is.
         text_column: The table's column of text, if it is headed otherwise than in training.
         encoding: That of a file which is not Unicode, such as `"cp1251"` or `"gbk"`.
         skip_bad_images: Whether to leave out images that cannot be read, instead of raising.
+        trust_scores: Whether a rule for logits accepts scores that all lie between 0 and 1.
         overwrite: Whether `out` may be replaced.
         verbose: Whether to show progress on standard error.
 
@@ -86,20 +90,19 @@ def predict(
             "`inputs` must be the path of a file or folder. For data in memory, call the "
             f"predictor's own `predict`. Received: {type(inputs).__name__}"
         )
-    source = Source(Path(inputs), id_column, text_column, skip_bad_images, verbose)
-    target = None if out is None else Path(out)
-    is_jsonl = target is not None and target.suffix.lower() in (".jsonl", ".ndjson")
-    format = check_choice("format", format or ("jsonl" if is_jsonl else "csv"), WRITERS)
-    check_layout(format, probabilities, headings)
-    if target is not None and target.suffix.lower() in _BINARY_SUFFIXES:
-        warn(f"{target} will hold plain text, whatever its suffix. Name it .csv or .jsonl.")
-    if not source.path.exists():
-        raise FileNotFoundError(f"{source.path} does not exist.")
+    options = Options(id_column=id_column, text_column=text_column, encoding=encoding)
+    source = Source(existing(inputs), options, skip_bad_images, trust_scores, verbose)
+    target = None if out is None else Path(out).expanduser()
+    if like is not None and (format or probabilities or headings):
+        raise ValueError(
+            f"{option('like')} settles the format. Leave the other options for it out."
+        )
+    format = choose_format(target, "csv" if like else format, probabilities, headings)
+    sample = None if like is None else read_table(like, Options(header=True, encoding=encoding))
     if target is not None and target.exists():
         _check_target(target, source.path, model)
 
-    count = 0
-    with whole_text(target, overwrite) as file, reading_as(encoding):
+    with whole_text(target, overwrite) as file:
         predictor = _load(model)
         kind = kind_taken_by(predictor)
         if text_column is not None and not kind.has_text_column:
@@ -110,26 +113,36 @@ def predict(
             has_probabilities=probabilities,
             ids_are_paths=kind.ids_are_paths,
             headings=headings,
+            delimiter="\t" if target and target.suffix.lower() == ".tsv" else ",",
         )
-        writer = WRITERS[format](file, layout)
         batches, total = kind.read(predictor, source)
-        with stage("Predicting", verbose) as reporter:
+        count = 0
+
+        def rows() -> Iterator[Prediction]:
+            nonlocal count
             for ids, x in batches:
-                outputs = predictor.predict_on_batch(x)
-                if (is_invalid := np.isnan(outputs["labels"]).any(axis=1)).any():
-                    row = is_invalid.argmax()
-                    raise ValueError(
-                        f"The model gives no probabilities for {quoted(ids[row])}. "
-                        f"{kind.describe_fault(predictor, x[row])}"
-                    )
-                writer.write(
-                    ids, outputs["labels"], outputs["marginals"], outputs.get("expected_f")
-                )
+                yield from predictions_of(layout, ids, *_outputs_of(predictor, kind, ids, x))
                 count += len(ids)
                 reporter.show(count, total)
-            writer.finish()
+
+        write = WRITERS[format] if sample is None else partial(write_like, sample)
+        with stage("Predicting", verbose) as reporter:
+            write(file, rows(), layout)
             reporter.description = f"Predicted {counted(count, 'row')}"
-    return count
+    return count if sample is None else len(sample.lines)
+
+
+def _outputs_of(
+    predictor: Predictor, kind: InputKind, ids: list[str], x: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    outputs = predictor.predict_on_batch(x)
+    if (is_invalid := np.isnan(outputs["labels"]).any(axis=1)).any():
+        row = is_invalid.argmax()
+        raise ValueError(
+            f"The model gives no probabilities for {quoted(ids[row])}. "
+            f"{kind.describe_fault(predictor, x[row])}"
+        )
+    return outputs["labels"], outputs["marginals"], outputs.get("expected_f")
 
 
 def _check_target(target: Path, source: Path, model: StrPath | keras.Model) -> None:
@@ -140,7 +153,8 @@ def _check_target(target: Path, source: Path, model: StrPath | keras.Model) -> N
 
 
 def _model_file(model: StrPath) -> Path:
-    return Path(model, "model.keras") if Path(model).is_dir() else Path(model)
+    path = Path(model).expanduser()
+    return path / "model.keras" if path.is_dir() else path
 
 
 def _load(model: StrPath | keras.Model) -> Predictor:

@@ -15,6 +15,9 @@ import pytest
 from PIL import Image
 
 import fmeasure_keras as fk
+from fmeasure_keras.data._doubts import one_error
+from fmeasure_keras.data._readers import options_of
+from fmeasure_keras.data.outputs._scores import read_scored_labels
 
 from processes import run_with_tensorflow
 
@@ -26,8 +29,6 @@ each_recipe = pytest.mark.parametrize(
 )
 # Only TensorFlow has graphs both with XLA and without it.
 XLA_CHOICES = [False, True] if ON_TENSORFLOW else [True]
-# For tests of what such a file reads as. `test_encodings` has the warning itself.
-assumes_cp1252 = pytest.mark.filterwarnings("ignore:Text that is not Unicode:UserWarning")
 TESTS = Path(__file__).parent
 STORED = TESTS / "stored"
 REPOSITORY = TESTS.parent
@@ -205,6 +206,18 @@ def read_content(content, name="labels.csv", **options):
     return fk.data.read_labels(name, **options)
 
 
+def needed(encoding):
+    """Return the option that a file in this encoding needs."""
+    return None if encoding.startswith("utf") else encoding
+
+
+def read_scores(labels, scores, score_columns=(), from_logits=False, trust_scores=False, **options):
+    """Read two files as `select` does."""
+    with one_error():
+        arguments = (score_columns, from_logits, trust_scores)
+        return read_scored_labels(labels, scores, options_of(**options), *arguments)
+
+
 def write_arff(path, x, y, order=range(5)):
     header = [f"@attribute f{i} numeric" for i in range(3)] + [
         f"@attribute {name} {{0,1}}" for name in "ab"
@@ -240,7 +253,9 @@ def write_voc(folder, splits, class_lists=True, year=2007):
                 f"<annotation>{size}{objects}</annotation>"
             )
             colour = (*(200 * (row > 0)).tolist(), 0)
-            Image.new("RGB", (8, 6), colour).save(root / f"JPEGImages/{id_}.jpg")
+            # Equal images would count as copies.
+            noise = np.random.default_rng([*id_.encode()]).integers(50, size=(6, 8, 3))
+            Image.fromarray((colour + noise).astype("uint8")).save(root / f"JPEGImages/{id_}.jpg")
     return root
 
 

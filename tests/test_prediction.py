@@ -74,20 +74,21 @@ def test_every_file_is_tagged_or_named(files, tmp_path, capsys):
     for name, format in {"a.webp": "WEBP", "b.tif": "TIFF", "c.bmp": "BMP"}.items():
         red = Image.new("RGB", (3, 3), "red").quantize()
         red.save(tmp_path / "images" / name, format)
-    for name in ("d.HEIC", "e.heic", "no suffix"):
-        (tmp_path / "images" / name).write_bytes(encode("RGB", "JPEG"))
+    for name in ("d.HEIC", "notes.txt"):
+        (tmp_path / "images" / name).write_bytes(b"\0")
+    assert run("images.keras", "images") == 1
+    assert "d.HEIC'. Convert" in capsys.readouterr().err
+    (tmp_path / "images/d.HEIC").unlink()
     assert run("images.keras", "images", "--format", "jsonl") == 0
     printed = capsys.readouterr()
     tags = {row["id"]: row["labels"] for row in map(json.loads, printed.out.splitlines())}
     assert tags == files | dict.fromkeys(("a.webp", "b.tif", "c.bmp"), NAMES[:1])
-    assert "'d.HEIC' and 1 more like it, 'no suffix'" in printed.err
 
     (tmp_path / "images/b.jpg").write_bytes(encode("RGB", "JPEG"))
     assert run("images.keras", "images", "--format", "kaggle") == 0
     printed = capsys.readouterr()
     ids = [id_ for id_, _ in csv.reader(printed.out.splitlines())][1:]
     assert sorted(ids) == sorted([*tags, "b.jpg"])
-    assert "Several images are named 'b'" in printed.err
 
 
 def test_kaggle_keeps_files_of_one_name_apart(files, tmp_path, capsys):
@@ -98,15 +99,19 @@ def test_kaggle_keeps_files_of_one_name_apart(files, tmp_path, capsys):
     assert sorted(id_ for id_, _ in rows) == sorted([*files, "part1/000.png"])
 
 
-def test_kaggle_alters_only_an_id_that_could_run(files, tmp_path, capsys):
+@pytest.mark.parametrize("format", ["csv", "kaggle"])
+def test_only_an_id_that_could_run_is_altered(format, files, tmp_path, capsys):
     kept = ["-0DLPz", "--PJHxphWEs_30.000", "+4412345", "@user", "007", "a.b", "x/1.jpg", "-5"]
     formulas = ["=1+1", "-2+3+cmd|' /C calc'!A0", "@SUM(A1)", "+HYPERLINK(A1)"]
     (tmp_path / "new.csv").write_text("id,p,q\n" + "".join(f"{x},1,0\n" for x in kept + formulas))
-    assert run("table.keras", "new.csv", "--format=kaggle") == 0
-    printed = capsys.readouterr()
-    ids = [id_ for id_, _ in csv.reader(printed.out.splitlines())][1:]
+    assert run("table.keras", "new.csv", f"--format={format}") == 0
+    ids = [row[0] for row in csv.reader(capsys.readouterr().out.splitlines())][1:]
     assert ids == kept + [f"'{formula}" for formula in formulas]
-    assert "would run the ids '=1+1'" in printed.err
+
+    (tmp_path / "new.csv").write_text('id,p,q\nb;=1+1;,1,0\n"c;""@A(1)",1,0')
+    assert run("table.keras", "new.csv", f"--format={format}") == 0
+    cells = capsys.readouterr().out.split(";")
+    assert [cell.lstrip('"')[:2] for cell in cells[1::2]] == ["'=", "'\""]
 
 
 def test_probabilities_come_back_exactly(files, rng, tmp_path):
@@ -172,6 +177,9 @@ def test_corrupt_images_can_be_skipped(files, tmp_path, capsys):
         ("table.keras logits.csv", "is -3, in column 'p'"),
         ("table.keras logits.csv --format kaggle --probabilities", "choose csv or jsonl"),
         ("table.keras logits.csv --format kaggle --headings id", "the submission's two"),
+        ("table.keras new.csv --out tags.xlsx", "what its suffix says"),
+        ("table.keras new.csv --out tags.csv --format jsonl", "what its suffix says"),
+        ("table.keras new.csv --like kept.csv --format csv", "settles the format"),
         ("table.keras logits.csv --headings id,tags", "are for the `format`"),
     ],
 )
@@ -190,3 +198,57 @@ def test_an_error_is_one_line_and_loses_nothing(arguments, message, files, tmp_p
 def test_data_in_memory_is_sent_to_the_predictor(files):
     with pytest.raises(TypeError, match=r"predictor's own `predict`.*ndarray"):
         fk.predict("table.keras", np.ones((2, 2)))
+
+
+def two_labels(names=("cat", "dog"), decoder=None, features=("p", "q")):
+    model = keras.Sequential([keras.Input((len(names),)), keras.layers.Identity()])
+    decoder = decoder or fk.layers.ThresholdDecoder()
+    return fk.with_decoder(model, decoder, label_names=names, feature_names=features[: len(names)])
+
+
+def test_a_tilde_is_home_and_tsv_has_tabs(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    (tmp_path / "new.csv").write_text("id,p,q\na,1,0")
+    fk.predict(two_labels(), "~/new.csv", out="~/tags.tsv")
+    assert (tmp_path / "tags.tsv").read_text().startswith("id\tlabels\t")
+
+
+def test_a_column_with_no_known_value_is_refused(tmp_path):
+    (tmp_path / "new.csv").write_text("id,sex\na,F\nb,M")
+    with pytest.raises(ValueError, match=r"'sex'.*any row.*'female', 'male'"):
+        fk.predict(two_labels(features=["sex=female", "sex=male"]), tmp_path / "new.csv")
+
+
+@pytest.mark.parametrize(
+    ("names", "sample", "expected"),
+    [
+        ("cat dog", "image,tags/b.jpg,cat/a.jpg,cat", "image,tags/b.jpg,cat dog/a.jpg,dog"),
+        ("cat dog", "Id,Labels/b,Cat|Dog/a,Cat", "Id,Labels/b,Cat|Dog/a,Dog"),
+        ("cat dog", "dog,id,cat/0,b,0/0,a,0", "dog,id,cat/1,b,1/1,a,0"),
+        ("cat dog", "id,tags/a,/b,", "id,tags/a,dog/b,cat dog"),
+        ("cat", "id,Transported/b,False/a,False", "id,Transported/b,True/a,False"),
+        ("cat", "id,target/a,0/b,0", "id,target/a,0/b,1"),
+        ("cat dog", "id,tags/a,owl/b,owl", "has 'owl' under 'tags'"),
+        ("cat dog", "id,cat,dog/a,0.5,0.5/b,0.5,0.5", "holds scores"),
+        ("cat dog", "id,tags/a,cat/c,cat", "ids that the input lacks: 'c'"),
+    ],
+)
+def test_a_sample_submission_gives_the_form(names, sample, expected, tmp_path, capsys):
+    (tmp_path / "new.csv").write_text("id,p,q\na,0.1,0.9\nb,0.8,0.7\nextra,0,0")
+    (tmp_path / "sample.csv").write_text(sample.replace("/", "\n"))
+    arguments = (two_labels(names.split()), tmp_path / "new.csv")
+    if "/" not in expected:
+        with pytest.raises(ValueError, match=expected):
+            fk.predict(*arguments, like=tmp_path / "sample.csv")
+    else:
+        assert fk.predict(*arguments, like=tmp_path / "sample.csv") == 2
+        assert capsys.readouterr().out.splitlines() == expected.split("/")
+
+
+def test_rows_without_ids_take_the_samples_and_classes_keep_their_spaces(tmp_path, capsys):
+    np.save(tmp_path / "new.npy", [[0.2, 0.8], [0.9, 0.1]])
+    (tmp_path / "sample.csv").write_text("id,Label\n0,hot dog\n1,hot dog")
+    predictor = two_labels(["hot dog", "pug"], fk.layers.ClassDecoder())
+    fk.predict(predictor, tmp_path / "new.npy", like=tmp_path / "sample.csv")
+    assert capsys.readouterr().out.split("\n") == ["id,Label", "0,pug", "1,hot dog", ""]

@@ -17,8 +17,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
-from fmeasure_keras._utils.messages import warn
-
 StrPath: TypeAlias = str | os.PathLike[str]
 
 _TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
@@ -37,8 +35,6 @@ def writable_folder(folder: Path) -> Iterator[None]:
     nearest = ancestry[len(missing)]
     if not nearest.is_dir():
         raise NotADirectoryError(f"Nothing can be written in {folder}: {nearest} is a file.")
-    if any(path.name == "~" for path in missing):
-        warn(f"Writing in {real}, since '~' is a name here. For your home folder, spell it out.")
     with ExitStack() as cleanups:
         for path in reversed(missing):
             cleanups.enter_context(finally_run(partial(remove_if_empty, path)))

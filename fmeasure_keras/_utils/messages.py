@@ -77,9 +77,15 @@ def printable(text: str) -> str:
 
 
 def spreadsheet_text(cell: str) -> str:
-    """Escape what a terminal would obey, and mark what a spreadsheet would run as a formula."""
+    """Escape what a terminal would obey, and mark what a spreadsheet would run as a formula.
+
+    Many spreadsheets split lines at semicolons, so a cell may start after any of those too.
+    """
     cell = printable(cell)
-    return f"'{cell}" if re.match(r"\s*[=+@-]", cell) and not re.fullmatch(r"-\d+", cell) else cell
+    # Without brackets, spaces or operators, an id such as -0DLPz can call nothing.
+    if re.fullmatch(r"[+@-][\w./-]*", cell):
+        return cell
+    return re.sub(r"""(^|;)(?=[\s"]*[=+@-])""", r"\1'", cell)
 
 
 def option(name: str) -> str:

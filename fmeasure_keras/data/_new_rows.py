@@ -1,181 +1,150 @@
 """New rows for `predict`, a block at a time: a table's features or texts, or a text a line."""
 
-import csv
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.matrices import dense
-from fmeasure_keras._utils.messages import listing, option, quoted, tell
-from fmeasure_keras.data._readers import existing, is_table
-from fmeasure_keras.data._text import composed, filled_lines, first_lines, open_text, unpacked_name
-from fmeasure_keras.data.formats._choice import format_of, read_tables
-from fmeasure_keras.data.formats._delimited import csv_reader, share_in_columns
+from fmeasure_keras._utils.messages import listing, option, quoted
+from fmeasure_keras.data.formats._choice import read_blocks, reader_of
+from fmeasure_keras.data.formats._delimited import csv_rows, read_delimited, share_in_columns
+from fmeasure_keras.data.formats._files import File, Lines, open_file
+from fmeasure_keras.data.inference._ids import find_id, is_text
+from fmeasure_keras.data.tables._cells import composed
 from fmeasure_keras.data.tables._features import Encoder
 from fmeasure_keras.data.tables._headings import names_a_text
-from fmeasure_keras.data.tables._ids import find_id_of_new_rows, ids_of
-from fmeasure_keras.data.tables._prose import text_columns, the_only_text
-from fmeasure_keras.data.tables._table import Choices, Column, Table
+from fmeasure_keras.data.tables._options import Options
+from fmeasure_keras.data.tables._rows import ids_of
+from fmeasure_keras.data.tables._table import Table
 
 _BLOCK_ROWS = 1024
 _BLOCK_ENTRIES = 2**24
-_SAMPLE_LINES = 50
 _MOST_HEADER_LINES = 5
 # So many sentences in a row never have a semicolon or a bar each.
 _LINES_THAT_SHOW_A_TABLE = 10
 
-_Block = tuple[list[str], list[str]]
+_Texts = Iterator[tuple[list[str], list[str]]]
+
+
+def blocks_with(path: Path, names: Sequence[str], options: Options) -> Iterator[Table]:
+    """Yield blocks of a table that should have these features."""
+    # A model that was trained without a header knows its features by their numbers from 1.
+    headings = {name.partition("=")[0] for name in names}
+    are_numbers = "0" not in headings and all(map(str.isdecimal, headings))
+    options = replace(options, expected_headings=() if are_numbers else headings)
+    return read_blocks(path, options, min(math.ceil(_BLOCK_ENTRIES / len(names)), _BLOCK_ROWS))
 
 
 def feature_blocks(
-    path: StrPath, names: Sequence[str], id_column: Column | None
+    path: Path, names: Sequence[str], options: Options
+) -> Iterator[tuple[list[str], np.ndarray]]:
+    return encoded_blocks(blocks_with(path, names, options), names, options)
+
+
+def encoded_blocks(
+    tables: Iterable[Table], names: Sequence[str], options: Options
 ) -> Iterator[tuple[list[str], np.ndarray]]:
     """Yield ids and the named features. An array's are matched by position."""
-    path = existing(path)
-    block_rows = min(math.ceil(_BLOCK_ENTRIES / len(names)), _BLOCK_ROWS)
-    # A model that was trained without a header knows its features by their numbers.
-    are_numbers = "0" not in names and all(name.partition("=")[0].isdecimal() for name in names)
-    choices = Choices(header=None if are_numbers else True, id_column=id_column)
-    first = 1
-    for table in read_tables(path, choices, block_rows):
-        if first == 1:
-            is_array = format_of(path) == "array"
-            encoder = Encoder(table, _columns_of_array(table, names) if is_array else names)
-            ids = find_id_of_new_rows(table, encoder.columns, id_column)
-        yield ids_of(table, ids, first), dense(encoder.encode(table))
-        first += len(table.lines)
-    encoder.warn_of_unseen_values()
-    encoder.warn_of_unseen_features()
-
-
-def _columns_of_array(table: Table, names: Sequence[str]) -> list[str]:
-    if len(table.headings) != len(names):
-        raise ValueError(
-            f"{table.path} has {len(table.headings)} columns, and the model takes {len(names)}."
-        )
-    return table.headings
-
-
-def read_texts(
-    path: Path, heading: str | None, text_column: Column | None, id_column: Column | None
-) -> Iterator[_Block]:
-    """Yield ids and texts. `heading` is that of the training texts."""
-    if not is_table(path) or format_of(path) in ("array", "libsvm"):
-        raise ValueError(f"This model takes text, and {path} is no table or file of lines.")
-    # A column's number says nothing of another file.
-    named = heading if text_column is None else str(text_column)
-    named = None if named is None or named.isdecimal() else named
-    header = None
-    if format_of(path) == "delimited":
-        lines = first_lines(path, _SAMPLE_LINES)
-        if not _has_columns(path, lines, named):
-            return _blocks(path, _one_column(path, lines, named, text_column, id_column))
-        header = True if named in _cells_of(lines[0]) else None
-    tables = read_tables(path, Choices(header=header, id_column=id_column), _BLOCK_ROWS)
-    return _table_blocks(tables, named, text_column, id_column)
-
-
-def _table_blocks(
-    tables: Iterator[Table], named: str | None, text_column: Column | None, id_column: Column | None
-) -> Iterator[_Block]:
     first = 1
     for table in tables:
         if first == 1:
-            column = _find_text(table, named, text_column)
-            ids = find_id_of_new_rows(table, [column], id_column, text=column)
-        yield ids_of(table, ids, first), list(map(composed, table.cells(column)))
+            if table.is_array and (width := len(table.headings)) != len(names):
+                raise ValueError(
+                    f"{table.path} has {width} columns, and the model takes {len(names)}."
+                )
+            encoder = Encoder(table, table.headings if table.is_array else names)
+            ids = find_id(table, sorted(table.texts.keys() - encoder.columns), options.id_column)
+        yield ids_of(table, ids, first), dense(encoder.encode(table))
         first += len(table.lines)
+    encoder.check_unseen()
 
 
-def _find_text(table: Table, named: str | None, choice: Column | None) -> int:
-    choice = table.stated.get("text_column") if choice is None else choice
-    if choice is not None:
-        return table.find(choice, "text_column")
-    if named is not None and named in table.headings:
-        return table.find(named, "text_column")
-    column = the_only_text(table, text_columns(table, range(len(table.headings))))
-    if column is None:
+def read_texts(path: Path, heading: str | None, options: Options) -> _Texts:
+    """Yield ids and texts. `heading` is that of the training texts."""
+    named = str(options.text_column or heading or "")
+    # A column's number says nothing of another file.
+    named = "" if named.isdecimal() else named
+    if path.is_dir():
+        raise ValueError(f"This model takes text, and {path} is no table or file of lines.")
+    with open_file(path, options.encoding) as file:
+        read = reader_of(file)
+        if read is read_delimited and not _has_columns(file, named):
+            lines = _texts_of_one_column(file, named, options)
+            block = list(itertools.islice(lines, _BLOCK_ROWS))
+            if not block:
+                raise ValueError(f"{path} has no rows below its header.")
+            while block:
+                yield [str(n) for n, _ in block], [composed(text.strip()) for _, text in block]
+                block = list(itertools.islice(lines, _BLOCK_ROWS))
+            return
+        first = 1
+        for table in read(
+            file, replace(options, expected_headings=[named] * bool(named)), _BLOCK_ROWS
+        ):
+            if first == 1:
+                text = _find_text(table, named, options)
+                ids = find_id(table, list(table.texts), options.id_column, text=text)
+            yield ids_of(table, ids, first), list(map(composed, table.cells(text)))
+            first += len(table.lines)
+
+
+def _find_text(table: Table, named: str, options: Options) -> int:
+    choice = options.text_column or table.stated.get("text_column")
+    choice = choice or (named if named and named in table.headings else None)
+    columns = table.find_all(choice, "text_column") or [i for i in table.texts if is_text(table, i)]
+    if len(columns) != 1:
         raise ValueError(
             f"This model takes text, and it is not plain which column of {table.path} has it: "
             f"{listing(table.headings)}. Say which with {option('text_column')}, or give a .txt "
             "file with one text a line."
         )
-    tell(f"{table.path}: the texts are taken from column {table.name_all([column])}.")
-    return column
+    return columns[0]
 
 
-def _cells_of(line: str) -> set[str]:
-    return {cell.strip().strip('"') for cell in re.split(r"[\t,;|]", line)}
-
-
-def _has_columns(path: Path, lines: list[str], named: str | None) -> bool:
+def _has_columns(file: File, named: str) -> bool:
     """Tell the delimiters of a table from the punctuation of texts."""
-    if start := _lines_of_header(lines, named):
-        # That line may be only the title of a table.
-        return any(named in _cells_of(line) for line in lines[start : start + 1])
-    if unpacked_name(path).suffix.lower() != ".txt":
-        return any(share_in_columns(lines, mark) > 0.5 for mark in "\t,;|")
-    marks = "\t;|" if len(lines) >= _LINES_THAT_SHOW_A_TABLE else "\t"
-    marks = "\t;|," if named in _cells_of(lines[0]) and len(lines) > 1 else marks
+    lines = file.sample
+    start = _lines_of_header(lines, named)
+    # A line that is only a heading may also be the title of a table.
+    cells = [
+        x.strip().strip('"')
+        for line in lines[start : start + 1]
+        for x in re.split(r"[\t,;|]", line)
+    ]
+    has_heading = bool(named) and named in cells and len(lines) > 1
+    if start or file.suffix != ".txt":
+        return has_heading if start else any(share_in_columns(lines, x) > 0.5 for x in "\t,;|")
+    marks = "\t;|," if has_heading else "\t;|" if len(lines) >= _LINES_THAT_SHOW_A_TABLE else "\t"
     return any(share_in_columns(lines, mark) == 1 for mark in marks)
 
 
-def _lines_of_header(lines: list[str], named: str | None) -> int:
+def _lines_of_header(lines: list[str], named: str) -> int:
     """Count the lines of a single column's heading, and of any title above it."""
     texts = [line.strip().strip('"') for line in lines[:_MOST_HEADER_LINES]]
-    if named in texts:
+    if named and named in texts:
         return texts.index(named) + 1
     return int(names_a_text(texts[0]) and " " not in texts[0])
 
 
-def _one_column(
-    path: Path,
-    lines: list[str],
-    named: str | None,
-    text_column: Column | None,
-    id_column: Column | None,
-) -> Iterator[tuple[int, str]]:
-    first = lines[0].strip()
-    start = _lines_of_header(lines, named)
-    is_named = start > 0 and named in _cells_of(lines[start - 1])
-    if not (is_named or text_column in (None, 1, "1")) or id_column not in (None, "none"):
-        raise ValueError(f"{path} has one column, so leave the options for columns out.")
-    if unpacked_name(path).suffix.lower() == ".txt":
+def _texts_of_one_column(file: File, named: str, options: Options) -> Lines:
+    first = file.sample[0].strip()
+    start = _lines_of_header(file.sample, named)
+    if options.id_column not in (None, "none") or (options.text_column and named and not start):
+        raise ValueError(f"{file.path} has one column, so leave the options for columns out.")
+    if file.suffix == ".txt":
         # Such a file has no title, and a heading only if it is the very one.
-        texts = ((number, line.strip()) for number, line in filled_lines(path))
-        return itertools.islice(texts, int(is_named and start == 1), None)
-    if not start and re.fullmatch(r"[\w-]+", first, re.ASCII):
+        return itertools.islice(file.filled_lines(), int(first == named), None)
+    if not start and not options.text_column and re.fullmatch(r"[\w-]+", first, re.ASCII):
         raise ValueError(
-            f"{path} starts with {quoted(first)}, which may be a heading or a text. Give a heading "
-            f"as {option('text_column')}. A .txt file needs none."
+            f"{file.path} starts with {quoted(first)}, which may be a heading or a text. Give a "
+            f"heading as {option('text_column')}. A .txt file needs none."
         )
-    return _quoted_lines(path, start)
-
-
-def _quoted_lines(path: Path, start: int) -> Iterator[tuple[int, str]]:
-    """Nothing separates cells here, so a comma is the text's own, whether it is quoted or not."""
-    with open_text(path) as file:
-        rows = csv_reader(file, strict=True)
-        try:
-            # An empty text is written as "", and a blank line is no row.
-            filled = (x for x in (",".join(row) for row in rows if row) if not x.isspace())
-            yield from enumerate(map(str.strip, itertools.islice(filled, start, None)), start=1)
-        except csv.Error as error:
-            raise ValueError(
-                f"{path}, line {rows.line_num}: {error}. Quote each text, or give a .txt file with "
-                "one text a line."
-            ) from error
-
-
-def _blocks(path: Path, rows: Iterator[tuple[int, str]]) -> Iterator[_Block]:
-    block = list(itertools.islice(rows, _BLOCK_ROWS))
-    if not block:
-        raise ValueError(f"{path} has no rows below its header.")
-    while block:
-        yield [str(number) for number, _ in block], [composed(text) for _, text in block]
-        block = list(itertools.islice(rows, _BLOCK_ROWS))
+    # A comma is the text's own. An empty text is written as "", and a blank line is no row.
+    rows = csv_rows(file.lines(), "\x1f", file.path)
+    texts = (text for _, cells in rows for text in cells)
+    return enumerate(itertools.islice(texts, start, None), start=1)

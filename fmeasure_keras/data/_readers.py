@@ -1,23 +1,19 @@
-"""The choice of reader for a file."""
+"""Reading a file of labels: its table, then its `Schema`, and then its rows."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from fmeasure_keras._utils.files import StrPath
-from fmeasure_keras._utils.messages import listing, option, tell
-from fmeasure_keras.data._labels import Labels, Precedent, check_one_class, empty_labels
-from fmeasure_keras.data._text import filled_lines, reading_as
-from fmeasure_keras.data.formats._choice import format_of, read_tables
-from fmeasure_keras.data.formats._objects import find_voc_root, read_coco, read_voc
-from fmeasure_keras.data.formats._records import read_dataframe
-from fmeasure_keras.data.tables._table import Choices, Column
-from fmeasure_keras.data.tables._table_labels import read_input_table, read_table_labels
-from fmeasure_keras.data.tables._tags import with_tag_range_joined
-
-_FOR_TABLES = ("positive_label", "group_column", "text_column", "weight_column")
+from fmeasure_keras._utils.messages import tell
+from fmeasure_keras.data._doubts import one_error
+from fmeasure_keras.data._labels import Labels
+from fmeasure_keras.data.formats._choice import existing, read_table
+from fmeasure_keras.data.formats._files import read_lines
+from fmeasure_keras.data.inference._ids import has_images
+from fmeasure_keras.data.inference._roles import infer
+from fmeasure_keras.data.tables._options import Column, Options
+from fmeasure_keras.data.tables._table_labels import labels_of
 
 
 def read_labels(
@@ -42,8 +38,8 @@ def read_labels(
     """Read the labels of a table, a PASCAL VOC folder or a COCO JSON file.
 
     A table is CSV, TSV, `.xlsx`, Parquet, JSON, ARFF, LIBSVM, fastText or `.npy`. Where it could
-    be read in two ways, an error or a warning names both and the option that settles it. A
-    column is given by its heading, or by its number from 1.
+    be read in two ways, one error names each doubt and the option that settles it. A column is
+    given by its heading, or by its number from 1.
 
     Args:
         path: The file or folder, or a pandas DataFrame.
@@ -58,6 +54,7 @@ def read_labels(
         positive_label: For a column of classes, such as `sick` and `well`, the one that matters.
             The result has that one label.
         group_column: The column that says which rows belong together, for `compare`.
+            `"none"` says that no column does.
         text_column: The column of free text, which is then the input in place of any features.
         unknown_labels: What to do with -1, blanks and N/A beside 0. `"absent"` reads them as 0,
             `"drop"` leaves their rows out, and `"keep"` holds them as -1, for `ignore_label=-1`.
@@ -76,9 +73,7 @@ def read_labels(
         >>> labels.names, labels.y.shape
         (['red', 'green', 'blue'], (40, 3))
     """
-    return read_like(
-        None,
-        path,
+    options = options_of(
         header=header,
         id_column=id_column,
         label_columns=label_columns,
@@ -93,93 +88,20 @@ def read_labels(
         split=split,
         include_difficult=include_difficult,
         encoding=encoding,
-        verbose=verbose,
     )
+    with one_error():
+        table = read_table(path, options)
+        rows = labels_of(table, infer(table, options))
+        if not has_images(table, rows.schema.id):
+            # Their faults belong in the same error.
+            _ = rows.features
+    tell(f"{table.path}: {rows}", verbose)
+    return Labels(rows.ids, rows.names, rows.dense_y(), _rows=rows)
 
 
-def read_like(
-    like: Precedent | None,
-    source: StrPath | Any,
-    *,
-    label_names: Sequence[str] | StrPath | None = None,
-    split: str | None = None,
-    include_difficult: bool = False,
-    encoding: str | None = None,
-    has_inputs: bool = False,
-    verbose: bool = True,
-    **column_options: Any,
-) -> Labels:
-    """Run `read_labels`, settling what it can as an earlier reading did.
-
-    With `has_inputs`, a table must hold the model's inputs too, which may be its text.
-    """
-    is_frame = is_dataframe(source)
-    path = name_of(source) if is_frame else existing(source)
-    choices = Choices(**column_options)
-    root = None if is_frame else find_voc_root(path)
-    if root is None and (split is not None or include_difficult):
-        raise ValueError(
-            f"{option('split')} and {option('include_difficult')} are for VOC folders."
-        )
-    read = read_input_table if has_inputs else read_table_labels
-    with reading_as(encoding):
-        if is_frame or is_table(path):
-            (table,) = (
-                [read_dataframe(source, path)] if is_frame else read_tables(path, choices, None)
-            )
-            labels = read(*with_tag_range_joined(table, choices), like)
-        elif given := [name for name in _FOR_TABLES if getattr(choices, name) is not None]:
-            raise ValueError(f"Options such as {option(given[0])} are for tables.")
-        elif root is not None:
-            labels = read_voc(path, root, split, include_difficult)
-        elif path.is_dir():
-            raise IsADirectoryError(f"{path} is a folder, but not PASCAL VOC's. Give a label file.")
-        else:
-            labels = read_coco(path)
-        if label_names is not None:
-            labels = _renamed(labels, label_names, path)
-    if choices.has_one_class:
-        check_one_class(labels.y, labels.ids, path)
-    tell(f"{path}: {labels}", verbose)
-    return labels
-
-
-def is_dataframe(source: Any) -> bool:
-    return hasattr(source, "iloc") and hasattr(source, "columns")
-
-
-def name_of(source: StrPath | Labels | Any) -> Path:
-    """Return a file's path, or what messages call data in memory."""
-    if isinstance(source, Labels) or is_dataframe(source):
-        return Path(f"<{type(source).__name__}>")
-    if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"Data must be a path, a DataFrame or `Labels`. Received: {type(source)}")
-    return Path(source)
-
-
-def existing(path: StrPath) -> Path:
-    if not Path(path).exists():
-        raise FileNotFoundError(f"{os.fspath(path)} does not exist.")
-    return Path(path)
-
-
-def is_table(path: Path) -> bool:
-    return not (path.is_dir() or find_voc_root(path) or format_of(path) == "coco")
-
-
-def _renamed(labels: Labels, source: Sequence[str] | StrPath, path: Path) -> Labels:
-    if isinstance(source, str | os.PathLike):
-        source = [line.strip() for _, line in filled_lines(existing(source))]
-    names = [str(name) for name in source]
-    y = empty_labels(len(labels.ids), names, option("label_names"))
-    position = {name: index for index, name in enumerate(names)}
-    if all(name.isdecimal() and name not in position for name in labels.names):
-        position = {name: int(name) for name in labels.names if int(name) < len(names)}
-    if unknown := [name for name in labels.names if name not in position]:
-        raise ValueError(
-            f"{path} has labels that {option('label_names')} lacks: {listing(unknown)}."
-        )
-    for name, column in zip(labels.names, labels.y.T, strict=True):
-        y[:, position[name]] |= column
-    naming = labels._naming._replace(has_names=True, has_order=True)
-    return replace(labels, names=names, y=y, _naming=naming)
+def options_of(label_names: Sequence[str] | StrPath | None = None, **options: Any) -> Options:
+    """Check the arguments of `read_labels`, and read any file of label names."""
+    if isinstance(label_names, str | os.PathLike):
+        lines = read_lines(existing(label_names), Options(**options).encoding)
+        label_names = [line.strip() for _, line in lines]
+    return Options(label_names=label_names and [*map(str, label_names)], **options)

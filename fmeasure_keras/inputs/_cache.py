@@ -22,7 +22,7 @@ _IRRELEVANT_KEYS = ("shared_object_id", "trainable", "compile_config")
 _KEYS_WITH_LAYER_NAMES = ("name", "keras_history", "input_layers", "output_layers")
 
 # Raise this when decoding, resizing or the tables change, so that old features are never used.
-_FORMAT = 2
+_FORMAT = 3
 _TABLES = """
 CREATE TABLE IF NOT EXISTS backbones (id INTEGER PRIMARY KEY, probe BLOB);
 CREATE TABLE IF NOT EXISTS features (backbone, image BLOB, x BLOB, PRIMARY KEY (backbone, image));
@@ -131,7 +131,7 @@ class FeatureCache:
 def open_cache(folder: StrPath | None, fingerprint: Fingerprint) -> Iterator[FeatureCache]:
     if folder is None:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fmeasure_keras")
-    path = Path(folder, f"features-{_FORMAT}-{fingerprint.digest[:32]}.sqlite")
+    path = Path(folder, f"features-{_FORMAT}-{fingerprint.digest[:32]}.sqlite").expanduser()
     advice = f"Delete it, or choose another {option('cache_dir')}."
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.matrices import Matrix, is_sparse
 from fmeasure_keras._utils.messages import listing, option, quoted
 from fmeasure_keras.data._new_rows import feature_blocks
-from fmeasure_keras.data.outputs._scores import score_blocks
+from fmeasure_keras.data.outputs._score_values import score_blocks
 from fmeasure_keras.inputs._kind import Backbone, InputKind, Rows, Source, Stream, Usage
 from fmeasure_keras.models._graphs import outputs_of
 from fmeasure_keras.models._placement import Placement
@@ -51,7 +51,7 @@ class _Features(InputKind):
                 "This model takes no images, so it needs a table as input, and the `feature_names` "
                 "of `with_decoder` to match its columns by."
             )
-        return Stream(feature_blocks(source.path, predictor.feature_names, source.id_column), None)
+        return Stream(feature_blocks(source.path, predictor.feature_names, source.options), None)
 
     def describe_fault(self, predictor: Predictor, row: np.ndarray) -> str:
         cells = dict(zip(predictor.feature_names or (), row.tolist(), strict=True))
@@ -73,7 +73,8 @@ class _Scores(_Features):
             return super().read(predictor, source)
         names = (predictor.feature_names, names_or_numbers(predictor))
         from_logits = bool(predictor.decoder.from_logits)
-        return Stream(score_blocks(source.path, *names, source.id_column, from_logits), None)
+        blocks = score_blocks(source.path, *names, source.options, from_logits, source.trust_scores)
+        return Stream(blocks, None)
 
     def describe_fault(self, predictor: Predictor, row: np.ndarray) -> str:
         return f"Its scores are {row.tolist()}, and those of two classes must add up to 1."

@@ -12,15 +12,16 @@ import numpy as np
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.extras import require_tensorflow
 from fmeasure_keras._utils.files import StrPath
-from fmeasure_keras._utils.messages import Reporter, stage, warn
+from fmeasure_keras._utils.messages import Reporter, stage
 from fmeasure_keras.data.images._decoding import FORMATS
 from fmeasure_keras.data.images._graph_decoding import graph_decoder
 from fmeasure_keras.data.images._image_files import (
-    describe_other_files,
+    check_images,
     describe_unreadable,
-    find_unreadable,
+    is_image_name,
+    other_pictures,
     report_bad,
-    walk_images,
+    walk_files,
 )
 from fmeasure_keras.data.images._pipelines import (
     Images,
@@ -189,7 +190,8 @@ def read_image_folder(predictor: keras.Model, source: Source) -> Stream:
 def _chunks(source: Path) -> Iterator[tuple[list[str], np.ndarray]]:
     """Yield some ids, which are paths within the folder, and their files."""
     folder = source if source.is_dir() else source.parent
-    names = walk_images(source) if source.is_dir() else iter([source.name])
+    pictures = (x for x in walk_files(folder) if is_image_name(x) or other_pictures([x]))
+    names = pictures if source.is_dir() else iter([source.name])
     while ids := list(itertools.islice(names, _FILES_A_CHUNK)):
         yield ids, np.array([str(folder / id_) for id_ in ids])
 
@@ -200,17 +202,14 @@ def _check_images(source: Path, skip_bad: bool, verbose: bool) -> tuple[set[str]
     total = 0
     with stage("Checking the images", verbose) as reporter:
         for _, paths in _chunks(source):
-            unreadable |= find_unreadable(paths)
+            unreadable |= check_images(paths.tolist())[1]
             total += len(paths)
             reporter.show(total, None)
     faults = describe_unreadable(unreadable)
-    others = describe_other_files(source) if source.is_dir() else ""
     if len(unreadable) == total:
         problem = f"This model takes images, and {source} holds no {FORMATS} file that can be read."
-        raise ValueError(" ".join([problem, *faults, others]).strip())
+        raise ValueError(" ".join([problem, *faults]))
     report_bad(faults, skip_bad)
-    if others:
-        warn(others)
     return set(unreadable), total - len(unreadable)
 
 

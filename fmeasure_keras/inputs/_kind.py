@@ -13,6 +13,7 @@ import numpy as np
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.matrices import Matrix, dense, is_sparse
+from fmeasure_keras.data.tables._options import Options
 from fmeasure_keras.models._graphs import outputs_of
 from fmeasure_keras.models._placement import Placement
 from fmeasure_keras.models._predictor import Predictor
@@ -37,9 +38,9 @@ class Source(NamedTuple):
     """What `predict` is to read, and how."""
 
     path: Path
-    id_column: str | int | None
-    text_column: str | int | None
+    options: Options
     skip_bad_images: bool
+    trust_scores: bool
     verbose: bool
 
 

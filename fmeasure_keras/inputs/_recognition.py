@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from fmeasure_keras._utils.frames import check_unmasked, masked_as_missing
-from fmeasure_keras.data.images._image_files import describe_unreadable, find_unreadable
+from fmeasure_keras.data.images._image_files import check_images, describe_unreadable
 from fmeasure_keras.inputs._features import FEATURES, SCORES, takes_scores
 from fmeasure_keras.inputs._images import IMAGES
 from fmeasure_keras.inputs._kind import InputKind, Rows
@@ -47,7 +47,7 @@ def rows_of(x: Any, y: Any) -> Rows:
     if not are_paths:
         return Rows(x.astype("float32", copy=False), labels, FEATURES)
     paths = x.astype(str)
-    if unreadable := find_unreadable(paths):
+    if unreadable := check_images(paths.tolist())[1]:
         raise ValueError("\n".join(describe_unreadable(unreadable)))
     return Rows(paths, labels, IMAGES)
 

@@ -59,9 +59,7 @@ class _Text(InputKind):
         heading = predictor.feature_names[0] if predictor.feature_names else None
 
         def batches() -> Iterator[tuple[list[str], np.ndarray]]:
-            for ids, texts in read_texts(
-                source.path, heading, source.text_column, source.id_column
-            ):
+            for ids, texts in read_texts(source.path, heading, source.options):
                 for block in text_blocks(texts, _TEXTS_A_BATCH):
                     yield ids[block], np.array(texts[block], object)
 

@@ -12,7 +12,7 @@ import keras
 from fmeasure_keras._utils.files import scratch_in, whole_text
 from fmeasure_keras._utils.messages import summary_of
 from fmeasure_keras._version import __version__
-from fmeasure_keras.data.outputs._writers import WRITERS, Layout
+from fmeasure_keras.data.outputs._writers import WRITERS, Layout, predictions_of
 from fmeasure_keras.export import export_saved_model
 from fmeasure_keras.inputs._recognition import kind_taken_by
 from fmeasure_keras.models._onnx import write_onnx
@@ -107,7 +107,7 @@ def _write_predictions(predictions: Predictions, standings: Standings, path: Pat
     layout = Layout(predictions.label_names, standings.objective.has_one_class)
     with whole_text(path, overwrite=False) as file:
         outputs = (predictions.labels, predictions.marginals, predictions.expected_f)
-        WRITERS["csv"](file, layout).write(list(predictions.ids), *outputs)
+        WRITERS["csv"](file, predictions_of(layout, list(predictions.ids), *outputs), layout)
 
 
 def _write_each(writers: dict[str, Callable[[Path], None]], folder: Path) -> list[str]:

@@ -60,7 +60,7 @@ def run_folder(out: StrPath | None, overwrite: bool, has_onnx: bool = False) -> 
         with new_run_folder(Path()) as folder:
             yield folder._replace(has_onnx=has_onnx)
         return
-    path = Path(out)
+    path = Path(out).expanduser()
     with writable_folder(path):
         has_run = bool(_files_of_earlier_run(path))
         if has_run and not overwrite:

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras._utils.matrices import Matrix
+from fmeasure_keras._utils.matrices import Matrix, is_sparse
 from fmeasure_keras.layers import Decoder, ThresholdDecoder
 from fmeasure_keras.layers._base import ScoreLayer
 from fmeasure_keras.ops._objective import Counts
@@ -38,13 +38,13 @@ class TooFewRowsError(ValueError):
 class Truth:
     """NumPy arrays with a row for each example. None stands for the plain case."""
 
-    labels: np.ndarray  # Boolean, (n, m), and False where unknown
+    labels: Matrix  # Boolean, (n, m), and False where unknown. Only a scorecard's may be sparse.
     known: np.ndarray | None = None  # Boolean, (n, m)
     weights: np.ndarray | None = None  # (n,), positive and near 1 on average
     groups: np.ndarray | None = None  # (n,), integers
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return self.labels.shape[0]
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         arrays: dict[str, Any] = {k: x for k, x in vars(self).items() if isinstance(x, np.ndarray)}
@@ -123,10 +123,12 @@ class Truth:
         return (np.argsort(order) % folds)[self.group_numbers]
 
 
-def as_sparse(flags: np.ndarray) -> Matrix:
-    """SciPy's own conversion takes ten times as long."""
+def as_sparse(flags: Matrix) -> Matrix:
+    """Return booleans as a CSR array, ten times as fast as SciPy's own conversion."""
     from scipy import sparse
 
+    if is_sparse(flags):
+        return flags
     num_rows, width = flags.shape
     places = np.flatnonzero(flags)
     starts = np.searchsorted(places, width * np.arange(num_rows + 1))

@@ -11,7 +11,7 @@ from fmeasure_keras._utils.messages import listing, printable
 from fmeasure_keras.ops._objective import Counts, Objective
 from fmeasure_keras.rules._fixed_cuts import are_all_one, threshold_text
 from fmeasure_keras.rules._floors import KeptFloor
-from fmeasure_keras.rules._held_out import Truth
+from fmeasure_keras.rules._held_out import Truth, as_sparse
 from fmeasure_keras.rules._tasks import CLASSES, LABELS, Task
 
 NAME_WIDTH = 24
@@ -136,7 +136,8 @@ def notes_on(
             f"F is {100 * overall:.2f}, but {100 * present:.2f} over the labels that have "
             "positives. Without zero_division=1, such labels score 0."
         )
-    positives = dict(zip(names, truth.any_in_group(truth.labels).sum(axis=0), strict=True))
+    in_groups = truth.sum_in_groups(as_sparse(truth.labels)) > 0
+    positives = dict(zip(names, in_groups.sum(axis=0), strict=True))
     few = [name for name in labels if positives[name] < _FEWEST_POSITIVES]
     if few and (objective.averages_labels or len(labels) == 1):
         yield (

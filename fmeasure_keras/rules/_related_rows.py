@@ -63,7 +63,7 @@ def with_copies(held_out: _Rows, originals: np.ndarray | None) -> _Rows:
     """Group the rows that have the same one of `originals`, as copies."""
     if originals is None:
         return held_out
-    is_copy = _first_equal(originals) != np.arange(len(originals))
+    is_copy = first_equal(originals) != np.arange(len(originals))
     return replace(held_out, groups=originals, is_copy=is_copy, notes=(note_on_copies(is_copy),))
 
 
@@ -78,7 +78,7 @@ def _in_runs(held_out: _Rows) -> _Rows:
     Rows that are only sorted by their labels share the first, and by their scores the second.
     """
     rows = held_out if held_out.is_copy is None else held_out[~held_out.is_copy]
-    kinds = _digests(rows.labels)
+    kinds = digests(rows.labels)
     is_sorted = np.count_nonzero(np.diff(kinds)) < len(np.unique(kinds)) < 0.9 * len(rows)
     reach = 0 if is_sorted else _reach(_errors(rows))
     if not (reach := reach and min(reach, _reach(_quirks(rows)))):
@@ -128,14 +128,14 @@ def first_copies(
 ) -> np.ndarray | None:
     """Return the place of each row's first copy, or None if there is no sign of copying."""
     places = np.arange(len(targets))
-    same_inputs = np.where(may_be_copy, _first_equal(_digests(inputs)), places)
+    same_inputs = np.where(may_be_copy, first_equal(digests(inputs)), places)
     is_common = np.bincount(same_inputs)[same_inputs] > _LARGEST_SET * len(places)
     same_inputs = np.where(is_common & ~has_label, places, same_inputs)
     tied = np.intersect1d(same_inputs[same_inputs != places], same_inputs[has_label])
     if len(tied) < _FEWEST_SETS:
         return None
 
-    firsts = _first_equal(_digests(targets) + same_inputs.astype("uint64"))
+    firsts = first_equal(digests(targets) + same_inputs.astype("uint64"))
     mixed = np.unique(same_inputs[firsts != same_inputs])
     is_copy = firsts != places
     share = max(is_copy.mean(), is_copy[has_label].mean())
@@ -188,15 +188,15 @@ def _are_words(x: Matrix) -> bool:
     return x.dtype.kind in "OU"
 
 
-def _first_equal(values: np.ndarray) -> np.ndarray:
+def first_equal(values: np.ndarray) -> np.ndarray:
     _, firsts, numbers = np.unique(values, return_index=True, return_inverse=True)
     return firsts[numbers]
 
 
-def _digests(x: Matrix) -> np.ndarray:
+def digests(x: Matrix) -> np.ndarray:
     """Return 64 bits for each row. Integers, unlike floats, add up alike in any order."""
     if _are_words(x):
-        return _first_equal(x).astype("uint64")
+        return first_equal(x).astype("uint64")
     x = x if is_sparse(x) else x.reshape(len(x), -1)
     factors = np.random.default_rng(0).integers(2**64, size=x.shape[1], dtype="uint64") | 1
 

@@ -69,11 +69,12 @@ class Report:
         """
         if self._page is None:
             raise ValueError("Only a report that a selection returned has a page.")
-        if Path(path).suffix.lower() not in ("", ".htm", ".html"):
+        path = Path(path).expanduser()
+        if path.suffix.lower() not in ("", ".htm", ".html"):
             raise ValueError(f"The page is HTML, so its name must end in .html. Received: {path}")
-        if Path(path).exists() and not overwrite:
+        if path.exists() and not overwrite:
             raise FileExistsError(f"{path} exists. Choose another path, or pass overwrite=True.")
-        with whole_text(Path(path), overwrite) as file:
+        with whole_text(path, overwrite) as file:
             file.write(self._page.html(title))
 
     def _repr_html_(self) -> str | None:

@@ -12,6 +12,7 @@ from fmeasure_keras.rules._tasks import Task
 
 _RESAMPLES = 1000
 _BLOCK_FLOATS = 2**22
+_JACKKNIFE_FLOATS = 2**18
 _COPIES_THAT_PAY = 8
 _TAIL = 0.025
 _ROUNDING = 1e-9
@@ -68,8 +69,12 @@ def interval_of_score(record: Record, truth: Truth, objective: Objective, seed: 
     parts = np.random.default_rng(seed).permutation(num_groups) % num_parts
     members = sparse.csr_array((np.ones(num_groups), (parts, np.arange(num_groups))))
     totals = _totals(terms)[:, None]
-    rest = totals - np.stack([(members @ term).toarray() for term in terms])
-    variance = (num_parts - 1) * objective.score(np.where(rest > _ROUNDING * totals, rest, 0)).var()
+    of_parts = [members @ term for term in terms]
+    scores = []
+    for block in np.array_split(np.arange(num_parts), num_parts * width // _JACKKNIFE_FLOATS + 1):
+        rest = totals - np.stack([term[block].toarray() for term in of_parts])
+        scores.append(objective.score(np.where(rest > _ROUNDING * totals, rest, 0)))
+    variance = (num_parts - 1) * np.concatenate(scores).var()
 
     score = min(max(record.score, 0), 1)
     if min(score * (1 - score), variance) > _ROUNDING**2:

@@ -1,9 +1,14 @@
 """The F of decisions that are already made, as text."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+import numpy as np
+
+from fmeasure_keras._utils.matrices import Matrix
+from fmeasure_keras.ops._objective import Counts
 from fmeasure_keras.rules._contest import Contest
-from fmeasure_keras.rules._held_out import HeldOut
+from fmeasure_keras.rules._held_out import Truth
 from fmeasure_keras.rules._label_scores import (
     commonest_confusions,
     confusion_table,
@@ -12,14 +17,34 @@ from fmeasure_keras.rules._label_scores import (
     label_table,
     notes_on,
 )
+from fmeasure_keras.rules._reading import group_numbers
 from fmeasure_keras.rules._report import as_text, wrapped
 from fmeasure_keras.rules._resampling import interval_of_score, record_of
 
 
-def scorecard(contest: Contest, decided: HeldOut, names: Sequence[str]) -> str:
-    """The rows' marginals are the decisions, 0 and 1."""
+def scorecard_of_classes(
+    contest: Contest,
+    y_true: Matrix,
+    y_pred: Matrix,
+    weights: np.ndarray | None,
+    groups: Sequence[str] | None,
+    names: Sequence[str],
+) -> str:
+    """Both are one-hot and stay sparse. A true row that is empty has an unknown class."""
+    truth = Truth(
+        labels=y_true > 0,
+        weights=weights,
+        groups=None if groups is None else group_numbers(groups, len(groups)),
+    )
+    rows = np.flatnonzero(truth.labels.sum(axis=1) * truth.row_weights)
+    if not len(rows):
+        raise ValueError("No row has both a known class and a weight above 0.")
+    truth = replace(truth[rows], labels=truth.labels[rows])
+    return scorecard(contest, truth, Counts.of_entries(truth.labels, y_pred[rows] > 0), names)
+
+
+def scorecard(contest: Contest, decided: Truth, counts: Counts, names: Sequence[str]) -> str:
     task, objective, _, seed = contest
-    counts = decided.count(decided.marginals > 0)
     record = record_of(task, decided, counts, objective)
     low, high = (100 * end for end in interval_of_score(record, decided, objective, seed))
     headline = (

@@ -83,7 +83,7 @@ def _terms_of_classes(truth: Truth, counts: Counts, objective: Objective) -> lis
 
     Otherwise a rule would gain by never predicting a class that these rows happen to lack.
     """
-    is_true = truth.labels.any(axis=0)
+    is_true = counts.true_size.sum(axis=0) > 0
     if is_true.all() or not (objective.averages_labels and isinstance(truth, HeldOut)):
         return objective.row_terms(counts)
     hits, true_size, predicted_size = (count.multiply(is_true).tocsr() for count in counts)
@@ -117,7 +117,7 @@ def _notes_on_labels(truth: Truth, objective: Objective) -> Iterator[str]:
 
 
 def _notes_on_classes(truth: Truth, objective: Objective) -> Iterator[str]:
-    if truth.labels.any(axis=0).sum() == 1:
+    if np.count_nonzero(truth.labels.sum(axis=0)) == 1:
         yield "Every row has the same class, so these rows cannot show which rule is best."
 
 

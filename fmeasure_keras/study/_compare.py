@@ -84,11 +84,12 @@ def compare(
             small CNN as their backbone.
         images: The folder that holds the images, at any depth. Without it, the inputs are the
             features or the text in `data`, or a VOC folder's `JPEGImages`.
-        test: The test rows, in a form like `data`. `None` takes VOC's or tfds's test split, or
-            else holds out a fifth of `data`.
+        test: The test rows, in a form like `data`. `None` takes the split that `data` has, in a
+            column or as VOC and tfds do, or else holds out a fifth of it.
         positive_label: For a column of classes, such as `sick` and `well`, the one that matters.
         group_column: The column that says which rows belong together, such as one patient's. A
-            group stays on one side of every split, and is resampled whole.
+            group stays on one side of every split, and is resampled whole. `None` takes a column
+            such as `patient_id` whose values repeat, and `"none"` takes no column.
         text_column: The column of text to learn from, if that is not plain. The model then takes
             raw strings, and no features.
         encoding: That of any file which is not Unicode, such as `"cp1251"` or `"gbk"`.
@@ -179,6 +180,7 @@ def compare(
             **{k: x for k, x in shortcuts.items() if x is not None},
         },
         has_one_class=has_one_class,
+        needs_one_f=task == average == "auto" and not request.floor,
         skip_bad_images=skip_bad_images,
         backbone=backbone,
         image_size=image_size,

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras._utils.messages import listing
-from fmeasure_keras.data._labels import row_numbers
 from fmeasure_keras.page._mistakes import Predictions, worst_mistakes
 from fmeasure_keras.page._page import Lazy, Page
 from fmeasure_keras.page._trade_off import Point, trade_off_of_labels
@@ -31,7 +31,7 @@ def predictions_of(comparison: Comparison, splits: Splits) -> Predictions:
     decoder = comparison.decoders[comparison.selected]
     outputs = decode(decoder, comparison.test_outputs[comparison.selected_head])
     return Predictions(
-        ids=splits.test_ids or row_numbers(len(test.y)),
+        ids=splits.test_ids or numbers_as_names(len(test.y), 1),
         label_names=splits.label_names + splits.extra_labels,
         truth=Truth(labels=test.y > 0),
         labels=widened(outputs["labels"] > 0, test.y.shape[1]),
@@ -163,6 +163,7 @@ def _notes_on_floor(floor: Floor, comparison: Comparison, truth: Truth) -> Itera
 def _notes_on_data(splits: Splits) -> Iterator[str]:
     if splits.is_copy is not None:
         yield note_on_copies(splits.is_copy)
+    yield from splits.notes
     if splits.unseen_labels:
         yield f"Labels that training never saw count as misses: {listing(splits.unseen_labels)}."
     if splits.skipped_ids:

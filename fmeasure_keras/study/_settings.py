@@ -10,7 +10,6 @@ from typing import Any
 import keras
 
 from fmeasure_keras._utils.files import StrPath
-from fmeasure_keras.data._readers import name_of
 from fmeasure_keras.inputs._kind import Backbone, InputKind
 from fmeasure_keras.models._placement import Placement
 from fmeasure_keras.models._vgg16 import downloaded_weights_of
@@ -27,6 +26,7 @@ class Settings:
     test: Any = None
     read_options: Mapping[str, Any] = field(default_factory=dict)
     has_one_class: bool = False
+    needs_one_f: bool = False  # Whether nothing says which F is meant, if there are two classes
     skip_bad_images: bool = False
     backbone: Backbone = None
     image_size: int | None = None
@@ -60,4 +60,5 @@ def _name(source: Any) -> str | None:
         return None
     if isinstance(source, keras.Model):
         return source.name
-    return os.fspath(source if isinstance(source, str) else name_of(source))
+    is_path = isinstance(source, str | os.PathLike)
+    return os.fspath(source) if is_path else f"<{type(source).__name__}>"

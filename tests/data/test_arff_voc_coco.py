@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 import fmeasure_keras as fk
 from fmeasure_keras.data.digits import compose_digits
 
-from support import assumes_cp1252, write_voc
+from support import needed, write_voc
 
 pytestmark = pytest.mark.colab
 
@@ -36,7 +36,6 @@ def write_arff(folder, text, xml=XML):
 
 
 @given(NAMES, NAMES, arrays(bool, (3, 3)), st.booleans(), st.sampled_from([3, -3]), ENCODINGS)
-@assumes_cp1252
 def test_meka_arff_reads_back(tmp_path_factory, ids, names, y, sparse, count, encoding):
     def quote(text):
         return "'" + text.replace("'", "\\'") + "'"
@@ -52,7 +51,7 @@ def test_meka_arff_reads_back(tmp_path_factory, ids, names, y, sparse, count, en
         lines.append("{" + ",".join(pairs) + "}" if sparse else ",".join(cells))
     path = tmp_path_factory.getbasetemp() / "meka.arff"
     path.write_text("\n".join(lines), encoding, newline="\r\n")
-    labels = fk.data.read_labels(path)
+    labels = fk.data.read_labels(path, encoding=needed(encoding))
     assert (labels.ids, labels.names, labels.feature_names) == (ids, names, ["f"])
     np.testing.assert_array_equal(labels.y, y)
     np.testing.assert_array_equal(labels.x[:, 0], [np.nan, 0, 2.5])
@@ -98,7 +97,7 @@ def test_a_bad_arff_is_refused(tmp_path, text, xml, message):
 
 def test_an_arff_needs_its_xml(tmp_path):
     (tmp_path / "toy-test.arff").write_text(HEADER + "1,red,0,1")
-    with pytest.raises(FileNotFoundError, match=r"toy\.xml"):
+    with pytest.raises(FileNotFoundError, match="XML file beside it"):
         fk.data.read_labels(tmp_path / "toy-test.arff")
 
 
@@ -140,11 +139,10 @@ def coco(files, names, counts):
 
 
 @given(NAMES, NAMES, arrays(int, (3, 3), elements=st.integers(0, 2)), ENCODINGS)
-@assumes_cp1252
 def test_coco_reads_back(tmp_path_factory, files, names, counts, encoding):
     path = tmp_path_factory.getbasetemp() / "instances.json"
     path.write_text(json.dumps(coco(files, names, counts), ensure_ascii=False), encoding)
-    labels = fk.data.read_labels(path)
+    labels = fk.data.read_labels(path, encoding=needed(encoding))
     assert (labels.ids, labels.names) == (files, names)
     np.testing.assert_array_equal(labels.y, counts > 0)
 

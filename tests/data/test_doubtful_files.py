@@ -1,16 +1,18 @@
-"""Files that tools export, which either read rightly or say what is in doubt."""
+"""Files that tools export, which either read rightly or get one error that gives the way out."""
 
+import ast
 import json
 import re
 import zipfile
+from contextlib import nullcontext
 
-import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 import fmeasure_keras as fk
 
-from support import comments, read_content
+from support import read_content
 
 
 def write_lines(path, records):
@@ -18,35 +20,101 @@ def write_lines(path, records):
     return path
 
 
-def sentence(row):
-    return f"The lamp in room {row} is broken."
+def table(heading, rows, times=1):
+    return "\n".join([heading, *(x.format(i=i) for i in range(times) for x in rows)])
+
+
+def advice_in(message):
+    """Return the first value that a message gives for each option, as Python spells it."""
+    pairs = re.findall(r"\((\w+)=('[^']*'|\[[^]]*\])\)", message)
+    return {name: ast.literal_eval(value) for name, value in reversed(pairs)}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause", "names"),
+    [
+        (table("age,member,churn", ["{i}.5,1,0", "{i}.7,0,1"], 5), "churn", "member|churn"),
+        (table("bmi,smoker,illness", ["{i}.5,1,flu", "{i}.7,0,cold"], 5), "illness", None),
+        (table("city,tag", ["Rome,a", "Oslo,b", "Rome,c"], 5), "'city'", "a|b|c"),
+        ("user_id,item_id,tag\n7,50,fox\n7,50,owl\n8,50,elk", "'item_id'", "elk|fox|owl"),
+        ("id,keywords,day,night\na,fox owl,1,0\nb,owl,0,1", "day,night", "fox|owl"),
+        ("file,main_label,other_labels\na,fox,elk|owl\nb,owl,elk", "other_labels", "fox|owl"),
+        ("image,label,confidence\na,fox,0.9\na,owl,0\nb,elk,0.8", "absent", "elk|fox|owl"),
+        (
+            table("id,label", ["a{i},good", "b{i},very good", "c{i},very bad", "d{i},bad"], 3),
+            "two readings",
+            "bad|good|very",
+        ),
+        *(
+            (table("id,mood", ["a{i},a", "b{i},b", f"c{{i}},a{x}b"], 3), "several labels", "a|b")
+            for x in "_-+/#"
+        ),
+        ("id,tags\na,cat\nb,NA\nc,dog|cat", "'NA' names no label", "cat|dog"),
+        (table("id,tags", ["r{i},fox:0.{i}1|owl:0.{i}2"], 9), "only once", None),
+        *(
+            (
+                table("id,size,fox", ["a,0.5,1", f"b,{x},0", "c,3.5,1", "d,7,0"]),
+                f"line 3, column 'size': '{x}'",
+                "fox",
+            )
+            for x in ("x", "yes", "4O", "12%")
+        ),
+        *(
+            (
+                table("id,size,fox", [f"a{{i}},{x},1", f"b{{i}},{x}0,0"], 6),
+                "line 2, column 'size'",
+                "fox",
+            )
+            for x in ("({i})", "USD {i}", "1'00{i}", "<{i}")
+        ),
+        ('id,size,fox\na,5,1\nb,"1,234",0\nc,7,1\nd,8,0', "thousands", "fox"),
+    ],
+)
+def test_following_an_errors_advice_ends_the_doubt(content, cause, names):
+    with pytest.raises(ValueError, match=cause) as raised:
+        read_content(content)
+    advice = advice_in(str(raised.value))
+    if "label_columns" in advice and "tag_column" in advice:
+        # These are two ways out, of which one is to be taken.
+        del advice["label_columns"]
+    labels = read_content(content, **advice)
+    assert names is None or labels.names == names.split("|")
+
+
+def test_one_error_settles_every_doubt():
+    rows = ["a{i},{i}1 kg,{i}.5,1,", "b{i},{i}2 kg,{i}.7,0,1", "c{i},{i}3 kg,{i}.9,1,0"]
+    content = table("id,poids,size,café,thé", rows, 4).encode("cp1252")
+    with pytest.raises(ValueError, match="--encoding cp1252") as raised:
+        read_content(content)
+    advice = advice_in(str(raised.value))
+    assert advice.keys() == {"encoding", "label_columns", "unknown_labels", "ignore_columns"}
+    labels = read_content(content, **advice)
+    assert (labels.names, labels.feature_names, len(labels.y)) == (["café", "thé"], ["size"], 8)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (table("id,class", ["s{i},fox", "s{i},owl"], 10), "every id and label"),
+        ("id,cat\na,1\nb,0\nc,1\nd,x", "'x' is not 0 or 1"),
+        (table("id,fox", ["a{i},1", "b{i},0"], 9) + "\nc,2", "'2' is not 0 or 1"),
+        ('id,tags\na,"cat\nb,dog\nc,"owl"', "line 2 opens a quote"),
+    ],
+)
+def test_what_no_option_can_mend_is_refused(content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_content(content)
 
 
 def test_a_label_that_every_row_has(tmp_path):
     answers = ["accept", "reject", "reject"] * 5
-    records = [{"text": sentence(i), "label": "FIX", "answer": x} for i, x in enumerate(answers)]
+    records = [
+        {"text": f"Lamp {i} is out.", "label": "FIX", "answer": x} for i, x in enumerate(answers)
+    ]
     path = write_lines(tmp_path / "a.jsonl", records)
-    with pytest.warns(UserWarning, match="'FIX' in every row.*positive_label"):
-        fk.data.read_labels(path, text_column="text", tag_column="label")
-    advised = fk.data.read_labels(path, text_column="text", positive_label="accept")
-    assert advised.y[:, 0].tolist() == [1, 0, 0] * 5
-
-
-@pytest.mark.parametrize("joiner", "_-+/")
-def test_tags_that_are_joined_by_another_mark(joiner, tmp_path):
-    cells = [*"abcdefgh", f"a{joiner}b"] * 3
-    path = tmp_path / "a.csv"
-    path.write_text("id,mood\n" + "".join(f"r{i},{x}\n" for i, x in enumerate(cells)))
-    with pytest.warns(UserWarning, match="tag_separator"):
+    with pytest.raises(ValueError, match=r"every row of 'label'.*positive_label"):
         fk.data.read_labels(path)
-    assert fk.data.read_labels(path, tag_separator=joiner).names == [*"abcdefgh"]
-    assert len(fk.data.read_labels(path, tag_separator="none").names) == 9
-
-
-@pytest.mark.parametrize("twin", ["Cat", "cat.", "\uff43at"])
-def test_tags_that_differ_only_in_spelling(twin):
-    with pytest.warns(UserWarning, match="are read as different labels"):
-        assert len(read_content(f"id,tags\na,cat\nb,dog|{twin}\nc,dog").names) == 3
+    assert fk.data.read_labels(path, positive_label="accept").y[:, 0].tolist() == [1, 0, 0] * 5
 
 
 @pytest.mark.parametrize("indent", [None, 1])
@@ -68,8 +136,8 @@ def test_a_class_in_a_list_of_one(tmp_path):
     labels = fk.data.read_labels(write_lines(tmp_path / "a.jsonl", records), positive_label="fix")
     assert (labels.names, labels.y.tolist()) == (["fix"], [[1], [0], [0]])
     records.append({"id": "both", "label": ["late", "fix"]})
-    with pytest.raises(ValueError, match=r"line 4.*has several labels"):
-        fk.data.read_labels(write_lines(tmp_path / "a.jsonl", records), positive_label="fix")
+    labels = fk.data.read_labels(write_lines(tmp_path / "a.jsonl", records), positive_label="fix")
+    assert labels.y.tolist() == [[1], [0], [0], [1]]
 
 
 def write_sheet(path, rows, merged=(), replacements=()):
@@ -89,28 +157,29 @@ def write_sheet(path, rows, merged=(), replacements=()):
     return path
 
 
-def test_merged_rows_but_not_a_merged_title(tmp_path):
-    rows = [["My tags"], ["id", "tags"], ["a", "cat"], ["b", None], ["c", "dog"]]
-    assert fk.data.read_labels(write_sheet(tmp_path / "a.xlsx", rows, ["A1:B1"])).y.sum() == 2
-    with pytest.warns(UserWarning, match="merged cells, in 'B3:B4'"):
-        fk.data.read_labels(write_sheet(tmp_path / "a.xlsx", rows, ["A1:B1", "B3:B4"]))
-
-
 def test_formulas_that_were_never_computed(tmp_path):
     rows = [["id", "old", "sick"], ["a", "=1+0", 1], ["b", "=0+0", 0]]
     zeros = (rb"<v ?/>|<v></v>", b"<v>0</v>")
-    with pytest.warns(UserWarning, match="formula in column 'B'"):
+    with pytest.raises(ValueError, match="formula in column 'B'"):
         fk.data.read_labels(write_sheet(tmp_path / "a.xlsx", rows, replacements=[zeros]))
     for computed in [(rb'fullCalcOnLoad="1"', b""), (rb"1\+0</f><v>0", b"1+0</f><v>1")]:
         path = write_sheet(tmp_path / "a.xlsx", rows, replacements=[zeros, computed])
         assert fk.data.read_labels(path).names == ["old", "sick"]
 
 
-@pytest.mark.filterwarnings("ignore:.*is not used:UserWarning")
-def test_a_runs_warnings_are_in_its_report_even_if_hidden(few_epochs, rng, tmp_path):
-    frame = comments(rng, 100).assign(town=rng.choice(["Ayr", "Ely", "Rye"], 100))
-    frame["size"] = np.round(rng.normal(size=100), 2)
-    options = {"read_options": {"label_columns": ["praise", "anger"]}, "average": "micro"}
-    report = fk.compare(frame, out=tmp_path, **options)
-    assert sum("its text in 'comment' is not used" in note for note in report["notes"]) == 1
-    assert "To learn from the text instead" in (tmp_path / "report.html").read_text("utf-8")
+def test_a_merged_cell_fills_its_rows(tmp_path):
+    rows = [["My tags"], ["id", "tags"], ["a", "cat"], ["b", None], ["c", "dog"], ["d", None]]
+    labels = fk.data.read_labels(write_sheet(tmp_path / "a.xlsx", rows, ["A1:B1", "B3:B4"]))
+    assert labels.y.tolist() == [[1, 0], [1, 0], [0, 1], [0, 0]]
+    with pytest.raises(ValueError, match="merged across columns, in 'A6:B6'"):
+        fk.data.read_labels(write_sheet(tmp_path / "a.xlsx", rows, ["A6:B6"]))
+
+
+def test_a_table_that_goes_on_in_a_second_sheet():
+    frame = pd.DataFrame({"id": list("abcdef"), "cat": [0, 1] * 3, "dog": [1, 1, 0] * 2})
+    for other, is_read in ((frame[4:], False), (frame[["id", "cat"]][:2], True)):
+        with pd.ExcelWriter("a.xlsx") as book:
+            frame[:4].to_excel(book, sheet_name="May", index=False)
+            other.to_excel(book, sheet_name="Other", index=False)
+        with nullcontext() if is_read else pytest.raises(ValueError, match="'May', 'Other'"):
+            assert fk.data.read_labels("a.xlsx").ids == list("abcd")

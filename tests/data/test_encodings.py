@@ -1,7 +1,6 @@
 """Files that are not Unicode."""
 
 import json
-import warnings
 
 import keras
 import pytest
@@ -20,23 +19,9 @@ def table(first, second):
 def test_a_message_names_the_option_that_reads_it(encoding, tmp_path):
     path = tmp_path / "labels.csv"
     path.write_text(table(*NAMES[encoding]), encoding)
-    with (
-        warnings.catch_warnings(action="error"),
-        pytest.raises((UserWarning, ValueError), match="--encoding"),
-    ):
+    with pytest.raises(ValueError, match=r"line 1 .*--encoding cp1252"):
         fk.data.read_labels(path)
     assert fk.data.read_labels(path, encoding=encoding).names == NAMES[encoding]
-
-
-def test_one_warning_names_what_was_assumed(tmp_path):
-    path = tmp_path / "labels.csv"
-    path.write_text(table("café", "thé"), "cp1252")
-    with pytest.warns(UserWarning, match="Windows-1252") as said:
-        assert fk.data.read_labels(path).names == ["café", "thé"]
-    assert [warning.filename for warning in said] == [__file__]
-    path.write_bytes("id,tags\na,café\nb,x\n".encode() + "c,café\n".encode("cp1252"))
-    with pytest.warns(UserWarning, match="mixes encodings"):
-        fk.data.read_labels(path)
 
 
 @pytest.mark.parametrize(
@@ -65,8 +50,6 @@ def test_the_commands_take_it_beside_unicode_files(tmp_path, monkeypatch, capsys
     text = table(*NAMES["cp1251"])
     (tmp_path / "labels.csv").write_text(text, "cp1251")
     scores = text.replace(",1", ",0.9").replace(",0,", ",0.1,")
-    # Scores that are right in every row would get a warning of their own.
-    scores = scores.replace("0.9", "0.4", 1)
     (tmp_path / "scores.csv").write_text(scores, "utf-8")
     (tmp_path / "new.csv").write_text(scores, "cp1251")
     option = ["--encoding", "cp1251"]
@@ -77,6 +60,5 @@ def test_the_commands_take_it_beside_unicode_files(tmp_path, monkeypatch, capsys
     assert json.loads(rows[5])["labels"] == NAMES["cp1251"]
     assert "Warning" not in capsys.readouterr().err
 
-    assert cli.main(["select", "labels.csv", "new.csv", "--out", "garbled"]) == 0
-    notes = json.loads((tmp_path / "garbled/report.json").read_bytes())["notes"]
-    assert sum("Windows-1252" in note for note in notes) == 1
+    assert cli.main(["select", "labels.csv", "new.csv", "--out", "garbled"]) == 1
+    assert capsys.readouterr().err.count("--encoding") == 1

@@ -49,13 +49,6 @@ def test_a_palette_gives_its_colours(format):
         assert decode(file.getvalue()).tolist() == [[[255, 0, 0], [10, 20, 30], [0, 0, 200]]]
 
 
-def test_transparency_keeps_the_stored_colours():
-    expected = decode_pixels(encode("P", "PNG"))
-    for decode in (decode_pixels, in_graph):
-        contents = encode("P", "PNG", transparency=bytes(range(200)))
-        np.testing.assert_array_equal(decode(contents), expected)
-
-
 @pytest.mark.parametrize("kind", NOT_SERVED)
 def test_other_kinds_are_read_from_files_and_named_by_a_saved_model(kind):
     mode, format = kind.split()
@@ -88,7 +81,6 @@ def test_rarer_files_give_the_same_pixels_in_both_decoders():
         encode("RGB", "JPEG") + turned: 24,
         png[:-12] + padding + png_chunk(b"eXIf", turning) + png[-12:]: 40,
         encode("CMYK", "JPEG").replace(b"Adobe", b"Other"): 24,
-        encode("P", "GIF", transparency=47): 24,
         encode("RGB", "BMP") + bytes(100): 24,
     }
     for contents, height in heights.items():
@@ -113,13 +105,6 @@ def test_an_animation_gives_its_first_frame():
     np.testing.assert_array_equal(decode_pixels(webp), GRADIENT)
     with pytest.raises(tf.errors.InvalidArgumentError, match="no animated WebP"):
         in_graph(webp)
-
-
-@pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM"])
-def test_16_bits_are_scaled(format):
-    Image.fromarray(np.array([[0, 0x8000, 0xFFFF]], "uint16")).save(file := io.BytesIO(), format)
-    for decode in (decode_pixels, in_graph) if format == "PNG" else (decode_pixels,):
-        assert decode(file.getvalue()).tolist() == [[[0] * 3, [128] * 3, [255] * 3]]
 
 
 @pytest.mark.parametrize(
@@ -192,3 +177,47 @@ def test_too_many_pixels_are_refused_before_decoding(kind, recwarn):
         decode_pixels(contents)
     with pytest.raises(tf.errors.InvalidArgumentError, match="more than 150,000,000 pixels"):
         in_graph(contents)
+
+
+def saved(image, format, **options):
+    image.save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(("ink", "background"), [(0, 255), (255, 0)])
+@pytest.mark.parametrize("kind", ["RGBA PNG", "LA PNG", "P PNG", "RGBA WEBP"])
+def test_ink_on_transparency_stands_out(kind, ink, background):
+    mode, format = kind.split()
+    image = Image.fromarray(np.array([[[ink] * 3 + [x] for x in (0, 51, 255)]], "uint8"))
+    contents = saved(image.convert(mode), format, lossless=True)
+    expected = [[[x] * 3 for x in (background, 0.8 * background + 0.2 * ink, ink)]]
+    for decode in (decode_pixels, in_graph):
+        np.testing.assert_allclose(decode(contents), expected, atol=1)
+
+
+def test_a_transparent_gif_is_read_from_a_file_and_refused_by_a_saved_model():
+    image = Image.frombytes("P", (2, 1), bytes([0, 1]))
+    image.putpalette([0, 0, 0, 1, 1, 1])
+    contents = saved(image, "GIF", transparency=1)
+    assert decode_pixels(contents).tolist() == [[[0] * 3, [255] * 3]]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="only if it is opaque"):
+        in_graph(contents)
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM"])
+@pytest.mark.parametrize("bits", [8, 12, 16])
+def test_16_bits_are_scaled_from_those_in_use(bits, format):
+    contents = saved(
+        Image.fromarray(np.array([[0, 2 ** (bits - 1), 2**bits - 1]], "uint16")), format
+    )
+    for decode in (decode_pixels, in_graph) if format == "PNG" else (decode_pixels,):
+        assert decode(contents).tolist() == [[[0] * 3, [128] * 3, [255] * 3]]
+
+
+def test_dim_16_bit_colour_is_never_read_as_black():
+    dim, bright = (tf.io.encode_png(GRADIENT.astype("uint16") * x).numpy() for x in (1, 256))
+    np.testing.assert_array_equal(
+        [decode_pixels(bright), in_graph(bright), in_graph(dim)], [GRADIENT] * 3
+    )
+    with pytest.raises(ValueError, match="16-bit colour"):
+        decode_pixels(dim)

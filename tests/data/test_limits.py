@@ -22,16 +22,16 @@ def write_packed(path, megabyte, count):
 
 
 @pytest.mark.parametrize(
-    ("name", "piece", "message"),
+    ("name", "piece", "megabytes", "message"),
     [
-        ("a.csv.gz", b"ab", "line past the limit of 40 MB"),
-        ("a.csv.gz", b"a\n", "unpacks to more than 500 MB"),
-        ("a.json.gz", b"  ", "unpacks to more than 500 MB"),
+        ("a.csv.gz", b"ab", 400, "line past the limit of 40 MB"),
+        ("a.csv.gz", b"a\n", 2000, "unpacks to more than 500 MB"),
+        ("a.json.gz", b"  ", 2000, "unpacks to more than 500 MB"),
     ],
 )
-def test_a_small_file_that_unpacks_to_gigabytes(name, piece, message, tmp_path):
+def test_a_small_file_that_unpacks_to_gigabytes(name, piece, megabytes, message, tmp_path):
     with pytest.raises(ValueError, match=message):
-        fk.data.read_labels(write_packed(tmp_path / name, piece * 500_000, 2000))
+        fk.data.read_labels(write_packed(tmp_path / name, piece * 500_000, megabytes))
 
 
 def test_a_line_of_too_many_cells(tmp_path):

@@ -11,12 +11,12 @@ from hypothesis.extra.numpy import arrays
 
 import fmeasure_keras as fk
 
-from support import assumes_cp1252, read_content
+from support import needed, read_content
 
 pytestmark = pytest.mark.colab
 
 TEXT = st.text("abé0 ,;|\"'", min_size=1, max_size=5).map(lambda text: f"x{text}y")
-WORD = st.text("abéß_", min_size=2, max_size=5) | st.sampled_from(["NA", "N/A", "None", "=1+1"])
+WORD = st.text("abéß", min_size=2, max_size=5) | st.sampled_from(["None", "=1+1", "n_a"])
 IDS = st.lists(TEXT | st.sampled_from(["007", "NA", "1e5"]), min_size=4, max_size=4, unique=True)
 SAVED = st.fixed_dictionaries(
     {
@@ -35,6 +35,21 @@ def save(path, rows, delimiter, encoding, newline, title):
     return path
 
 
+def read_saved(tmp_path_factory, rows, saved, **options):
+    path = save(tmp_path_factory.getbasetemp() / "table.csv", rows, **saved)
+    return fk.data.read_labels(path, encoding=needed(saved["encoding"]), **options)
+
+
+def read_or_settle(tmp_path_factory, rows, saved, separator):
+    """A few rows may not show whether a space is within a name. They are never misread."""
+    try:
+        return read_saved(tmp_path_factory, rows, saved)
+    except ValueError as error:
+        if "--tag-separator space" not in str(error):
+            raise
+    return read_saved(tmp_path_factory, rows, saved, tag_separator=separator)
+
+
 def sets_of(labels):
     names = np.array(labels.names, object)
     return {id_: set(names[row > 0]) for id_, row in zip(labels.ids, labels.y, strict=True)}
@@ -42,26 +57,24 @@ def sets_of(labels):
 
 @settings(max_examples=150)
 @given(
-    names=st.lists(TEXT | WORD, min_size=2, max_size=2, unique=True),
+    names=st.lists(TEXT | WORD | st.just("NA"), min_size=2, max_size=2, unique=True),
     ids=IDS,
     y=arrays(bool, (4, 2)),
     x=arrays("float32", 4, elements=st.integers(2, 10**4).map(lambda i: i / 4), unique=True),
     spell=st.sampled_from([int, float, bool, lambda flag: "yes" if flag else "no"]),
     saved=SAVED,
 )
-@assumes_cp1252
 def test_one_hot_columns_read_back(tmp_path_factory, names, ids, y, x, spell, saved):
     mark = "," if saved["delimiter"] == ";" else "."
     numbers = [str(value).replace(".", mark) for value in x]
     rows = [[id_, size, *map(spell, row)] for id_, size, row in zip(ids, numbers, y, strict=True)]
-    path = tmp_path_factory.getbasetemp() / "table.csv"
-    labels = fk.data.read_labels(save(path, [["id", "size", *names], *rows], **saved))
+    rows = [["id", "size", *names], *rows]
+    labels = read_saved(tmp_path_factory, rows, saved, label_columns=[3, 4])
     assert (labels.ids, labels.names, labels.feature_names) == (ids, names, ["size"])
     np.testing.assert_array_equal(labels.y, y)
     np.testing.assert_array_equal(labels.x[:, 0], x)
 
 
-@pytest.mark.filterwarnings("ignore:.*(but may be one|as two labels|occur only once)")
 @settings(max_examples=200)
 @given(
     ids=IDS,
@@ -69,15 +82,13 @@ def test_one_hot_columns_read_back(tmp_path_factory, names, ids, y, x, spell, sa
     join=st.sampled_from([*(mark.join for mark in (" ", ",", "; ", "|")), repr, json.dumps]),
     saved=SAVED,
 )
-@assumes_cp1252
 def test_a_tag_column_reads_back(tmp_path_factory, ids, sets, join, saved):
     rows = [["image", "tags"], *([id_, join(tags)] for id_, tags in zip(ids, sets, strict=True))]
-    labels = fk.data.read_labels(save(tmp_path_factory.getbasetemp() / "table.csv", rows, **saved))
+    labels = read_or_settle(tmp_path_factory, rows, saved, "space")
     assert sets_of(labels) == dict(zip(ids, map(set, sets), strict=True))
     assert labels.ids == ids
 
 
-@pytest.mark.filterwarnings("ignore:.*(but may be several|as two labels)")
 @settings(max_examples=100)
 @given(
     pairs=st.lists(
@@ -85,11 +96,10 @@ def test_a_tag_column_reads_back(tmp_path_factory, ids, sets, join, saved):
     ),
     saved=SAVED,
 )
-@assumes_cp1252
 def test_one_label_a_line_reads_back(tmp_path_factory, pairs, saved):
-    path = save(tmp_path_factory.getbasetemp() / "table.csv", [["id", "label"], *pairs], **saved)
+    labels = read_or_settle(tmp_path_factory, [["id", "label"], *pairs], saved, "none")
     expected = {id_: {name for other, name in pairs if other == id_} for id_, _ in pairs}
-    assert sets_of(fk.data.read_labels(path)) == expected
+    assert sets_of(labels) == expected
 
 
 @pytest.mark.parametrize(
@@ -109,6 +119,8 @@ def test_one_label_a_line_reads_back(tmp_path_factory, pairs, saved):
         'id,tags\na,"[cat, dog]"\nb,[dog]\nc,[]',
         "id,tags\na,cat dog\nid,tags\nb,dog\nc,",
         "image,label,xmin\na,cat,5\na,dog,7\na,dog,9\nb,dog,3\nc,,",
+        "a,cat|dog\nb,dog\nc,",
+        'id,tags\na,"cat,dog" \nb,dog\nc,',
         'text\ttags\tid\n"Stray quote\tcat,dog\ta\nok\tdog\tb\nfine\t\tc',
     ],
 )
@@ -116,34 +128,34 @@ def test_what_is_unambiguous_is_inferred(content):
     assert sets_of(read_content(content)) == SETS
 
 
-@pytest.mark.parametrize("content", ["a,cat|dog\nb,dog\nc,", "a,cat;dog\nb,dog\nc,"])
-def test_a_first_row_of_words_is_a_guess(content):
-    with pytest.warns(UserWarning, match="read as a row.*--no-header"):
-        assert sets_of(read_content(content)) == SETS
-    assert sets_of(read_content(content, header=False)) == SETS
-
-
 @pytest.mark.parametrize(
     ("content", "message", "options"),
     [
         ("id,tags\na,cat|dog\nb,fish; chips", "--tag-separator", None),
-        ("id,tags\na,cat dog\nb,dog cat\nc,cat; dog", "with spaces", {"tag_separator": "space"}),
-        ("id,label\na,cat dog\nb,bird\nc,", "one label or several", {"tag_separator": "space"}),
+        (
+            "id,tags\na,cat dog\nb,dog cat\nc,cat; dog",
+            "--tag-separator space",
+            {"tag_separator": "space"},
+        ),
+        ("id,label\na,cat dog\nb,bird\nc,", "two readings", {"tag_separator": "space"}),
         (
             "id,p,q\na,cat dog,u\nb,dog,v\nc,cat,w",
-            "any of 'p', 'q'.*--tag-column",
+            "--tag-column p",
             {"tag_column": "p"},
         ),
         (
             "id,sex,age,cat,dog\na,1,30,1,1\nb,0,41,0,1\nc,0,52,0,0",
-            "'age', between.*--label-columns",
+            "--label-columns cat,dog",
             {"label_columns": ["cat..dog"]},
         ),
         ("a,cat\nb,dog\nc,bird", "header or a row.*--header", {"header": False}),
-        ("id,label,sure\na,cat,1\na,dog,0\nb,dog,1", "0 and 1: 'sure'", {"tag_column": 2}),
+        (
+            "id,label,sure\na,cat,1\na,dog,0\nb,dog,1",
+            "'sure' may mark absent",
+            {"ignore_columns": [3]},
+        ),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*'sure' may mark absent ones")
 def test_an_ambiguity_names_the_option_that_settles_it(content, message, options):
     with pytest.raises(ValueError, match=message):
         read_content(content)
@@ -161,7 +173,7 @@ def test_an_ambiguity_names_the_option_that_settles_it(content, message, options
         (b"id,a,b\nx,1,0\ny,1\nz,0,0", "line 3: 2 cells"),
         (b"id,tags\nx,a\ny,a,b\nz,b", "line 3: 3 cells.*quotes"),
         (b"id,a,a\nx,1,0", "repeats label names: 'a'"),
-        (b"id,a\nx,1\ny,1\nx,0", "repeats ids in column 'id': 'x' .first on lines 2 and 4"),
+        (b"id,a\nx,1\ny,1\nx,0", "repeats ids in column 'id': 'x' is on lines 2 and 4"),
         (b"id,tags\nx,a|b\nx,a", "repeats ids"),
         (b"id,a\nx,0\n,1", "line 3, column 'id': '' is empty"),
         (b"id,tags\nx,['a']\ny,['b']\nz,['c'", "line 4, column 'tags'.* is not a list"),
@@ -176,7 +188,7 @@ def test_a_bad_table_is_refused(content, message):
 
 
 def test_it_says_what_it_understood(capsys):
-    read_content("id,note,size,\x1b[2Jcat,dog\na,hi,0.5,1,1\nb,ho,1.5,0,1\nc,he,2.5,0,0")
+    read_content("image,note,size,\x1b[2Jcat,dog\na,hi,0.5,1,1\nb,ho,1.5,0,1\nc,he,2.5,0,0")
     printed = capsys.readouterr()
     for fact in ["3 rows and 2 labels", "1.00 on average", "Features: 'size'", "ignored: 'note'"]:
         assert fact in printed.err
@@ -187,26 +199,30 @@ def test_it_says_what_it_understood(capsys):
 @pytest.mark.parametrize(
     ("header", "rows", "message", "options", "names"),
     [
-        ("age,sex,chol,grade", ["50,1,2.5,3", "61,0,3.5,4"], "'sex'", {"tag_column": 4}, "3|4"),
-        ("city,sex,label", ["Rome,m,a", "Rome,f,b"], "'none'", {"id_column": "none"}, "a|b"),
+        (
+            "age,sex,chol,grade",
+            ["50,1,2.5,3", "61,0,3.5,4"],
+            "--label-columns sex",
+            {"tag_column": 4},
+            "3|4",
+        ),
         (
             "x,label",
             ["0.5,a b", "1.5,c b", "2.5,a d", "3.5,c d"],
-            "one label or several",
+            "two readings",
             {"tag_separator": "none"},
             "a b|a d|c b|c d",
         ),
         (
             "x,labels",
             ["0.5,hot dog", "1.5,pug"],
-            "one label or several",
+            "two readings",
             {"tag_separator": "none"},
             "hot dog|pug",
         ),
         ("0,1", ["1,1", "0,1", "1,0"], "header or a row", {"header": True}, "0|1"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*as two labels")
 def test_a_table_of_features_is_not_guessed_at(header, rows, message, options, names):
     content = "\n".join([header, *rows * 15])
     with pytest.raises(ValueError, match=message):
@@ -236,16 +252,6 @@ def test_features_have_categories_and_missing_values():
     np.testing.assert_array_equal(labels.x[:4], expected)
 
 
-@pytest.mark.parametrize(
-    ("cell", "message"), [("4O", "plain number"), ("12%", "plain number"), ('"1,234"', "thousands")]
-)
-def test_a_bad_feature_is_named_once_features_are_needed(cell, message):
-    with pytest.warns(UserWarning, match=f"line 5, column 'size'.*{message}"):
-        labels = read_content(f"id,size,cat\na,5,1\nb,6,0\nc,7,1\nd,{cell},0")
-    with pytest.raises(ValueError, match=f"line 5, column 'size'.*{message}"):
-        _ = labels.x
-
-
 def test_numbered_labels_take_names():
     content = "What a day. So good!\t0,10\tab1\nNo, not at all.\t2\tcd2\nIs it so? Yes.\t10\tef3"
     assert read_content(content).names == ["0", "2", "10"]
@@ -265,7 +271,7 @@ def test_numbered_labels_take_names():
 def test_parquet(columns, tmp_path):
     path = tmp_path / "labels.parquet"
     pd.DataFrame({"size": [0.1, None, 3], **columns}, index=list("abc")).to_parquet(path)
-    labels = fk.data.read_labels(path)
+    labels = fk.data.read_labels(path, label_columns=["cat", "dog"] if "cat" in columns else None)
     assert sets_of(labels) == SETS
     np.testing.assert_array_equal(labels.x[:, 0], np.float32([0.1, np.nan, 3]))
     path.write_bytes(path.read_bytes()[:-9])
@@ -276,4 +282,6 @@ def test_parquet(columns, tmp_path):
 @pytest.mark.parametrize(("rows", "message"), [(100_001, "limit is 100,000"), (40_000, "product")])
 def test_limits(rows, message):
     with pytest.raises(ValueError, match=message):
-        read_content("id,tags\n" + "".join(f"r{row},t{row}\n" for row in range(rows)))
+        read_content(
+            "id,tags\n" + "".join(f"r{row},t{row}\n" for row in range(rows)), tag_separator="none"
+        )

@@ -17,10 +17,11 @@ from sklearn.datasets import dump_svmlight_file
 
 import fmeasure_keras as fk
 from fmeasure_keras.data._new_rows import read_texts
+from fmeasure_keras.data.tables._options import Options
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 
-from support import assumes_cp1252, read_content
+from support import needed, read_content
 
 pytestmark = pytest.mark.colab
 
@@ -60,7 +61,7 @@ TABLES = ["a.jsonl", "a.json", "a.xlsx", "a.csv.gz", "a.tsv.bz2", "a.jsonl.xz", 
 
 @pytest.mark.parametrize("name", TABLES)
 def test_a_table_reads_alike_in_each_format(name):
-    labels = fk.data.read_labels(save(FRAME, name))
+    labels = fk.data.read_labels(save(FRAME, name), label_columns=["fox", "owl"])
     assert (labels.ids, labels.names, labels.y.tolist()) == (list(FRAME.id), ["fox", "owl"], Y)
     np.testing.assert_array_equal(labels.x, FRAME[["size"]])
 
@@ -99,11 +100,10 @@ def test_predict_reads_texts(name):
         save(pd.DataFrame({"text": texts}), name)
     else:
         Path(name).write_text("".join(f"__label__a {text}\n" for text in texts), "utf-8")
-    assert list(read_texts(Path(name), "text", None, None)) == [(["1", "2", "3"], texts)]
+    assert list(read_texts(Path(name), "text", Options())) == [(["1", "2", "3"], texts)]
 
 
 @given(SAVED, st.sampled_from(["labels", "cats", "flags"]))
-@assumes_cp1252
 def test_json_lines(tmp_path_factory, saved, layout):
     def record(id_, row):
         flags = dict(zip(["fox", "öwl"], row, strict=True))
@@ -118,7 +118,7 @@ def test_json_lines(tmp_path_factory, saved, layout):
     lines = (json.dumps(record(*row), ensure_ascii=False) for row in zip("abc", Y, strict=True))
     path = tmp_path_factory.getbasetemp() / "rows.jsonl"
     path.write_text("\n\n".join(lines), saved[0], newline=saved[1])
-    labels = fk.data.read_labels(path)
+    labels = fk.data.read_labels(path, encoding=needed(saved[0]))
     assert (labels.ids, labels.names, labels.y.tolist()) == (list("abc"), ["fox", "öwl"], Y)
 
 
@@ -134,8 +134,7 @@ def test_a_workbook_as_people_lay_it_out():
     for row in (4, 6, 7):
         book["S1"].cell(row, 2).number_format = "000"
     book.save("a.xlsx")
-    with pytest.warns(UserWarning, match="'S1' is read, and not 'S0'"):
-        labels = fk.data.read_labels("a.xlsx")
+    labels = fk.data.read_labels("a.xlsx")
     assert (labels.ids, labels.names) == (["007", "008", "010"], ["fox", "owl"])
     assert labels.y.tolist() == Y
 
@@ -181,7 +180,7 @@ def test_libsvm_reads_back(tmp_path_factory, x, y, first, top, name, saved):
     path = tmp_path_factory.getbasetemp() / name
     dump_svmlight_file(x, y, str(path), zero_based=not first, multilabel=True)
     path.write_text(top + path.read_text(), saved[0], newline=saved[1])
-    labels = fk.data.read_labels(path)
+    labels = fk.data.read_labels(path, encoding=needed(saved[0]))
     assert labels.feature_names == [str(first + index) for index in range(3)]
     np.testing.assert_array_equal(labels.x, x)
     np.testing.assert_array_equal(labels.y, y)
@@ -195,30 +194,31 @@ def test_libsvm_test_rows_need_not_mention_every_feature():
     assert (test.x.tolist(), test.y.tolist()) == ([[0, 5, 0], [6, 0, 0]], [[0], [1]])
 
 
-def test_predict_names_libsvm_indices_that_the_model_lacks():
+def test_predict_refuses_libsvm_indices_that_count_from_another_number():
     Path("a.svm").write_text("0 1:0.5 2:0.5")
     model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
     predictor = fk.with_decoder(model, fk.layers.ThresholdDecoder(), feature_names=["0", "1"])
-    with pytest.warns(UserWarning, match=r"such as '2'.*same 0 or 1"):
+    with pytest.raises(ValueError, match="indices from 1, and the training rows from 0"):
         fk.predict(predictor, "a.svm", verbose=False)
 
 
 @given(SAVED)
-@assumes_cp1252
 def test_fasttext(tmp_path_factory, saved):
     lines = ['__label__fox __label__ö,wl a "cat, b', "late\t__label__ö,wl one", "no label"] * 8
     path = tmp_path_factory.getbasetemp() / "rows.train"
     path.write_text("\n".join(lines), saved[0], newline=saved[1])
-    labels = fk.data.read_labels(path)
+    labels = fk.data.read_labels(path, encoding=needed(saved[0]))
     assert (labels.names, labels.y.tolist()) == (["fox", "ö,wl"], Y * 8)
-    texts = set(load_splits(Settings(data=path)).train.x)
+    texts = set(
+        load_splits(Settings(data=path, read_options={"encoding": needed(saved[0])})).train.x
+    )
     assert texts == {'a "cat, b', "late\tone", "no label"}
 
 
 @pytest.mark.parametrize("rows", ["a,1,1,{2}\nb,2,0", "{0 a, 1 1, 2 1}, {0.5}\n{0 b,1 2} {3}"])
 def test_arff_weights(rows):
-    with pytest.warns(UserWarning, match="line 6: weights of rows"):
-        labels = read_content(ARFF + rows, "a.arff")
+    labels = read_content(ARFF + rows, "a.arff")
+    assert "weights are not used" in str(labels)
     assert (labels.x.tolist(), labels.y.tolist()) == ([[1], [2]], [[1], [0]])
 
 
@@ -268,7 +268,6 @@ def test_a_bad_file_is_refused(name, content, message):
         ("a", '<?xml version="1.0"?>\n<a b="c"/>'),
         ("a.yaml", "a: 1\nb: 0"),
         ("a.json", '{"data": [{"id": 1, "tags": ["a"]}]}'),
-        ("a.log", "id,tags\n" + "a,b\n" * 5 + "c,d,e"),
     ],
     ids=lambda value: value[:8] if isinstance(value, str) else "bytes",
 )
@@ -280,7 +279,6 @@ def test_any_other_format_is_named_as_unsupported(name, content):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-@assumes_cp1252
 def test_an_accent_may_first_turn_up_late(encoding):
     content = "id,fox\n" + "".join(f"row-{row:020},1\n" for row in range(20_000)) + "é,0\n"
-    assert read_content(content.encode(encoding), "a.csv").ids[-1] == "é"
+    assert read_content(content.encode(encoding), "a.csv", encoding=needed(encoding)).ids[-1] == "é"

@@ -35,10 +35,11 @@ def test_images_are_found_by_name_or_path(tmp_path):
 def test_other_formats_are_found_or_named(tmp_path):
     for name in ["1.jpg", "1.tif", "2.TIFF", "3.webp", "4.heic"]:
         (tmp_path / name).write_bytes(encode("RGB", "TIFF"))
-    with pytest.warns(UserWarning, match="passed over"):
-        files, _ = find_images(tmp_path, ["1", "1.tif", "2", "3"], False, False)
+    files, _ = find_images(tmp_path, ["1.jpg", "1.tif", "2", "3"], False, False)
     assert [Path(path).name for path in files] == ["1.jpg", "1.tif", "2.TIFF", "3.webp"]
-    with pytest.raises(ValueError, match=r"no image file: '4'\. Files passed over.*'4\.heic'"):
+    with pytest.raises(ValueError, match="'1' matches several images"):
+        find_images(tmp_path, ["1"], False, False)
+    with pytest.raises(ValueError, match=r"4\.heic'\. Convert such files"):
         find_images(tmp_path, ["3", "4"], False, False)
 
 

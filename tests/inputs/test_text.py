@@ -16,6 +16,7 @@ from sklearn.metrics import f1_score
 import fmeasure_keras as fk
 from fmeasure_keras.cli import main
 from fmeasure_keras.data._new_rows import read_texts
+from fmeasure_keras.data.tables._options import Options
 from fmeasure_keras.inputs._text import fit_tf_idf
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
@@ -147,8 +148,10 @@ def test_doubt_is_named_and_then_settled():
         load_splits(Settings(data=frame))
     frame = frame.drop(columns="summary").assign(length=np.arange(24) / 2)
     frame = frame[["story", "length", "spam"]]
-    with pytest.warns(UserWarning, match="its text in 'story' is not used"):
-        assert load_splits(Settings(data=frame)).feature_names == ["length"]
+    with pytest.raises(ValueError, match=r"--text-column story.*--ignore-columns story"):
+        load_splits(Settings(data=frame))
+    splits = load_splits(Settings(data=frame, read_options={"ignore_columns": ["story"]}))
+    assert splits.feature_names == ["length"]
     splits = load_splits(Settings(data=frame, read_options={"text_column": "story"}))
     assert set(splits.test.x) < set(SENTENCES)
 
@@ -159,7 +162,7 @@ def test_doubt_is_named_and_then_settled():
         ({"fine_tune_epochs": 1}, "Fine-tuning is for images, and these rows are text"),
         ({"images": ".", "text_column": "text"}, "images or text"),
         ({"text_column": "spam", "read_options": {"label_columns": ["spam"]}}, "another role"),
-        ({"test": pd.DataFrame({"spam": [0, 1, 0]})}, "no column of text"),
+        ({"test": pd.DataFrame({"spam": [0, 1, 0]})}, "lacks columns of the training rows: 'text'"),
         ({"backbone": keras.Sequential([keras.layers.Conv2D(1, 1)])}, "must map strings"),
     ],
 )
@@ -169,7 +172,6 @@ def test_options_that_do_not_suit_text(options, message):
         fk.compare(pd.DataFrame({"text": SENTENCES, "spam": [0, 1] * 12}), **options)
 
 
-@pytest.mark.filterwarnings("ignore:.*(as two labels|It is read as a header)")
 def test_a_heading_may_be_a_word_of_the_texts():
     pd.DataFrame({"Word": SENTENCES, "mood": ["glad", "sad"] * 12}).to_csv("a.csv", index=False)
     assert fk.data.read_labels("a.csv").names == ["glad", "sad"]
@@ -204,7 +206,6 @@ def test_words_keep_their_role_where_no_text_is_needed():
     ],
     ids=["spilt cells", "stray quotes", "repeats"],
 )
-@pytest.mark.filterwarnings("ignore:.*as two labels")
 def test_untidy_texts_keep_every_row(header, rows):
     classes = itertools.cycle(["ham", "ham", "spam"])
     Path("a.csv").write_text("\n".join([header, *(row.format(next(classes)) for row in rows)]))
@@ -213,20 +214,18 @@ def test_untidy_texts_keep_every_row(header, rows):
     assert dict(zip(splits.label_names, y.sum(axis=0), strict=True)) == {"ham": 16, "spam": 8}
 
 
-@pytest.mark.filterwarnings("ignore:.*as two labels")
 def test_a_few_test_rows_have_the_roles_of_the_training_rows():
     train = pd.DataFrame({"kind": ["k1", "k2"] * 12, "story": SENTENCES})
-    test = pd.DataFrame({"kind": ["k2", "k1"], "tweet": ["so good", "very bad"]})
+    test = pd.DataFrame({"kind": ["k2", "k1"], "story": ["so good", "very bad"]})
     splits = load_splits(Settings(data=train, test=test, read_options={"text_column": "story"}))
-    assert (list(splits.test.x), splits.test.y.tolist()) == (list(test.tweet), [[0, 1], [1, 0]])
+    assert (list(splits.test.x), splits.test.y.tolist()) == (list(test.story), [[0, 1], [1, 0]])
 
 
 def test_a_long_document_and_one_label_a_line():
     texts = ["Long. " * 30_000 + "The end.", *SENTENCES[1:]]
     frame = pd.DataFrame({"id": range(24), "body": texts, "tag": "a"})
     pd.concat([frame, frame[:5].assign(tag="b")]).to_csv("table.csv", index=False)
-    with pytest.warns(UserWarning, match="'a' in every row"):
-        splits = load_splits(Settings(data="table.csv"))
+    splits = load_splits(Settings(data="table.csv"))
     parts = (splits.train, splits.validation, splits.test)
     assert {x for part in parts for x in part.x[part.y[:, 1] > 0]} == set(texts[:5])
 
@@ -263,22 +262,23 @@ def test_a_long_document_and_one_label_a_line():
         ),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*It is read as a row")
 def test_new_texts_as_people_save_them(name, content, expected):
     Path(name).write_text(content, "utf-8")
-    ((ids, texts),) = read_texts(Path(name), "Inhalt", None, None)
+    ((ids, texts),) = read_texts(Path(name), "Inhalt", Options())
     assert dict(zip(ids, texts, strict=True)) == expected
 
 
 def test_new_texts_that_cannot_be_found():
     Path("a.csv").write_text("id,a,b\n1,ok,fine\n2,no,bad")
     with pytest.raises(ValueError, match="--text-column"):
-        list(read_texts(Path("a.csv"), "text", None, None))
-    assert list(read_texts(Path("a.csv"), "text", "b", None)) == [(["1", "2"], ["fine", "bad"])]
+        list(read_texts(Path("a.csv"), "text", Options()))
+    assert list(read_texts(Path("a.csv"), "text", Options(text_column="b"))) == [
+        (["1", "2"], ["fine", "bad"])
+    ]
     for content, message in [("text\n", "no rows"), ("title\nA day out", "heading or a text")]:
         Path("a.csv").write_text(content)
         with pytest.raises(ValueError, match=message):
-            list(read_texts(Path("a.csv"), "text", None, None))
+            list(read_texts(Path("a.csv"), "text", Options()))
 
 
 def test_goemotions_reads_as_text(real_data):

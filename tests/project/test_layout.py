@@ -96,7 +96,7 @@ print(json.dumps([list(requests), list(sys.modules.keys() - before)]))
 """
     requests, added = json.loads(run_python(script))
     heavy = {"pandas", "matplotlib", "sklearn", "scipy", "keras_hub", "jax", "tensorflow"}
-    heavy |= {"PIL", "charset_normalizer", "openpyxl", "pyarrow", "tensorflow_datasets", "torch"}
+    heavy |= {"PIL", "openpyxl", "pyarrow", "tensorflow_datasets", "torch"}
     backend = keras.backend.backend()
     assert {
         (importer, library)

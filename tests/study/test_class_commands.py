@@ -13,7 +13,8 @@ from sklearn import linear_model, metrics
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
-from fmeasure_keras.data._readers import read_like
+from fmeasure_keras.data._training_files import TrainingFiles
+from fmeasure_keras.data.tables._options import Options
 from fmeasure_keras.study.recipes._regression import fit_logistic
 
 from support import each_recipe, page_text, softmax_outputs, to_numpy, write_arff, write_images
@@ -21,13 +22,15 @@ from support import each_recipe, page_text, softmax_outputs, to_numpy, write_arf
 NAMES = np.array(["owl, barn", "<b>cat", "=dog", "hot dog"])
 
 
-def read(content, name="labels.csv", like=None, **options):
+def read(content, name="labels.csv", test=None, **options):
     Path(name).write_text(content, "utf-8")
-    return read_like(like, name, has_one_class=True, **options)
+    return TrainingFiles.read(name, test, Options(has_one_class=True, **options), True, False).each[
+        -1
+    ]
 
 
-def classes_in(labels):
-    return [labels.names[row.argmax()] if row.max() > 0 else None for row in labels.y]
+def classes_in(rows):
+    return [rows.names[row.argmax()] if row.max() > 0 else None for row in rows.dense_y()]
 
 
 @pytest.mark.parametrize(
@@ -60,7 +63,7 @@ def test_a_column_of_classes_is_read_whole(content, options, expected):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("id,label\na,x\nb,\nc,y", {}, "line 3.*unknown class.*'drop'"),
+        ("id,label\na,x\nb,\nc,y", {}, "line 3.*unknown.*'drop'"),
         ("id,label\na,x\nb,\nc,y", {"unknown_labels": "absent"}, "cannot be absent"),
         ("id,label\na,x\nb,y", {"positive_label": "x"}, "Leave one of the two out"),
         ("id,x,y\na,1,1\nb,0,1", {}, "2 labels for row 'a'"),
@@ -74,18 +77,15 @@ def test_rows_without_one_class_are_refused(content, options, message):
         read(content, **options)
 
 
-def test_files_of_several_labels_do_not_pass_for_classes(rng):
-    with pytest.warns(UserWarning, match="may each be several labels"):
-        read("id,tags\na,cat dog\nb,cat\nc,dog")
+def test_a_file_of_several_labels_does_not_pass_for_classes(rng):
     path = write_arff(Path("toy.arff"), rng.random((9, 3)), np.ones((9, 2)))
     with pytest.raises(ValueError, match="2 labels"):
-        read_like(None, path, has_one_class=True)
+        read(path.read_text(), path)
 
 
 def test_a_test_file_may_spell_the_classes_otherwise():
-    train = read("id,kind\na,>50K\nb,<=50K")
-    test = read("id,kind\nc,<=50k.\nd,other", "test.csv", train._precedent)
-    assert classes_in(test) == ["<=50K", "other"]
+    Path("test.csv").write_text("id,kind\nc,<=50k.\nd,other")
+    assert classes_in(read("id,kind\na,>50K\nb,<=50K", test="test.csv")) == ["<=50K", "other"]
 
 
 @pytest.mark.parametrize("form", ["names", "numbers", "arrays"])

@@ -18,6 +18,7 @@ from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "{{ 7 * 7 }} & co"]
+LABELS = {"label_columns": NAMES}
 
 
 def patients(rng, count=300):
@@ -47,7 +48,7 @@ class Page(HTMLParser):
 def test_a_dataframe_under_any_average(average, recipe, few_epochs, rng, monkeypatch):
     frame = patients(rng)
     options = {"average": average, "zero_division": 0, "beta": 2}
-    report = fk.compare(frame, group_column="patient", recipe=recipe, out="run", **options)
+    report = fk.compare(frame, read_options=LABELS, recipe=recipe, out="run", **options)
     expected = {"br", "br_glob", "global_cal", "expected_cal", "expected_context"}
     assert set(report["methods"]) == expected | ({"per_label"} if average == "macro" else set())
     assert report == json.loads(Path("run/report.json").read_bytes())
@@ -97,7 +98,7 @@ def test_select_writes_the_page_too(rng):
 
 
 def test_a_group_stays_on_one_side_of_every_split(rng):
-    frame, options = patients(rng), {"read_options": {"group_column": "patient"}}
+    frame, options = patients(rng), {"read_options": {"group_column": "patient", **LABELS}}
     splits = load_splits(Settings(data=frame, **options))
     parts = [set(rows.groups) for rows in (splits.train, splits.validation, splits.test)]
     assert [len(part) for part in parts] == pytest.approx([38, 10, 12], abs=1)
@@ -133,15 +134,15 @@ def test_an_index_is_no_feature_and_shifts_no_column(rng):
 def test_test_rows_are_read_as_the_training_rows_were(rng):
     frame = patients(rng)[["age"]].assign(state=lambda x: np.where(x.age > 0, "sick", "well"))
     labels = fk.data.read_labels(frame[:200], positive_label="sick")
-    with pytest.warns(UserWarning, match="ids and features of training rows: '<v199>'"):
-        splits = load_splits(Settings(data=labels, test=frame[199:]))
-    np.testing.assert_array_equal(splits.test.y, frame[199:][["state"]] == "sick")
-    with pytest.warns(UserWarning, match="taken to be 'sex'.*Column 'state' has two classes"):
+    splits = load_splits(Settings(data=labels, test=frame[200:]))
+    np.testing.assert_array_equal(splits.test.y, frame[200:][["state"]] == "sick")
+    with pytest.raises(ValueError, match=r"--label-columns sex.*--positive-label (sick|well)"):
         fk.data.read_labels(frame.assign(sex=np.arange(300) % 2), verbose=False)
 
 
 def test_labels_and_dataframes_read_as_their_files_do(rng):
     frame = patients(rng).drop(columns=NAMES).astype({"patient": "Int64"})
+    frame = frame.rename(columns={"patient": "week"})
     frame["tags"] = [["a b", "c"][: row % 3] for row in range(300)]
     frame.iloc[0, :4] = None
     frame.to_csv("patients.csv")
@@ -178,7 +179,7 @@ def test_a_column_of_classes_is_one_label(text, positive, name, features):
 @pytest.mark.parametrize(
     ("text", "positive", "message"),
     [
-        ("dose,state\n1.5,sick\n2.5,well", "ill", "'sick', 'well'. For binary F"),
+        ("dose,state\n1.5,sick\n2.5,well", "ill", "The last has 'sick', 'well'"),
         ("dose,state\n1.5,sick\n2.5,?\n3.5,well", "sick", "line 3, column 'state'"),
         ("dose,sick,sex\n1.5,True,0\n2.5,,1\n3.5,False,1", 1, "'sick', 'sex'.*--tag-column"),
         ("dose,smokes,ill\n1.5,no,yes\n2.5,yes,no", "yes", "'smokes', 'ill'.*--tag-column"),
@@ -198,19 +199,19 @@ def test_predict_does_not_take_classes_for_ids(capsys):
     assert [json.loads(row)["id"] for row in capsys.readouterr().out.splitlines()] == [*"1234"]
 
 
-def test_a_third_class_gets_a_warning():
+def test_every_other_class_is_negative():
     Path("table.csv").write_text("dose,state\n1.5,sick\n2.5,well\n3.5,sikc")
-    with pytest.warns(UserWarning, match="negative: 'well', 'sikc'"):
-        labels = fk.data.read_labels("table.csv", positive_label="sick", verbose=False)
+    labels = fk.data.read_labels("table.csv", positive_label="sick", verbose=False)
+    assert "Negative: 'sikc', 'well'" in str(labels)
     assert labels.y.ravel().tolist() == [1, 0, 0]
 
 
 def test_real_files_of_two_classes_get_a_hint_and_then_read(real_data):
     train, test = (real_data / f"binary/adult/adult-{part}.csv" for part in ("train", "test"))
-    with pytest.raises(ValueError, match=r"'<=50K', '>50K'.*--positive-label"):
+    with pytest.raises(ValueError, match=r"--tag-column 15.*--positive-label '>50K'"):
         fk.data.read_labels(train)
-    with pytest.warns(UserWarning, match="--positive-label"):
-        fk.data.read_labels(real_data / "binary/mammography/mammography.csv", verbose=False)
+    with pytest.raises(ValueError, match=r"two classes.*--positive-label"):
+        fk.compare(real_data / "binary/mammography/mammography.csv", verbose=False)
     splits = load_splits(Settings(data=train, test=test, read_options={"positive_label": ">50K"}))
     assert splits.test.y.sum() == pd.read_csv(test, header=None)[14].eq(" >50K.").sum()
 

@@ -55,7 +55,8 @@ def test_select_keeps_a_floor_for_each_label_and_predict_applies_it(rng, capsys)
 
 
 @pytest.mark.parametrize(
-    ("names", "options"), [(["sick"], {}), (["x", "y"], {"average": "macro", "recipe": "tuned"})]
+    ("names", "options"),
+    [(["sick"], {}), (["y_1", "y_2"], {"average": "macro", "recipe": "tuned"})],
 )
 def test_compare_ships_the_floor_and_says_what_test_rows_made_of_it(names, options, rng):
     train, test = (table_of(rng, rows, names) for rows in (1500, 500))
@@ -77,7 +78,7 @@ def test_compare_ships_the_floor_and_says_what_test_rows_made_of_it(names, optio
 
 def test_compare_refuses_a_floor_for_each_row_before_it_trains(rng, capsys):
     with pytest.raises(ValueError, match="for each row by itself"):
-        fk.compare(table_of(rng, 50, ["x", "y"]), min_precision=0.8)
+        fk.compare(table_of(rng, 50, ["y_1", "y_2"]), min_precision=0.8)
     assert "Training" not in capsys.readouterr().err
 
 
@@ -89,7 +90,9 @@ def test_copies_stay_on_one_side_of_every_split(rng):
     assert sum(map(len, parts)) == len(set.union(*parts)) == 200
     # One label would train the two heads of the adaptive loss as well.
     two_labels = oversampled.assign(old=(oversampled["b"] > 0).astype(int))
-    report = fk.compare(two_labels, average="micro", verbose=False)
+    report = fk.compare(
+        two_labels, read_options={"label_columns": ["sick", "old"]}, average="micro", verbose=False
+    )
     note = f"{len(oversampled) - 200} of the {len(oversampled)} rows are exact copies"
     assert any(x.startswith(note) for x in report["notes"])
 

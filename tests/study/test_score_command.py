@@ -54,7 +54,6 @@ def score(capsys):
     return run
 
 
-@pytest.mark.filterwarnings("ignore:A spreadsheet or terminal")
 @pytest.mark.parametrize("average", ["samples", "micro", "macro"])
 def test_every_form_of_predictions_gives_scikit_learns_f(average, score):
     frame(Y).to_csv("one-hot.csv")
@@ -97,10 +96,11 @@ def test_classes_and_one_of_them(score, rng):
     expected = metrics.f1_score(y, p.argmax(axis=1), average="macro")
     assert expected == score("labels.csv tags.csv")
     assert expected == score("labels.csv mine.csv --task classes")
+    assert expected == score("labels.csv mine.csv")
     assert "taken for" in score.out
     of_dog = metrics.f1_score(y == 1, p.argmax(axis=1) == 1)
     for file in ("tags.csv", "mine.csv"):
-        assert of_dog == score(f"labels.csv {file} --positive-label dog", "more than two classes")
+        assert of_dog == score(f"labels.csv {file} --positive-label dog")
 
 
 def test_one_label_under_any_name_and_in_one_file(score):
@@ -109,10 +109,10 @@ def test_one_label_under_any_name_and_in_one_file(score):
     predict(P[:, :1], fk.layers.ThresholdDecoder(), ["0"])
     assert expected == score("labels.csv tags.csv")
     frame(Y[:, :1], ["churn"]).assign(guess=H[:, 0], p=P[:, 0]).to_csv("both.csv")
-    assert score("labels.csv both.csv", "--predicted-columns") is None
+    assert expected == score("labels.csv both.csv")
     assert expected == score("labels.csv both.csv --predicted-columns guess")
     assert expected == score("both.csv both.csv --label-columns churn --predicted-columns guess")
-    assert score("labels.csv both.csv --predicted-columns churn", "equal the labels") == 1
+    assert score("labels.csv both.csv --predicted-columns churn") == 1
     assert score("labels.csv both.csv --predicted-columns p", "has scores in 'p'") is None
     predict(P[:, :1], fk.layers.ThresholdDecoder(1), ["churn"], "none.csv")
     assert score("labels.csv none.csv") == 0
@@ -126,8 +126,9 @@ def test_one_column_of_predictions_is_not_taken_for_another_label(score):
     frame(H[:, 1], ["dog"]).to_csv("dog.csv")
     assert metrics.f1_score(Y[:, 1], H[:, 1]) == score("labels.csv dog.csv")
     frame(np.array(["ham", "spam"])[Y[:, 1]], ["label"]).to_csv("words.csv")
-    found = score("words.csv dog.csv --positive-label spam", "1 is read as 'spam'")
+    found = score("words.csv dog.csv --positive-label spam")
     assert metrics.f1_score(Y[:, 1], H[:, 1]) == found
+    assert score("words.csv dog.csv --positive-label ham", "If 1 stands for 'ham'") is None
     assert score("words.csv ham.csv --positive-label spam") == 0
     frame(["NA", *H[1:, 0]], ["guess"]).to_csv("blank.csv")
     assert score("spam.csv blank.csv", "no prediction for row '=0+1'") is None
@@ -137,13 +138,16 @@ def test_what_only_one_file_has_is_named(score):
     tags(H).to_csv("tags.csv")
     frame(Y)[:50].to_csv("some.csv")
     expected = metrics.f1_score(Y[:50], H[:50], average="micro")
-    assert expected == score("some.csv tags.csv --average micro", "Only the 50 rows")
+    assert expected == score("some.csv tags.csv --average micro")
+    assert score("tags.csv some.csv", "--skip-unpredicted") is None
+    assert expected == score("tags.csv some.csv --average micro --skip-unpredicted", "the 50 rows")
     frame(Y[:, :2], NAMES[:2]).to_csv("two.csv")
     expected = metrics.f1_score(Y[:, :2], H[:, :2], average="micro")
-    assert expected == score("two.csv tags.csv --average micro", "'owl'. They are not scored")
+    assert score("two.csv tags.csv", "lacks: 'owl'") is None
+    assert expected == score("two.csv tags.csv --average micro --label-columns =cat,dog")
     tags(Y * [1, 1, 0]).to_csv("tagged.csv")
     expected = metrics.f1_score(Y * [1, 1, 0], H, average="micro")
-    assert expected == score("tagged.csv tags.csv --average micro", "count as false alarms")
+    assert expected == score("tagged.csv tags.csv --average micro")
 
     frame(Y, list("012")).to_csv("numbered.csv")
     assert score("numbered.csv tags.csv", "--label-names") is None
@@ -176,20 +180,25 @@ def test_images_are_found_by_their_names(score, rng, tmp_path):
 def test_numbers_that_predict_gave_are_not_taken_for_ids_in_silence(score, rng):
     ids = rng.permutation(200) + 1
     pd.DataFrame({"id": ids, "owl": Y[:, 0]}).to_csv("labels.csv", index=False)
-    pd.DataFrame({"id": np.sort(ids), "owl": H[:, 0]}).to_csv("tags.csv", index=False)
+    lists = np.array(["[]", '["owl"]'])[H[:, 0]]
+    pd.DataFrame({"id": np.sort(ids), "labels": lists, "expected_f": ""}).to_csv(
+        "tags.csv", index=False
+    )
     by_id, by_position = (metrics.f1_score(Y[:, 0], x) for x in (H[ids - 1, 0], H[:, 0]))
-    assert score("labels.csv tags.csv", "only count from 1") == by_id
+    assert score("labels.csv tags.csv", "only number its rows") is None
     assert score("labels.csv tags.csv --id-column id") == by_id
-    assert score("labels.csv tags.csv --id-column none", "by position all the same") == by_position
+    assert score("labels.csv tags.csv --id-column none") == by_position
 
 
 def test_some_rows_of_a_file_with_a_counter_are_matched_as_advised(score):
     pd.DataFrame(Y, columns=NAMES).to_csv("labels.csv")
     pd.DataFrame(H, columns=NAMES)[::3].to_csv("tags.csv", index_label="id")
-    assert score("labels.csv tags.csv", "give its number as") is None
-    assert "'none'" not in score.err
+    assert score("labels.csv tags.csv", "--id-column 1") is None
     expected = metrics.f1_score(Y[::3], H[::3], average="micro")
-    assert score("labels.csv tags.csv --id-column 1 --average micro", "67 rows") == expected
+    assert (
+        score("labels.csv tags.csv --id-column 1 --average micro --skip-unpredicted", "67 rows")
+        == expected
+    )
 
 
 def test_a_file_with_both_is_named_once(score):
@@ -198,9 +207,43 @@ def test_a_file_with_both_is_named_once(score):
 
 
 @pytest.mark.parametrize(
-    ("out", "message"), [("tags.xlsx", "plain text"), ("~/tags.csv", "home folder")]
+    "headings", [("y_true", "y_pred"), ("Actual", "Predicted"), ("label", "pred")]
 )
-def test_a_name_that_promises_something_else_gets_a_warning(out, message):
-    with pytest.warns(UserWarning, match=message):
-        predict(P, fk.layers.ThresholdDecoder(), list(NAMES), out=out)
-    assert Path(out).read_text().startswith("id,labels")
+def test_a_true_and_a_predicted_column_need_no_flag(headings, score, rng):
+    y, p = softmax_outputs(rng, 200, k=3)
+    h = p.argmax(axis=1)
+
+    def scored(true, predicted, flags="", error=None):
+        pd.DataFrame(dict(zip(headings, (true, predicted), strict=True))).to_csv(
+            "a.csv", index=False
+        )
+        return score(f"a.csv {flags}", error)
+
+    words = np.array(["credit card", "Debt", "loan"])
+    expected = metrics.f1_score(y, h, average="macro")
+    assert expected == scored(y, h)
+    assert expected == scored(words[y], np.char.upper(words)[h])
+    y, h = 1 * (y > 0), 1 * (h > 0)
+    assert metrics.f1_score(y, h) == scored(y, h)
+    assert metrics.f1_score(y, h, average="macro") == scored(y, h, "--average macro")
+    assert scored(words[y], words[h], error="--positive-label") is None
+
+
+def test_each_label_may_have_its_truth_prediction_and_score_in_one_file(score):
+    parts = [frame(x).add_suffix(end) for x, end in ((Y, "_true"), (H, "_pred"), (P, "_proba"))]
+    pd.concat(parts, axis=1).to_csv("a.csv")
+    assert metrics.f1_score(Y, H, average="micro") == score("a.csv --average micro")
+
+
+def test_classes_with_weights_groups_and_unknown_rows(score, rng):
+    y, h, weights = rng.integers(5, size=(3, 200))
+    true = np.where(y == 4, "NA", y.astype(str))
+    frame(np.c_[true, h, weights, weights * 9 + y], ["y_true", "y_pred", "w", "g"]).to_csv("a.csv")
+    expected = metrics.f1_score(y[y < 4], h[y < 4], average="macro", sample_weight=weights[y < 4])
+    assert expected == score("a.csv --unknown-labels keep --weight-column w --group-column g")
+
+
+def test_ranked_candidates_are_no_predictions(score):
+    frame(Y[:, :2], ["ash", "elm"]).to_csv("labels.csv")
+    frame([["['elm', 'ash']", "[0.8, 0.2]"]] * 200, ["labels", "scores"]).to_csv("ranked.csv")
+    assert score("labels.csv ranked.csv", "only ranks each row's candidates") is None

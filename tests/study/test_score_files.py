@@ -11,9 +11,8 @@ from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
-from fmeasure_keras.data.outputs._scores import read_scored_labels
 
-from support import softmax_outputs
+from support import read_scores, softmax_outputs
 
 RNG = np.random.default_rng(0)
 P = RNG.random((60, 2)).round(3)
@@ -32,7 +31,7 @@ def save(name, rows=slice(None), index=False, **columns):
 
 def read(labels, scores=None, **options):
     files = [save("labels.csv", **labels), save("scores.csv", **scores) if scores else "labels.csv"]
-    return read_scored_labels(*files, verbose=False, **options)
+    return read_scores(*files, **options)
 
 
 BOTH = {"id": IDS, "cat": CAT, "dog": DOG}
@@ -70,9 +69,9 @@ BOTH = {"id": IDS, "cat": CAT, "dog": DOG}
 )
 def test_each_label_gets_its_own_scores(labels, scores, options):
     data = read(labels, scores, **options)
-    order = np.argsort(data.labels.names)
-    assert [data.labels.names[i][-3:] for i in order] == ["cat", "dog"]
-    np.testing.assert_array_equal(data.labels.y[:, order], Y)
+    order = np.argsort(data.truth.names)
+    assert [data.truth.names[i][-3:] for i in order] == ["cat", "dog"]
+    np.testing.assert_array_equal(data.truth.dense_y()[:, order], Y)
     np.testing.assert_allclose(data.scores[:, order], P)
 
 
@@ -89,7 +88,7 @@ def test_each_label_gets_its_own_scores(labels, scores, options):
 )
 def test_the_positive_class_takes_the_column_with_its_name(labels, scores, positive):
     data = read({"id": IDS, "label": labels}, {"id": IDS, **scores}, positive_label=positive)
-    np.testing.assert_array_equal(data.labels.y[:, 0], 1 - DOG)
+    np.testing.assert_array_equal(data.truth.dense_y()[:, 0], 1 - DOG)
     np.testing.assert_allclose(data.scores[:, -1], 1 - P_DOG, 1e-6)
 
 
@@ -111,8 +110,8 @@ def test_a_rule_for_the_first_class_reads_new_scores_in_their_own_order(scores):
 def test_classes_in_one_file_match_their_prefixed_scores(rng):
     y, p = softmax_outputs(rng, 60, k=3)
     data = read({"p2": p[:, 2], "target": y, "p0": p[:, 0], "p1": p[:, 1]}, has_one_class=True)
-    assert data.labels.names == ["2", "0", "1"]
-    np.testing.assert_array_equal(data.labels.y, np.eye(3)[y][:, [2, 0, 1]])
+    assert data.truth.names == ["2", "0", "1"]
+    np.testing.assert_array_equal(data.truth.dense_y(), np.eye(3)[y][:, [2, 0, 1]])
 
 
 ONE = {"id": IDS, "left": CAT}
@@ -123,7 +122,6 @@ REVERSED = {"text": TEXTS[::-1], "cat": P_CAT[::-1], "dog": P_DOG[::-1]}
 @pytest.mark.parametrize(
     ("labels", "scores", "options", "advice", "followed"),
     [
-        (ONE, {**ONE, "oof": P_CAT}, {}, "--score-columns", {"score_columns": ["oof"]}),
         (
             {**ONE, "a": P_CAT, "b": P_DOG},
             None,
@@ -132,26 +130,11 @@ REVERSED = {"text": TEXTS[::-1], "cat": P_CAT[::-1], "dog": P_DOG[::-1]}
             {"score_columns": ["a"]},
         ),
         (
-            {"y_true": CAT, "y_pred": DOG, "y_prob": P_CAT},
-            None,
-            {"score_columns": ["y_prob"]},
-            "--label-columns",
-            {"label_columns": ["y_true"]},
-        ),
-        (
             BOTH,
             {"id": IDS, "a_cat": P_CAT, "a_dog": P_DOG, "b_cat": P_DOG, "b_dog": P_CAT},
             {},
             "--score-columns",
             {"score_columns": ["a_cat", "a_dog"]},
-        ),
-        (BY_TEXT, REVERSED, {}, "--id-column", {"id_column": "text"}),
-        (
-            {**BY_TEXT, "index": True},
-            {**REVERSED, "index": True},
-            {},
-            "--id-column",
-            {"id_column": "text"},
         ),
         (
             {**ONE, "id": [*IDS[:30], *IDS[:30]], "p": P_CAT},
@@ -174,32 +157,8 @@ def test_advice_leads_to_the_right_scores(labels, scores, options, advice, follo
         read(labels, scores, **options)
     assert "--ignore-columns" not in str(raised.value)
     data = read(labels, scores, **options, **followed)
-    np.testing.assert_array_equal(data.labels.y[:, 0], CAT)
+    np.testing.assert_array_equal(data.truth.dense_y()[:, 0], CAT)
     np.testing.assert_allclose(data.scores[:, 0], P_CAT)
-
-
-def test_labels_that_may_be_other_columns_get_a_warning():
-    with pytest.warns(
-        UserWarning, match="'no', 'yes' are paired in that order with .* 'pred', 'obs'"
-    ):
-        read(
-            {"pred": CAT, "obs": DOG, "no": 1 - P_DOG, "yes": P_DOG},
-            score_columns=["no", "yes"],
-            header=True,
-        )
-    table = {"actual": ANIMALS, "label": np.where(P_DOG > 0.5, "dog", "cat"), "prob": P_DOG}
-    with pytest.warns(UserWarning, match="just what these scores predict.*--tag-column"):
-        read(table, positive_label="dog")
-    assert read(table, positive_label="dog", tag_column="actual").labels.y[:, 0].tolist() == [*DOG]
-
-
-def test_a_column_of_other_numbers_is_not_sent_to_logits():
-    table = {"obs": ANIMALS, "cat": 1 - P_DOG, "dog": P_DOG, "mtry": 2 + CAT}
-    options = {"tag_column": "obs", "has_one_class": True}
-    warns = pytest.warns(UserWarning, match="--score-columns")
-    with warns, pytest.raises(ValueError, match=r"'mtry'[^-]*--score-columns\)\.$"):
-        read(table, **options)
-    assert read(table, score_columns=["cat..dog"], **options).labels.names == ["cat", "dog"]
 
 
 def test_a_rule_takes_neither_the_other_class_nor_the_truth(capsys):
@@ -212,18 +171,18 @@ def test_a_rule_takes_neither_the_other_class_nor_the_truth(capsys):
 
 def test_texts_that_repeat_or_are_headed_otherwise_still_show_another_order():
     repeated = [*TEXTS[:-1], TEXTS[0]]
-    with pytest.raises(ValueError, match="add a column of ids"):
+    with pytest.raises(ValueError, match="Add a column of ids"):
         read({**BY_TEXT, "text": repeated}, {**REVERSED, "text": repeated[::-1]})
-    with pytest.raises(ValueError, match="Head the two alike"):
-        read(BY_TEXT, {"comment": TEXTS[::-1], "cat": P_CAT, "dog": P_DOG})
-    with pytest.warns(UserWarning, match="by position all the same"):
-        read(BY_TEXT, REVERSED, id_column="none")
+    for heading, index in (("text", False), ("text", True), ("comment", False)):
+        scores = {heading: TEXTS[::-1], "cat": P_CAT[::-1], "dog": P_DOG[::-1], "index": index}
+        np.testing.assert_allclose(read({**BY_TEXT, "index": index}, scores).scores, P)
+    np.testing.assert_allclose(read(BY_TEXT, REVERSED, id_column="none").scores, P[::-1])
     np.testing.assert_allclose(read(BY_TEXT, {"text": TEXTS, "cat": P_CAT, "dog": P_DOG}).scores, P)
 
 
 @pytest.mark.parametrize("scores", [CAT, 1 - CAT])
 def test_scores_that_equal_the_labels_are_named(scores):
-    with pytest.warns(UserWarning, match="'left' in scores.csv equal the labels"):
+    with pytest.raises(ValueError, match=r"'left' in scores.csv equal the labels"):
         read(ONE, {"id": IDS, "left": scores, "oof": P_CAT}, ignore_columns=["oof"])
 
 
@@ -232,16 +191,16 @@ def test_labels_without_scores_are_left_out_with_their_weights_and_groups():
     scores = {"id": IDS, "p": P_CAT, "rows": np.s_[:9:-1]}
     with pytest.warns(UserWarning, match="Only the 50 rows that both have"):
         data = read(labels, scores, weight_column="w", group_column="ward")
-    assert data.labels.ids == IDS[10:]
+    assert data.truth.ids == IDS[10:]
     np.testing.assert_allclose(data.scores[:, 0], P_CAT[10:])
-    assert (data.labels._others.weights[0], data.labels._others.groups[0]) == (12, "5")
+    assert (data.truth.weights()[0], data.truth.groups()[0]) == (12, "5")
 
 
 def test_percentages_are_named_and_not_sent_to_logits():
     with pytest.raises(ValueError, match="likely percentages") as raised:
         read(ONE, {"id": IDS, "p": 100 * P_CAT})
     assert "logits" not in str(raised.value)
-    with pytest.warns(UserWarning, match="likely percentages"):
+    with pytest.raises(ValueError, match="likely percentages"):
         read(ONE, {"id": IDS, "p": 100 * P_CAT}, from_logits=True)
 
 
@@ -271,7 +230,9 @@ def test_a_rule_for_one_logit_shows_its_threshold_and_checks_new_scores(capsys):
     assert tagged(capsys, id=IDS, oof=logits) == (expected, "")
     assert tagged(capsys, id=range(60), pred=logits)[0] == expected
     assert tagged(capsys, pred=logits, header=False)[0] == expected
-    assert "This rule reads logits" in tagged(capsys, id=IDS, oof=P_CAT)[1]
+    tags, error = tagged(capsys, id=IDS, oof=P_CAT)
+    assert (tags, "This rule reads logits" in error) == (None, True)
+    assert fk.predict("rule", "new.csv", trust_scores=True) == 60
     assert "lacks the rule's columns 'oof'" in tagged(capsys, a=logits, b=logits)[1]
     _, error = tagged(capsys, id=IDS, oof=np.where(np.arange(60) == 7, np.nan, logits))
     assert "no value for row 'r07', in column 'oof'" in error
@@ -293,23 +254,118 @@ def test_a_rule_finds_its_labels_under_another_prefix_and_names_a_bad_value(caps
 @pytest.mark.parametrize("ids", [{}, {"id": IDS}])
 def test_one_file_of_one_label_and_its_scores_needs_no_option(ids):
     found = read({**ids, "y_true": CAT, "y_prob": P_CAT})
-    assert (found.labels.names, found.labels.y[:, 0].tolist()) == (["y_true"], CAT.tolist())
+    assert (found.truth.names, found.truth.dense_y()[:, 0].tolist()) == (["y_true"], CAT.tolist())
     np.testing.assert_allclose(found.scores[:, 0], P_CAT, atol=1e-6)
 
 
-def test_labels_and_scores_under_the_same_headings_are_told_to_differ():
-    labels, scores = (pd.DataFrame(x, columns=["cat", "dog"]) for x in (Y, P))
-    pd.concat([labels, scores], axis=1).to_csv("both.csv", index=False)
-    with pytest.raises(ValueError, match=r"repeats the headings 'cat', 'dog'.*'prob_'"):
-        read_scored_labels("both.csv", "both.csv", verbose=False)
-    labels.join(scores.add_prefix("prob_")).to_csv("both.csv", index=False)
-    found = read_scored_labels("both.csv", "both.csv", verbose=False)
-    np.testing.assert_allclose(found.scores, P, atol=1e-6)
-
-
-def test_a_rule_for_a_named_class_warns_of_a_column_that_is_named_otherwise():
+def test_a_rule_for_a_named_class_refuses_a_column_that_is_named_otherwise():
     both = save("both.csv", id=IDS, animal=ANIMALS, cat=1 - P_DOG, dog=P_DOG)
     assert cli.main(["select", both, "--positive-label", "dog", "--out", "rule", "--quiet"]) == 0
     fk.predict("rule", save("same.csv", id=IDS, prob_dog=P_DOG))
-    with pytest.warns(UserWarning, match="'cat' in place of 'dog'"):
+    with pytest.raises(ValueError, match="lacks the rule's columns 'dog'"):
         fk.predict("rule", save("other.csv", id=IDS, cat=1 - P_DOG))
+
+
+LAST = np.where(P_DOG > 0.5, "dog", "cat")
+PAIRS = [f"[{1 - p:.3f},{p}]" for p in P_DOG]
+
+
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        ({"y_true": DOG, "y_pred": CAT, "y_prob": P_DOG}, {}),
+        (
+            {
+                "pred": CAT,
+                "obs": np.array(["no", "yes"])[DOG],
+                "no": 1 - P_DOG,
+                "yes": P_DOG,
+                "mtry": 2,
+            },
+            {},
+        ),
+        (
+            {"label": DOG, "rawPrediction": "[-1.5,1.5]", "probability": PAIRS, "prediction": CAT},
+            {},
+        ),
+        ({"actual": ANIMALS, "label": LAST, "prob": P_DOG}, {"positive_label": "dog"}),
+        ({"dog": DOG, "cat": 1 - DOG, "p": P_DOG}, {"positive_label": "dog"}),
+        (
+            {
+                "pet": ANIMALS,
+                "prediction_label": LAST,
+                "prediction_score_cat": 1 - P_DOG,
+                "prediction_score_dog": P_DOG,
+            },
+            {"positive_label": "dog"},
+        ),
+        (
+            {
+                "gold": ANIMALS,
+                "labels": [str(["dog", "cat"][:: 1 if p > 0.5 else -1]) for p in P_DOG],
+                "scores": [str(sorted([1 - p, p], reverse=True)) for p in P_DOG.tolist()],
+            },
+            {"positive_label": "dog"},
+        ),
+    ],
+    ids=["plain", "caret", "Spark", "decisions", "one-hot", "PyCaret", "Transformers"],
+)
+def test_what_other_tools_write_gives_the_positive_classs_score(table, options):
+    data = read(table, **options)
+    np.testing.assert_array_equal(data.truth.dense_y()[:, 0], DOG)
+    np.testing.assert_allclose(data.scores[:, -1], P_DOG, atol=1e-6)
+
+
+def test_fasttexts_ranked_scores_go_to_their_labels():
+    ranked = (sorted(zip(row, ["cat", "dog"], strict=True), reverse=True) for row in P)
+    lines = (" ".join(f"__label__{name} {p}" for p, name in row) for row in ranked)
+    Path("scores.txt").write_text("\n".join(lines))
+    data = read_scores(save("labels.csv", cat=CAT, dog=DOG), "scores.txt")
+    np.testing.assert_allclose(data.scores[:, np.argsort(data.truth.names)], P)
+
+
+@pytest.mark.parametrize(
+    ("labels", "scores", "options", "message"),
+    [
+        (
+            {"actual": ANIMALS, "predicted": LAST, "prediction": np.maximum(P_DOG, 1 - P_DOG)},
+            None,
+            {"positive_label": "dog"},
+            "predicted class in 'predicted'",
+        ),
+        (
+            {"pet": ANIMALS, "label": LAST, "prob": P_DOG},
+            None,
+            {"positive_label": "dog"},
+            "just what the scores predict",
+        ),
+        (
+            {"id": IDS, "tags": TAGS},
+            {"id": IDS, "cat": P_CAT, "dog": P_DOG, "No Pet": P_CAT, "loss": P_DOG},
+            {},
+            "'loss' beside",
+        ),
+        (
+            {"pet": ANIMALS},
+            {"0": 1 - P_DOG, "1": P_DOG},
+            {"positive_label": "cat", "header": True},
+            "--score-columns 0",
+        ),
+    ],
+)
+def test_scores_with_another_reading_are_refused(labels, scores, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(labels, scores, **options)
+
+
+@pytest.mark.parametrize("chosen", [(), ["logit_1"]])
+def test_a_softmaxs_two_logits_are_read_together(chosen):
+    table = {"label": DOG, "logit_1": P_DOG - 1, "logit_0": P_CAT}
+    assert read(table, score_columns=chosen, from_logits=True).headings == ["logit_0", "logit_1"]
+
+
+def test_scores_that_sum_to_one_show_which_columns_are_classes(rng):
+    y, p = softmax_outputs(rng, 60, k=3)
+    table = {"obs": np.array(["a1", "b2", "b2"])[y], "A1": p[:, 0], "B2": p[:, 1], "C3": p[:, 2]}
+    assert read(table).truth.names == ["a1", "b2", "c3"]
+    assert read({**table, "B2": 1 - p[:, 0]}).truth.names == ["a1", "b2"]

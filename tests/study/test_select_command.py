@@ -11,9 +11,8 @@ from scipy import special
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
-from fmeasure_keras.data.outputs._scores import read_scored_labels
 
-from support import STORED, key_paths, serve_without_the_package, to_numpy
+from support import STORED, key_paths, read_scores, serve_without_the_package, to_numpy
 
 LABELS = "id,cat,dog\na,1,0\nb,0,1\nc,1,1"
 SCORES = "id,cat,dog\na,0.9,0.1\nb,0.2,0.8\nc,0.7,0.6"
@@ -118,23 +117,16 @@ def test_arrays_from_a_binary_classifier(rng, capsys):
         ('id,tags\na,[0]\nb,[1]\nc,"[0, 1]"', P, "0 1"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Only one of the files has ids")
 def test_files_are_lined_up(labels, scores, names):
-    data = read_scored_labels(write("labels", labels), write("scores", scores))
-    assert (data.labels.y.tolist(), data.labels.names) == (Y, names.split())
+    data = read_scores(write("labels", labels), write("scores", scores))
+    assert (data.truth.dense_y().tolist(), data.truth.names) == (Y, names.split())
     np.testing.assert_allclose(data.scores, P)
 
 
 def test_a_label_that_no_row_is_tagged_with_keeps_its_column():
     labels = write("labels", "id,tags\na,dog\nb,dog\nc,")
-    with pytest.warns(UserWarning, match=r"'cat'\. They count as labels that no row has"):
-        data = read_scored_labels(labels, write("scores", SCORES), verbose=False)
-    assert data.labels.y.tolist() == [[0, 1], [0, 1], [0, 0]]
-
-
-def test_rows_that_are_matched_by_position_get_a_warning():
-    with pytest.warns(UserWarning, match="matched by position"):
-        read_scored_labels(write("labels", np.array(Y)), write("scores", SCORES))
+    data = read_scores(labels, write("scores", SCORES), ["cat", "dog"])
+    assert data.truth.dense_y().tolist() == [[0, 1], [0, 1], [0, 0]]
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fmeasure_keras._utils.matrices import Matrix
-from fmeasure_keras._utils.messages import listing, option, quoted, warn
-from fmeasure_keras.data._labels import check_entries
-from fmeasure_keras.data._text import check_distinct, filled_lines, read_xml, unpacked_name
-from fmeasure_keras.data.tables._cells import LARGEST, flag_of
+from fmeasure_keras._utils.messages import listing, option, quoted
+from fmeasure_keras.data._limits import check_distinct, check_entries
+from fmeasure_keras.data.formats._files import File, Lines, read_xml
+from fmeasure_keras.data.tables._cells import flag_of
+from fmeasure_keras.data.tables._features import LARGEST
 from fmeasure_keras.data.tables._headings import names_an_id
-from fmeasure_keras.data.tables._table import Choices, Table
+from fmeasure_keras.data.tables._options import Options
+from fmeasure_keras.data.tables._table import Table
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
@@ -24,10 +26,7 @@ _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*")
 _WEIGHT = re.compile(r"[,\s]\s*\{\s*([\d.eE+-]+)\s*\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
-_Lines = Iterator[tuple[int, str]]
-
 _LABEL_COUNT = re.compile(r"(?:^|[\s:])-[Cc]\s*(-?\d+)")
-_LAYOUT = "ARFF, with labels named by"
 
 
 @dataclass(frozen=True)
@@ -55,54 +54,50 @@ class _Attribute:
         raise ValueError(f"{quoted(cell)} is not a finite number")
 
 
-def read_arff(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
-    lines = _without_comments(filled_lines(path))
+def read_arff(file: File, options: Options, block_rows: int | None) -> Iterator[Table]:
+    path, lines = file.path, _without_comments(file.filled_lines())
     relation, attributes = _read_header(lines, path)
     names = [attribute.name for attribute in attributes]
     # WEKA's class is the last attribute.
-    names_labels = bool(_own_xml_files(path) or _LABEL_COUNT.search(relation))
-    wants_class = choices.positive_label is not None or (choices.has_one_class and not names_labels)
-    has_class = wants_class and not choices.label_columns
+    names_labels = bool(_own_xml_files(file) or _LABEL_COUNT.search(relation))
+    has_class = options.positive_label is not None or (options.has_one_class and not names_labels)
     stated = {"tag_column": len(names)} if has_class else {}
-    chosen = (
-        choices.id_column,
-        choices.group_column,
-        choices.tag_column or stated.get("tag_column"),
-    )
-    spelt = {str(choice) for choice in chosen if choice is not None}
-    numbered = spelt.difference(names)
+    # These keep their spelling.
+    chosen = (options.id_column, options.group_column, options.tag_column, stated.get("tag_column"))
+    spelt = {str(choice) for choice in chosen}
     as_text = [
         index
         for index, a in enumerate(attributes)
         if a.is_text
         or a.is_category
         or (names_an_id(a.name) and not a.codes)
-        or (a.name in spelt or str(index + 1) in numbered)
+        or spelt & {a.name, str(index + 1)}
     ]
-    declared = {i: list(attributes[i].codes) for i in as_text if not attributes[i].is_text}
-    labels = functools.partial(find_labels, path, relation, names)
+    categories = {i: list(attributes[i].codes) for i in as_text if attributes[i].is_category}
+    labels = functools.partial(_find_labels, file, relation, names)
 
-    rows = _without_weights(lines, path)
-    block = list(itertools.islice(rows, block_rows))
+    block = list(itertools.islice(lines, block_rows))
     if not block:
         raise ValueError(f"{path} has no rows after @data.")
     while block:
-        numbers, texts = _parse(block, attributes, as_text, path)
-        places = [number for number, _ in block]
+        rows = [(number, _without_weight(line)) for number, line in block]
+        numbers, texts = _parse(rows, attributes, as_text, path)
+        notes = ["The rows' weights are not used"] * (rows != block)
         yield Table(
             path,
             names,
             texts,
-            places,
+            [*dict(block)],
             numbers,
+            notes,
             stated=stated,
-            declared=declared,
+            categories=categories,
             find_labels=labels,
         )
-        block = list(itertools.islice(rows, block_rows))
+        block = list(itertools.islice(lines, block_rows))
 
 
-def _without_comments(lines: _Lines) -> _Lines:
+def _without_comments(lines: Lines) -> Lines:
     for number, line in lines:
         if "%" in line:
             line = _BEFORE_COMMENT.findall(line)[0]
@@ -110,17 +105,12 @@ def _without_comments(lines: _Lines) -> _Lines:
             yield number, line
 
 
-def _without_weights(lines: _Lines, path: Path) -> _Lines:
-    has_warned = False
-    for number, line in lines:
-        weight = _WEIGHT.search(line, max(line.rfind("{") - 8, 0)) if line[-1] == "}" else None
-        if weight and not has_warned:
-            warn(f"{path}, line {number}: weights of rows, such as {weight[1]}, are not used.")
-            has_warned = True
-        yield number, line[: weight.start()].rstrip() if weight else line
+def _without_weight(line: str) -> str:
+    weight = _WEIGHT.search(line, max(line.rfind("{") - 8, 0)) if line[-1] == "}" else None
+    return line[: weight.start()].rstrip() if weight else line
 
 
-def _read_header(lines: _Lines, path: Path) -> tuple[str, list[_Attribute]]:
+def _read_header(lines: Lines, path: Path) -> tuple[str, list[_Attribute]]:
     relation = ""
     attributes = []
     for number, line in lines:
@@ -213,20 +203,15 @@ def _unquote(text: str) -> str:
     return text
 
 
-def _base_name(path: Path) -> str:
+def _own_xml_files(file: File) -> list[Path]:
+    """Mulan's `scene.xml` serves `scene-train.arff`."""
     split = r"[-_.](train|test|tra|tst|valid|validation|val|dev)\d*$"
-    return re.sub(split, "", unpacked_name(path).stem, flags=re.I)
+    stems = (file.name.stem, re.sub(split, "", file.name.stem, flags=re.IGNORECASE))
+    return [xml for stem in stems if (xml := file.path.with_name(f"{stem}.xml")).is_file()]
 
 
-def _own_xml_files(path: Path) -> list[Path]:
-    stems = (unpacked_name(path).stem, _base_name(path))
-    return [xml for stem in stems if (xml := path.with_name(f"{stem}.xml")).is_file()]
-
-
-def find_labels(path: Path, relation: str, attributes: Sequence[str]) -> tuple[list[int], str]:
-    """Return the labels' columns, and where they were found."""
-    base = _base_name(path)
-    own = _own_xml_files(path)
+def _find_labels(file: File, relation: str, attributes: Sequence[str]) -> list[int]:
+    path, own = file.path, _own_xml_files(file)
     count = _LABEL_COUNT.search(relation)
     # The XML file comes first: filters leave a stale -C behind, as in Mulan's own medical set.
     if count and not own:
@@ -234,16 +219,18 @@ def find_labels(path: Path, relation: str, attributes: Sequence[str]) -> tuple[l
         if not 0 < abs(number) <= len(attributes):
             raise ValueError(f"{path} says -C {number}, but it has {len(attributes)} attributes.")
         columns = list(range(len(attributes)))
-        return columns[:number] if number > 0 else columns[number:], f"{_LAYOUT} -C {number}"
+        return columns[:number] if number > 0 else columns[number:]
     files = own[:1] or list(path.parent.glob("*.xml"))
     if len(files) != 1:
         raise FileNotFoundError(
-            f"{path} does not say which attributes are labels. Put Mulan's {base}.xml beside it, "
+            f"{path} does not say which attributes are labels. Put Mulan's XML file beside it, "
             f"add MEKA's -C to its relation, or give {option('label_columns')} or "
             f"{option('positive_label')}. If its last attribute is the class, set "
             f"{option('task')} to 'classes'."
         )
-    elements = (e for e in read_xml(files[0]).iter() if e.tag.rpartition("}")[2] == "label")
+    elements = (
+        e for e in read_xml(files[0], file.encoding).iter() if e.tag.rpartition("}")[2] == "label"
+    )
     names = [element.get("name", "") for element in elements]
     if not names or not all(names):
         raise ValueError(f'{files[0]} must name each label, as in <label name="beach"/>.')
@@ -251,4 +238,4 @@ def find_labels(path: Path, relation: str, attributes: Sequence[str]) -> tuple[l
     if missing := sorted(set(names) - set(attributes)):
         raise ValueError(f"{path} lacks labels that {files[0].name} names: {listing(missing)}.")
     listed = set(names)
-    return [i for i, name in enumerate(attributes) if name in listed], f"{_LAYOUT} {files[0].name}"
+    return [i for i, name in enumerate(attributes) if name in listed]

@@ -1,93 +1,82 @@
-"""Which format a file has: by its suffix, or else by its first lines."""
+"""Which reader a file needs: by its suffix, or else by its first lines."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from fmeasure_keras.data._text import ASK_FOR_ENCODING, NotTextError, first_lines, unpacked_name
+from fmeasure_keras._utils.messages import option
+from fmeasure_keras.data.formats import _labelled_lines, _objects, _records
 from fmeasure_keras.data.formats._arff import read_arff
 from fmeasure_keras.data.formats._arrays import read_array
 from fmeasure_keras.data.formats._delimited import read_delimited
-from fmeasure_keras.data.formats._labelled_lines import (
-    is_fasttext,
-    is_libsvm,
-    read_fasttext,
-    read_libsvm,
-)
-from fmeasure_keras.data.formats._records import read_json_array, read_json_lines, read_parquet
+from fmeasure_keras.data.formats._files import UNSUPPORTED, File, open_file
 from fmeasure_keras.data.formats._sheets import read_sheet
-from fmeasure_keras.data.tables._grids import MisshapenError
-from fmeasure_keras.data.tables._table import Choices, Table
+from fmeasure_keras.data.tables._options import Options
+from fmeasure_keras.data.tables._table import Table
 
-_READERS: dict[str, Callable[[Path, Choices, int | None], Iterator[Table]]] = {
-    "delimited": read_delimited,
-    "arff": read_arff,
-    "array": read_array,
-    "fasttext": read_fasttext,
-    "json array": read_json_array,
-    "json lines": read_json_lines,
-    "libsvm": read_libsvm,
-    "parquet": read_parquet,
-    "sheet": read_sheet,
-}
-_BY_SUFFIX = {
-    **dict.fromkeys((".csv", ".tsv"), "delimited"),
-    ".arff": "arff",
-    ".npy": "array",
-    **dict.fromkeys((".jsonl", ".ndjson"), "json lines"),
-    **dict.fromkeys((".svm", ".libsvm", ".svmlight"), "libsvm"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".xlsx", ".xlsm"), "sheet"),
+# It yields blocks of so many rows, or with None one table of them all.
+Reader = Callable[[File, Options, int | None], Iterator[Table]]
+
+_BY_SUFFIX: dict[str, Reader] = {
+    **dict.fromkeys((".csv", ".tsv"), read_delimited),
+    ".arff": read_arff,
+    ".npy": read_array,
+    **dict.fromkeys((".jsonl", ".ndjson"), _records.read_json_lines),
+    **dict.fromkeys((".svm", ".libsvm", ".svmlight"), _labelled_lines.read_libsvm),
+    **dict.fromkeys((".parquet", ".pq"), _records.read_parquet),
+    **dict.fromkeys((".xlsx", ".xlsm"), read_sheet),
 }
 # Their lines might pass for a table's.
 _OTHER_TEXT = re.compile(r"\.(xml|html?|ya?ml|toml|ini|md|sql|rtf|tex|pdf|conllu?|vw|mtx|geojson)")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-_SAMPLE_LINES = 50
+_MARKUP = re.compile(r"<(\?xml|!doctype|html)", re.IGNORECASE)
 
 
-def format_of(path: Path) -> str:
-    """Return `"coco"`, or a key of `_READERS`."""
-    suffix = unpacked_name(path).suffix.lower()
-    if suffix in _BY_SUFFIX:
-        return _BY_SUFFIX[suffix]
-    if _OTHER_TEXT.fullmatch(suffix):
-        raise _unsupported(path)
-    try:
-        lines = first_lines(path, 2 if suffix == ".json" else _SAMPLE_LINES)
-    except NotTextError:
-        raise _unsupported(path, advice=ASK_FOR_ENCODING) from None
-    if all(line.lstrip().startswith('{"') and line.rstrip().endswith("}") for line in lines[:2]):
-        return "coco" if suffix == ".json" and len(lines) == 1 else "json lines"
-    if suffix == ".json":
-        return "json array" if lines[0].lstrip().startswith("[") else "coco"
-    if any(line.lower().startswith("@relation ") for line in lines):
-        return "arff"
-    if lines[0].lower().startswith(("<?xml", "<!doctype", "<html")):
-        raise _unsupported(path)
-    if is_fasttext(lines):
-        return "fasttext"
-    return "libsvm" if is_libsvm(lines) else "delimited"
+def read_table(source: Any, options: Options) -> Table:
+    """Read a file, a VOC folder or a DataFrame."""
+    is_frame = hasattr(source, "iloc") and hasattr(source, "columns")
+    if not (is_frame or isinstance(source, str | os.PathLike)):
+        raise TypeError(f"Data must be a path, a DataFrame or `Labels`. Received: {type(source)}")
+    root = None if is_frame else _objects.find_voc_root(existing(source))
+    if root is not None:
+        return _objects.read_voc(existing(source), root, options)
+    if options.split is not None or options.include_difficult:
+        raise ValueError(
+            f"{option('split')} and {option('include_difficult')} are for VOC folders."
+        )
+    if is_frame:
+        return _records.read_dataframe(source)
+    (table,) = read_blocks(existing(source), options, None)
+    return table
 
 
-def read_tables(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
-    """Yield a file's table in blocks of rows, or whole if `block_rows` is None."""
+def read_blocks(path: Path, options: Options, block_rows: int | None) -> Iterator[Table]:
     if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. Give a file.")
-    if (name := format_of(path)) == "coco":
-        raise ValueError(f"{path} is no table, so it is unsupported here. Save it as JSON Lines.")
-    try:
-        yield from _READERS[name](path, choices, block_rows)
-    except NotTextError:
-        raise _unsupported(path, "is not text, and its format", ASK_FOR_ENCODING) from None
-    except MisshapenError as error:
-        if unpacked_name(path).suffix.lower() in _TABLE_SUFFIXES:
-            raise
-        raise _unsupported(path, f"is no table ({error.fault}), and its format") from None
+        raise IsADirectoryError(f"{path} is a folder, but not PASCAL VOC's. Give a file.")
+    with open_file(path, options.encoding) as file:
+        yield from reader_of(file)(file, options, block_rows)
 
 
-def _unsupported(path: Path, subject: str = "has a format that", advice: str = "") -> ValueError:
-    return ValueError(
-        f"{path} {subject} is unsupported. These are read: CSV, TSV, .xlsx, .parquet, JSON Lines, "
-        "JSON arrays, ARFF, LIBSVM, fastText, .npy, COCO's .json and PASCAL VOC folders. "
-        f"{advice}".strip()
-    )
+def existing(source: str | os.PathLike[str]) -> Path:
+    if not (path := Path(source).expanduser()).exists():
+        raise FileNotFoundError(f"{os.fspath(source)} does not exist.")
+    return path
+
+
+def reader_of(file: File) -> Reader:
+    if file.suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[file.suffix]
+    if _OTHER_TEXT.fullmatch(file.suffix) or _MARKUP.match(file.sample[0]):
+        raise ValueError(f"{file.path} {UNSUPPORTED}")
+    lines = file.sample
+    are_objects = all(x.lstrip().startswith('{"') and x.rstrip().endswith("}") for x in lines[:2])
+    if are_objects and (len(lines) > 1 or file.suffix != ".json"):
+        return _records.read_json_lines
+    if file.suffix == ".json":
+        return _records.read_json_array if lines[0].lstrip()[0] == "[" else _objects.read_coco
+    if any(line.lower().startswith("@relation ") for line in lines):
+        return read_arff
+    if _labelled_lines.is_fasttext(lines):
+        return _labelled_lines.read_fasttext
+    return _labelled_lines.read_libsvm if _labelled_lines.is_libsvm(lines) else read_delimited

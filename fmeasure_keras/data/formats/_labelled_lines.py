@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from fmeasure_keras._utils.messages import quoted, summary_of
-from fmeasure_keras.data._text import filled_lines
-from fmeasure_keras.data.tables._cells import LARGEST
-from fmeasure_keras.data.tables._table import Choices, Table
+from fmeasure_keras.data.formats._files import File
+from fmeasure_keras.data.tables._features import LARGEST
+from fmeasure_keras.data.tables._options import Options
+from fmeasure_keras.data.tables._table import Table
 
 _PREFIX = "__label__"
 _LABEL = re.compile(rf"(?<!\S){_PREFIX}(\S+)\s*")
@@ -31,9 +32,9 @@ def is_libsvm(lines: list[str]) -> bool:
     return 2 * sum(bool(_LIBSVM_ROW.fullmatch(row)) for row in rows) > len(rows)
 
 
-def read_fasttext(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
+def read_fasttext(file: File, options: Options, block_rows: int | None) -> Iterator[Table]:
     stated = {"id_column": "none", "tag_column": 1, "tag_separator": "space", "text_column": 2}
-    lines = filled_lines(path)
+    path, lines = file.path, file.filled_lines()
     while block := list(itertools.islice(lines, block_rows)):
         labels = [" ".join(_LABEL.findall(line)) for _, line in block]
         texts = [_LABEL.sub("", line).strip() for _, line in block]
@@ -41,11 +42,12 @@ def read_fasttext(path: Path, choices: Choices, block_rows: int | None) -> Itera
         yield Table(path, ["labels", "text"], {0: labels, 1: texts}, numbers, stated=stated)
 
 
-def read_libsvm(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
+def read_libsvm(file: File, options: Options, block_rows: int | None) -> Iterator[Table]:
     """Features are named by their indices as written, whether those count from 0 or 1."""
     from scipy import sparse
 
-    rows = ((number, line) for number, line in filled_lines(path) if line.lstrip()[0] != "#")
+    path = file.path
+    rows = ((number, line) for number, line in file.filled_lines() if line.lstrip()[0] != "#")
     first = [row for row in itertools.islice(rows, 1) if not _SIZES.fullmatch(row[1].strip())]
     lines = itertools.chain(first, rows)
     block = list(itertools.islice(lines, block_rows))

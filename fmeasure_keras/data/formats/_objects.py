@@ -1,12 +1,16 @@
 """Images' labels from their annotated objects: PASCAL VOC folders, and COCO's instances JSON."""
 
+import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from fmeasure_keras._utils.messages import listing, quoted
-from fmeasure_keras.data._labels import Labels, Naming, Summary, multi_hot
-from fmeasure_keras.data._text import check_distinct, filled_lines, read_xml
+from fmeasure_keras.data._limits import check_distinct
+from fmeasure_keras.data.formats._files import File, read_lines, read_xml
 from fmeasure_keras.data.formats._records import read_json
+from fmeasure_keras.data.tables._options import Options
+from fmeasure_keras.data.tables._table import Table
 
 _LISTS = Path("ImageSets", "Main")
 
@@ -19,8 +23,8 @@ _KEPT = {
     "annotations",
     "categories",
     "id",
-    "file_name",
     "name",
+    "file_name",
     "image_id",
     "category_id",
 }
@@ -41,17 +45,12 @@ def find_voc_root(path: Path) -> Path | None:
     return roots[0] if roots else None
 
 
-def labelled_test_list(root: Path) -> Path | None:
-    """Return the test split's list, unless its labels are withheld, as VOC 2012's are."""
-    test = root / _LISTS / "test.txt"
-    if not test.is_file():
-        return None
-    marks = (row[-1] for file in test.parent.glob("*_test.txt") for _, row in _rows(file))
-    annotated = all((root / "Annotations" / f"{row[0]}.xml").is_file() for _, row in _rows(test))
-    return test if annotated or "1" in marks else None
+class WithheldError(ValueError):
+    """A VOC split has no labels, as the test split of VOC 2012 has none."""
 
 
-def read_voc(path: Path, root: Path, split: str | None, include_difficult: bool) -> Labels:
+def read_voc(path: Path, root: Path, options: Options) -> Table:
+    split, include_difficult, encoding = options.split, options.include_difficult, options.encoding
     if path.is_file():
         split = split or path.stem
     elif split is None:
@@ -64,62 +63,72 @@ def read_voc(path: Path, root: Path, split: str | None, include_difficult: bool)
     if split and not (listed.is_file() or by_class):
         raise FileNotFoundError(f"{listed} does not exist, so there is no split {quoted(split)}.")
 
-    if listed.is_file() or by_class:
-        first = listed if listed.is_file() else by_class[0]
-        ids = [row[0] for _, row in _rows(first)]
-        check_distinct(ids, "ids", first)
-    else:
-        ids = sorted(file.stem for file in (root / "Annotations").glob("[!.]*.xml"))
-    if by_class:
-        names = [file.name.removesuffix(suffix) for file in by_class]
-        objects = _from_lists(ids, dict(zip(names, by_class, strict=True)))
-    else:
-        objects = {id_: _from_annotation(root / "Annotations" / f"{id_}.xml") for id_ in ids}
+    lists = {file: _rows(file, encoding) for file in [listed] * listed.is_file() + by_class}
+    ids = [row[0] for _, row in next(iter(lists.values()), [])]
+    ids = ids if lists else sorted(file.stem for file in (root / "Annotations").glob("[!.]*.xml"))
+    check_distinct(ids, "ids", path)
+    objects: _Objects = {id_: {} for id_ in ids}
+    names = [file.name.removesuffix(suffix) for file in by_class]
+    for name, file in zip(names, by_class, strict=True):
+        _add_list(objects, name, file, lists[file])
+    if not by_class:
+        objects = {x: _annotated(root / "Annotations" / f"{x}.xml", encoding) for x in ids}
         names = sorted({name for found in objects.values() for name in found})
     marks = [difficult for found in objects.values() for difficult in found.values()]
     if ids and all(marks) and not (include_difficult and not by_class):
-        raise ValueError(
-            f"The split {quoted(split)} of {root} has no labels. They may be withheld."
-        )
+        raise WithheldError(f"{root} has no labels for {quoted(split)}. They may be withheld.")
 
     sets = [[n for n, hard in objects[id_].items() if include_difficult or not hard] for id_ in ids]
     rule = "present" if include_difficult else "absent"
-    summary = Summary(
-        f"PASCAL VOC, {f'split {split}' if split else 'all annotations'}",
-        [f"Labels with only difficult instances, counted as {rule}: {sum(marks):,}"],
+    note = f"Labels with only difficult instances, counted as {rule}: {sum(marks):,}"
+    return _table(path, ids, sets, names, [f"PASCAL VOC's split: {split or 'all'}", note])
+
+
+def _table(
+    path: Path, ids: list[str], sets: list[list[str]], names: list[str], notes: list[str]
+) -> Table:
+    if not ids:
+        raise ValueError(f"{path} has no rows.")
+    texts = {0: ids, 1: [json.dumps(sorted(set(tags))) for tags in sets]}
+    stated = {"id_column": 1, "tag_column": 2, "tag_separator": "list"}
+    lines = range(1, len(ids) + 1)
+    return Table(
+        path,
+        ["image", "objects"],
+        texts,
+        lines,
+        None,
+        notes,
+        "row",
+        stated=stated,
+        label_names=names,
     )
-    naming = Naming(names_every_label=False)
-    return Labels(ids, names, multi_hot(sets, names, root), _summary=summary, _naming=naming)
 
 
-def _rows(path: Path) -> list[tuple[int, list[str]]]:
-    return [(number, line.split()) for number, line in filled_lines(path)]
+def _rows(path: Path, encoding: str | None) -> list[tuple[int, list[str]]]:
+    return [(number, line.split()) for number, line in read_lines(path, encoding)]
 
 
-def _from_lists(ids: list[str], files: dict[str, Path]) -> _Objects:
-    objects: _Objects = {id_: {} for id_ in ids}
-    for name, file in files.items():
-        rows = _rows(file)
-        for number, row in rows:
-            if len(row) != 2 or row[0] not in objects or row[1] not in ("1", "0", "-1"):
-                raise ValueError(
-                    f"{file}, line {number}: {quoted(' '.join(row))} is not an id of this split "
-                    "followed by 1, 0 or -1."
-                )
-            if row[1] != "-1":
-                objects[row[0]][name] = row[1] == "0"
-        check_distinct((row[0] for _, row in rows), "ids", file)
-        if missing := sorted(objects.keys() - {row[0] for _, row in rows}):
-            raise ValueError(f"{file} lacks ids of its split: {listing(missing)}.")
-    return objects
+def _add_list(objects: _Objects, name: str, file: Path, rows: list[tuple[int, list[str]]]) -> None:
+    for number, row in rows:
+        if len(row) != 2 or row[0] not in objects or row[1] not in ("1", "0", "-1"):
+            raise ValueError(
+                f"{file}, line {number}: {quoted(' '.join(row))} is not an id of this split "
+                "followed by 1, 0 or -1."
+            )
+        if row[1] != "-1":
+            objects[row[0]][name] = row[1] == "0"
+    check_distinct((row[0] for _, row in rows), "ids", file)
+    if missing := sorted(objects.keys() - {row[0] for _, row in rows}):
+        raise ValueError(f"{file} lacks ids of its split: {listing(missing)}.")
 
 
-def _from_annotation(path: Path) -> dict[str, bool]:
+def _annotated(path: Path, encoding: str | None) -> dict[str, bool]:
     if not path.is_file():
-        raise FileNotFoundError(f"{path} does not exist, so that image has no labels.")
+        raise WithheldError(f"{path} does not exist, so that image has no labels.")
     found: dict[str, bool] = {}
     # Only direct children count: a person's parts, such as a hand, are not labels.
-    for element in read_xml(path).findall("{*}object"):
+    for element in read_xml(path, encoding).findall("{*}object"):
         if not (name := element.findtext("{*}name", "").strip()):
             raise ValueError(f"{path} has an object without a name.")
         difficult = element.findtext("{*}difficult", "").strip().lower() in ("1", "true")
@@ -127,8 +136,9 @@ def _from_annotation(path: Path) -> dict[str, bool]:
     return found
 
 
-def read_coco(path: Path) -> Labels:
-    content = read_json(path, object_hook=lambda d: {k: d[k] for k in d.keys() & _KEPT})
+def read_coco(file: File, options: Options, block_rows: int | None) -> Iterator[Table]:
+    path = file.path
+    content = read_json(file, object_hook=lambda d: {k: d[k] for k in d.keys() & _KEPT})
     images = _records(content, "images", ("id", "file_name"), path)
     categories = _records(content, "categories", ("id", "name"), path)
     check_distinct((id_ for id_, _ in images), "image ids", path)
@@ -145,14 +155,7 @@ def read_coco(path: Path) -> Labels:
             unknown = f"image {image!r}" if image not in sets else f"category {category!r}"
             raise ValueError(f"{path}, annotations[{index}]: the {unknown} is not listed.")
         sets[image].append(names[category])
-    y = multi_hot(list(sets.values()), list(names.values()), path)
-    return Labels(
-        [name for _, name in images],
-        list(names.values()),
-        y,
-        _summary=Summary("COCO instances"),
-        _naming=Naming(names_every_label=False),
-    )
+    yield _table(path, [name for _, name in images], [*sets.values()], [*names.values()], [])
 
 
 def _records(content: Any, key: str, fields: tuple[str, str], path: Path) -> list[tuple[str, str]]:

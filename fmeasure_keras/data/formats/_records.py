@@ -2,29 +2,26 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fmeasure_keras._utils.extras import import_extra
-from fmeasure_keras._utils.messages import quoted
-from fmeasure_keras.data._labels import check_entries
-from fmeasure_keras.data._text import filled_lines, open_bytes, open_text
+from fmeasure_keras.data._limits import check_entries
+from fmeasure_keras.data.formats._files import File
 from fmeasure_keras.data.tables._headings import names_tags
-from fmeasure_keras.data.tables._table import Choices, Table
+from fmeasure_keras.data.tables._options import Options
+from fmeasure_keras.data.tables._table import Table
 
 _LISTS = list | tuple | set | frozenset | np.ndarray
 # The keys that lead to a value, from the outermost object.
 _Keys = tuple[str, ...]
-# A line's or a row's number, and its cells.
-_Record = tuple[int, dict[_Keys, str]]
 
 
-def read_dataframe(frame: Any, name: Path) -> Table:
+def read_dataframe(frame: Any) -> Table:
+    name = Path(f"<{type(frame).__name__}>")
     if frame.empty:
         raise ValueError(f"{name} has no rows.")
     check_entries(len(frame), len(frame.columns), "columns", name)
@@ -40,11 +37,12 @@ def read_dataframe(frame: Any, name: Path) -> Table:
     return Table(name, headings, texts, range(1, len(frame) + 1), line_word="row", index=index)
 
 
-def read_parquet(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
+def read_parquet(source: File, options: Options, block_rows: int | None) -> Iterator[Table]:
+    path = source.path
     arrow = import_extra("pyarrow", "parquet", f"Reading {path}")
     parquet = import_extra("pyarrow.parquet", "parquet", f"Reading {path}")
     try:
-        with open_bytes(path) as source, parquet.ParquetFile(source) as file:
+        with parquet.ParquetFile(source.stream) as file:
             headings = [name.strip() for name in file.schema_arrow.names]
             if not file.metadata.num_rows:
                 raise ValueError(f"{path} has no rows.")
@@ -58,69 +56,47 @@ def read_parquet(path: Path, choices: Choices, block_rows: int | None) -> Iterat
         raise ValueError(f"{path} is not a whole Parquet file: {error}") from error
 
 
-def read_json_lines(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
-    return _json_tables(path, partial(_records_of_lines, path), "line", block_rows)
+def read_json_lines(file: File, options: Options, block_rows: int | None) -> Iterator[Table]:
+    items = ((n, _parsed(line, file.path, n)) for n, line in file.filled_lines())
+    return _json_tables(file.path, items, "line", block_rows)
 
 
-def read_json_array(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
-    items = enumerate(read_json(path), start=1)
-    records = [(number, _cells_of(item, f"{path}, row {number}")) for number, item in items]
-    return _json_tables(path, partial(iter, records), "row", block_rows)
+def read_json_array(file: File, options: Options, block_rows: int | None) -> Iterator[Table]:
+    return _json_tables(file.path, enumerate(read_json(file), start=1), "row", block_rows)
 
 
-def _json_tables(
-    path: Path, read: Callable[[], Iterator[_Record]], line_word: str, block_rows: int | None
-) -> Iterator[Table]:
-    """Each key is a column. An object such as spaCy's `cats` holds a column for each label."""
-    columns = list(dict.fromkeys(keys for _, record in read() for keys in record))
-    if not columns:
-        raise ValueError(f"{path} has no rows.")
-    owners = [keys[0] for keys in columns if len(keys) == 2]
-    owner = next((key for key in owners if key == "cats" or names_tags(key)), None)
-    labels = [i for i, keys in enumerate(columns) if len(keys) == 2 and keys[0] == owner]
-    headings = [".".join(keys) for keys in columns]
-    for column in labels:
-        headings[column] = columns[column][1]
-
-    def find_labels() -> tuple[list[int], str]:
-        return labels, f"JSON objects, with labels in {quoted(str(owner))}"
-
-    records = read()
-    while block := list(itertools.islice(records, block_rows)):
-        check_entries(len(block), len(columns), "columns", path)
-        texts = {i: [record.get(keys, "") for _, record in block] for i, keys in enumerate(columns)}
-        lines = [line for line, _ in block]
-        yield Table(
-            path,
-            headings,
-            texts,
-            lines,
-            line_word=line_word,
-            find_labels=find_labels if labels else None,
-        )
+def read_json(file: File, **options: Any) -> Any:
+    return _parsed("".join(line for _, line in file.lines()), file.path, 1, **options)
 
 
-def _records_of_lines(path: Path) -> Iterator[_Record]:
-    for number, line in filled_lines(path):
-        with _naming_faults(path, number):
-            item = json.loads(line)
-        yield number, _cells_of(item, f"{path}, line {number}")
-
-
-def read_json(path: Path, **options: Any) -> Any:
-    with open_text(path) as file, _naming_faults(path, 1):
-        return json.load(file, **options)
-
-
-@contextmanager
-def _naming_faults(path: Path, first_line: int) -> Iterator[None]:
+def _parsed(text: str, path: Path, first_line: int, **options: Any) -> Any:
     try:
-        yield
+        return json.loads(text, **options)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         raise ValueError(f"{path}, line {line}, column {error.colno}: {error.msg}.") from None
     except RecursionError:
         raise ValueError(f"{path}, line {first_line} is nested too deeply.") from None
+
+
+def _json_tables(
+    path: Path, items: Iterator[tuple[int, Any]], line_word: str, block_rows: int | None
+) -> Iterator[Table]:
+    """Each key is a column. An object such as spaCy's `cats` holds a column for each label."""
+    records = ((n, _cells_of(item, f"{path}, {line_word} {n}")) for n, item in items)
+    columns: dict[_Keys, str] = {}
+    while block := dict(itertools.islice(records, block_rows)):
+        for record in block.values():
+            columns |= record
+        check_entries(len(block), len(columns), "columns", path)
+        owners = (keys[0] for keys in columns if len(keys) == 2)
+        owner = next((key for key in owners if key == "cats" or names_tags(key)), None)
+        labels = [i for i, keys in enumerate(columns) if keys[:-1] == (owner,)]
+        headings = [keys[1] if keys[:-1] == (owner,) else ".".join(keys) for keys in columns]
+        texts = {i: [x.get(keys, "") for x in block.values()] for i, keys in enumerate(columns)}
+        yield Table(path, headings, texts, [*block], line_word=line_word, find_labels=labels.copy)
+    if not columns:
+        raise ValueError(f"{path} has no rows.")
 
 
 def _cells_of(item: Any, place: str) -> dict[_Keys, str]:

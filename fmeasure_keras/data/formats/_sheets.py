@@ -6,14 +6,17 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fmeasure_keras._utils.messages import listing, quoted, summary_of, warn
-from fmeasure_keras.data._text import open_bytes
-from fmeasure_keras.data.tables._grids import SAMPLE_ROWS, Row, grid_tables
-from fmeasure_keras.data.tables._table import Choices, Table
+from fmeasure_keras._utils.messages import listing, quoted, summary_of
+from fmeasure_keras.data._doubts import doubt
+from fmeasure_keras.data.formats._files import SAMPLE_LINES, File
+from fmeasure_keras.data.formats._grids import Row, grid_tables
+from fmeasure_keras.data.tables._options import Options
+from fmeasure_keras.data.tables._table import Table
 
 _TOP = 30
 _MOST_CELLS = 10**8
@@ -23,63 +26,71 @@ _MOST_GROWTH = 50
 
 _ASKS_FOR_COMPUTING = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 _END_OF_ROW = re.compile(rb"</(?:\w+:)?row>")
-# A cell's column, and the value that is saved beside its formula.
-_FORMULA = re.compile(rb'<c r="([A-Z]+)\d+"[^<]*<f\b[^<]*(?:</f>)?<v>([^<]*)</v>')
-# A range, and its last row.
-_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+(\d+))"')
+# A formula's column, row and attributes, and any value that is saved beside it.
+_FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"([^<]*)<f\b[^<]*(?:</f>)?(?:<v>([^<]*))?')
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_RECOMPUTE = "Open the workbook in a spreadsheet program, recalculate it, and save it again."
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, SyntaxError, TypeError, ValueError)
 
 
-def read_sheet(path: Path, choices: Choices, block_rows: int | None) -> Iterator[Table]:
-    """Read the first visible sheet that holds a table, and not only a cover's few lines."""
-    asks_for_computing = _inspect_archive(path)
-    with _open(path, values=True) as book, _open(path, values=False) as formulas:
-        visible = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        tops = {x: list(itertools.islice(_rows(book[x], formulas[x], path), _TOP)) for x in visible}
-        filled = [title for title, top in tops.items() if top]
-        if not filled:
-            raise ValueError(f"{path} has no rows.")
-        title = next((title for title in filled if _has_columns(tops[title])), filled[0])
-        if others := [other for other in filled if other != title]:
-            warn(
-                f"{path}: the sheet {quoted(title)} is read, and not {listing(others)}. To read "
-                "another, save it alone."
-            )
-        markup = _markup_of(book[title], path)
-        if asks_for_computing:
-            _warn_of_placeholders(markup, path)
-        rows = _rows(book[title], formulas[title], path)
-        sample = list(itertools.islice(rows, SAMPLE_ROWS))
-        width = max(len(cells) for _, cells in sample)
-        _check_cell_count(markup, width, path)
-        padded = ((n, x + [""] * (width - len(x))) for n, x in itertools.chain(sample, rows))
-        tables = grid_tables(path, padded, choices, block_rows)
-        first = next(tables)
-        _warn_of_merged_cells(markup, first.lines[0], path)
-        yield first
-        yield from tables
+def read_sheet(file: File, options: Options, block_rows: int | None) -> Iterator[Table]:
+    import openpyxl
+
+    path = file.path
+    asks_for_computing = _inspect_archive(file)
+    # It warns of styles and extensions that it would not write back.
+    with _naming_damage(path), warnings.catch_warnings(action="ignore"):
+        book = openpyxl.load_workbook(file.stream, read_only=True, data_only=True)
+    sheet, notes = _choose_sheet(book, path)
+    # Openpyxl tells of merged cells only if it holds an object for every cell.
+    with _naming_damage(path), sheet._get_source() as source:
+        markup = source.read()
+    _check_formulas(markup, asks_for_computing, path)
+    merged = [openpyxl.worksheet.cell_range.CellRange(x.decode()) for x in _MERGED.findall(markup)]
+    rows = _rows(sheet, [x for x in merged if x.min_col == x.max_col], path)
+    sample = list(itertools.islice(rows, SAMPLE_LINES))
+    width = max(len(cells) for _, cells in sample)
+    _check_cell_count(markup, width, path)
+    padded = ((n, x + [""] * (width - len(x))) for n, x in itertools.chain(sample, rows))
+    for table in grid_tables(path, padded, options, block_rows):
+        # Titles and headings may span columns, but a row's cells may not.
+        if wide := [
+            x.coord for x in merged if x.min_col < x.max_col and x.max_row >= table.lines[0]
+        ]:
+            doubt(f"{path} has cells merged across columns, in {listing(wide, 3)}. Unmerge them.")
+        yield replace(table, notes=[*table.notes, *notes])
 
 
-def _inspect_archive(path: Path) -> bool:
+def _inspect_archive(file: File) -> bool:
     """Refuse a workbook that expands hugely, and return whether it asks to be computed anew."""
-    with open_bytes(path) as file, _naming_damage(path), zipfile.ZipFile(file) as archive:
+    with _naming_damage(file.path), zipfile.ZipFile(file.stream) as archive:
         size = sum(member.file_size for member in archive.infolist())
-        most = max(_MOST_BYTES, _MOST_GROWTH * path.stat().st_size)
+        most = max(_MOST_BYTES, _MOST_GROWTH * file.path.stat().st_size)
         # openpyxl reports the request wherever it is absent too.
         books = (x for x in archive.namelist() if x.endswith("workbook.xml") and size <= most)
         asks_for_computing = any(_ASKS_FOR_COMPUTING.search(archive.read(x)) for x in books)
     if size > most:
         raise ValueError(
-            f"{path} unpacks to {size // 10**6:,} MB, and the limit for a workbook of its size is "
-            f"{most // 10**6:,} MB. Save the table as CSV."
+            f"{file.path} unpacks to {size // 10**6:,} MB, and the limit for a workbook of its "
+            f"size is {most // 10**6:,} MB. Save the table as CSV."
         )
     return asks_for_computing
 
 
-def _markup_of(sheet: Any, path: Path) -> bytes:
-    """Openpyxl tells of merged cells only if it holds an object for every cell."""
-    with _naming_damage(path), sheet._get_source() as source:
-        return source.read()
+def _choose_sheet(book: Any, path: Path) -> tuple[Any, list[str]]:
+    """Take the first visible table, if any others are narrower or wider, and no longer."""
+    visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+    tops = {
+        x.title: [cells for _, cells in itertools.islice(_rows(x, [], path), _TOP)] for x in visible
+    }
+    # A cover has a few lines, and no columns.
+    tables = [x for x, top in tops.items() if sum(sum(map(bool, row)) > 1 for row in top) > 1]
+    if not (tables := tables or [title for title, top in tops.items() if top]):
+        raise ValueError(f"{path} has no rows.")
+    (rows, width), *others = ((len(tops[x]), max(map(len, tops[x]))) for x in tables)
+    if any(other[0] > rows or other[1] == width for other in others):
+        doubt(f"{path} has tables in the sheets {listing(tables)}. Join them, or save one alone.")
+    return book[tables[0]], [f"Sheet: {quoted(tables[0])}"] * (len(tops) > 1)
 
 
 def _check_cell_count(markup: bytes, width: int, path: Path) -> None:
@@ -92,42 +103,16 @@ def _check_cell_count(markup: bytes, width: int, path: Path) -> None:
         )
 
 
-def _warn_of_placeholders(markup: bytes, path: Path) -> None:
-    """A library that cannot compute formulas, such as XlsxWriter, saves 0 for each."""
-    results = set(_FORMULA.findall(markup))
-    computed = {column for column, value in results if value != b"0"}
-    if columns := sorted({column.decode() for column, _ in results if column not in computed}):
-        warn(
-            f"{path}: every formula in column {listing(columns)} is read as its saved value, 0, "
-            "but seems never to have been computed. Open the workbook in a spreadsheet program, "
-            "recalculate it, and save it again."
-        )
-
-
-def _warn_of_merged_cells(markup: bytes, first_row: int, path: Path) -> None:
-    """Titles and headings may be merged, but rows may not."""
-    ranges = [x.decode() for x, last_row in _MERGED.findall(markup) if int(last_row) >= first_row]
-    if ranges:
-        warn(
-            f"{path} has merged cells, in {listing(ranges, 3)}. Only the first of each is read as "
-            "filled. Unmerge them, and give each its value."
-        )
-
-
-def _has_columns(rows: list[Row]) -> bool:
-    return sum(len(cells) - cells.count("") > 1 for _, cells in rows) > 1
-
-
-@contextmanager
-def _open(path: Path, values: bool) -> Iterator[Any]:
-    import openpyxl
-
-    with open_bytes(path) as file:
-        # It warns of styles and extensions that it would not write back.
-        with _naming_damage(path), warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(file, read_only=True, data_only=values)
-        with closing(book):
-            yield book
+def _check_formulas(markup: bytes, asks_for_computing: bool, path: Path) -> None:
+    """A library that cannot compute formulas saves nothing for each, or 0, as XlsxWriter does."""
+    values: dict[str, set[bytes]] = {}
+    for column, row, attributes, value in _FORMULA.findall(markup):
+        if not value and b't="str"' not in attributes:
+            place = f"row {row.decode()}, column {column.decode()}"
+            raise ValueError(f"{path}, {place}: the formula has no saved value. {_RECOMPUTE}")
+        values.setdefault(column.decode(), set()).add(value)
+    if asks_for_computing and (columns := [x for x in values if values[x] == {b"0"}]):
+        doubt(f"{path}: no formula in column {listing(columns)} has been computed. {_RECOMPUTE}")
 
 
 @contextmanager
@@ -140,28 +125,21 @@ def _naming_damage(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _rows(values: Any, formulas: Any, path: Path) -> Iterator[Row]:
-    pairs = zip(_cells(values, path), _cells(formulas, path), strict=True)
-    for number, (cells, sources) in enumerate(pairs, start=1):
-        for cell, source in zip(cells, sources, strict=True):
-            if source.data_type == "f" and cell.data_type == "n" and cell.value is None:
-                raise ValueError(
-                    f"{path}, row {number}, column {cell.column_letter}: the formula has no saved "
-                    "value. Open the workbook in a spreadsheet program, and save it again."
-                )
-        texts = [_text(cell) for cell in cells]
-        # An empty cell with a style can lie thousands of columns away.
-        while texts and not texts[-1]:
-            texts.pop()
-        if texts:
-            yield number, texts
-
-
-def _cells(sheet: Any, path: Path) -> Iterator[Any]:
+def _rows(sheet: Any, merged: list[Any], path: Path) -> Iterator[Row]:
+    """A cell that is merged over several rows gives each of them its value."""
     # Some programs state a wrong size, which would cut the table short.
     sheet.reset_dimensions()
+    last_rows = {(x.min_row, x.min_col - 1): x.max_row for x in merged}
+    spanning: dict[int, tuple[str, int]] = {}
     with _naming_damage(path):
-        yield from sheet.iter_rows()
+        for number, cells in enumerate(sheet.iter_rows(), start=1):
+            texts = {i: text for i, text in enumerate(map(_text, cells)) if text}
+            spanning |= {
+                i: (x, last_rows[number, i]) for i, x in texts.items() if (number, i) in last_rows
+            }
+            texts |= {i: text for i, (text, last) in spanning.items() if number <= last}
+            if texts:
+                yield number, [texts.get(i, "") for i in range(max(texts) + 1)]
 
 
 def _text(cell: Any) -> str:

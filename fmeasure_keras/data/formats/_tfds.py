@@ -11,7 +11,7 @@ from fmeasure_keras._utils.arguments import check_integer
 from fmeasure_keras._utils.extras import import_extra, require_tensorflow
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import listing, tell
-from fmeasure_keras.data._labels import empty_labels
+from fmeasure_keras.data._limits import check_entries
 from fmeasure_keras.data.images._pipelines import Images, image_batches
 
 # A split whose first rows have no label is one whose labels are withheld.
@@ -108,7 +108,8 @@ def read_tfds(
 
     def read(split: str) -> tuple[Images, np.ndarray]:
         rows = list(column(split, label).as_numpy_iterator())
-        y = empty_labels(len(rows), names, f"{name}, {split}")
+        check_entries(len(rows), len(names), "labels", f"{name}, {split}")
+        y = np.zeros((len(rows), len(names)), "int32")
         for target, indices in zip(y, rows, strict=True):
             target[indices[indices >= 0]] = 1
         return column(split, image), y

@@ -20,11 +20,17 @@ TRANSPOSED = (5, 6, 7, 8)
 UPSIDE_DOWN = (3, 4, 7, 8)
 MIRRORED = (2, 3, 6, 7)
 
+# Sensors fill only some of 16 bits. An image is scaled from the fewest of these that hold it.
+DEPTHS = (8, 10, 12, 14, 16)
+# What is transparent becomes white, or black if the rest is on average lighter than this.
+LIGHT = 224
+
 FORMATS = "JPEG, PNG, BMP, GIF, WebP, TIFF, AVIF, JPEG 2000 or PNM"
 # Pillow knows more, but hands some of them to other programs.
 PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "AVIF", "JPEG2000", "PPM")
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+PNG_BITS = 24  # The place of the byte that gives the depth
 # A chunk's length, kind and checksum.
 _PNG_CHUNK_FRAME = 12
 _TIFF_BITS = 258
@@ -43,7 +49,7 @@ def decode_pixels(contents: bytes) -> np.ndarray:
         with Image.open(io.BytesIO(contents), formats=PILLOW_FORMATS) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise ValueError(TOO_LARGE)
-            return _upright(_as_rgb(image), _orientation(image))
+            return _upright(_as_rgb(image, contents), _orientation(image))
     except Image.UnidentifiedImageError as error:
         if contents.startswith((b"II", b"MM")):
             raise ValueError("It is a TIFF of floats or of many bands, or is cut short") from error
@@ -72,13 +78,13 @@ def _without_png_metadata(contents: bytes) -> bytes:
     while start + _PNG_CHUNK_FRAME <= len(contents):
         length, kind = struct.unpack_from(">I4s", contents, start)
         end = start + _PNG_CHUNK_FRAME + length
-        if kind in (b"IHDR", b"PLTE", b"IDAT", b"IEND", b"eXIf"):
+        if kind in (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND", b"eXIf"):
             kept.append(contents[start:end])
         start = end
     return b"".join(kept)
 
 
-def _as_rgb(image: "Image.Image") -> np.ndarray:
+def _as_rgb(image: "Image.Image", contents: bytes) -> np.ndarray:
     from PIL import ImageChops
 
     tiff_tags = getattr(image, "tag_v2", {})
@@ -88,18 +94,33 @@ def _as_rgb(image: "Image.Image") -> np.ndarray:
         raise ValueError("Its pixels are signed or 32-bit numbers, whose range is not known")
     if is_deep:
         # Pillow would clip these to 255, which turns nearly every pixel white.
-        bits = tiff_tags.get(_TIFF_BITS, (16,))[0]
-        grey = (np.asarray(image) >> (bits - 8)).astype("uint8")
+        values = np.asarray(image)
+        depth = next(depth for depth in DEPTHS if values.max() < 2**depth)
+        grey = (values >> (depth - 8)).astype("uint8")
         is_white_zero = tiff_tags.get(_TIFF_PHOTOMETRIC) == 0
         return np.dstack([255 - grey if is_white_zero else grey] * 3)
-    if image.format == "GIF":
-        # TensorFlow, which a SavedModel must use, makes a GIF's transparent pixels black.
-        rgba = np.asarray(image.convert("RGBA"))
-        return rgba[:, :, :3] * (rgba[:, :, 3:] > 0)
     if (image.format, image.mode) == ("JPEG", "CMYK") and "adobe" not in image.info:
         # Pillow takes every such file to be inverted, as Adobe's are.
         image = ImageChops.invert(image)
-    return np.asarray(image.convert("RGB"))
+    has_alpha = image.has_transparency_data and image.format != "BMP"
+    pixels = np.asarray(image.convert("RGBA" if has_alpha else "RGB"))
+    bits = contents[PNG_BITS] if image.format == "PNG" else tiff_tags.get(_TIFF_BITS, (8,))[0]
+    # Of 16-bit colour, Pillow gives only the upper 8 bits.
+    if bits == DEPTHS[-1] and pixels[:, :, :3].max() < 2 ** (DEPTHS[-2] - 8):
+        raise ValueError(
+            "It has 16-bit colour, and is too dim to be cut to 8 bits. Stretch it first"
+        )
+    return _on_a_background(pixels) if has_alpha else pixels
+
+
+def _on_a_background(rgba: np.ndarray) -> np.ndarray:
+    """Black ink on transparency is stored as all black. A constant alpha shows nothing."""
+    if np.ptp(rgba[:, :, 3]) == 0:
+        return rgba[:, :, :3]
+    alpha = rgba[:, :, 3:] / np.float32(255)
+    visible = rgba[:, :, :3] * alpha
+    background = 0 if visible.mean() > LIGHT * alpha.mean() else 255
+    return np.round(visible + background * (1 - alpha)).astype("uint8")
 
 
 def _orientation(image: "Image.Image") -> int | None:

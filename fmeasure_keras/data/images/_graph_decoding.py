@@ -12,6 +12,7 @@ from fmeasure_keras.data.images import _decoding
 _JPEG_START = b"\xff\xd8\xff"
 _EXIF_MARKER = b"Exif\0\0"
 _EXIF_LONG = 4
+_GIF_CONTROL = b"\x21\xf9\x04"
 _BMP_FILE_HEADER = 14
 _BMP_INFO_HEADER = 40
 _BMP_BITFIELDS = 3
@@ -66,7 +67,16 @@ def _decode_png(contents: Tensor) -> tuple[Tensor, Tensor]:
     import tensorflow as tf
 
     contents = _within_limit(contents, _integers(_bytes_of(contents, 24), [16, 20], 4, False))
-    return tf.io.decode_png(contents, channels=3), _partition(contents, b"eXIf")[1]
+
+    def deep() -> Tensor:
+        values = tf.cast(tf.io.decode_png(contents, channels=4, dtype="uint16"), "int32")
+        limits = tf.constant([2**depth for depth in _decoding.DEPTHS])
+        limit = tf.reduce_min(limits[limits > tf.reduce_max(values[:, :, :3])])
+        return tf.cast(values // tf.stack([limit // 256] * 3 + [256]), "uint8")
+
+    is_deep = _bytes_of(contents, _decoding.PNG_BITS + 1)[-1] == _decoding.DEPTHS[-1]
+    rgba = tf.cond(is_deep, deep, lambda: tf.io.decode_png(contents, channels=4))
+    return _on_a_background(rgba), _partition(contents, b"eXIf")[1]
 
 
 def _decode_gif(contents: Tensor) -> tuple[Tensor, Tensor]:
@@ -75,8 +85,11 @@ def _decode_gif(contents: Tensor) -> tuple[Tensor, Tensor]:
     sides = _integers(_bytes_of(contents, 10), [8, 6], 2, True)
     image = tf.io.decode_image(_within_limit(contents, sides), 3, expand_animations=False)
     fills_canvas = tf.reduce_all(tf.shape(image, "int64")[:2] == sides)
-    problem = "A SavedModel reads a GIF only if its frames fill its canvas"
-    return _checked(image, fills_canvas, problem), tf.constant("")
+    # TensorFlow makes transparent pixels black, which cannot then be told from black ink.
+    may_be_transparent = _bytes_of(_partition(contents, _GIF_CONTROL)[1], 1)[0] % 2 == 1
+    is_opaque = ~(may_be_transparent & tf.reduce_any(tf.reduce_max(image, axis=2) == 0))
+    problem = "A SavedModel reads a GIF only if it is opaque, and its frames fill its canvas"
+    return _checked(image, fills_canvas & is_opaque, problem), tf.constant("")
 
 
 def _decode_bmp(contents: Tensor) -> tuple[Tensor, Tensor]:
@@ -123,7 +136,21 @@ def _decode_webp(contents: Tensor) -> tuple[Tensor, Tensor]:
     extended_sides = _integers(header, [24, 27], 3, True) + 1
     simple_sides = tf.where(_has(contents, _RIFF_HEADER, b"VP8L"), lossless_sides, lossy_sides)
     contents = _within_limit(contents, tf.where(is_extended, extended_sides, simple_sides))
-    return tf.io.decode_webp(contents)[0, :, :, :3], _webp_exif(contents)
+    return _on_a_background(tf.io.decode_webp(contents)[0]), _webp_exif(contents)
+
+
+def _on_a_background(image: Tensor) -> Tensor:
+    """Take RGB or RGBA."""
+    import tensorflow as tf
+
+    def blend() -> Tensor:
+        alpha = tf.cast(image[:, :, 3:], "float32") / 255
+        visible = tf.cast(image[:, :, :3], "float32") * alpha
+        is_light = tf.reduce_mean(visible) > _decoding.LIGHT * tf.reduce_mean(alpha)
+        return tf.cast(tf.round(visible + tf.where(is_light, 0.0, 255.0) * (1 - alpha)), "uint8")
+
+    has_alpha = tf.reduce_max(image[:, :, 3:]) > tf.reduce_min(image[:, :, 3:])
+    return tf.cond(has_alpha, blend, lambda: image[:, :, :3])
 
 
 def _webp_exif(contents: Tensor) -> Tensor:

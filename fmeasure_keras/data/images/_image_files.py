@@ -1,45 +1,43 @@
 """Finding image files, and checking that they can be read."""
 
 import functools
+import hashlib
 import os
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
-from fmeasure_keras._utils.messages import Reporter, listing, option, quoted, stage, warn
+from fmeasure_keras._utils.messages import Reporter, listing, option, stage, warn
 from fmeasure_keras.data.images._decoding import FORMATS, PILLOW_FORMATS, decode_pixels
 
-# Of several files with one id, as in a set with JPEG and TIFF copies, these come first.
-_PREFERRED_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif")
+# Pictures that cannot be read, and so are named, where other files are passed over.
+_OTHER_PICTURES = (
+    ".heic",
+    ".heif",
+    ".jxl",
+    ".dng",
+    ".cr2",
+    ".cr3",
+    ".nef",
+    ".arw",
+    ".dcm",
+    ".svg",
+    ".psd",
+    ".tga",
+    ".exr",
+)
 _MOST_LISTED = 20
 _CHUNK = 256
 
 
-def walk_images(folder: Path) -> Iterator[str]:
-    """Yield the path within `folder` of each image, at any depth, in a fixed order."""
-    return filter(is_image_name, _walk_files(folder))
-
-
-def describe_other_files(folder: Path) -> str:
-    """Name what `walk_images` passes over, by suffix, or return an empty string."""
-    counts: Counter[str] = Counter()
-    examples: dict[str, str] = {}
-    for name in _walk_files(folder):
-        if not is_image_name(name):
-            suffix = PurePosixPath(name).suffix.lower()
-            counts[suffix] += 1
-            examples.setdefault(suffix, name)
-    kinds = [
-        quoted(examples[suffix]) + (f" and {count - 1:,} more like it" if count > 1 else "")
-        for suffix, count in counts.most_common(_MOST_LISTED)
-    ]
-    if len(counts) > _MOST_LISTED:
-        kinds.append(f"{len(counts) - _MOST_LISTED:,} more kinds")
-    return f"Files passed over, as not named like {FORMATS}: {', '.join(kinds)}." if kinds else ""
+def other_pictures(names: Iterable[str]) -> dict[str, str]:
+    """Return the files that are pictures in a format which is not read, with the reason."""
+    reason = f"Convert such files to one of {FORMATS}"
+    return {name: reason for name in names if name.lower().endswith(_OTHER_PICTURES)}
 
 
 def is_image_name(name: str) -> bool:
@@ -54,7 +52,8 @@ def _image_suffixes() -> tuple[str, ...]:
     return tuple(suffix for suffix, format in formats.items() if format in PILLOW_FORMATS)
 
 
-def _walk_files(folder: Path) -> Iterator[str]:
+def walk_files(folder: Path) -> Iterator[str]:
+    """Yield the path within `folder` of each file, at any depth, in a fixed order."""
     if not folder.is_dir():
         raise NotADirectoryError(f"The image folder {folder} does not exist, or is not a folder.")
     visited = set()
@@ -95,71 +94,57 @@ class ImageIndex:
 def find_images(
     folder: Path, ids: Sequence[str], skip_bad: bool, verbose: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each id's file, and whether it can be used.
+    """Return each id's file, and a digest of its pixels, which is empty if it cannot be used.
 
     An id is a file's name or its path in `folder`, with or without the suffix.
     """
-    names = list(walk_images(folder))
-    everything = ImageIndex(folder, names)
-    preferred = ImageIndex(folder, [n for n in names if n.lower().endswith(_PREFERRED_SUFFIXES)])
+    folder = folder.expanduser()
+    names = list(walk_files(folder))
+    index, others = (
+        ImageIndex(folder, [*filter(is_image_name, names)]),
+        ImageIndex(folder, [*other_pictures(names)]),
+    )
     paths = []
-    passed_over = []
     for id_ in ids:
-        any_matches = everything.matches(id_)
-        matches = preferred.matches(id_) or any_matches
+        matches = index.matches(id_) or others.matches(id_)[:1]
         if len(matches) > 1:
             raise ValueError(
-                f"The id {id_!r} matches several images: {listing(matches)}. "
-                "Use paths within the image folder as ids."
+                f"The id {id_!r} matches several images: {listing(matches)}. Give a folder with "
+                "only one of them, or use paths within it, with their suffixes, as ids."
             )
         paths.append(matches[0] if matches else "")
-        passed_over += [path for path in any_matches if path not in matches]
-    if passed_over:
-        warn(
-            "These images are passed over, since their ids match a JPEG, PNG, BMP or GIF "
-            f"too: {listing(passed_over)}. To use them, give ids with their suffixes."
-        )
 
-    files = np.array(paths)
-    usable = files != ""
-    missing = np.array(ids)[~usable].tolist()
-    # An id's image may be there, in another format.
-    others = describe_other_files(folder) if missing else ""
-    if not usable.any():
-        problem = f"{folder} has no image file for any id: {listing(missing)}. {others}"
-        raise FileNotFoundError(problem.strip())
-    with stage(f"Checking {usable.sum():,} images", verbose) as reporter:
-        unreadable = find_unreadable(files[usable], reporter)
-    faults = describe_unreadable(unreadable)
-    if missing:
-        faults.insert(
-            0, f"Ids with no image file: {listing(missing, _MOST_LISTED)}. {others}".strip()
-        )
-    report_bad(faults, skip_bad)
-    return files, usable & ~np.isin(files, list(unreadable))
+    missing = [id_ for id_, path in zip(ids, paths, strict=True) if not path]
+    if len(missing) == len(ids):
+        raise FileNotFoundError(f"{folder} has no image file for any id: {listing(missing)}.")
+    with stage(f"Checking {len(ids) - len(missing):,} images", verbose) as reporter:
+        digests, unreadable = check_images([*filter(None, paths)], reporter)
+    faults = [f"Ids with no image file: {listing(missing, _MOST_LISTED)}."] * bool(missing)
+    report_bad(faults + describe_unreadable(unreadable), skip_bad)
+    return np.array(paths), np.array([digests.get(path, "") for path in paths])
 
 
-def find_unreadable(paths: np.ndarray, reporter: Reporter | None = None) -> dict[str, str]:
-    """Return the files that give no pixels, each with the reason."""
-    unreadable: dict[str, str] = {}
+def check_images(
+    paths: Sequence[str], reporter: Reporter | None = None
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Return a digest of each file's pixels, and the reason for each file that gives none."""
+    digests: dict[str, str] = {}
+    unreadable = other_pictures(paths)
+
+    def check(path: str) -> None:
+        try:
+            pixels = decode_pixels(Path(path).read_bytes())
+            digests[path] = f"{pixels.shape}{hashlib.sha256(pixels.tobytes()).hexdigest()[:24]}"
+        except (OSError, ValueError) as error:
+            unreadable[path] = getattr(error, "strerror", None) or str(error)
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for start in range(0, len(paths), _CHUNK):
-            chunk = paths[start : start + _CHUNK].tolist()
-            reasons = zip(chunk, pool.map(_why_unreadable, chunk), strict=True)
-            unreadable |= {path: reason for path, reason in reasons if reason}
+            chunk = paths[start : start + _CHUNK]
+            list(pool.map(check, [path for path in chunk if path not in unreadable]))
             if reporter:
                 reporter.show(start + len(chunk), len(paths))
-    return unreadable
-
-
-def _why_unreadable(path: str) -> str | None:
-    try:
-        decode_pixels(Path(path).read_bytes())
-    except OSError as error:
-        return error.strerror
-    except ValueError as error:
-        return str(error)
-    return None
+    return digests, dict(sorted(unreadable.items()))
 
 
 def describe_unreadable(unreadable: Mapping[str, str]) -> list[str]:

@@ -16,13 +16,10 @@ from fmeasure_keras.data._labels import Labels
 from fmeasure_keras.data.images._decoding import decode_pixels, resized
 from fmeasure_keras.data.images._image_files import find_images
 
+# Paths `(n,)`, pixels `(n, height, width, 3)`, or a dataset of encoded images in a fixed order.
 Images: TypeAlias = Any
 
 _SIDE = 160
-
-
-"""Paths `(n,)`, pixels `(n, height, width, 3)`, or a dataset of encoded images in a fixed order."""
-
 # Encoded images wait in the shuffle buffer, where paths would cost nothing.
 _SHUFFLED_IMAGES = 1024
 
@@ -61,7 +58,8 @@ def image_dataset(
     require_tensorflow("`image_dataset`")
     side = check_integer("image_size", image_size, 1)
     batch_size = check_integer("batch_size", batch_size, 1)
-    paths, usable = find_images(Path(images), labels.ids, skip_bad_images, verbose)
+    paths, digests = find_images(Path(images), labels.ids, skip_bad_images, verbose)
+    usable = digests != ""
     return image_batches(paths[usable], labels.y[usable], (side, side), batch_size, shuffle=shuffle)
 
 

@@ -1,80 +1,83 @@
-"""A table's feature columns, as numbers."""
+"""A table's features or scores, as numbers."""
 
-import functools
+import math
+import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix, is_sparse
-from fmeasure_keras._utils.messages import listing, option, quoted, warn
-from fmeasure_keras.data._labels import Features, check_entries
-from fmeasure_keras.data._text import check_distinct
-from fmeasure_keras.data.tables._cells import (
-    LARGEST,
-    Kind,
-    flag_of,
-    is_number,
-    looks_numeric,
-    number_of,
-    plain_spelling,
-    shows_decimal_comma,
-)
+from fmeasure_keras._utils.messages import listing, quoted, warn
+from fmeasure_keras.data._doubts import doubt
+from fmeasure_keras.data._limits import check_distinct, check_entries
+from fmeasure_keras.data.tables import _cells
 from fmeasure_keras.data.tables._table import Table
 
+LARGEST = float(np.finfo("float32").max)
+
 # "NA" and "None" may be real categories.
-_UNKNOWN = {"", "?"}
+_NO_CATEGORY = {"", "?"}
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _MOST_LISTED = 5
-_SAMPLE = 500
 
 
-def name_features(table: Table, kinds: Mapping[int, Kind]) -> list[str]:
+def holds_categories(table: Table, column: int) -> bool:
+    if column in table.categories or table.kind(column) not in ("words", "flag"):
+        return column in table.categories
+    cells = table.cells(column)
+    # A third word that recurs, as in yes, no and maybe, is no typo.
+    recurring = (x for x, count in Counter(cells).items() if count > 1 and not _cells.is_missing(x))
+    has_word = any(_cells.flag_of(x) is None and not _cells.is_number(x) for x in recurring)
+    return (has_word or table.kind(column) == "words") and _cells.is_category(cells, fewest=2)
+
+
+def name_features(table: Table, columns: Sequence[int]) -> list[str]:
     names = []
-    for column, kind in kinds.items():
+    for column in columns:
         heading = table.headings[column]
-        if kind == "text":
-            values = table.declared.get(column) or sorted(set(table.texts[column]) - _UNKNOWN)
-            names += [f"{heading}={value}" for value in values]
-            if twins := next((x for x in _by_spelling(values).values() if len(x) > 1), None):
-                warn(
-                    f"{table.path}, column {quoted(heading)}: {listing(twins)} differ only in "
-                    "spelling, and count as different categories."
-                )
-        else:
+        if not holds_categories(table, column):
             names.append(heading)
+            continue
+        counts = Counter(cell for cell in table.cells(column) if cell not in _NO_CATEGORY)
+        values = table.categories.get(column) or sorted(_cells.commonest_spellings(counts))
+        names += [f"{heading}={value}" for value in values]
     check_distinct(names, "feature names", table.path)
     return names
 
 
-def read_features(table: Table, names: Sequence[str]) -> Features:
-    if not names:
-        return Features([], np.empty((len(table.lines), 0), "float32"))
-    encoder = Encoder(table, names)
-    x = encoder.encode(table)
-    encoder.warn_of_unseen_values()
-    return Features(list(names), x)
+def features_of(
+    table: Table, names: Sequence[str], dtype: str = "float32", may_ignore: bool = False
+) -> Matrix:
+    encoder = Encoder(table, names, dtype)
+    x = encoder.encode(table, may_ignore)
+    encoder.check_unseen()
+    return x
 
 
 class Encoder:
     """Turns the blocks of one table into these features, matched by name, in constant memory."""
 
-    def __init__(self, table: Table, names: Sequence[str]) -> None:
+    def __init__(self, table: Table, names: Sequence[str], dtype: str = "float32") -> None:
         self._path = table.path
         self._width = len(names)
+        self._dtype = dtype
         # By heading, the place among the features of a number, and of each category.
         self._numbers: dict[str, int] = {}
         self._categories: dict[str, dict[str, int]] = defaultdict(dict)
-        self._unseen_counts: Counter[str] = Counter()
-        self._unseen_values: dict[str, list[str]] = defaultdict(list)
-        self._unseen_features: set[str] = set()
+        self._seen: set[str] = set()
+        self._unseen: dict[str, Counter[str]] = defaultdict(Counter)
+        self._indices: set[str] = set()
 
         known = set(table.headings)
         missing = []
         for place, name in enumerate(names):
+            # Either part of `heading=value` may hold another `=`.
+            starts = (name[: match.start()] for match in re.finditer("=", name))
             if name in known or (table.omits_zeros and name.isdecimal()):
                 self._numbers[name] = place
-            elif (heading := _heading_of_category(name, known)) is not None:
+            elif (heading := next((x for x in starts if x in known), None)) is not None:
                 self._categories[heading][name[len(heading) + 1 :]] = place
             else:
                 missing.append(name)
@@ -85,129 +88,108 @@ class Encoder:
         used = {*self._numbers, *self._categories}
         self.columns = [i for i, heading in enumerate(table.headings) if heading in used]
         check_distinct((table.headings[i] for i in self.columns), "headings", table.path)
-        numeric = [i for i in table.texts if table.headings[i] in self._numbers]
-        self._parser = NumberParser(table, numeric)
+        numeric = (i for i in table.texts if table.headings[i] in self._numbers)
+        self._has_decimal_commas = any(_shows_decimal_comma(table, i) for i in numeric)
 
-    def encode(self, table: Table) -> Matrix:
-        """Return float32 `(rows, features)`, which is sparse if the table is."""
+    def encode(self, table: Table, may_ignore: bool = False) -> Matrix:
+        """Return `(rows, features)`, sparse if the table is. A model in training `may_ignore`."""
         position = {heading: column for column, heading in enumerate(table.headings)}
         places = {position[h]: place for h, place in self._numbers.items() if h in position}
         ready = {column: place for column, place in places.items() if column not in table.texts}
         written = {column: place for column, place in places.items() if column in table.texts}
-        num_dense = len(written) + sum(map(len, self._categories.values()))
+        num_dense = self._width - (len(self._numbers) - len(written)) * is_sparse(table.numbers)
         check_entries(len(table.lines), num_dense, "features", table.path)
+        self._indices.update(filter(str.isdecimal, position) if table.omits_zeros else ())
 
-        if table.omits_zeros and len(self._unseen_features) < _MOST_LISTED:
-            self._unseen_features |= set(filter(str.isdecimal, position)) - self._numbers.keys()
-
-        parts = [self._parser.parse(table, column)[:, None] for column in written]
+        parts = [np.empty((len(table.lines), 0), self._dtype)]
+        parts += [self._parse(table, column, may_ignore)[:, None] for column in written]
         order = list(written.values())
         for heading, categories in self._categories.items():
             parts.append(self._one_hot(table, position[heading], list(categories)))
             order += categories.values()
         if table.numbers is not None:
-            parts.append(table.numbers[:, list(ready)].astype("float32"))
+            parts.append(table.numbers[:, list(ready)].astype(self._dtype))
             order += ready.values()
         return _placed(parts, order, self._width)
 
-    def warn_of_unseen_values(self) -> None:
-        for heading, count in self._unseen_counts.items():
-            warn(
-                f"{self._path}, column {quoted(heading)}: training never saw the value in "
-                f"{count:,} of the rows, such as {listing(self._unseen_values[heading])}. They "
-                "count as none of its categories."
-            )
-
-    def warn_of_unseen_features(self) -> None:
-        if unseen := sorted(self._unseen_features, key=int)[:_MOST_LISTED]:
-            warn(
-                f"{self._path} has indices that the model's features lack, such as "
-                f"{listing(unseen)}. They are ignored. "
-                "Check that the training rows counted from the same 0 or 1."
-            )
-
-    def _one_hot(self, table: Table, column: int, categories: list[str]) -> np.ndarray:
-        """A value matches its own spelling, or else the one category that is spelt alike."""
-        alike = _by_spelling(categories)
-        heading = table.headings[column]
-        cells, rows = table.distinct(column)
-        encoded = np.zeros((len(cells), len(categories)), "float32")
-        for cell, row, count in zip(cells, encoded, np.bincount(rows).tolist(), strict=True):
-            matches = [cell] if cell in categories else alike[plain_spelling(cell)]
-            if cell in _UNKNOWN:
-                row[:] = np.nan
-            elif len(matches) == 1:
-                row[categories.index(matches[0])] = 1
+    def check_unseen(self) -> None:
+        """After the last block, name the values and indices that training never saw."""
+        for heading, counts in self._unseen.items():
+            problem = f"{self._path}, column {quoted(heading)}: training never saw the value in"
+            examples = f"such as {listing(list(counts)[:_MOST_LISTED])}"
+            if heading in self._seen or counts.total() == 1:
+                warn(
+                    f"{problem} {counts.total():,} of the rows, {examples}. They match no category."
+                )
             else:
-                self._unseen_counts[heading] += count
-                values = dict.fromkeys([*self._unseen_values[heading], cell])
-                self._unseen_values[heading] = list(values)[:_MOST_LISTED]
-        return encoded[rows]
+                doubt(
+                    f"{problem} any row, {examples}. Spell them as it did, "
+                    f"{listing(list(self._categories[heading]))}, or empty the cells."
+                )
+        if unseen := self._indices - self._numbers.keys():
+            has_moved_up = "0" in self._numbers.keys() - self._indices
+            if "0" in unseen or (has_moved_up and unseen == {str(self._width)}):
+                doubt(
+                    f"{self._path} counts its indices from {int(has_moved_up)}, and the training "
+                    f"rows from {int(not has_moved_up)}. Write it as those were written."
+                )
 
-
-class NumberParser:
-    """Reads columns of numbers in the way that a table's first block shows."""
-
-    def __init__(self, table: Table, columns: Sequence[int]) -> None:
-        self._decimal_comma = any(
-            shows_decimal_comma(table.texts[column], table.has_semicolons) for column in columns
-        )
-        self._seen_numbers: dict[int, set[int | None]] = defaultdict(set)
-
-    def parse(self, table: Table, column: int) -> np.ndarray:
-        cells = table.texts[column]
-        seen = self._seen_numbers[column]
-        if None not in seen:
-            seen.update(map(flag_of, filter(is_number, set(cells[:_SAMPLE]))))
-        if not self._decimal_comma and "_" not in "".join(cells):
+    def _parse(self, table: Table, column: int, may_ignore: bool) -> np.ndarray:
+        cells = table.cells(column)
+        if not self._has_decimal_commas and "_" not in "".join(cells):
             # Most columns need no more than this.
             with suppress(ValueError):
                 numbers = np.array(cells, float)
                 if not (np.abs(numbers) > LARGEST).any():
-                    return numbers.astype("float32")
-        seen.update(map(flag_of, filter(is_number, set(cells))))
-        # Yes may stand beside 0 and 1, and an x beside 0. Among other numbers they are faults.
-        meaning = functools.partial(
-            number_of,
-            decimal_comma=self._decimal_comma,
-            words=None not in seen,
-            letters=seen <= {0},
-        )
-        return table.convert(column, meaning, "float32")
+                    return numbers.astype(self._dtype)
+        flags = {_cells.flag_of(cell) for cell in set(cells) if _cells.is_number(cell)}
+
+        def meaning(cell: str) -> float:
+            # Yes may stand beside 0 and 1, and an x beside 0. Among other numbers they are faults.
+            flag = None if None in flags else _cells.flag_of(cell, letters=flags <= {0})
+            return _number_of(cell, self._has_decimal_commas) if flag is None else flag
+
+        advice = f". Mend such cells, or give {table.typed('ignore_columns', [column])}"
+        return table.convert(column, meaning, self._dtype, advice if may_ignore else "")
+
+    def _one_hot(self, table: Table, column: int, categories: list[str]) -> np.ndarray:
+        heading = table.headings[column]
+        cells, rows = table.distinct(column)
+        spelt = _cells.spelt_as(categories, cells)
+        encoded = np.zeros((len(cells), len(categories)), self._dtype)
+        for cell, row, count in zip(cells, encoded, np.bincount(rows).tolist(), strict=True):
+            if cell in _NO_CATEGORY:
+                row[:] = np.nan
+            elif spelt[cell] in categories:
+                row[categories.index(spelt[cell])] = 1
+                self._seen.add(heading)
+            else:
+                # Beyond a few examples, only the count is kept.
+                counts = self._unseen[heading]
+                counts[cell if len(counts) < _MOST_LISTED else next(iter(counts))] += count
+        return encoded[rows]
 
 
-def warn_of_unread_numbers(table: Table, kinds: Mapping[int, Kind], dropped: Sequence[int]) -> None:
-    """Name the first cell that cannot be read in each column that is mostly numbers."""
-    numeric = [column for column, kind in kinds.items() if kind != "text" and column in table.texts]
-    parser = NumberParser(table, numeric)
-    outcomes = dict.fromkeys(dropped, "The column is ignored")
-    outcomes |= {
-        column: "The column is read as categories" for column in kinds if column in table.texts
-    }
-    outcomes = {
-        column: outcome
-        for column, outcome in outcomes.items()
-        if not table.declared.get(column) and looks_numeric(table.texts[column])
-    }
-    outcomes |= dict.fromkeys(numeric, "No features can be read until that is mended")
-    for column, outcome in outcomes.items():
-        try:
-            parser.parse(table, column)
-        except ValueError as error:
-            warn(f"{error} {outcome}. To do without it, give it in {option('ignore_columns')}.")
+def _shows_decimal_comma(table: Table, column: int) -> bool:
+    """Unless the table has semicolons, 1,234 shows nothing."""
+    cells = (cell for cell in table.cells(column) if "," in cell)
+    decimals = filter(_cells.DECIMAL_COMMA.fullmatch, cells)
+    return any(table.has_semicolons or not _THOUSANDS.fullmatch(cell) for cell in decimals)
 
 
-def _by_spelling(categories: Sequence[str]) -> dict[str, list[str]]:
-    alike = defaultdict(list)
-    for category in categories:
-        alike[plain_spelling(category)].append(category)
-    return alike
-
-
-def _heading_of_category(name: str, headings: Container[str]) -> str | None:
-    """Return the heading in `heading=value`. Either part may hold another `=`."""
-    starts = (name[:cut] for cut, character in enumerate(name) if character == "=")
-    return next((start for start in starts if start in headings), None)
+def _number_of(cell: str, has_decimal_commas: bool) -> float:
+    grouped = _THOUSANDS.fullmatch(cell)
+    if grouped and (grouped[1] == ",") != has_decimal_commas:
+        raise ValueError("may have a thousands separator or a decimal mark; write it as 1234.5")
+    if _cells.is_missing(cell):
+        return math.nan
+    try:
+        number = float(cell.replace(",", ".").replace("−", "-").replace("_", " "))
+    except ValueError:
+        raise ValueError("is not a plain number, such as 1234.5") from None
+    if abs(number) > LARGEST:
+        raise ValueError("is not a finite number")
+    return number
 
 
 def _placed(parts: list[Matrix], order: list[int], width: int) -> Matrix:
@@ -215,7 +197,7 @@ def _placed(parts: list[Matrix], order: list[int], width: int) -> Matrix:
     from scipy import sparse
 
     if not any(map(is_sparse, parts)):
-        return np.hstack(parts)[:, np.argsort(order)]
+        return np.hstack(parts)[:, np.argsort(np.array(order, int))]
     joined = sparse.hstack([sparse.csr_array(part) for part in parts], format="coo")
     places = (joined.row, np.array(order, int)[joined.col])
     return sparse.csr_array((joined.data, places), (joined.shape[0], width))

@@ -1,6 +1,6 @@
-"""The one form that every source of rows takes, and what its user may say of it."""
+"""The one form that every source of rows takes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,42 +9,12 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix, dense
 from fmeasure_keras._utils.messages import listing, option, quoted
+from fmeasure_keras.data._doubts import doubt, typed
+from fmeasure_keras.data.tables._cells import Kind, kind_of
+from fmeasure_keras.data.tables._options import Column
 
-Column = str | int
-
-
-@dataclass(frozen=True)
-class Choices:
-    """What the user said of a file. All but the last two are arguments of `read_labels`."""
-
-    header: bool | None = None
-    id_column: Column | None = None
-    label_columns: Sequence[Column] | None = None
-    tag_column: Column | None = None
-    tag_separator: str | None = None
-    ignore_columns: Sequence[Column] = ()
-    positive_label: str | int | None = None
-    group_column: Column | None = None
-    text_column: Column | None = None
-    unknown_labels: str | None = None
-    weight_column: Column | None = None
-    has_one_class: bool = False  # Whether the task is "classes"
-
-    def __post_init__(self) -> None:
-        if self.has_one_class and self.positive_label is not None:
-            raise ValueError(
-                f"{option('positive_label')} scores one class, and the task 'classes' scores them "
-                "all. Leave one of the two out."
-            )
-        if self.has_one_class and self.unknown_labels == "absent":
-            raise ValueError(
-                f"A row's class cannot be absent. Set {option('unknown_labels')} to 'drop'."
-            )
-        if self.unknown_labels not in (None, "absent", "drop", "keep"):
-            raise ValueError(
-                f"{option('unknown_labels')} must be 'absent', 'drop' or 'keep'. "
-                f"Received: unknown_labels={self.unknown_labels!r}"
-            )
+# Joined by this, which no text file holds, cells take a tenth of the memory of a list.
+CELL_END = "\0"
 
 
 @dataclass(frozen=True)
@@ -53,8 +23,8 @@ class Table:
 
     path: Path
     headings: list[str]
-    # Stripped cells, by column. Any other column is in `numbers`, which may be sparse.
-    texts: Mapping[int, Sequence[str]]
+    # Stripped cells by column, listed or joined. Any other column is in `numbers`.
+    texts: Mapping[int, Sequence[str] | str]
     lines: Sequence[int]
     numbers: Matrix | None = None
     notes: Sequence[str] = ()
@@ -64,54 +34,94 @@ class Table:
     has_semicolons: bool = False
     # Whether a numbered column that is never mentioned holds zeros.
     omits_zeros: bool = False
-    # The last columns of a DataFrame's table, which hold its index. None for a file.
-    index: Sequence[int] | None = None
-    # What the format itself says: choices, the features among `texts` with their categories if
-    # they have any, and how to find the one-hot columns and the name of their layout.
+    # The last columns of a DataFrame's table, which hold its index.
+    index: Sequence[int] = ()
+    # What the format itself says: options, its labels' names, columns' categories, and which
+    # columns are one-hot labels.
     stated: Mapping[str, Any] = field(default_factory=dict)
-    declared: Mapping[int, Sequence[str]] = field(default_factory=dict)
-    find_labels: Callable[[], tuple[list[int], str]] | None = None
+    label_names: Sequence[str] = ()
+    categories: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    find_labels: Callable[[], list[int]] | None = None
+    _kinds: dict[int, Kind] = field(default_factory=dict, init=False)
+
+    @property
+    def is_array(self) -> bool:
+        return not self.has_header and not self.texts
 
     def cells(self, column: int) -> Sequence[str]:
-        if column in self.texts:
-            return self.texts[column]
-        return self.convert(column, str, object).tolist()
+        if column not in self.texts:
+            return self.convert(column, str, object).tolist()
+        cells = self.texts[column]
+        return cells.split(CELL_END) if isinstance(cells, str) else cells
+
+    def kind(self, column: int) -> Kind:
+        if column not in self.texts:
+            return "fraction"
+        if column not in self._kinds:
+            self._kinds[column] = kind_of(self.cells(column))
+        return self._kinds[column]
+
+    def of_kind(self, columns: Iterable[int], *kinds: Kind) -> list[int]:
+        return [column for column in columns if self.kind(column) in kinds]
+
+    def headed(self, columns: Iterable[int], *tests: Callable[[str], bool]) -> list[int]:
+        """Return those whose headings pass the first of these tests that any passes."""
+        columns = list(columns)
+        passing = ([i for i in columns if test(self.headings[i])] for test in tests)
+        return next(filter(None, passing), [])
+
+    def count(self, column: int) -> int:
+        return len(set(self.cells(column)))
 
     def distinct(self, column: int) -> tuple[list[str], np.ndarray]:
         """Return a column's different cells in their order, and which of them each row has."""
         if column in self.texts:
-            codes = {cell: code for code, cell in enumerate(dict.fromkeys(self.texts[column]))}
-            return list(codes), np.fromiter(map(codes.__getitem__, self.texts[column]), int)
+            cells = self.cells(column)
+            codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+            return list(codes), np.fromiter(map(codes.__getitem__, cells), int)
         import pandas as pd
 
         assert self.numbers is not None
-        rows, values = pd.factorize(dense(self.numbers[:, [column]])[:, 0], use_na_sentinel=False)
+        values = dense(self.numbers[:, [column]])[:, 0].astype("float32")
+        rows, values = pd.factorize(values, use_na_sentinel=False)
         return [str(value).removesuffix(".0").replace("nan", "?") for value in values], rows
 
-    def convert(self, column: int, meaning: Callable[[str], Any], dtype: Any) -> np.ndarray:
-        """Return each cell's meaning. A `ValueError` from that gets the cell's line and column."""
+    def convert(
+        self, column: int, meaning: Callable[[str], Any], dtype: Any, advice: str = ""
+    ) -> np.ndarray:
+        """Return each cell's meaning. A `ValueError` from that becomes a doubt about the cell."""
         cells, rows = self.distinct(column)
-        meanings = []
-        for cell in cells:
+        meanings = np.zeros(len(cells), dtype)
+        for place, cell in enumerate(cells):
             try:
-                meanings.append(meaning(cell))
+                meanings[place] = meaning(cell)
             except ValueError as error:
-                raise self.bad_cell(column, cell, str(error)) from None
-        return np.array(meanings, dtype)[rows]
+                self.doubt_cell(column, cell, f"{error}{advice}")
+                break
+        return meanings[rows]
+
+    def doubt_cell(self, column: int, cell: str, problem: str) -> None:
+        """Name the first cell of a column that has this text, once for each problem of a file."""
+        line = self.lines[self.cells(column).index(cell)]
+        place = f"{self.path}, {self.line_word} {line}, column {self.name_all([column])}"
+        doubt(f"{place}: {quoted(cell)} {problem}.", topic=f"{self.path} {problem}")
 
     def take(self, rows: Sequence[int]) -> "Table":
-        texts = {column: [cells[row] for row in rows] for column, cells in self.texts.items()}
+        if list(rows) == list(range(len(self.lines))):
+            return self
+        texts = {i: np.array(self.cells(i), object)[rows].tolist() for i in self.texts}
         numbers = None if self.numbers is None else self.numbers[rows, :]
         return replace(self, texts=texts, numbers=numbers, lines=[self.lines[row] for row in rows])
 
-    def find(self, column: Column, name_of_option: str) -> int:
+    def find(self, column: Column | None, name_of_option: str) -> int | None:
         """Return the index of a column, given its heading or its number from 1."""
         if self.headings.count(str(column)) > 1:
             raise ValueError(f"{self.path} repeats the heading {quoted(str(column))}.")
-        # A DataFrame's headings may be integers themselves, and a header may be a comment.
-        for heading in (column if self.index is None else str(column), f"# {column}"):
-            if heading in self.headings:
-                return self.headings.index(str(heading))
+        if column is None or (column == "none" and column not in self.headings):
+            return None
+        # A DataFrame's headings may be integers themselves.
+        if (str(column) if self.index else column) in self.headings:
+            return self.headings.index(str(column))
         if str(column).isdecimal() and 1 <= int(column) <= len(self.headings):
             return int(column) - 1
         raise ValueError(
@@ -119,22 +129,23 @@ class Table:
             f"are {listing(self.headings, 8)}. Give a heading, or a number from 1."
         )
 
-    def find_all(self, columns: Sequence[Column], name_of_option: str) -> list[int]:
+    def find_all(self, columns: Sequence[Column] | Column | None, name_of_option: str) -> list[int]:
         """Return the indices of these columns, where `first..last` is a range."""
         found: list[int] = []
-        for column in [columns] if isinstance(columns, str | int) else columns:
+        for column in [columns] if isinstance(columns, str | int) else columns or ():
             ends = [column] if column in self.headings else str(column).split("..", 1)
-            indices = [self.find(end, name_of_option) for end in ends]
-            found += range(min(indices), max(indices) + 1)
+            if indices := [i for x in ends if (i := self.find(x, name_of_option)) is not None]:
+                found += range(min(indices), max(indices) + 1)
         return found
 
     def name_all(self, columns: Sequence[int], limit: int = 5) -> str:
         return listing([self.headings[column] for column in columns], limit)
 
-    def bad_cell(self, column: int, cell: str, problem: str) -> ValueError:
-        """Return the error for the first cell of a column that has this text."""
-        line = self.lines[self.cells(column).index(cell)]
-        return ValueError(
-            f"{self.path}, {self.line_word} {line}, column {quoted(self.headings[column])}: "
-            f"{quoted(cell)} {problem}."
-        )
+    def typed(self, name_of_option: str, columns: Sequence[int]) -> str:
+        """Return what a user would type to give these columns as an option."""
+        names = [self.headings[i] for i in columns]
+        if any(not name or "," in name or not name.isprintable() for name in names):
+            names = [str(column + 1) for column in columns]
+        if len(names) > 3 and list(columns) == list(range(columns[0], columns[-1] + 1)):
+            names = [f"{names[0]}..{names[-1]}"]
+        return typed(name_of_option, names if name_of_option.endswith("s") else names[0])

@@ -1,279 +1,239 @@
-"""From a table to `Labels`. For a model without images, its input is features or else text."""
+"""Reading a table's labels as its `Schema` says."""
 
-import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from fmeasure_keras._utils.matrices import dense
-from fmeasure_keras._utils.messages import listing, option, quoted, warn
-from fmeasure_keras.data._labels import (
-    UNKNOWN,
-    Features,
-    Labels,
-    OtherColumns,
-    Precedent,
-    Summary,
-    Texts,
+from fmeasure_keras._utils.frames import numbers_as_names
+from fmeasure_keras._utils.matrices import Matrix
+from fmeasure_keras._utils.messages import listing, option, quoted
+from fmeasure_keras.data._doubts import doubt, typed
+from fmeasure_keras.data._limits import check_entries, check_label_names
+from fmeasure_keras.data.tables import _cells
+from fmeasure_keras.data.tables._lists import split_cell
+from fmeasure_keras.data.tables._rows import UNKNOWN, LabelledRows, ids_of
+from fmeasure_keras.data.tables._schema import Schema
+from fmeasure_keras.data.tables._table import Table
+
+_IS_UNKNOWN = (
+    f"so it is unknown. Give {typed('unknown_labels', 'drop')} to leave such rows out, 'absent' to "
+    "read such cells as no label, or 'keep' to count them nowhere"
 )
-from fmeasure_keras.data.tables._cells import is_distinct, is_missing, without_point_zero
-from fmeasure_keras.data.tables._classes import classes_in_cells, from_classes, two_class_hint
-from fmeasure_keras.data.tables._features import (
-    name_features,
-    read_features,
-    warn_of_unread_numbers,
-)
-from fmeasure_keras.data.tables._flags import are_vectors, from_flags, from_vectors, settle_unknown
-from fmeasure_keras.data.tables._headings import names_tags
-from fmeasure_keras.data.tables._ids import counts_rows, ids_of
-from fmeasure_keras.data.tables._prose import read_text, text_columns, text_like, the_only_text
-from fmeasure_keras.data.tables._repeats import settle_repeats
-from fmeasure_keras.data.tables._roles import ASK, Roles, assign_roles
-from fmeasure_keras.data.tables._table import Choices, Table
-from fmeasure_keras.data.tables._tags import check_no_more_tags_follow, from_tags, split_tags
-
-_TOTALS = ("total", "totals", "grand total", "sum")
-_FEWEST_TO_JUDGE = 10
-
-_SAMPLE = 500
 
 
-def read_table_labels(table: Table, choices: Choices, like: Precedent | None) -> Labels:
-    """Read a table. `like` is how the training file was read, if this one holds test rows."""
-    choices = replace(choices, **like.choices) if like else choices
-    roles = assign_roles(table, choices, like.other_columns if like else ())
-    table, labels = _read_rows(table, roles, choices, like)
-    are_merged = len(labels.ids) < len(table.lines)
+def labels_of(table: Table, schema: Schema) -> LabelledRows:
+    options = schema.options
+    read = {"flags": _from_flags, "vectors": _from_vectors, "tags": _from_tags}[schema.layout]
+    rows = _with_repeats_settled(read(table, schema, ids_of(table, schema.id)))
+    if options.positive_label is not None and schema.layout == "tags":
+        rows = _as_one_label(rows, str(options.positive_label))
+    if options.label_names is not None:
+        rows = _renamed(rows, list(options.label_names))
+    check_label_names(rows.names, table.path)
+    if options.has_one_class:
+        rows.check_one_class()
+    return _with_unknown_settled(rows, options.unknown_labels)
 
-    # A column that is named after a tag repeats it, and several lines have no one set of features.
-    names = set(labels.names) if table.has_header and choices.positive_label is None else set()
-    names = names if table.numbers is None else set()
-    kinds = {i: k for i, k in roles.features.items() if table.headings[i] not in names}
+
+def _in_columns(y: Matrix, places: Sequence[int | None], width: int) -> Matrix:
+    """Move each label of `y` to its place among so many, or drop it."""
+    from scipy import sparse
+
+    kept = [column for column, place in enumerate(places) if place is not None]
+    targets = [places[column] for column in kept]
+    moves = sparse.csr_array((np.ones(len(kept), "int8"), (kept, targets)), (y.shape[1], width))
+    return (y @ moves).minimum(1)
+
+
+def with_names(rows: LabelledRows, names: list[str]) -> LabelledRows:
+    """Keep these labels, in this order. If no name is shared, the labels are only renamed."""
+    position = {name: place for place, name in enumerate(names)}
+    if position.keys().isdisjoint(rows.names):
+        return replace(rows, names=names)
+    y = _in_columns(rows.y, [*map(position.get, rows.names)], len(names))
+    return replace(rows, names=names, y=y)
+
+
+def any_of(rows: LabelledRows, names: Collection[str], name: str) -> LabelledRows:
+    """Return one label, which a row has if it has any of these."""
+    y = _in_columns(rows.y, [0 if x in names else None for x in rows.names], 1)
+    return replace(rows, names=[name], y=y)
+
+
+def _from_flags(table: Table, schema: Schema, ids: list[str]) -> LabelledRows:
+    from scipy import sparse
+
+    names = [_cells.composed(table.headings[column]) for column in schema.labels]
+    if "" in names:
+        number = schema.labels[names.index("")] + 1
+        raise ValueError(f"{table.path}, column {number}: a label needs a heading.")
+    check_entries(len(ids), len(names), "labels", table.path)
+    spellings = [table.distinct(column)[0] for column in schema.labels]
+    flags = {_cells.flag_of(cell) for cells in spellings for cell in cells}
+
+    def reader(cells: list[str]) -> Callable[[str], int]:
+        def meaning(cell: str) -> int:
+            flag = _cells.flag_of(cell, letters="1" not in cells)
+            # A file marks absence in one way. Beside 0, a blank or -1 means "not known".
+            if 0 not in flags and (flag == -1 if -1 in flags else not cell):
+                return 0
+            if flag is None and not _cells.is_missing(cell):
+                raise ValueError(f"is not 0 or 1, as one-hot labels are{_other_layouts(schema)}")
+            if flag not in (0, 1) and schema.options.unknown_labels is None:
+                as_class = f". If it is a class, give {typed('task', 'classes')}"
+                raise ValueError(f"is not 0 or 1, {_IS_UNKNOWN}{as_class * (flag == -len(names))}")
+            return UNKNOWN if flag is None else flag
+
+        return meaning
+
+    pairs = zip(schema.labels, spellings, strict=True)
+    y = np.column_stack([table.convert(column, reader(cells), "int8") for column, cells in pairs])
+    return LabelledRows(table, schema, ids, names, sparse.csr_array(y), np.zeros(len(ids), bool))
+
+
+def _other_layouts(schema: Schema) -> str:
+    advice = f". If the column holds classes, give it as {option('tag_column')}"
+    if schema.options.label_columns:
+        return f"{advice} instead"
+    return f"{advice}. If it is no label, name those that are with {option('label_columns')}"
+
+
+def _from_vectors(table: Table, schema: Schema, ids: list[str]) -> LabelledRows:
+    (column,) = schema.labels
+    lists = tags_in(table, column, schema.separator)
+    width = len(schema.names)
+    for cell in (cell for cell, items in lists.items() if len(items) not in (0, width)):
+        table.doubt_cell(column, cell, f"does not have the {width} values of other rows")
+    has_zeros = any(_cells.flag_of(item) == 0 for items in lists.values() for item in items)
+    blank = ["0" if has_zeros else "-1"] * width
+    places = zip(*((lists[cell] + blank)[:width] for cell in table.cells(column)), strict=True)
+    spread = replace(table, headings=numbers_as_names(width), texts=dict(enumerate(places)))
+    rows = _from_flags(spread, replace(schema, labels=range(width)), ids)
+    return replace(rows, table=table, schema=schema)
+
+
+def tags_in(table: Table, column: int, separator: str) -> dict[str, list[str]]:
+    """Return the items of each distinct cell."""
+    tags: dict[str, list[str]] = {}
+    for cell in table.distinct(column)[0]:
+        try:
+            tags[cell] = split_cell(cell, "none" if _cells.is_unknown(cell) else separator)
+        except ValueError as error:
+            tags[cell] = []
+            table.doubt_cell(column, cell, str(error))
+    return tags
+
+
+def _from_tags(table: Table, schema: Schema, ids: list[str]) -> LabelledRows:
+    from scipy import sparse
+
+    options = schema.options
+    needs_a_class = options.has_one_class or options.positive_label is not None
+    position = {name: place for place, name in enumerate(schema.names)}
+    is_blank = np.zeros(len(ids), bool)
+    sets: list[list[int]] = [[] for _ in ids]
+    for column in schema.labels:
+        tags = tags_in(table, column, schema.separator)
+        unknown = {x for x in tags if _cells.is_unknown(x) and x not in position}
+        unknown -= set() if needs_a_class and len(schema.labels) == 1 else {""}
+        unknown |= {str(UNKNOWN)} if options.has_one_class and options.unknown_labels else set()
+        for cell in sorted(unknown) if options.unknown_labels is None else ():
+            table.doubt_cell(column, cell, f"names no label, {_IS_UNKNOWN}")
+        tags = {cell: [] if cell in unknown else items for cell, items in tags.items()}
+        spelt = _cells.spelt_as(schema.names, (x for items in tags.values() for x in items))
+        for name in spelt.values():
+            position.setdefault(name, len(position))
+        for row, cell in enumerate(table.cells(column)):
+            sets[row] += [position[spelt[tag]] for tag in tags[cell]]
+            is_blank[row] |= cell in unknown
+
+    unique = [sorted(set(places)) for places in sets]
+    indices = np.array([place for places in unique for place in places], "int32")
+    ends = np.cumsum([0, *map(len, unique)])
+    y = sparse.csr_array((np.ones(len(indices), "int8"), indices, ends), (len(ids), len(position)))
+    repeats = sum(map(len, sets)) - y.nnz
+    notes = [f"Tags that a row repeats, counted once: {repeats:,}"] * bool(repeats)
+    return LabelledRows(
+        table, schema, ids, list(position), y, is_blank & (np.diff(ends) == 0), notes
+    )
+
+
+def _with_repeats_settled(rows: LabelledRows) -> LabelledRows:
+    """A copy of a row counts once, and lines with one tag each are merged."""
+    from scipy import sparse
+
+    table, schema = rows.table, rows.schema
+    if schema.id is None or _cells.is_distinct(rows.ids):
+        return rows
+    numbers = table.distinct(schema.id)[1]
+    firsts = np.unique(numbers, return_index=True)[1]
+    are_merged = schema.layout == "tags" and rows.sizes.max() <= 1
+    differs = np.zeros(len(numbers), bool)
+    if not are_merged:
+        differs |= (rows.y != rows.y[firsts[numbers]]).sum(axis=1) > 0
+    for column in {*schema.features, *schema.texts, schema.group, schema.weight} - {None}:
+        values = table.distinct(column or 0)[1]
+        differs |= values != values[firsts[numbers]]
+    if differs.any():
+        row = int(differs.argmax())
+        doubt(
+            f"{table.path} repeats ids in column {table.name_all([schema.id])}: "
+            f"{quoted(rows.ids[row])} is on {table.line_word}s {table.lines[firsts[numbers[row]]]} "
+            f"and {table.lines[row]}, which differ. To keep each as a row, give "
+            f"{typed('id_column', 'none')}."
+        )
+    merged = rows.take(firsts.tolist())
     if are_merged:
-        kinds = {}
-    else:
-        warn_of_unread_numbers(table, kinds, roles.dropped)
-    if labels.ids[-1].casefold().rstrip(":") in _TOTALS:
-        warn(
-            f"{table.path} ends with the id {quoted(labels.ids[-1])}, which is read like any "
-            "other. If that row sums the rest, delete it."
-        )
-    if like is None:
-        _warn_of_other_readings(table, roles, labels, choices)
-    used = {roles.id, roles.tags, roles.group, roles.weight, roles.text, *roles.flags, *kinds}
-    ignored = [
-        i for i in range(len(table.headings)) if i not in used and i not in (table.index or ())
-    ]
-    ignored = [i for i in ignored if table.headings[i] or any(table.cells(i))]
-
-    def features(wanted: Sequence[str] | None) -> Features:
-        return read_features(table, name_features(table, kinds) if wanted is None else wanted)
-
-    def texts(like: str | None) -> Texts | None:
-        ids = ids_of(table, roles.id)
-        if roles.text is not None:
-            return read_text(table, ids, [roles.text], False, None)
-        unwanted = table.find_all(choices.ignore_columns, "ignore_columns")
-        unused = text_columns(table, (i for i in ignored if i not in unwanted))
-        if roles.id not in (None, *(table.index or ())) and not unused and not kinds:
-            # Without punctuation, a first column of texts passes for ids.
-            unused = text_columns(table, [roles.id or 0])
-        return read_text(table, ids, unused, bool(kinds), like)
-
-    notes = _notes(table, roles, labels._summary.notes, list(kinds), ignored)
-    headings = {table.headings[i] for i in (*kinds, *ignored)}
-    precedent = labels._precedent._replace(
-        choices=_settled(table, roles, choices),
-        other_columns={heading for heading in headings if not heading.isdecimal()},
-        text_heading=None if roles.text is None else table.headings[roles.text],
-        tag_heading=None if roles.tags is None else table.headings[roles.tags],
-    )
-    naming = labels._naming._replace(
-        has_ids=roles.id is not None, counts_rows=counts_rows(table, roles.id, choices.id_column)
-    )
-    others = OtherColumns(
-        groups=None if roles.group is None else _groups_of(table, roles.group, roles.id),
-        weights=None if roles.weight is None else _weights_of(table, roles.weight, are_merged),
-        features=None if are_merged else features,
-        texts=texts,
-    )
-    summary = Summary(roles.layout or labels._summary.layout, notes)
-    return replace(labels, _summary=summary, _naming=naming, _precedent=precedent, _others=others)
+        members = sparse.csr_array((np.ones(len(numbers)), (numbers, np.arange(len(numbers)))))
+        y = (members @ rows.y > 0).astype("int8")
+        merged = replace(merged, y=y, is_blank=merged.is_blank & (y.sum(axis=1) == 0))
+    outcome = "Lines that were merged by id" if are_merged else "Repeated rows, counted once"
+    return replace(merged, notes=[*rows.notes, f"{outcome}: {len(numbers) - len(firsts):,}"])
 
 
-def _read_rows(
-    table: Table, roles: Roles, choices: Choices, like: Precedent | None
-) -> tuple[Table, Labels]:
-    """Return the lines that count, and their labels."""
-    tags = None
-    separator = choices.tag_separator or table.stated.get("tag_separator")
-    separator = separator or (like.tag_separator if like else None)
-    has_classes = choices.has_one_class and separator in (None, "none")
-    if roles.tags is not None and has_classes and not _holds_lists(table, roles.tags):
-        tags = classes_in_cells(table, roles.tags, like, choices.unknown_labels is not None)
-    elif roles.tags is not None and choices.positive_label is None:
-        has_classes = False
-        tags, separator = split_tags(table, roles.tags, roles.id, separator)
-        check_no_more_tags_follow(table, roles.tags, tags, choices)
-    has_vectors = tags is not None and are_vectors(tags)
-    table, repeats = settle_repeats(table, roles, choices, None if has_vectors else tags)
-    ids = ids_of(table, roles.id)
-    allows_unknown = choices.unknown_labels is not None
-    if roles.tags is None:
-        labels = from_flags(table, ids, roles.flags, allows_unknown)
-    elif tags is None:
-        positive = str(choices.positive_label)
-        labels = from_classes(table, ids, roles.tags, positive, like, allows_unknown)
-    elif has_vectors:
-        labels = from_vectors(table, ids, roles.tags, tags, allows_unknown)
-    else:
-        labels = from_tags(table, ids, roles.tags, tags, separator)
-        if has_classes:
-            labels.y[~labels.y.any(axis=1)] = UNKNOWN
-            labels = replace(labels, _precedent=labels._precedent._replace(classes=labels.names))
-
-    y, stays, unknown = settle_unknown(labels.y, choices.unknown_labels)
-    if not stays.any():
-        raise ValueError(f"Every row of {table.path} has an unknown label, so none is left.")
-    if not stays.all():
-        rows = np.flatnonzero(stays).tolist()
-        table = table.take(rows)
-        labels = replace(labels, ids=[ids[row] for row in rows])
-        y = y[rows]
-    notes = [*labels._summary.notes, *repeats, *unknown]
-    return table, replace(labels, y=y, _summary=labels._summary._replace(notes=notes))
-
-
-def _holds_lists(table: Table, column: int) -> bool:
-    return all(cell.startswith("[") and cell.endswith("]") for cell in table.distinct(column)[0])
-
-
-def _warn_of_other_readings(table: Table, roles: Roles, labels: Labels, choices: Choices) -> None:
-    if roles.doubt_about_id:
-        warn(roles.doubt_about_id)
-    taken = roles.flags if roles.tags is None else [roles.tags]
-    # One-hot columns that only repeat the tags are no other reading.
-    if rivals := [i for i in roles.rivals if table.headings[i] not in labels.names]:
-        hint = two_class_hint(table, rivals) if roles.flags else ""
-        warn(
-            f"{table.path}: the labels are taken to be {table.name_all(taken)}, but could be in "
-            f"{table.name_all(rivals)}. {ASK}.{hint}"
-        )
-    is_always = (labels.y > 0).all(axis=0)
-    if is_always.any() and len(labels.y) >= _FEWEST_TO_JUDGE:
-        names = [name for name, always in zip(labels.names, is_always, strict=True) if always]
-        warn(
-            f"{table.path} has {listing(names)} in every row, so that may be no label, or another "
-            f"column may say where it holds. {ASK}, and for a column of two classes give the one "
-            f"that matters as {option('positive_label')}."
-        )
-    is_one_of_two = len(labels.names) == 2 and (labels.y.sum(axis=1) == 1).all()
-    if (
-        roles.tags is not None
-        and is_one_of_two
-        and not (choices.tag_separator or choices.has_one_class)
-    ):
-        warn(f"{table.path} is read as two labels.{two_class_hint(table, taken)}")
-
-
-def _notes(
-    table: Table, roles: Roles, notes: Sequence[str], features: list[int], ignored: list[int]
-) -> list[str]:
-    ids = "row numbers" if roles.id is None else f"column {table.name_all([roles.id])}"
-    others = {"Groups": roles.group, "Weights": roles.weight, "Text": roles.text}
-    return [
-        f"Ids: {'the index' if roles.id in (table.index or ()) else ids}",
-        *notes,
-        *([f"Features: {table.name_all(features)}"] if features else []),
-        *(f"{role}: column {table.name_all([i])}" for role, i in others.items() if i is not None),
-        f"Columns ignored: {table.name_all(ignored, 8) or 'none'}",
-        *table.notes,
-    ]
-
-
-def _settled(table: Table, roles: Roles, choices: Choices) -> dict[str, Any]:
-    """Return the choices that find the same classes and groups among test rows."""
-    settled: dict[str, Any] = {}
-    if choices.positive_label is not None and roles.tags is not None:
-        settled |= {"positive_label": choices.positive_label, "label_columns": None}
-        settled["tag_column"] = table.headings[roles.tags]
-    elif choices.has_one_class and roles.tags is not None and table.has_header:
-        settled |= {"tag_column": table.headings[roles.tags], "label_columns": None}
-    if roles.group is not None:
-        settled["group_column"] = table.headings[roles.group]
-    if choices.unknown_labels is not None:
-        settled["unknown_labels"] = choices.unknown_labels
-    return settled
-
-
-def _groups_of(table: Table, column: int, id_column: int | None) -> list[str]:
-    """Return a group for each distinct id."""
-    groups: dict[str, str] = {}
-    for id_, cell in zip(ids_of(table, id_column), table.cells(column), strict=True):
-        if is_missing(cell):
-            raise table.bad_cell(column, cell, "is not a group, and each row needs one")
-        group = without_point_zero(cell)
-        if groups.setdefault(id_, group) != group:
-            raise ValueError(f"{table.path} puts the id {quoted(id_)} in more than one group.")
-    return list(groups.values())
-
-
-def _weights_of(table: Table, column: int, are_merged: bool) -> np.ndarray:
-    if are_merged:
+def _as_one_label(rows: LabelledRows, positive: str) -> LabelledRows:
+    table, schema = rows.table, rows.schema
+    if not (chosen := _cells.classes_named(rows.names, positive)):
         raise ValueError(
-            f"For {option('weight_column')}, {table.path} needs one line for each row."
+            f"{table.path} has no {quoted(positive)} in column {table.name_all(schema.labels)}, "
+            f"whose classes are {listing(rows.names)}."
         )
-    weights = dense(read_features(table, [table.headings[column]]).x)[:, 0]
-    if not (is_usable := weights >= 0).all():
-        cell = table.cells(column)[int(is_usable.argmin())]
-        raise table.bad_cell(column, cell, "is not a weight of 0 or more")
-    return weights
+    if unseen := rows.names[len(schema.names) :]:
+        doubt(f"{table.path} has classes other than {listing(schema.names)}: {listing(unseen)}.")
+    name = positive
+    # A label that is called "1", "yes" or "2" would say nothing without its heading.
+    if schema.has_header and _cells.is_number(_cells.class_of(positive)):
+        name = table.headings[schema.labels[0]] + f"={positive}" * (
+            _cells.class_of(positive) != "1"
+        )
+    label = any_of(rows, chosen, _cells.composed(name))
+    others = listing([name for name in rows.names if name not in chosen])
+    note = f"Positive: {quoted(positive)}, in {label.y.nnz:,} rows. Negative: {others}"
+    return replace(label, notes=[*rows.notes, note])
 
 
-def read_input_table(table: Table, choices: Choices, like: Precedent | None) -> Labels:
-    """Find the text before any other column, which could otherwise be taken for ids or tags."""
-    if like is None:
-        is_settled = choices.text_column is not None or "text_column" in table.stated
-        text = None if is_settled else _find_text(table, choices)
-    else:
-        text = None if like.text_heading is None else text_like(table, like.text_heading)
-        choices = replace(choices, text_column=None)
-        # A few test rows may not show what the training rows did.
-        if text is not None and table.has_header and like.tag_heading in table.headings:
-            choices = replace(choices, tag_column=like.tag_heading, label_columns=None)
-    if text is not None:
-        choices = replace(choices, text_column=table.headings[text] or text + 1)
-    return read_table_labels(table, choices, like)
+def _renamed(rows: LabelledRows, names: list[str]) -> LabelledRows:
+    position = {name: place for place, name in enumerate(names)}
+    spelt = _cells.spelt_as(names, rows.names)
+    if all(name.isdecimal() and name not in position for name in rows.names):
+        spelt = {x: names[int(x)] if int(x) < len(names) else x for x in rows.names}
+    if unknown := [name for name in rows.names if spelt[name] not in position]:
+        raise ValueError(
+            f"{rows.table.path} has labels that {option('label_names')} lacks: {listing(unknown)}."
+        )
+    places = [position[spelt[name]] for name in rows.names]
+    return replace(rows, names=names, y=_in_columns(rows.y, places, len(names)))
 
 
-def _find_text(table: Table, choices: Choices) -> int | None:
-    named = (choices.tag_column, choices.group_column, choices.id_column)
-    taken = {i for i, heading in enumerate(table.headings) if heading in named}
-    taken |= {*table.find_all(choices.ignore_columns, "ignore_columns"), *(table.index or ())}
-    columns = text_columns(table, (i for i in table.texts if i not in taken))
-    if not columns or _reads_without_text(table, choices, columns):
-        return None
-    return the_only_text(table, columns)
-
-
-def _reads_without_text(table: Table, choices: Choices, texts: list[int]) -> bool:
-    """Whether the table makes sense as labels and features, or as the tags of images."""
-    try:
-        roles = assign_roles(table, choices, ())
-    except ValueError:
-        return False
-    are_tags_guessed = choices.tag_column is None and len(roles.features) <= 1
-    if roles.tags is not None and are_tags_guessed and not _reuses_words(table, roles.tags):
-        return False
-    has_ids = roles.id is None or is_distinct(table.cells(roles.id))
-    return has_ids and (bool(roles.features) or roles.tags in texts)
-
-
-def _reuses_words(table: Table, column: int) -> bool:
-    """Most tags recur. In a sample of texts or codes, most words turn up only once."""
-    counts = Counter(re.findall(r"\w+", " ".join(table.cells(column)[:_SAMPLE])))
-    is_headed = names_tags(table.headings[column])
-    return is_headed or 2 * sum(count > 1 for count in counts.values()) >= len(counts)
+def _with_unknown_settled(rows: LabelledRows, choice: str | None) -> LabelledRows:
+    has_unknown = rows.has_unknown
+    if not has_unknown.any():
+        return rows
+    note = f"Rows with unknown labels, under {choice!r}: {has_unknown.sum():,}"
+    rows = replace(rows, notes=[*rows.notes, note])
+    if choice == "absent":
+        return replace(rows, y=rows.y.maximum(0), is_blank=np.zeros_like(rows.is_blank))
+    if choice == "drop" and has_unknown.all():
+        raise ValueError(f"Every row of {rows.table.path} has an unknown label, so none is left.")
+    return rows.take(np.flatnonzero(~has_unknown).tolist()) if choice == "drop" else rows

@@ -1,0 +1,1 @@
+"""The only place that decides what the columns of a table are."""

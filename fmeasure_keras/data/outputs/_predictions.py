@@ -1,0 +1,154 @@
+"""What `score` reads: true labels, and predicted ones for the same rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fmeasure_keras._utils.files import StrPath
+from fmeasure_keras._utils.messages import listing, option, quoted
+from fmeasure_keras.data._doubts import doubt
+from fmeasure_keras.data.inference._ids import is_text
+from fmeasure_keras.data.outputs._alignment import align
+from fmeasure_keras.data.outputs._columns import groups_named_for, match_columns
+from fmeasure_keras.data.outputs._pair import Pair, read_pair
+from fmeasure_keras.data.outputs._writers import PREDICTED_HEADINGS
+from fmeasure_keras.data.tables import _cells, _headings
+from fmeasure_keras.data.tables._lists import best_separator
+from fmeasure_keras.data.tables._options import Options
+from fmeasure_keras.data.tables._rows import LabelledRows
+from fmeasure_keras.data.tables._schema import Schema
+from fmeasure_keras.data.tables._table_labels import any_of, labels_of, with_names
+
+_TO_DECIDE = "Find their threshold with `select`, and turn them into labels with `predict`."
+_FEWEST_TELLING_ROWS = 30
+
+
+def read_predicted_labels(
+    labels_file: StrPath,
+    predictions_file: StrPath,
+    options: Options,
+    predicted_columns: Sequence[str] = (),
+    skip_unpredicted: bool = False,
+) -> tuple[LabelledRows, LabelledRows]:
+    """Return the truth and the predictions, with the same rows and names."""
+    pair = read_pair(labels_file, predictions_file, predicted_columns, "predicted_columns", options)
+    table, columns = pair.table, pair.chosen or _find_columns(pair)
+    truth, predicted = _read(pair, columns)
+    true_rows, rows = align(pair, predicted.ids, columns, skip_unpredicted, may_have_more=True)
+    truth, predicted = truth.take(true_rows), predicted.take(rows)
+    if predicted.has_unknown.any():
+        blank = truth.ids[predicted.has_unknown.argmax()]
+        doubt(f"{table.path} has no prediction for row {quoted(blank)}. Fill such rows in.")
+    is_guess = not (pair.chosen or table.is_array or table.headings[:3] == PREDICTED_HEADINGS)
+    may_be_a_copy = is_guess and table.of_kind(pair.free, "fraction")
+    if may_be_a_copy and len(rows) >= _FEWEST_TELLING_ROWS and not (truth.y != predicted.y).nnz:
+        doubt(
+            f"{table.name_all(columns)} in {table.path} equals the truth, and may be a copy of it. "
+            f"If those are the predictions, give {table.typed(pair.option, columns)}."
+        )
+    return truth, predicted
+
+
+def _find_columns(pair: Pair) -> list[int]:
+    """Take the columns that are headed as predictions, or as labels, or else the only ones."""
+    table, names = pair.table, pair.truth.names
+    if table.headings[:3] == PREDICTED_HEADINGS or "tag_column" in table.stated:
+        return table.find_all(table.stated.get("tag_column", "labels"), pair.option)
+    if table.numbers is not None:
+        return table.find_labels() if table.find_labels else []
+    columns = [
+        i for i in table.of_kind(pair.free, "flag", "whole", "words") if not is_text(table, i)
+    ]
+    columns = sorted({*columns} - {*table.headed(columns, _headings.names_the_truth)}) or pair.free
+    columns = table.headed(columns, _headings.names_a_prediction) or columns
+    flags = table.of_kind(columns, "flag")
+    are_named = any(x.keys() >= {*names} for x in groups_named_for(names, table, flags))
+    if len(names) > 1 and (are_named or len(names) == len(flags) == len(columns)):
+        return flags
+    columns = table.headed(columns, _headings.names_a_target, _headings.names_tags) or columns
+    return pair.only_choice([[column] for column in columns])
+
+
+def _read(pair: Pair, columns: list[int]) -> tuple[LabelledRows, LabelledRows]:
+    truth, table = pair.truth, pair.table
+    # Lists of numbers, such as 4,27, pass for fractions.
+    if scores := [i for i in table.of_kind(columns, "fraction") if "." in "".join(table.cells(i))]:
+        raise ValueError(f"{table.path} has scores in {table.name_all(scores)}. {_TO_DECIDE}")
+    id_column = None if pair.is_one_file else pair.id
+    schema = Schema(options=Options(unknown_labels="keep"), id=id_column, labels=columns)
+    are_flags = truth.schema.layout == "flags"
+    if truth.has_two_sides and len(columns) == 1:
+        return truth, _one_label(pair, schema)
+    marks_one = are_flags and table.kind(columns[0]) == "flag" and not truth.has_one_each
+    if len(columns) == 1 and not marks_one:
+        return _with_same_names(pair, _tags(pair, schema, truth.names))
+    # One column that is named for a label is scored alone.
+    matched = match_columns(pair._replace(chosen=columns) if len(columns) == 1 else pair, columns)
+    predicted = labels_of(table, replace(schema, labels=[*matched.values()]))
+    return with_names(truth, [*matched]), replace(predicted, names=[*matched])
+
+
+def _tags(pair: Pair, schema: Schema, known: Sequence[str]) -> LabelledRows:
+    """The result has the known names, and then any others that are predicted."""
+    table, of_truth = pair.table, pair.truth.schema
+    separator = best_separator(table.distinct(schema.labels[0])[0], known, of_truth.separator)
+    schema = replace(schema, layout="tags", separator=separator, names=known)
+    if of_truth.layout == "vectors":
+        return replace(labels_of(table, replace(schema, layout="vectors")), names=list(known))
+    rows = labels_of(table, schema)
+    has_vectors = any(heading.endswith("]") for heading in table.headings)
+    if has_vectors and rows.sizes.min() == rows.sizes.max() > 1:
+        doubt(f"{table.path} only ranks each row's candidates by their scores. {_TO_DECIDE}")
+    return rows
+
+
+def _with_same_names(pair: Pair, predicted: LabelledRows) -> tuple[LabelledRows, LabelledRows]:
+    truth = pair.truth
+    others = predicted.names[len(truth.names) :]
+    if others and not predicted.y[:, : len(truth.names)].nnz:
+        raise _strangers(pair, others)
+    # Tags do not show a label that no row has, so there the others are false alarms.
+    if truth.schema.layout == "tags" or truth.has_one_each:
+        return with_names(truth, predicted.names), predicted
+    if others and not truth.schema.options.label_columns:
+        own = truth.table.typed("label_columns", truth.schema.labels)
+        doubt(f"{_strangers(pair, others)} To score only the true labels, give {own}.")
+    return truth, with_names(predicted, truth.names)
+
+
+def _one_label(pair: Pair, schema: Schema) -> LabelledRows:
+    table, (column,), (name,) = pair.table, schema.labels, pair.truth.names
+    classes, positive = pair.truth.two_sides()
+    spelt = _cells.spelt_as(classes, table.distinct(column)[0])
+    if table.kind(column) in ("flag", "fraction") and not {*spelt.values()} <= {*classes}:
+        # 1 is the positive class by one convention, and the last in sorted order by another.
+        if positive != classes[-1] and not groups_named_for([positive], table, [column]):
+            doubt(
+                f"{table.path} has 0 and 1, and not {listing(classes)}. If 1 stands for "
+                f"{quoted(positive)}, head the column with that."
+            )
+        return replace(labels_of(table, schema), names=[name])
+    rows = _tags(pair, schema, list(dict.fromkeys([*classes, name])))
+    used = [rows.names[place] for place in sorted(set(rows.y.indices))]
+    # A model of one label may call it anything.
+    if (
+        len(used) == 1
+        and table.headings[:3] == PREDICTED_HEADINGS
+        and "class" not in table.headings
+    ):
+        return any_of(rows, used, name)
+    if used and not {*used} & {*classes, name}:
+        raise _strangers(pair, used)
+    return any_of(rows, [positive, name], name)
+
+
+def _strangers(pair: Pair, names: list[str]) -> ValueError:
+    truth = pair.truth
+    advice = (
+        f"name those with {option('label_names')}"
+        if truth.names[0].isdecimal()
+        else "spell them alike"
+    )
+    return ValueError(
+        f"{pair.table.path} predicts labels that {truth.table.path} lacks: {listing(names)}. If "
+        f"they are the same as its {listing(truth.names)}, {advice}."
+    )

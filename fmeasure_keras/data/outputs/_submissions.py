@@ -1,0 +1,88 @@
+"""Writing predictions like a competition's sample submission."""
+
+from collections.abc import Callable, Iterable
+from typing import TextIO
+
+from fmeasure_keras._utils.frames import only_count
+from fmeasure_keras._utils.messages import listing, option
+from fmeasure_keras.data.inference._ids import find_id
+from fmeasure_keras.data.outputs._alignment import spelt_like
+from fmeasure_keras.data.outputs._columns import groups_named_for
+from fmeasure_keras.data.outputs._writers import (
+    Layout,
+    Prediction,
+    as_list,
+    check_separable,
+    write_cells,
+)
+from fmeasure_keras.data.tables import _cells
+from fmeasure_keras.data.tables._lists import best_separator, split_cell
+from fmeasure_keras.data.tables._table import Table
+
+# Absent, then present.
+_FLAGS = [("0", "1"), ("0.0", "1.0"), ("False", "True"), ("No", "Yes"), ("N", "Y"), ("-1", "1")]
+
+
+def write_like(sample: Table, file: TextIO, rows: Iterable[Prediction], layout: Layout) -> None:
+    """Take the sample's headings, its order and spelling of ids, and its form of labels."""
+    everything = range(len(sample.headings))
+    id_column = find_id(sample, everything, None) or 0
+    forms = _forms_of(sample, [i for i in everything if i != id_column], layout)
+    wanted, predictions = sample.cells(id_column), list(rows)
+    ids = spelt_like(wanted, [row.id for row in predictions])
+    if only_count(ids, starts=(1,)) and len(ids) == len(wanted) and {*ids} != {*wanted}:
+        # The input had no ids, so its rows are in the sample's order.
+        ids = list(wanted)
+    tags = {id_: row.tags for id_, row in zip(ids, predictions, strict=True)}
+    if missing := [id_ for id_ in wanted if id_ not in tags]:
+        raise ValueError(
+            f"{sample.path} has ids that the input lacks: {listing(missing)}. That has "
+            f"{listing(ids)}. If its ids are in another column, give {option('id_column')}."
+        )
+    if len(tags) < len(ids):
+        raise ValueError(f"The input repeats ids, so its rows cannot be those of {sample.path}.")
+    write_cells(file, [sample.headings], layout)
+    cells = ([forms[i](tags[id_]) if i in forms else id_ for i in everything] for id_ in wanted)
+    write_cells(file, cells, layout)
+
+
+def _forms_of(
+    sample: Table, columns: list[int], layout: Layout
+) -> dict[int, Callable[[list[str]], str]]:
+    """Return what each column makes of a row's tags."""
+    names = list(layout.names)
+    cells = [cell for column in columns for cell in sample.distinct(column)[0] if cell]
+    if any(
+        sample.kind(column) == "fraction" and "." in sample.cells(column)[0] for column in columns
+    ):
+        raise ValueError(
+            f"{sample.path} holds scores. For those, give {option('probabilities')} instead."
+        )
+    spellings = (
+        (spell(no), spell(yes)) for no, yes in _FLAGS for spell in (str, str.lower, str.upper)
+    )
+    flags = next((pair for pair in spellings if {*cells} <= {*pair}), None)
+    groups = [x for x in groups_named_for(names, sample, columns) if x.keys() == {*names}]
+    marked = (
+        groups[0] if groups else {names[0]: columns[0]} if len(names) == len(columns) == 1 else {}
+    )
+    if flags and len(marked) == len(columns) > 0:
+        return {i: lambda tags, name=name: flags[name in tags] for name, i in marked.items()}  # type: ignore[misc]
+
+    separator = best_separator(cells, names, "space")
+    shown = {tag for cell in cells for tag in split_cell(cell, separator)}
+    spelt = {name: tag for tag, name in _cells.spelt_as(names, shown).items() if name in names}
+    if (
+        len(columns) != 1
+        or (shown and not spelt)
+        or (len(names) == 1 and shown - {*spelt.values()})
+    ):
+        raise ValueError(
+            f"{sample.path} has {listing(sorted(shown))} under {sample.name_all(columns)}, and the "
+            f"model's labels are {listing(names)}. It needs one column of them, or one for each."
+        )
+    if separator == "list":
+        return {columns[0]: as_list}
+    joiner = " " if separator in ("space", "none") else separator
+    check_separable(layout, joiner)
+    return {columns[0]: lambda tags: joiner.join(spelt.get(tag, tag) for tag in tags)}
