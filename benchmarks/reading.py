@@ -1,10 +1,13 @@
 """The time to read real label files, and the memory that `predict` needs as its input grows.
 
+It also measures the memory that `score` needs for very many classes.
+
     python benchmarks/reading.py
 
 The label files are looked for in the folder that FMEASURE_DATA names.
 """
 
+import contextlib
 import os
 import tempfile
 from functools import partial
@@ -16,6 +19,7 @@ import pandas as pd
 from sklearn.datasets import dump_svmlight_file
 
 import fmeasure_keras as fk
+from fmeasure_keras import cli
 
 from _tables import print_table
 from _timing import in_new_processes, peak_megabytes, seconds
@@ -49,6 +53,11 @@ def memory_to_predict(path: Path) -> str:
     return f"{peak_megabytes(partial(fk.predict, predictor, path, **options)):.0f}"
 
 
+def memory_to_score(path: Path) -> str:
+    with contextlib.redirect_stdout(None):
+        return f"{peak_megabytes(partial(cli.main, ['score', str(path), '--quiet'])):.0f}"
+
+
 def main() -> None:
     if "FMEASURE_DATA" in os.environ:
         print_table(["File", "Rows", "Seconds to read"], map(time_to_read, LABEL_FILES))
@@ -60,7 +69,12 @@ def main() -> None:
             for size, path in zip(SIZES, paths, strict=True):
                 write(x[:size].round(4), path)
             rows.append([f"`{suffix}`", *in_new_processes(memory_to_predict, paths)])
+        true, other = np.random.default_rng(0).integers(5000, size=(2, 50_000))
+        columns = {"y_true": true, "y_pred": np.where(other % 4, true, other)}
+        ("c" + pd.DataFrame(columns).astype(str)).to_csv(path := Path(folder, "a.csv"), index=False)
+        classes = ["50,000", "5,000", *in_new_processes(memory_to_score, [path])]
     print_table(["Format", *(f"Peak MB for {size:,} rows" for size in SIZES)], rows)
+    print_table(["Rows", "Classes", "Peak MB to score"], [classes])
 
 
 if __name__ == "__main__":

@@ -143,7 +143,7 @@ def test_a_workbook_as_people_lay_it_out():
     ("cell", "message"),
     [
         (5, "row 3, column 'fox': '5' is not 0"),
-        ("=B2", "row 3, column B: the formula has no saved"),
+        ("=B2", "formula in column 'B' has never"),
     ],
 )
 def test_a_bad_cell_of_a_workbook_is_named(cell, message):

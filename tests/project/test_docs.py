@@ -78,6 +78,7 @@ def write_examples(rng):
     fk.with_decoder(keras.Sequential(stack), fk.layers.ThresholdDecoder(), **names).save(
         "tagger.keras"
     )
+    Path("sample_submission.csv").write_text("id,tags\n001,red\n000,red blue")
     Path("oof.csv").write_text("churn,p\n" + "".join(f"{i % 2},{i / 40}\n" for i in range(40)))
     rows = [
         f"{row:03},{r:.2f},{g:.2f},{b:.2f}" for row, (r, g, b) in enumerate(rng.random((40, 3)))

@@ -21,7 +21,7 @@ COMMANDS = {
     "select-classes": f"select classes.csv {SCORES} --task classes",
     "select-floor": f"select labels.csv {SCORES} --min-recall 0.7 --average macro",
     "compare-classes": "compare classes.csv --task classes",
-    "compare-floor": "compare labels.csv --min-recall 0.7 --average macro",
+    "compare-floor": "compare labels.csv --label-columns 5..7 --min-recall 0.7 --average macro",
 }
 
 

@@ -229,6 +229,13 @@ def test_a_true_and_a_predicted_column_need_no_flag(headings, score, rng):
     assert scored(words[y], words[h], error="--positive-label") is None
 
 
+def test_very_many_classes_are_no_ids(score, rng):
+    y, other = rng.integers(300, size=(2, 500))
+    h = np.where(other % 3, y, other)
+    ("c" + pd.DataFrame({"y_true": y, "y_pred": h}).astype(str)).to_csv("a.csv", index=False)
+    assert metrics.f1_score(y, h, average="macro") == score("a.csv")
+
+
 def test_each_label_may_have_its_truth_prediction_and_score_in_one_file(score):
     parts = [frame(x).add_suffix(end) for x, end in ((Y, "_true"), (H, "_pred"), (P, "_proba"))]
     pd.concat(parts, axis=1).to_csv("a.csv")

@@ -19,6 +19,7 @@ from fmeasure_keras.data.tables._options import Options
 from fmeasure_keras.data.tables._table import Table
 
 _TOP = 30
+_BLOCK = 2**20
 _MOST_CELLS = 10**8
 # A workbook may unpack to the larger of these. Real ones grow about tenfold.
 _MOST_BYTES = 50 * 10**6
@@ -26,10 +27,9 @@ _MOST_GROWTH = 50
 
 _ASKS_FOR_COMPUTING = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 _END_OF_ROW = re.compile(rb"</(?:\w+:)?row>")
-# A formula's column, row and attributes, and any value that is saved beside it.
-_FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"([^<]*)<f\b[^<]*(?:</f>)?(?:<v>([^<]*))?')
+# A formula's column and attributes, and any value that is saved beside it.
+_FORMULA = re.compile(rb'<c r="([A-Z]+)\d+"([^<]*)<f\b[^<]*(?:</f>)?(?:<v>([^<]*))?')
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
-_RECOMPUTE = "Open the workbook in a spreadsheet program, recalculate it, and save it again."
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, SyntaxError, TypeError, ValueError)
 
 
@@ -42,15 +42,17 @@ def read_sheet(file: File, options: Options, block_rows: int | None) -> Iterator
     with _naming_damage(path), warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(file.stream, read_only=True, data_only=True)
     sheet, notes = _choose_sheet(book, path)
-    # Openpyxl tells of merged cells only if it holds an object for every cell.
-    with _naming_damage(path), sheet._get_source() as source:
-        markup = source.read()
-    _check_formulas(markup, asks_for_computing, path)
-    merged = [openpyxl.worksheet.cell_range.CellRange(x.decode()) for x in _MERGED.findall(markup)]
+    height, ranges = _scan(sheet, asks_for_computing, path)
+    merged = [*map(openpyxl.worksheet.cell_range.CellRange, ranges)]
     rows = _rows(sheet, [x for x in merged if x.min_col == x.max_col], path)
     sample = list(itertools.islice(rows, SAMPLE_LINES))
     width = max(len(cells) for _, cells in sample)
-    _check_cell_count(markup, width, path)
+    # A file of a few scattered cells can describe a vast grid.
+    if height * width > _MOST_CELLS:
+        raise ValueError(
+            f"{path} has {height:,} rows × {width:,} columns, and the limit for a sheet is "
+            f"{_MOST_CELLS:,} cells. Delete any stray cells, or save the table as CSV."
+        )
     padded = ((n, x + [""] * (width - len(x))) for n, x in itertools.chain(sample, rows))
     for table in grid_tables(path, padded, options, block_rows):
         # Titles and headings may span columns, but a row's cells may not.
@@ -93,26 +95,30 @@ def _choose_sheet(book: Any, path: Path) -> tuple[Any, list[str]]:
     return book[tables[0]], [f"Sheet: {quoted(tables[0])}"] * (len(tops) > 1)
 
 
-def _check_cell_count(markup: bytes, width: int, path: Path) -> None:
-    """A file of a few scattered cells can describe a vast grid."""
-    height = len(_END_OF_ROW.findall(markup))
-    if height * width > _MOST_CELLS:
+def _scan(sheet: Any, asks_for_computing: bool, path: Path) -> tuple[int, list[str]]:
+    """Check the formulas, and return the number of rows and the merged ranges.
+
+    Openpyxl tells of those only if it holds an object for every cell.
+    """
+    height, rest = 0, b""
+    results: set[tuple[bytes, bytes]] = set()
+    with _naming_damage(path), sheet._get_source() as source:
+        while block := source.read(_BLOCK):
+            *rows, rest = _END_OF_ROW.split(rest + block)
+            height += len(rows)
+            formulas = _FORMULA.findall(b"".join(rows))
+            # A formula's text may be empty.
+            results |= {
+                (x, b"1" if b't="str"' in kind else value[:2]) for x, kind, value in formulas
+            }
+    # A library that cannot compute formulas saves nothing for each, or 0, as XlsxWriter does.
+    computed = {column for column, value in results if value != b"0" or not asks_for_computing}
+    if stale := sorted({x.decode() for x, value in results if not value or x not in computed}):
         raise ValueError(
-            f"{path} has {height:,} rows × {width:,} columns, and the limit for a sheet is "
-            f"{_MOST_CELLS:,} cells. Delete any stray cells, or save the table as CSV."
+            f"{path}: a formula in column {listing(stale)} has never been computed. Open the "
+            "workbook in a spreadsheet program, recalculate it, and save it again."
         )
-
-
-def _check_formulas(markup: bytes, asks_for_computing: bool, path: Path) -> None:
-    """A library that cannot compute formulas saves nothing for each, or 0, as XlsxWriter does."""
-    values: dict[str, set[bytes]] = {}
-    for column, row, attributes, value in _FORMULA.findall(markup):
-        if not value and b't="str"' not in attributes:
-            place = f"row {row.decode()}, column {column.decode()}"
-            raise ValueError(f"{path}, {place}: the formula has no saved value. {_RECOMPUTE}")
-        values.setdefault(column.decode(), set()).add(value)
-    if asks_for_computing and (columns := [x for x in values if values[x] == {b"0"}]):
-        doubt(f"{path}: no formula in column {listing(columns)} has been computed. {_RECOMPUTE}")
+    return height, [x.decode() for x in _MERGED.findall(rest)]
 
 
 @contextmanager

@@ -37,7 +37,7 @@ def find_id(
     unnamed = [i for i in usable if _headings.is_unnamed(headings[i]) and _are_unique(table, i)]
     own = [i for i in unnamed + index if table.kind(i) == "words" or (i in index and headings[i])]
     named = [i for i in range(len(headings)) if i not in unnamed and i not in table.index]
-    plain = {i for i in usable if len(named) > 1 and not _headings.names_tags(headings[i])}
+    plain = set(usable) - {*table.headed(usable, _headings.names_labels)} if len(named) > 1 else ()
     first = [
         i for i in named[:1] if i in plain and _fits_a_first_column(table, i, free, has_classes)
     ]
@@ -106,7 +106,9 @@ def _fits_a_first_column(table: Table, column: int, free: Sequence[int], has_cla
     if table.kind(column) == "words":
         # Beside a text, a few rows' classes do not repeat either.
         may_be_classes = "".join(cells).isalpha() and any(is_text(table, i) for i in others)
-        return has_images(table, column) or not (_cells.is_category(cells) or may_be_classes)
+        return has_images(table, column) or not (
+            2 * len(set(cells)) <= len(cells) or may_be_classes
+        )
     if not all(map(str.isdecimal, cells)):
         return False
     is_padded = any(len(cell) > 1 and cell[0] == "0" for cell in cells)

@@ -51,3 +51,9 @@ names_a_score = _one_of(rf"(.* )?({SCORE})( .*)?")
 def names_a_text(heading: str) -> bool:
     """Unlike `review_text`, "Good question" may be a text itself."""
     return re.fullmatch(r"[\w-]+|\w+ [Tt]ext", heading) is not None and _names_a_text(heading)
+
+
+def names_labels(heading: str) -> bool:
+    """Whether they are true or predicted. SAS heads its row counter `Obs`."""
+    is_truth = names_the_truth(heading) and heading != "Obs"
+    return is_truth or names_tags(heading) or names_a_prediction(heading)
