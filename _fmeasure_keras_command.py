@@ -327,7 +327,7 @@ def _predict_arguments(command: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="write the headings, ids and form of labels of this sample submission",
     )
-    add("--trust-scores", action="store_true", help="accept logits that all lie between 0 and 1")
+    add("--trust-scores", action="store_true", help="accept scores that seem to be of another kind")
     add("--id-column", metavar="COLUMN", help="the table's ids: a heading, or a number from 1")
     add(
         "--text-column",

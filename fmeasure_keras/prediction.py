@@ -68,7 +68,7 @@ def predict(
         text_column: The table's column of text, if it is headed otherwise than in training.
         encoding: That of a file which is not Unicode, such as `"cp1251"` or `"gbk"`.
         skip_bad_images: Whether to leave out images that cannot be read, instead of raising.
-        trust_scores: Whether a rule for logits accepts scores that all lie between 0 and 1.
+        trust_scores: Whether a rule from `select` accepts scores that seem to be of another kind.
         overwrite: Whether `out` may be replaced.
         verbose: Whether to show progress on standard error.
 

@@ -229,6 +229,9 @@ def test_a_column_with_no_known_value_is_refused(tmp_path):
         ("cat dog", "id,tags/a,/b,", "id,tags/a,dog/b,cat dog"),
         ("cat", "id,Transported/b,False/a,False", "id,Transported/b,True/a,False"),
         ("cat", "id,target/a,0/b,0", "id,target/a,0/b,1"),
+        ("churn=No", "id,churn/a,No/b,No", "id,churn/a,Yes/b,No"),
+        ("spam", "id,label/a,Spam/b,ham", "id,label/a,ham/b,Spam"),
+        ("spam", "id,label/a,ham/b,ham", "a row of each of its two classes"),
         ("cat dog", "id,tags/a,owl/b,owl", "has 'owl' under 'tags'"),
         ("cat dog", "id,cat,dog/a,0.5,0.5/b,0.5,0.5", "holds scores"),
         ("cat dog", "id,tags/a,cat/c,cat", "ids that the input lacks: 'c'"),
@@ -248,7 +251,7 @@ def test_a_sample_submission_gives_the_form(names, sample, expected, tmp_path, c
 
 def test_rows_without_ids_take_the_samples_and_classes_keep_their_spaces(tmp_path, capsys):
     np.save(tmp_path / "new.npy", [[0.2, 0.8], [0.9, 0.1]])
-    (tmp_path / "sample.csv").write_text("id,Label\n0,hot dog\n1,hot dog")
+    (tmp_path / "sample.csv").write_text("id,Label\n2,hot dog\n1,hot dog")
     predictor = two_labels(["hot dog", "pug"], fk.layers.ClassDecoder())
     fk.predict(predictor, tmp_path / "new.npy", like=tmp_path / "sample.csv")
-    assert capsys.readouterr().out.split("\n") == ["id,Label", "0,pug", "1,hot dog", ""]
+    assert capsys.readouterr().out.split("\n") == ["id,Label", "2,pug", "1,hot dog", ""]

@@ -19,7 +19,7 @@ from fmeasure_keras.data.tables._cells import composed
 from fmeasure_keras.data.tables._features import Encoder
 from fmeasure_keras.data.tables._headings import names_a_text
 from fmeasure_keras.data.tables._options import Options
-from fmeasure_keras.data.tables._rows import ids_of
+from fmeasure_keras.data.tables._rows import RowNumber, ids_of
 from fmeasure_keras.data.tables._table import Table
 
 _BLOCK_ROWS = 1024
@@ -79,7 +79,10 @@ def read_texts(path: Path, heading: str | None, options: Options) -> _Texts:
             if not block:
                 raise ValueError(f"{path} has no rows below its header.")
             while block:
-                yield [str(n) for n, _ in block], [composed(text.strip()) for _, text in block]
+                yield (
+                    [RowNumber(n) for n, _ in block],
+                    [composed(text.strip()) for _, text in block],
+                )
                 block = list(itertools.islice(lines, _BLOCK_ROWS))
             return
         first = 1

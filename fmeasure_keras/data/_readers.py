@@ -96,7 +96,7 @@ def read_labels(
             # Their faults belong in the same error.
             _ = rows.features
     tell(f"{table.path}: {rows}", verbose)
-    return Labels(rows.ids, rows.names, rows.dense_y(), _rows=rows)
+    return Labels([*map(str, rows.ids)], rows.names, rows.dense_y(), _rows=rows)
 
 
 def options_of(label_names: Sequence[str] | StrPath | None = None, **options: Any) -> Options:

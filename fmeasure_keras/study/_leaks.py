@@ -9,6 +9,7 @@ from fmeasure_keras._utils.messages import listing
 from fmeasure_keras.data._doubts import typed
 from fmeasure_keras.data._training_files import TrainingFiles
 from fmeasure_keras.data.inference._ids import TEST
+from fmeasure_keras.data.tables._headings import names_a_person
 from fmeasure_keras.rules._related_rows import digests, first_copies, first_equal
 
 
@@ -18,7 +19,11 @@ class Related(NamedTuple):
     groups: np.ndarray | None
     is_copy: np.ndarray | None  # For each row that is to be split, if any is
     is_used: np.ndarray
-    notes: list[str]
+    same_images: np.ndarray  # For each row, the first with its pixels, or else itself
+
+    def without_copies_of(self, held: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """A few copies of images are not worth groups, and are only kept out of training."""
+        return rows[~np.isin(self.same_images[rows], self.same_images[held])]
 
 
 def find_related(
@@ -36,24 +41,26 @@ def find_related(
     _check_test_rows(files, same_inputs, is_test, is_usable & ~is_test)
     if groups is not None:
         _check_groups(np.array(groups), is_test)
+    elif files.test is not None and files.train.schema.options.group_column is None:
+        # A person may be in both files, and only once in each.
+        train, test = files.train.table, files.test.table
+        for column in train.headed(files.train.schema.unused, names_a_person):
+            if (heading := train.headings[column]) in test.headings:
+                people = [*train.cells(column), *test.cells(test.headings.index(heading))]
+                _check_groups(np.array(people), is_test)
 
     is_tested_on = is_usable & ~is_test & np.isin(same_inputs, same_inputs[is_test])
     # Features and texts may be equal by chance, so they are copies only if many are.
     if images is None and _first_copies(x, y, is_test | is_tested_on) is None:
         is_tested_on[:] = False
     is_used = is_usable & ~is_tested_on
-    notes = [f"{is_tested_on.sum():,} training rows are copies of test rows, and were left out."]
-    notes = notes if is_tested_on.any() else []
-
-    to_split = is_used & ~is_test
-    originals = same_inputs if images is not None else _first_copies(x, y, to_split)
-    originals = np.arange(len(y)) if originals is None else originals
-    is_copy = first_equal(originals[to_split]) != np.arange(to_split.sum())
+    same_images = np.arange(len(y)) if images is None else same_inputs
     if groups is not None:
-        return Related(_joined(first_equal(np.array(groups)), originals), None, is_used, notes)
-    if not is_copy.any():
-        return Related(None, None, is_used, notes)
-    return Related(originals, is_copy, is_used, notes)
+        return Related(first_equal(np.array(groups)), None, is_used, same_images)
+    to_split = is_used & ~is_test
+    originals = _first_copies(x if images is None else images, y, to_split)
+    is_copy = None if originals is None else (originals != np.arange(len(y)))[to_split]
+    return Related(originals, is_copy, is_used, same_images)
 
 
 def _first_copies(x: Matrix, y: np.ndarray, among: np.ndarray) -> np.ndarray | None:
@@ -88,12 +95,3 @@ def _check_groups(groups: np.ndarray, is_test: np.ndarray) -> None:
             f"The training and test rows share groups: {listing(shared)}. Keep each on one side. "
             f"If the model is to serve groups that it knows, give {typed('group_column', 'none')}."
         )
-
-
-def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Join two groupings, each of which gives every row another row of its group."""
-    from scipy import sparse
-
-    rows = np.tile(np.arange(len(first)), 2)
-    links = sparse.coo_array((np.ones(len(rows)), (rows, np.r_[first, second])), (len(first),) * 2)
-    return sparse.csgraph.connected_components(links, directed=False)[1]

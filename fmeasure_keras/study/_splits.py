@@ -140,6 +140,10 @@ def _table_splits(settings: Settings) -> Splits:
     if not len(held):
         raise ValueError("No test row has an image that can be read.")
     kept, validated = (rng.permutation(kept), validated) if len(validated) else split(kept)
+    validated = related.without_copies_of(held, validated)
+    kept = related.without_copies_of(np.r_[validated, held], kept)
+    left_out = inputs.is_usable.sum() - sum(map(len, (kept, validated, held)))
+    note = f"Rows that are copies of held-out ones were left out of training: {left_out:,}."
 
     def part(rows: np.ndarray, y: np.ndarray) -> Rows:
         return Rows(inputs.x[rows], y[rows], inputs.kind, None if groups is None else groups[rows])
@@ -158,7 +162,7 @@ def _table_splits(settings: Settings) -> Splits:
         skipped_ids=ids[~inputs.is_usable].tolist(),
         test_ids=ids[held].tolist(),
         is_copy=related.is_copy,
-        notes=[*files.notes(), *related.notes],
+        notes=[*files.notes(), *[note] * bool(left_out)],
     )
 
 

@@ -35,6 +35,11 @@ def advice_in(message):
     [
         (table("age,member,churn", ["{i}.5,1,0", "{i}.7,0,1"], 5), "churn", "member|churn"),
         (table("bmi,smoker,illness", ["{i}.5,1,flu", "{i}.7,0,cold"], 5), "illness", None),
+        (
+            table("survived,age,class,fare", ["1,{i}.5,First,3.5", "0,{i}.7,Third,2.5"], 5),
+            "columns survived",
+            "Third",
+        ),
         (table("city,tag", ["Rome,a", "Oslo,b", "Rome,c"], 5), "'city'", "a|b|c"),
         ("user_id,item_id,tag\n7,50,fox\n7,50,owl\n8,50,elk", "'item_id'", "elk|fox|owl"),
         ("id,keywords,day,night\na,fox owl,1,0\nb,owl,0,1", "day,night", "fox|owl"),

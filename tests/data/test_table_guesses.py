@@ -212,6 +212,7 @@ def test_a_category_of_1_and_2_is_no_label():
         ("age,member,Class1,Class2\n1.5,7,1,0\n2.5,9,0,1", "Class1|Class2"),
         ("age,loan,y\n1.5,1,0\n2.5,0,1", "y"),
         ("age,loan,target,paid\n1.5,1,0,1\n2.5,0,1,1", "target"),
+        ("age,target,obs\n1.5,1,0\n2.5,0,1", "target"),
         ("churn,age\n1,1.5\n0,2.5\n1,3.5", "churn"),
         ("path,age,cat,dog\na,31,1,0\nb,52,0,1\nc,47,1,1", "cat|dog"),
         ("id,label\n" + "".join(f"a{i},so so\nb{i},good\n" for i in range(3)), "good|so so"),
@@ -249,3 +250,13 @@ def test_a_row_of_totals_is_no_row(total):
 def test_a_repeated_owner_is_no_id():
     labels = read_content("patient_id,size,target\n7,0.5,1\n7,1.5,0\n8,2.5,0")
     assert (labels.ids, labels.feature_names) == (["1", "2", "3"], ["size"])
+
+
+def test_a_second_spelling_of_the_label_is_no_feature():
+    rows = ["0.5,0,sad", "1.5,1,glad", "2.5,0,sad", "3.5,1,glad"]
+    assert read_content("\n".join(["size,label,label_text", *rows])).feature_names == ["size"]
+
+
+def test_a_vector_of_classes_is_read_as_classes():
+    np.save("y.npy", [0, 2, 1, 2])
+    assert fk.data.read_labels("y.npy").y.tolist() == np.eye(3)[[0, 2, 1, 2]].tolist()

@@ -36,7 +36,7 @@ def test_an_owners_rows_stay_together(heading):
 
 
 @pytest.mark.parametrize(
-    "columns", [{"site_id": ROWS % 4 + 2}, {"user_id": ROWS // 2, "item_id": ROWS % 50}]
+    "columns", [{"subject": ROWS % 4 + 2}, {"user_id": ROWS % 50, "item_id": ROWS // 2}]
 )
 def test_doubtful_owners_are_named(columns):
     with pytest.raises(ValueError, match=f"--group-column {next(iter(columns))}.*'none'"):
@@ -67,6 +67,12 @@ def test_a_split_that_cannot_be_followed_is_refused():
         rows_in_parts(visits(is_valid=ROWS % 5 == 0, patient_id=ROWS // 5))
 
 
+def test_a_person_in_both_files_is_refused():
+    frame = visits(patient_id=ROWS % 150 + 2)
+    with pytest.raises(ValueError, match="share groups"):
+        rows_in_parts(frame[:150], frame[150:])
+
+
 def test_test_rows_are_never_trained_on():
     frame = visits()
     with pytest.raises(ValueError, match="shares rows with the training file, such as 'v140'"):
@@ -91,4 +97,5 @@ def test_copies_of_an_image_stay_together(rng, tmp_path):
         return [{path.removesuffix(".png").removesuffix("_copy") for path in x.x} for x in parts]
 
     assert sum(map(len, originals(data=both))) == 40
+    assert sum(map(len, originals(data=both.assign(red=[0] * 40 + [1] * 40)))) == 40
     assert sum(map(len, originals(data=both[:70], test=both[70:]))) == 40

@@ -254,3 +254,55 @@ def test_ranked_candidates_are_no_predictions(score):
     frame(Y[:, :2], ["ash", "elm"]).to_csv("labels.csv")
     frame([["['elm', 'ash']", "[0.8, 0.2]"]] * 200, ["labels", "scores"]).to_csv("ranked.csv")
     assert score("labels.csv ranked.csv", "only ranks each row's candidates") is None
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted", "flags", "error"),
+    [
+        (
+            {"label": "{y}"},
+            {"label": "{y}", "model_a": "{h}"},
+            "--predicted-columns model_a",
+            "a copy of it",
+        ),
+        (
+            {"species": "c{y}", "Label": "c{h}", "Score": "0.7"},
+            None,
+            "--predicted-columns Label",
+            "columns Label",
+        ),
+        ({"label": "{y}"}, {"class": "{h}.000000000000000000e+00"}, "", None),
+        ({"label": "{y}"}, {"label": "LABEL_{h}"}, "", None),
+        ({"label": "c{y}"}, {"pred": "{h}"}, "--label-names names.txt", "--label-names"),
+        (
+            {"id": "{next}", "label": "{y}"},
+            {"index": "{i}", "pred": "{h}"},
+            "--id-column none",
+            "--id-column none",
+        ),
+    ],
+)
+def test_files_of_classes_are_right_or_say_how(truth, predicted, flags, error, score, rng):
+    y, other = rng.integers(3, size=(2, 60))
+    h = np.where(np.arange(60) % 3, y, other)
+    Path("names.txt").write_text("c0\nc1\nc2")
+    files = {"a.csv": truth, "b.csv": predicted} if predicted else {"a.csv": truth}
+    for name, columns in files.items():
+        rows = [
+            {k: x.format(y=y[i], h=h[i], i=i, next=i + 1) for k, x in columns.items()}
+            for i in range(60)
+        ]
+        pd.DataFrame(rows).to_csv(name, index=False)
+    assert error is None or score(" ".join(files), error) is None
+    assert metrics.fbeta_score(y, h, beta=2, average="macro") == score(
+        f"{' '.join(files)} --beta 2 {flags}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("classes", "error"), [(2, "lacks: '2'"), (3, "numbers its classes from 1")]
+)
+def test_classes_that_are_numbered_otherwise_are_refused(classes, error, score):
+    y = np.arange(60) % classes
+    pd.DataFrame({"y_true": y, "y_pred": y + 1}).to_csv("a.csv", index=False)
+    assert score("a.csv", error) is None

@@ -262,6 +262,8 @@ def test_a_rule_for_a_named_class_refuses_a_column_that_is_named_otherwise():
     both = save("both.csv", id=IDS, animal=ANIMALS, cat=1 - P_DOG, dog=P_DOG)
     assert cli.main(["select", both, "--positive-label", "dog", "--out", "rule", "--quiet"]) == 0
     fk.predict("rule", save("same.csv", id=IDS, prob_dog=P_DOG))
+    with pytest.raises(ValueError, match="those of the predicted class in 'label'"):
+        fk.predict("rule", save("top.csv", label=LAST, score=np.maximum(P_DOG, 1 - P_DOG)))
     with pytest.raises(ValueError, match="lacks the rule's columns 'dog'"):
         fk.predict("rule", save("other.csv", id=IDS, cat=1 - P_DOG))
 
@@ -274,6 +276,7 @@ PAIRS = [f"[{1 - p:.3f},{p}]" for p in P_DOG]
     ("table", "options"),
     [
         ({"y_true": DOG, "y_pred": CAT, "y_prob": P_DOG}, {}),
+        ({"churn": DOG, ".pred_No": 1 - P_DOG, ".pred_Yes": P_DOG, ".config": "Model1"}, {}),
         (
             {
                 "pred": CAT,
@@ -308,12 +311,31 @@ PAIRS = [f"[{1 - p:.3f},{p}]" for p in P_DOG]
             {"positive_label": "dog"},
         ),
     ],
-    ids=["plain", "caret", "Spark", "decisions", "one-hot", "PyCaret", "Transformers"],
+    ids=[
+        "plain",
+        "tidymodels",
+        "caret",
+        "Spark",
+        "decisions",
+        "one-hot",
+        "PyCaret",
+        "Transformers",
+    ],
 )
 def test_what_other_tools_write_gives_the_positive_classs_score(table, options):
     data = read(table, **options)
     np.testing.assert_array_equal(data.truth.dense_y()[:, 0], DOG)
     np.testing.assert_allclose(data.scores[:, -1], P_DOG, atol=1e-6)
+
+
+def test_a_pipelines_lists_and_sparks_vectors_are_scores():
+    pairs = ([{"label": "dog", "score": p}, {"label": "cat", "score": 1 - p}] for p in P_DOG)
+    Path("top.json").write_text(json.dumps(list(pairs)))
+    data = read_scores(save("labels.csv", pet=ANIMALS), "top.json", positive_label="dog")
+    np.testing.assert_allclose(data.scores[:, 0], P_DOG)
+    vectors = [{"type": 1, "values": [1 - p, p]} for p in P_DOG]
+    pd.DataFrame({"label": DOG, "prediction": CAT, "probability": vectors}).to_parquet("a.parquet")
+    np.testing.assert_allclose(read_scores("a.parquet", "a.parquet").scores[:, 0], P_DOG)
 
 
 def test_fasttexts_ranked_scores_go_to_their_labels():

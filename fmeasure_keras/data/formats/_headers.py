@@ -15,6 +15,7 @@ _USUAL = (
     _headings.may_name_an_id,
     _headings.names_a_target,
     _headings.names_the_truth,
+    _headings.names_a_prediction,
 )
 
 
@@ -24,9 +25,8 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool | Non
     columns = [[row[i] for row in body if len(row) > i] for i in range(len(first))]
     columns = [[*itertools.filterfalse(_cells.is_missing, cells)] for cells in columns]
     pairs = [x for x in zip(first, columns, strict=True) if x[1] and not _cells.is_missing(x[0])]
-    is_usual = any(
-        cell not in below and any(names(cell) for names in _USUAL) for cell, below in pairs
-    )
+    short = (cell for cell, below in pairs if cell not in below and cell.count(" ") < 2)
+    is_usual = any(names(cell) for cell in short for names in _USUAL)
     if not body or is_usual or (not first[0] and len(columns[0]) == len(body)):
         return True
     if len(first) > 1 and only_count(first, starts=(0, 1)):

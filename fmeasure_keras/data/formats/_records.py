@@ -100,6 +100,8 @@ def _json_tables(
 
 
 def _cells_of(item: Any, place: str) -> dict[_Keys, str]:
+    if _is_ranking(item):
+        item = {"score": item}
     if not isinstance(item, dict):
         raise ValueError(f'{place} must be an object, such as {{"labels": []}}.')
     try:
@@ -110,15 +112,30 @@ def _cells_of(item: Any, place: str) -> dict[_Keys, str]:
 
 def _flattened(record: dict[str, Any], outer: _Keys) -> Iterator[tuple[_Keys, str]]:
     for key, value in record.items():
-        if isinstance(value, dict):
+        value = {str(x["label"]): x["score"] for x in value} if _is_ranking(value) else value
+        if isinstance(value, dict) and not _is_vector(value):
             yield from _flattened(value, (*outer, key.strip()))
         else:
             # JSON can spell half of an emoji, which no file could hold.
             yield (*outer, key.strip()), _text(value).encode(errors="replace").decode()
 
 
+def _is_ranking(value: Any) -> bool:
+    """Whether this is what a Transformers pipeline gives for one text."""
+    items = value if isinstance(value, list) else []
+    return bool(items) and all(
+        isinstance(x, dict) and x.keys() == {"label", "score"} for x in items
+    )
+
+
+def _is_vector(value: Any) -> bool:
+    """Whether this is one of Spark's dense vectors."""
+    return isinstance(value, dict) and value.get("type") == 1 and "values" in value
+
+
 def _text(value: Any) -> str:
     """Images and nested records are neither labels nor features, so they are blank."""
+    value = value["values"] if _is_vector(value) else value
     if isinstance(value, _LISTS):
         is_flat = not any(isinstance(item, _LISTS | dict | bytes) for item in value)
         return json.dumps([str(x) for x in value if x is not None]) if is_flat else ""

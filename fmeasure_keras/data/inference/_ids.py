@@ -13,7 +13,6 @@ PARTS = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
     **dict.fromkeys(("test", "testing", "eval"), TEST),
 }
-_MANY_LINES = 10
 
 
 def find_id(
@@ -94,7 +93,7 @@ def _tells_rows_apart(table: Table, column: int) -> bool:
         return count > max(len(table.lines) // 2, 2) or count == len(table.lines)
     if kind in ("flag", "empty"):
         return count == len(table.lines) and kind == "flag"
-    return count > 1 or len(table.lines) < _MANY_LINES
+    return count > 1 or len(table.lines) < _cells.MANY_ROWS
 
 
 def _fits_a_first_column(table: Table, column: int, free: Sequence[int], has_classes: bool) -> bool:
@@ -122,5 +121,5 @@ def _fits_a_first_column(table: Table, column: int, free: Sequence[int], has_cla
 def _are_codes(table: Table, column: int) -> bool:
     joined = "".join(table.cells(column))
     is_one_word = table.kind(column) == "words" and " " not in joined
-    has_digits = any(map(str.isdigit, joined)) or len(table.lines) >= _MANY_LINES
+    has_digits = any(map(str.isdigit, joined)) or len(table.lines) >= _cells.MANY_ROWS
     return is_one_word and has_digits and _are_unique(table, column) and not is_text(table, column)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from fmeasure_keras._utils.messages import listing, option, quoted
 from fmeasure_keras.data._doubts import doubt, typed
@@ -18,7 +18,7 @@ _PREFIX = re.compile(r"(?!is_|has_)([^\W_]+[_.:-]|\D+(?=\d+$))", re.IGNORECASE)
 
 
 def find_labels(
-    table: Table, free: Sequence[int], has_images: bool, has_output: Callable[[str], bool]
+    table: Table, free: Sequence[int], has_images: bool, outputs: Sequence[str]
 ) -> list[int]:
     """Return one-hot columns, or one column of tags. A heading decides, or else what alone fits."""
     flags, numbers = table.of_kind(free, "flag"), table.of_kind(free, "whole", "fraction")
@@ -28,24 +28,32 @@ def find_labels(
     )
     others = sorted(set(others))
 
-    if truths := table.headed(flags + others, _headings.names_the_truth):
+    # Without outputs beside it, `gold` may as well be a feature.
+    if outputs and (truths := table.headed(flags + others, _headings.names_the_truth)):
         return _only(table, truths)
     if targets := table.headed(others, _headings.names_a_target):
-        may_be_one_hot = len(flags) > 1 and set(numbers) <= set(targets)
-        return _only(table, targets, _besides(table, targets[0], flags) * may_be_one_hot)
+        is_amid_features = numbers and free[0] < targets[0] < free[-1] and not outputs
+        has_rivals = bool(is_amid_features or (len(flags) > 1 and set(numbers) <= set(targets)))
+        return _only(table, targets, _besides(table, targets[0], flags) * has_rivals)
     if targets := table.headed(flags, _headings.names_a_target):
         family = table.headed(flags, lambda x: x.startswith(table.headings[targets[0]]))
-        return _only(table, [], family, [] if numbers or family == flags else flags)
+        return _only(
+            table,
+            [],
+            family,
+            [] if numbers or (outputs and len(family) == 1) or family == flags else flags,
+        )
     if headed := table.headed(others, _headings.names_tags):
         return _only(table, headed, _besides(table, headed[0], flags))
 
     words = [i for i in table.of_kind(free, "words") if not is_text(table, i)]
+    words = [i for i in words if table.count(i) > 1 or len(free) == 1]
     categories = [i for i in others if _cells.is_category(table.cells(i), fewest=2)]
     # By convention, classes that are whole numbers come last.
     classes = [i for i in categories if i in words or i == free[-1]]
     if flags:
         features = [] if has_images else sorted({*numbers, *categories})
-        return _among_flags(table, flags, features, classes, has_output) if features else flags
+        return _among_flags(table, flags, features, classes, outputs) if features else flags
     lists = [i for i in others if is_text(table, i) and _reuses_words(table.cells(i))]
     if columns := words or lists or table.of_kind(free, "whole"):
         return _only(table, sorted({*columns, *classes * bool(words)}, reverse=True))
@@ -60,11 +68,11 @@ def _among_flags(
     flags: list[int],
     features: list[int],
     classes: list[int],
-    has_output: Callable[[str], bool],
+    outputs: Sequence[str],
 ) -> list[int]:
     """Beside features, columns of 0 and 1 may be more of them, unless their headings mark them."""
     headings = table.headings
-    if marked := table.headed(flags, has_output):
+    if marked := table.headed(flags, _headings.named_in(outputs)):
         return marked
     # Beside `x`, a `y` is only a name.
     has_letters = any(len(headings[i]) == 1 for i in flags[:-1])
@@ -76,8 +84,8 @@ def _among_flags(
     is_own = prefix and not any(headings[i].startswith(prefix) for i in features)
     if is_own and (flags[0] > features[-1] or not classes):
         return flags
-    alone = flags[-1:] if len(last) > 1 else flags * (last != flags)
-    return _only(table, [], last, alone, *([i] for i in classes[::-1]))
+    singles = [[i] for i in dict.fromkeys([flags[0], flags[-1], *classes[::-1]]) if [i] != last]
+    return _only(table, [], last, *singles)
 
 
 def _besides(table: Table, tags: int, flags: list[int]) -> list[int]:
@@ -97,10 +105,9 @@ def _only(table: Table, singles: list[int], *sets: list[int]) -> list[int]:
     """Return the first of these single columns and sets, and doubt it if there are others."""
     first, *others = filter(None, [*([column] for column in singles), *sets])
     if others:
-        ways = " or ".join(_way_to_choose(table, columns) for columns in [first, *others[:3]])
-        doubt(
-            f"{table.path} has several columns that could be the labels. Say which, as in {ways}."
-        )
+        columns = table.name_all(sorted({i for x in [first, *others] for i in x}), 8)
+        ways = " or ".join(_way_to_choose(table, x) for x in [first, *others[:3]])
+        doubt(f"{table.path} may have its labels in any of {columns}. Say which, as in {ways}.")
     return first
 
 

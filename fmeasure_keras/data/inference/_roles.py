@@ -5,7 +5,7 @@ of columns fits it. If several do, the likeliest is taken, so that one error can
 """
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from fmeasure_keras._utils.messages import option
@@ -20,16 +20,9 @@ from fmeasure_keras.data.tables._schema import Schema
 from fmeasure_keras.data.tables._table import Table
 from fmeasure_keras.data.tables._table_labels import tags_in
 
-_FEWEST_TO_JUDGE = 10
 
-
-def infer(table: Table, options: Options, outputs: Collection[str] = ()) -> Schema:
+def infer(table: Table, options: Options, outputs: Sequence[str] = ()) -> Schema:
     """`outputs` are the headings of a model's outputs for these rows, which may name the labels."""
-    words = "".join(f" {_headings.words_of(heading)} |" for heading in outputs)
-
-    def has_output(name: str) -> bool:
-        return f" {_headings.words_of(name)} " in words
-
     group = table.find(options.group_column, "group_column")
     weight = table.find(options.weight_column, "weight_column")
     text = table.find(options.text_column or table.stated.get("text_column"), "text_column")
@@ -43,8 +36,10 @@ def infer(table: Table, options: Options, outputs: Collection[str] = ()) -> Sche
     free = [i for i in free if i != id_column]
     data = [i for i in free if holds_data(table, i)]
     if not labels:
-        labels = find_labels(table, data, has_images(table, id_column), has_output)
-        are_tags = len(labels) == 1 and _holds_names(table, labels[0])
+        labels = find_labels(table, data, has_images(table, id_column), outputs)
+        are_tags = len(labels) == 1 and (
+            table.kind(labels[0]) != "flag" or _has_third_class(table, labels[0])
+        )
         _doubt_constant_labels(table, labels)
 
     schema = Schema(
@@ -57,11 +52,14 @@ def infer(table: Table, options: Options, outputs: Collection[str] = ()) -> Sche
         weight=weight,
     )
     if are_tags or (options.has_one_class and len(labels) == 1):
-        schema = with_tags_settled(table, schema, has_output)
+        schema = with_tags_settled(table, schema, _headings.named_in(outputs))
         _doubt_further_tags(table, schema, free)
     # A column that is named after a tag repeats it.
     repeats = {*schema.names} if table.has_header and table.numbers is None else set()
     data = sorted({i for i in data if table.headings[i] not in repeats} - {*labels})
+    # So does `label_text` beside `label`.
+    twins = table.headed(data, _headings.names_tags) if len(labels) == 1 else []
+    data = [i for i in data if i not in twins or varies_within(table, labels[0], i)]
     texts = [i for i in data if is_text(table, i)] if text is None else [text]
     features = [i for i in data if text is None and i not in texts and _is_a_feature(table, i)]
     unused = sorted({*free} - {*labels, *texts, *features})
@@ -90,17 +88,18 @@ def _stated_labels(table: Table, options: Options, free: list[int]) -> tuple[lis
         return tags, True
     if positive is None:
         listed = table.find_labels() if table.find_labels else []
-        return sorted({*listed} & {*free}), False
+        is_a_vector = table.is_array and len(listed) == 1
+        return sorted({*listed} & {*free}), is_a_vector and _has_third_class(table, 0)
     own = [i for i in free if table.headings[i] == positive and table.kind(i) == "flag"]
     if own and not positive.isdecimal():
         return own, False
     return find_classes(table, [i for i in free if holds_data(table, i)], positive), True
 
 
-def _holds_names(table: Table, column: int) -> bool:
+def _has_third_class(table: Table, column: int) -> bool:
     """Classes such as 0, 1 and a rare 2 pass for flags. One such cell alone may be a typo."""
     cells = map(_cells.without_point_zero, table.cells(column))
-    return table.kind(column) != "flag" or sum(x.isdecimal() and int(x) > 1 for x in cells) > 1
+    return sum(x.isdecimal() and int(x) > 1 for x in cells) > 1
 
 
 def _is_a_feature(table: Table, column: int) -> bool:
@@ -112,7 +111,7 @@ def _is_a_feature(table: Table, column: int) -> bool:
 
 def _doubt_constant_labels(table: Table, labels: Sequence[int]) -> None:
     are_constant = all(table.count(column) == 1 for column in labels)
-    if are_constant and len(table.lines) >= _FEWEST_TO_JUDGE:
+    if are_constant and len(table.lines) >= _cells.MANY_ROWS:
         doubt(
             f"{table.path} has the same in every row of {table.name_all(labels)}, so the labels "
             f"may be elsewhere. Give {option('label_columns')} or {option('tag_column')}, and for "
@@ -185,7 +184,7 @@ def _doubt_absent_labels(table: Table, schema: Schema, num_ids: int) -> None:
             f"{table.path} has one label a line, and {table.name_all(marks)} may mark absent ones. "
             f"Remove such lines, and then give {table.typed('ignore_columns', marks)}."
         )
-    elif num_ids >= _FEWEST_TO_JUDGE and num_ids * len(schema.names) == len(table.lines):
+    elif num_ids >= _cells.MANY_ROWS and num_ids * len(schema.names) == len(table.lines):
         pairs = zip(table.cells(schema.id or 0), table.cells(schema.labels[0]), strict=True)
         if len(set(pairs)) == len(table.lines):
             doubt(f"{table.path} has a line for every id and label. Remove those of absent labels.")

@@ -19,7 +19,6 @@ _MAPPING = re.compile(r"""\[?\s*\{\s*(['"]).*?\1\s*:""")
 _JOINER = re.compile(r"[^\w.]+|_+")
 # A long tail of rare tags leaves far fewer alone than this share. A few rows show nothing.
 _SUSPECT_SHARE_OF_SINGLES = 0.9
-_FEWEST_TO_JUDGE = 10
 _SUSPECT_SHARE_OF_ODD = 0.25
 
 
@@ -128,7 +127,7 @@ def _doubt_odd_labels(table: Table, column: int, counts: Counter[str], separator
     where = f"{table.path}, column {table.name_all([column])}"
     to_keep = f"To take them as they are, give {typed('tag_separator', separator)}."
     singles = [name for name, count in counts.items() if count == 1]
-    are_many = min(len(counts), 2 * len(table.lines)) >= _FEWEST_TO_JUDGE
+    are_many = min(len(counts), 2 * len(table.lines)) >= _cells.MANY_ROWS
     if are_many and len(singles) >= _SUSPECT_SHARE_OF_SINGLES * len(counts):
         doubt(
             f"{where}: {len(singles):,} of {len(counts):,} labels occur only once, such as "

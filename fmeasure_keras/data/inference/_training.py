@@ -50,10 +50,16 @@ def for_training(table: Table, schema: Schema, has_images: bool) -> Schema:
 def _find_group(table: Table, schema: Schema) -> int | None:
     """Return the one column that names a person, or another id, and repeats."""
     others = [*schema.unused, *schema.features] if table.numbers is None else []
-    headed = table.headed(others, lambda x: _headings.names_a_person(x) or _headings.names_an_id(x))
-    owners = [
-        i for i in table.of_kind(headed, "words", "whole") if 1 < table.count(i) < len(table.lines)
-    ]
+    people = table.headed(others, _headings.names_a_person)
+    ids = table.headed(others, lambda x: _headings.names_an_id(x) or x.lower() == "group")
+    owners = people + sorted(
+        {i for i in ids if table.count(i) >= _FEWEST_GROUPS} - {*people},
+        key=table.count,
+        reverse=True,
+    )
+    owners = table.of_kind(
+        [i for i in owners if 1 < table.count(i) < len(table.lines)], "words", "whole"
+    )
     if not owners:
         return None
     has_blanks = any(map(_cells.is_missing, table.distinct(owners[0])[0]))

@@ -37,12 +37,14 @@ def align(
     position = {id_: row for row, id_ in enumerate(found)}
     shared = [row for row, id_ in enumerate(wanted) if id_ in position]
     problem = describe_mismatch("ids", found, wanted, path, other)
-    if not shared or (len(shared) < len(found) and not may_have_more):
-        by_position = f" If the rows are in one order, give {typed('id_column', 'none')}."
-        doubt(problem + by_position * (len(found) == len(wanted)))
-    elif len(shared) < len(wanted) and not may_lack:
+    has_more, lacks = len(shared) < len(found), len(shared) < len(wanted)
+    if lacks and len(found) == len(wanted) and not (may_lack and may_have_more and shared):
+        doubt(f"{problem} If the rows are in one order, give {typed('id_column', 'none')}.")
+    elif not shared or (has_more and not may_have_more):
+        doubt(problem)
+    elif lacks and not may_lack:
         doubt(f"{problem} To score only the rows that both have, give --skip-unpredicted.")
-    elif len(shared) < len(wanted):
+    elif lacks:
         warn(f"{problem} Only the {len(shared):,} rows that both have are used.")
     return shared, [position[wanted[row]] for row in shared]
 

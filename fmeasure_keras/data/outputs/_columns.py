@@ -23,7 +23,7 @@ def groups_named_for(names: Sequence[str], table: Table, columns: Sequence[int])
     headings = [table.headings[i] for i in columns if table.has_header or table.is_array]
     spellings = (
         ([*map(composed, names)], [*map(composed, headings)]),
-        ([class_of(x).casefold() for x in names], [class_of(x).casefold() for x in headings]),
+        ([*map(_loosely, names)], [*map(_loosely, headings)]),
         # As with `cat_true` and `Pred Cat`.
         (stems_of(names), [stems_of([x, ""])[0] for x in headings]),
     )
@@ -44,6 +44,11 @@ def groups_named_for(names: Sequence[str], table: Table, columns: Sequence[int])
         if best and most == len(names):
             break
     return list(best.values())
+
+
+def _loosely(text: str) -> str:
+    """Spell `p_Yes` as `p 1`."""
+    return re.sub(r"[^\W_]+$", lambda word: class_of(word[0]), class_of(text)).casefold()
 
 
 def _affixes(names: list[str], headings: list[str]) -> Iterator[tuple[str, str]]:
@@ -102,7 +107,8 @@ def match_columns(
 
 def _by_position(pair: Pair, columns: list[int], known: Group) -> Group:
     truth, table, schema, names = pair.truth, pair.table, pair.truth.schema, pair.truth.names
-    columns = pair.chosen or table.of_kind(columns, "fraction") or columns
+    fractions = table.of_kind(columns, "fraction")
+    columns = pair.chosen or table.headed(fractions, names_a_score) or fractions or columns
     headings = [composed(table.headings[column]) for column in columns]
     are_places = not table.has_header or only_count(stems_of(headings), starts=(0, 1))
     are_numbers = all(map(str.isdecimal, names))
@@ -117,7 +123,10 @@ def _by_position(pair: Pair, columns: list[int], known: Group) -> Group:
 
     advice = f"Head a column with each label's name, or give {option(pair.option)}."
     if len(columns) == 1 and truth.has_one_each:
-        advice = f"If it is for one class, give that as in {typed('positive_label', names[-1])}."
+        advice = (
+            "Save a score for every class, and not only the predicted class or its score. If this "
+            f"is one class's in every row, give that as in {typed('positive_label', names[-1])}."
+        )
     elif len(columns) == len(names) and not has_order and is_meant:
         advice = f"List the labels in the columns' order, in a file for {option('label_names')}."
     elif pair.chosen:

@@ -72,10 +72,8 @@ def read_pair(
     schema = infer(of_truth, theirs, [table.headings[i] for i in outputs])
     truth = labels_of(of_truth, schema)
     if is_one_file and len(truth.ids) < len(table.lines):
-        doubt(
-            f"{table.path} repeats ids, so its {len(table.lines):,} lines are {len(truth.ids):,} "
-            f"rows. To keep each line, give {typed('id_column', 'none')}."
-        )
+        problem = f"{table.path} repeats ids, so its lines are only {len(truth.ids):,} rows"
+        doubt(f"{problem}. To keep each, give {typed('id_column', 'none')}.", topic="repeats")
     others = [i for i in free if i not in named]
     id_column = schema.id if is_one_file else find_id(table, others, own.id_column)
     roles = {id_column, *((*schema.labels, schema.group, schema.weight) if is_one_file else ())}

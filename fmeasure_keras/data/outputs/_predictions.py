@@ -10,6 +10,7 @@ from fmeasure_keras.data.inference._ids import is_text
 from fmeasure_keras.data.outputs._alignment import align
 from fmeasure_keras.data.outputs._columns import groups_named_for, match_columns
 from fmeasure_keras.data.outputs._pair import Pair, read_pair
+from fmeasure_keras.data.outputs._score_values import FEWEST_TELLING_ROWS
 from fmeasure_keras.data.outputs._writers import PREDICTED_HEADINGS
 from fmeasure_keras.data.tables import _cells, _headings
 from fmeasure_keras.data.tables._lists import best_separator
@@ -19,7 +20,6 @@ from fmeasure_keras.data.tables._schema import Schema
 from fmeasure_keras.data.tables._table_labels import any_of, labels_of, with_names
 
 _TO_DECIDE = "Find their threshold with `select`, and turn them into labels with `predict`."
-_FEWEST_TELLING_ROWS = 30
 
 
 def read_predicted_labels(
@@ -39,11 +39,11 @@ def read_predicted_labels(
         blank = truth.ids[predicted.has_unknown.argmax()]
         doubt(f"{table.path} has no prediction for row {quoted(blank)}. Fill such rows in.")
     is_guess = not (pair.chosen or table.is_array or table.headings[:3] == PREDICTED_HEADINGS)
-    may_be_a_copy = is_guess and table.of_kind(pair.free, "fraction")
-    if may_be_a_copy and len(rows) >= _FEWEST_TELLING_ROWS and not (truth.y != predicted.y).nnz:
+    may_be_a_copy = is_guess and any(i not in columns and not is_text(table, i) for i in pair.free)
+    if may_be_a_copy and len(rows) >= FEWEST_TELLING_ROWS and not (truth.y != predicted.y).nnz:
         doubt(
             f"{table.name_all(columns)} in {table.path} equals the truth, and may be a copy of it. "
-            f"If those are the predictions, give {table.typed(pair.option, columns)}."
+            f"Name the predictions with {option(pair.option)}, even if they are those."
         )
     return truth, predicted
 
@@ -58,13 +58,21 @@ def _find_columns(pair: Pair) -> list[int]:
     columns = [
         i for i in table.of_kind(pair.free, "flag", "whole", "words") if not is_text(table, i)
     ]
-    columns = sorted({*columns} - {*table.headed(columns, _headings.names_the_truth)}) or pair.free
+    columns = sorted({*columns} - {*table.headed(columns, _headings.names_the_truth)})
+    # Predictions may all be empty, and scores get an error of their own.
+    columns = columns or table.headed(pair.free, _headings.names_labels, _headings.names_a_score)
     columns = table.headed(columns, _headings.names_a_prediction) or columns
     flags = table.of_kind(columns, "flag")
     are_named = any(x.keys() >= {*names} for x in groups_named_for(names, table, flags))
     if len(names) > 1 and (are_named or len(names) == len(flags) == len(columns)):
         return flags
     columns = table.headed(columns, _headings.names_a_target, _headings.names_tags) or columns
+    schema = pair.truth.schema
+    is_told = schema.options.names_the_labels or table.headed(columns, _headings.names_a_prediction)
+    is_told = is_told or pair.truth.table.headed(schema.labels, _headings.names_the_truth)
+    if pair.is_one_file and columns and not is_told:
+        # PyCaret heads its predictions `Label`.
+        columns = [*columns, *schema.labels[:1]]
     return pair.only_choice([[column] for column in columns])
 
 
@@ -90,7 +98,10 @@ def _read(pair: Pair, columns: list[int]) -> tuple[LabelledRows, LabelledRows]:
 def _tags(pair: Pair, schema: Schema, known: Sequence[str]) -> LabelledRows:
     """The result has the known names, and then any others that are predicted."""
     table, of_truth = pair.table, pair.truth.schema
-    separator = best_separator(table.distinct(schema.labels[0])[0], known, of_truth.separator)
+    cells = table.distinct(schema.labels[0])[0]
+    if of_truth.options.label_names and all(map(str.isdecimal, cells)) and not {*cells} & {*known}:
+        schema, known = replace(schema, options=replace(schema.options, label_names=known)), []
+    separator = best_separator(cells, known, of_truth.separator) if known else "none"
     schema = replace(schema, layout="tags", separator=separator, names=known)
     if of_truth.layout == "vectors":
         return replace(labels_of(table, replace(schema, layout="vectors")), names=list(known))
@@ -106,6 +117,12 @@ def _with_same_names(pair: Pair, predicted: LabelledRows) -> tuple[LabelledRows,
     others = predicted.names[len(truth.names) :]
     if others and not predicted.y[:, : len(truth.names)].nnz:
         raise _strangers(pair, others)
+    numbers = [{int(x) for x in rows.used_names if x.isdecimal()} for rows in (truth, predicted)]
+    if others and any(numbers[0] == {x + shift for x in numbers[1]} != set() for shift in (-1, 1)):
+        doubt(
+            f"{pair.table.path} numbers its classes from {min(numbers[1])}, and the truth from "
+            f"{min(numbers[0])}. Number them alike."
+        )
     # Tags do not show a label that no row has, so there the others are false alarms.
     if truth.schema.layout == "tags" or truth.has_one_each:
         return with_names(truth, predicted.names), predicted
@@ -127,8 +144,11 @@ def _one_label(pair: Pair, schema: Schema) -> LabelledRows:
                 f"{quoted(positive)}, head the column with that."
             )
         return replace(labels_of(table, schema), names=[name])
-    rows = _tags(pair, schema, list(dict.fromkeys([*classes, name])))
-    used = [rows.names[place] for place in sorted(set(rows.y.indices))]
+    # Transformers calls 0 and 1 by these names.
+    synonyms = [] if pair.truth.schema.names else ["negative", "positive"]
+    known = list(dict.fromkeys([*classes, name, *synonyms]))
+    rows = _tags(pair, schema, known)
+    used = rows.used_names
     # A model of one label may call it anything.
     if (
         len(used) == 1
@@ -136,19 +156,17 @@ def _one_label(pair: Pair, schema: Schema) -> LabelledRows:
         and "class" not in table.headings
     ):
         return any_of(rows, used, name)
-    if used and not {*used} & {*classes, name}:
-        raise _strangers(pair, used)
-    return any_of(rows, [positive, name], name)
+    # Beside named classes, one more is only another negative.
+    strangers = [x for x in used if x not in known]
+    if strangers and (synonyms or strangers == used):
+        raise _strangers(pair, strangers)
+    return any_of(rows, [positive, name, *synonyms[1:]], name)
 
 
 def _strangers(pair: Pair, names: list[str]) -> ValueError:
     truth = pair.truth
-    advice = (
-        f"name those with {option('label_names')}"
-        if truth.names[0].isdecimal()
-        else "spell them alike"
-    )
+    advice = f"spell them alike, or name those that are numbers with {option('label_names')}"
     return ValueError(
         f"{pair.table.path} predicts labels that {truth.table.path} lacks: {listing(names)}. If "
-        f"they are the same as its {listing(truth.names)}, {advice}."
+        f"they are the same as its {listing(truth.schema.names or truth.names)}, {advice}."
     )

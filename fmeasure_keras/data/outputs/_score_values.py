@@ -2,26 +2,30 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from fmeasure_keras._utils.messages import listing, option, quoted
+from fmeasure_keras.data._doubts import doubt
 from fmeasure_keras.data._new_rows import blocks_with, encoded_blocks
 from fmeasure_keras.data.inference._ids import find_id
 from fmeasure_keras.data.outputs._columns import groups_named_for
 from fmeasure_keras.data.outputs._vectors import with_vectors_spread
-from fmeasure_keras.data.tables._headings import PREDICTION, SCORE, words_of
+from fmeasure_keras.data.tables import _headings
 from fmeasure_keras.data.tables._options import Options
 from fmeasure_keras.data.tables._table import Table
 from fmeasure_keras.ops._values import SLACK
+
+IF_RIGHT = f"If they are right, give {option('trust_scores')}."
+FEWEST_TELLING_ROWS = 30
 
 # Logits seldom pass this with none below 0.
 _LEAST_TOP_PERCENTAGE = 10
 _FEWEST_TELLING_LOGITS = 5
 # Words that say nothing of which class a score is for.
-_ANY_CLASS = re.compile(rf"{SCORE}|{PREDICTION}|y|test|val|new|model|output")
+_ANY_CLASS = re.compile(rf"{_headings.SCORE}|{_headings.PREDICTION}|y|test|val|new|model|output")
 
 
 def check_values(
@@ -46,6 +50,31 @@ def check_values(
         )
 
 
+def doubt_confidences(
+    table: Table,
+    others: Iterable[int],
+    heading: str,
+    scores: np.ndarray,
+    num_classes: int,
+    is_new: bool = False,
+) -> None:
+    """PyCaret, Weka and Transformers give one score a row, of whichever class is predicted."""
+    others = table.of_kind(others, "flag", "words", "whole")
+    decided = table.headed(others, _headings.names_a_prediction, _headings.names_a_target)[:1]
+    least = 1 / max(2, num_classes, *map(table.count, decided))
+    # New rows may all be likely positives, but not beside predictions of several classes.
+    has_several = any(table.count(column) > 1 for column in decided)
+    if scores.min() >= least and (
+        has_several or (len(scores) >= FEWEST_TELLING_ROWS and not is_new)
+    ):
+        doubt(
+            f"The scores under {quoted(heading)} in {table.path} are never below {least:.2g}, so "
+            f"they seem to be those of the predicted class"
+            f"{f' in {table.name_all(decided)}' * len(decided)}. Save every class's, as PyCaret's "
+            f"raw_score=True and Transformers' top_k=None do. {IF_RIGHT}"
+        )
+
+
 def score_blocks(
     path: Path,
     inputs: list[str],
@@ -61,6 +90,8 @@ def score_blocks(
     count, are_probabilities = 0, True
     for ids, values in encoded_blocks(itertools.chain([top], tables), headings, options):
         check_values(values, ids, headings, path, from_logits)
+        if not (count or from_logits or trust_scores) and len(inputs) == 1:
+            doubt_confidences(top, top.texts, headings[0], values, 2, is_new=True)
         count += values.size
         are_probabilities &= bool(values.min() >= 0 and values.max() <= 1)
         yield ids, values
@@ -95,4 +126,4 @@ def _headings_for(top: Table, inputs: list[str], names: list[str], options: Opti
 
 
 def _class_words(heading: str) -> set[str]:
-    return set(itertools.filterfalse(_ANY_CLASS.fullmatch, words_of(heading).split()))
+    return set(itertools.filterfalse(_ANY_CLASS.fullmatch, _headings.words_of(heading).split()))

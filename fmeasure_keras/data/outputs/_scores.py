@@ -13,16 +13,20 @@ from fmeasure_keras.data._doubts import doubt
 from fmeasure_keras.data.outputs._alignment import align
 from fmeasure_keras.data.outputs._columns import groups_named_for, match_columns, only_group
 from fmeasure_keras.data.outputs._pair import Pair, read_pair
-from fmeasure_keras.data.outputs._score_values import check_values
+from fmeasure_keras.data.outputs._score_values import (
+    FEWEST_TELLING_ROWS,
+    IF_RIGHT,
+    check_values,
+    doubt_confidences,
+)
+from fmeasure_keras.data.tables._cells import MANY_ROWS
 from fmeasure_keras.data.tables._features import features_of
-from fmeasure_keras.data.tables._headings import names_a_prediction, names_a_score, names_a_target
+from fmeasure_keras.data.tables._headings import names_a_prediction, names_a_score
 from fmeasure_keras.data.tables._options import Options
 from fmeasure_keras.data.tables._rows import UNKNOWN, LabelledRows, ids_of
 from fmeasure_keras.data.tables._table_labels import with_names
 from fmeasure_keras.ops._values import SUM_SLACK
 
-_IF_RIGHT = f"If they are right, give {option('trust_scores')}."
-_FEWEST_TELLING_ROWS = 30
 # Up to this many scores are read as float64, which shows the ties that float32 would make.
 _MOST_EXACT_SCORES = 2**24
 
@@ -70,12 +74,8 @@ def read_scored_labels(
     check_values(scores, truth.ids, headings, table.path, from_logits)
     if not trust_scores:
         _doubt_the_truth(pair, truth.dense_y(), scores, columns, 0 if from_logits else 0.5)
-    if (
-        not (trust_scores or from_logits)
-        and len(columns) == 1
-        and len(scores) >= _FEWEST_TELLING_ROWS
-    ):
-        _doubt_confidences(pair, scores, columns)
+    if not (trust_scores or from_logits) and len(columns) == 1 and len(scores) >= MANY_ROWS:
+        doubt_confidences(table, pair.free, headings[0], scores, len(truth.schema.names))
 
     # A rule takes its columns in the file's order, and all of an array's, which has no names.
     taken = list(range(len(table.headings))) if table.is_array else sorted(columns)
@@ -110,7 +110,9 @@ def _columns_of_one_label(pair: Pair, candidates: list[int], from_logits: bool) 
         return columns
     names = [name for name in (wanted, *pair.truth.names) if not name.isdecimal()]
     named = {x[name] for name in names for x in groups_named_for([name], table, columns)}
-    headed = sorted(named) or table.headed(columns, names_a_score) or columns
+    # A column that is not headed as scores may be a feature beside a model's decisions.
+    unheaded = sorted({*columns, *table.headed(candidates, names_a_prediction)})
+    headed = sorted(named) or table.headed(columns, names_a_score, names_a_prediction) or unheaded
     return pair.only_choice([[column] for column in headed])
 
 
@@ -129,25 +131,10 @@ def _doubt_the_truth(
     if copies := np.compress(varies & (is_same | is_opposite), columns).tolist():
         doubt(
             f"The values under {table.name_all(copies)} in {table.path} equal the labels or their "
-            f"opposites, so the truth would be scored against itself. {_IF_RIGHT}"
+            f"opposites, so the truth would be scored against itself. {IF_RIGHT}"
         )
-    elif has_rivals and len(y) >= _FEWEST_TELLING_ROWS and np.array_equal(decisions, y):
+    elif has_rivals and len(y) >= FEWEST_TELLING_ROWS and np.array_equal(decisions, y):
         doubt(
             f"{table.name_all(schema.labels)} in {table.path} is just what the scores predict. "
             f"Name the true labels with {option('label_columns')} or {option('tag_column')}."
-        )
-
-
-def _doubt_confidences(pair: Pair, scores: np.ndarray, columns: list[int]) -> None:
-    """PyCaret, Weka and Transformers give one score a row, of whichever class is predicted."""
-    table = pair.table
-    others = table.of_kind(pair.free, "flag", "words", "whole")
-    decided = table.headed(others, names_a_prediction, names_a_target)[:1]
-    least = 1 / max([2, *map(table.count, decided)])
-    if scores.min() >= least:
-        doubt(
-            f"The scores under {table.name_all(columns)} in {table.path} are never below "
-            f"{least:.2g}, so they seem to be those of the predicted class"
-            f"{f' in {table.name_all(decided)}' * len(decided)}. Save every class's, as PyCaret's "
-            f"raw_score=True and Transformers' top_k=None do. {_IF_RIGHT}"
         )

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import TextIO
 
-from fmeasure_keras._utils.frames import only_count
 from fmeasure_keras._utils.messages import listing, option
 from fmeasure_keras.data.inference._ids import find_id
 from fmeasure_keras.data.outputs._alignment import spelt_like
@@ -16,7 +15,9 @@ from fmeasure_keras.data.outputs._writers import (
     write_cells,
 )
 from fmeasure_keras.data.tables import _cells
+from fmeasure_keras.data.tables._headings import names_several_tags
 from fmeasure_keras.data.tables._lists import best_separator, split_cell
+from fmeasure_keras.data.tables._rows import RowNumber
 from fmeasure_keras.data.tables._table import Table
 
 # Absent, then present.
@@ -27,11 +28,16 @@ def write_like(sample: Table, file: TextIO, rows: Iterable[Prediction], layout: 
     """Take the sample's headings, its order and spelling of ids, and its form of labels."""
     everything = range(len(sample.headings))
     id_column = find_id(sample, everything, None) or 0
+    if len(everything) < 2:
+        raise ValueError(f"{sample.path} needs a column of ids, and one or more of labels.")
     forms = _forms_of(sample, [i for i in everything if i != id_column], layout)
     wanted, predictions = sample.cells(id_column), list(rows)
     ids = spelt_like(wanted, [row.id for row in predictions])
-    if only_count(ids, starts=(1,)) and len(ids) == len(wanted) and {*ids} != {*wanted}:
-        # The input had no ids, so its rows are in the sample's order.
+    if isinstance(predictions[0].id, RowNumber):
+        if len(ids) != len(wanted):
+            raise ValueError(
+                f"The input has no ids, and not the {len(wanted):,} rows of {sample.path}."
+            )
         ids = list(wanted)
     tags = {id_: row.tags for id_, row in zip(ids, predictions, strict=True)}
     if missing := [id_ for id_ in wanted if id_ not in tags]:
@@ -56,7 +62,7 @@ def _forms_of(
         sample.kind(column) == "fraction" and "." in sample.cells(column)[0] for column in columns
     ):
         raise ValueError(
-            f"{sample.path} holds scores. For those, give {option('probabilities')} instead."
+            f"{sample.path} holds scores. For those, give {option('probabilities')} without it."
         )
     spellings = (
         (spell(no), spell(yes)) for no, yes in _FLAGS for spell in (str, str.lower, str.upper)
@@ -66,20 +72,28 @@ def _forms_of(
     marked = (
         groups[0] if groups else {names[0]: columns[0]} if len(names) == len(columns) == 1 else {}
     )
-    if flags and len(marked) == len(columns) > 0:
+    if flags and len(marked) == len(columns):
+        # `churn=No` is the label of a rule for that class.
+        flags = flags[::-1] if _cells.class_of(names[0].partition("=")[2]) == "0" else flags
         return {i: lambda tags, name=name: flags[name in tags] for name, i in marked.items()}  # type: ignore[misc]
 
     separator = best_separator(cells, names, "space")
     shown = {tag for cell in cells for tag in split_cell(cell, separator)}
     spelt = {name: tag for tag, name in _cells.spelt_as(names, shown).items() if name in names}
-    if (
-        len(columns) != 1
-        or (shown and not spelt)
-        or (len(names) == 1 and shown - {*spelt.values()})
-    ):
+    others = sorted(shown - {*spelt.values()})
+    if len(names) == len(columns) == 1 and spelt and len(others) == 1:
+        return {columns[0]: lambda tags: spelt[tags[0]] if tags else others[0]}
+    # One label's other class has a name too, unless the sample lists tags.
+    needs_both = len(names) == 1 and (others or not names_several_tags(sample.headings[columns[0]]))
+    if len(columns) != 1 or (shown and (not spelt or needs_both)):
+        advice = (
+            "a row of each of its two classes"
+            if needs_both
+            else "one column of them, or one for each"
+        )
         raise ValueError(
             f"{sample.path} has {listing(sorted(shown))} under {sample.name_all(columns)}, and the "
-            f"model's labels are {listing(names)}. It needs one column of them, or one for each."
+            f"model's labels are {listing(names)}. Give the sample {advice}."
         )
     if separator == "list":
         return {columns[0]: as_list}

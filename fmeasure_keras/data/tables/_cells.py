@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 Kind = Literal["empty", "flag", "whole", "fraction", "words"]
+# In fewer rows than this, a column may be constant or distinct by chance.
+MANY_ROWS = 10
 
 _TRUE = ("true", "yes", "wahr", "ja", "vrai", "oui", "verdadero")
 _FALSE = ("false", "no", "falsch", "nein", "faux", "non", "falso")
@@ -61,6 +63,8 @@ def composed(text: str) -> str:
 
 def without_point_zero(text: str) -> str:
     """One table may have whole numbers as floats, and another not."""
+    if re.fullmatch(r"-?\d\.\d+e\+0\d", text) and float(text).is_integer():
+        return str(int(float(text)))
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 
@@ -121,7 +125,8 @@ def kind_of(column: Sequence[str]) -> Kind:
         return "flag"
     # Fewer commas than this are those of a list, such as 4,27.
     has_commas = 2 * sum(counts[x] for x in numbers if DECIMAL_COMMA.fullmatch(x)) > total
-    return "fraction" if has_commas or any(map(_FRACTION.fullmatch, numbers)) else "whole"
+    fractions = map(_FRACTION.fullmatch, map(without_point_zero, numbers))
+    return "fraction" if has_commas or any(fractions) else "whole"
 
 
 def looks_numeric(column: Sequence[str]) -> bool:

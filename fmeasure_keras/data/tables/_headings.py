@@ -1,7 +1,7 @@
 """The vocabulary of headings. Letter case, and what joins two words, do not matter."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 
 def words_of(heading: str) -> str:
@@ -17,14 +17,15 @@ def _one_of(pattern: str) -> Callable[[str], bool]:
 _FILE = r"(image|img|file|photo|picture)( ?(name|file|path|id|index|label))?|fname|path"
 _TARGET = r"(tag|label|class|target)(s|es)?"
 _TOPIC = r"categor(y|ies)|genres?|topics?"
-_ANY_TAGS = rf"(.* )?({_TARGET}|{_TOPIC}|keywords)( ?(ids?|names?|list))?|attribute ids"
+_ANY_TAGS = rf"(.* )?({_TARGET}|{_TOPIC}|keywords)( ?(ids?|names?|list|text))?|attribute ids"
 
 names_a_file = _one_of(_FILE)
-names_an_id = _one_of(rf"(?!({_TARGET}|{_TOPIC}) id)((.* )?(id|uid|uuid)|{_FILE})")
+names_an_id = _one_of(rf"(?!({_TARGET}|{_TOPIC}) id)((.* )?(id|idx|pid|uid|uuid)|{_FILE})")
 may_name_an_id = _one_of(r"name|key|sample|index|row( index)?|item|document")
 is_unnamed = _one_of(r"|unnamed \d+|(index )?level \d+")  # As pandas and R head their row names
 names_a_person = _one_of(
-    r"(patient|participant|subject|speaker|user|author|customer)( ?(id|name|no|nbr|num|number))?"
+    r"(patient|participant|subject|speaker|user|author|customer)"
+    r"( ?(id|code|name|no|nbr|num|number))?"
 )
 names_a_split = _one_of(r"(.* )?split|is (valid|val|train|test)|k?fold|partition")
 
@@ -57,3 +58,9 @@ def names_labels(heading: str) -> bool:
     """Whether they are true or predicted. SAS heads its row counter `Obs`."""
     is_truth = names_the_truth(heading) and heading != "Obs"
     return is_truth or names_tags(heading) or names_a_prediction(heading)
+
+
+def named_in(headings: Iterable[str]) -> Callable[[str], bool]:
+    """Return a test of whether any of these headings has a name among its words."""
+    words = "".join(f" {words_of(heading)} |" for heading in headings)
+    return lambda name: f" {words_of(name)} " in words

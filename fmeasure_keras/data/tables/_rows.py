@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras._utils.matrices import Matrix, dense
 from fmeasure_keras._utils.messages import counted, listing, option, quoted
 from fmeasure_keras.data._doubts import doubt, typed
@@ -59,6 +58,10 @@ class LabelledRows:
     @property
     def sizes(self) -> np.ndarray:
         return (self.y > 0).sum(axis=1)
+
+    @property
+    def used_names(self) -> list[str]:
+        return [self.names[place] for place in np.unique(self.y.indices)]
 
     @property
     def has_unknown(self) -> np.ndarray:
@@ -134,9 +137,13 @@ class LabelledRows:
         return "\n  ".join(lines)
 
 
+class RowNumber(str):
+    """What stands for the id of a row that has none."""
+
+
 def ids_of(table: Table, column: int | None, first: int = 1) -> list[str]:
     if column is None:
-        return numbers_as_names(len(table.lines), first)
+        return [*map(RowNumber, range(first, first + len(table.lines)))]
     ids = list(table.cells(column))
     if "" in ids:
         table.doubt_cell(column, "", "is empty, and each row needs an id")

@@ -18,7 +18,7 @@ from fmeasure_keras.data.tables._table import Table
 
 _IS_UNKNOWN = (
     f"so it is unknown. Give {typed('unknown_labels', 'drop')} to leave such rows out, 'absent' to "
-    "read such cells as no label, or 'keep' to count them nowhere"
+    "read such cells as no label, or 'keep' to count them nowhere, which `compare` cannot"
 )
 
 
@@ -172,8 +172,8 @@ def _with_repeats_settled(rows: LabelledRows) -> LabelledRows:
     differs = np.zeros(len(numbers), bool)
     if not are_merged:
         differs |= (rows.y != rows.y[firsts[numbers]]).sum(axis=1) > 0
-    for column in {*schema.features, *schema.texts, schema.group, schema.weight} - {None}:
-        values = table.distinct(column or 0)[1]
+    roles = (*schema.features, *schema.texts, schema.group, schema.weight)
+    for values in (table.distinct(column)[1] for column in roles if column is not None):
         differs |= values != values[firsts[numbers]]
     if differs.any():
         row = int(differs.argmax())
@@ -181,7 +181,8 @@ def _with_repeats_settled(rows: LabelledRows) -> LabelledRows:
             f"{table.path} repeats ids in column {table.name_all([schema.id])}: "
             f"{quoted(rows.ids[row])} is on {table.line_word}s {table.lines[firsts[numbers[row]]]} "
             f"and {table.lines[row]}, which differ. To keep each as a row, give "
-            f"{typed('id_column', 'none')}."
+            f"{typed('id_column', 'none')}.",
+            topic="repeats",
         )
     merged = rows.take(firsts.tolist())
     if are_merged:
