@@ -64,15 +64,7 @@ def rows_of(labels: Labels) -> LabelledRows:
         )
     check_distinct(ids, "ids", "`Labels`")
     check_distinct(labels.names, "label names", "`Labels`")
-    table = Table(Path("<Labels>"), [], {}, range(1, len(ids) + 1))
-    rows = LabelledRows(
-        table,
-        Schema(),
-        ids,
-        labels.names,
-        sparse.csr_array(y.astype("int8")),
-        np.zeros(len(ids), bool),
-    )
     if (read := labels._rows) is None or read.ids != ids:
-        return rows
-    return replace(rows, table=read.table, schema=read.schema, notes=read.notes)
+        table = Table(Path("<Labels>"), [], {}, range(1, len(ids) + 1))
+        read = LabelledRows(table, Schema(), ids, [], None, np.zeros(len(ids), bool))
+    return replace(read, names=labels.names, y=sparse.csr_array(y.astype("int8")))

@@ -13,7 +13,7 @@ from fmeasure_keras._utils.matrices import dense
 from fmeasure_keras._utils.messages import listing, option, quoted
 from fmeasure_keras.data.formats._choice import read_blocks, reader_of
 from fmeasure_keras.data.formats._delimited import csv_rows, read_delimited, share_in_columns
-from fmeasure_keras.data.formats._files import File, Lines, open_file
+from fmeasure_keras.data.formats._files import File, Lines, in_blocks, open_file
 from fmeasure_keras.data.inference._ids import find_id, is_text
 from fmeasure_keras.data.tables._cells import composed
 from fmeasure_keras.data.tables._features import Encoder
@@ -74,21 +74,13 @@ def read_texts(path: Path, heading: str | None, options: Options) -> _Texts:
     with open_file(path, options.encoding) as file:
         read = reader_of(file)
         if read is read_delimited and not _has_columns(file, named):
-            lines = _texts_of_one_column(file, named, options)
-            block = list(itertools.islice(lines, _BLOCK_ROWS))
-            if not block:
-                raise ValueError(f"{path} has no rows below its header.")
-            while block:
-                yield (
-                    [RowNumber(n) for n, _ in block],
-                    [composed(text.strip()) for _, text in block],
-                )
-                block = list(itertools.islice(lines, _BLOCK_ROWS))
+            for block in in_blocks(_texts_of_one_column(file, named, options), _BLOCK_ROWS, path):
+                texts = [composed(text.strip()) for _, text in block]
+                yield [RowNumber(number) for number, _ in block], texts
             return
         first = 1
-        for table in read(
-            file, replace(options, expected_headings=[named] * bool(named)), _BLOCK_ROWS
-        ):
+        options = replace(options, expected_headings=[named] if named else [])
+        for table in read(file, options, _BLOCK_ROWS):
             if first == 1:
                 text = _find_text(table, named, options)
                 ids = find_id(table, list(table.texts), options.id_column, text=text)
@@ -114,15 +106,14 @@ def _has_columns(file: File, named: str) -> bool:
     lines = file.sample
     start = _lines_of_header(lines, named)
     # A line that is only a heading may also be the title of a table.
-    cells = [
-        x.strip().strip('"')
-        for line in lines[start : start + 1]
-        for x in re.split(r"[\t,;|]", line)
-    ]
+    cells = [x.strip().strip('"') for x in re.split(r"[\t,;|]", "".join(lines[start : start + 1]))]
     has_heading = bool(named) and named in cells and len(lines) > 1
-    if start or file.suffix != ".txt":
-        return has_heading if start else any(share_in_columns(lines, x) > 0.5 for x in "\t,;|")
-    marks = "\t;|," if has_heading else "\t;|" if len(lines) >= _LINES_THAT_SHOW_A_TABLE else "\t"
+    if start:
+        return has_heading
+    if file.suffix != ".txt":
+        return any(share_in_columns(lines, mark) > 0.5 for mark in "\t,;|")
+    marks = "\t;|" if len(lines) >= _LINES_THAT_SHOW_A_TABLE else "\t"
+    marks = "\t;|," if has_heading else marks
     return any(share_in_columns(lines, mark) == 1 for mark in marks)
 
 

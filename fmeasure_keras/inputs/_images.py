@@ -14,7 +14,6 @@ from fmeasure_keras._utils.extras import require_tensorflow
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import Reporter, stage
 from fmeasure_keras.data.images._decoding import FORMATS
-from fmeasure_keras.data.images._graph_decoding import graph_decoder
 from fmeasure_keras.data.images._image_files import (
     check_images,
     describe_unreadable,
@@ -229,6 +228,8 @@ def _image_batches(
 
 def image_endpoint(predictor: Predictor, serve: Any) -> Endpoint:
     import tensorflow as tf
+
+    from fmeasure_keras.data.images._graph_decoding import graph_decoder
 
     size = image_size_of(predictor)
 

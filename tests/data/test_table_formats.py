@@ -156,6 +156,13 @@ def test_a_file_that_was_unpacked_may_keep_its_name():
     assert read_content("id,fox\na,1\nb,0", "a.csv.gz").ids == ["a", "b"]
 
 
+def test_a_packed_array_is_refused_and_not_misread(rng):
+    with gzip.open("a.npy.gz", "wb") as file:
+        np.save(file, rng.integers(2, size=(3, 2), dtype="int8"))
+    with pytest.raises(ValueError, match="unpacked first"):
+        fk.data.read_labels("a.npy.gz")
+
+
 def test_a_zip_file_holds_one_table():
     with zipfile.ZipFile("a.zip", "w") as archive:
         archive.writestr("data/rows.arff", ARFF + "a,1,1\nb,2,0")

@@ -1,18 +1,17 @@
 """The ARFF format. Mulan lists its labels in an XML file, and MEKA counts them."""
 
 import functools
-import itertools
 import math
 import re
 from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras._utils.messages import listing, option, quoted
 from fmeasure_keras.data._limits import check_distinct, check_entries
-from fmeasure_keras.data.formats._files import File, Lines, read_xml
+from fmeasure_keras.data.formats._files import File, Lines, in_blocks, read_xml
 from fmeasure_keras.data.tables._cells import flag_of
 from fmeasure_keras.data.tables._features import LARGEST
 from fmeasure_keras.data.tables._headings import names_an_id
@@ -76,25 +75,12 @@ def read_arff(file: File, options: Options, block_rows: int | None) -> Iterator[
     categories = {i: list(attributes[i].codes) for i in as_text if attributes[i].is_category}
     labels = functools.partial(_find_labels, file, relation, names)
 
-    block = list(itertools.islice(lines, block_rows))
-    if not block:
-        raise ValueError(f"{path} has no rows after @data.")
-    while block:
+    for block in in_blocks(lines, block_rows, path):
         rows = [(number, _without_weight(line)) for number, line in block]
         numbers, texts = _parse(rows, attributes, as_text, path)
         notes = ["The rows' weights are not used"] * (rows != block)
-        yield Table(
-            path,
-            names,
-            texts,
-            [*dict(block)],
-            numbers,
-            notes,
-            stated=stated,
-            categories=categories,
-            find_labels=labels,
-        )
-        block = list(itertools.islice(lines, block_rows))
+        table = Table(path, names, texts, [*dict(block)], numbers, notes, stated=stated)
+        yield replace(table, categories=categories, find_labels=labels)
 
 
 def _without_comments(lines: Lines) -> Lines:

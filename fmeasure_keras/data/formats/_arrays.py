@@ -20,6 +20,8 @@ def read_array(file: File, options: Options, block_rows: int | None) -> Iterator
         is_old = npy.read_magic(file.stream) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
         shape, is_by_column, dtype = read_header(file.stream)
+        if file.name != path:
+            raise ValueError("it must be unpacked first")
         if dtype.kind not in "biuf":
             raise ValueError(f"it holds {dtype}")
         order = "F" if is_by_column else "C"

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from defusedxml import DefusedXmlException, ElementTree
 
@@ -28,6 +28,7 @@ UNSUPPORTED = (
 SAMPLE_LINES = 500
 Lines = Iterator[tuple[int, str]]
 
+_Row = TypeVar("_Row")
 _MB = 10**6
 _LONGEST_LINE = 40 * _MB
 # A compressed file may grow to the larger of these.
@@ -148,6 +149,15 @@ def _check_growth(content: Any, path: Path) -> None:
             "that is right, unpack it first."
         )
     content.seek(0)
+
+
+def in_blocks(rows: Iterator[_Row], size: int | None, path: Path) -> Iterator[list[_Row]]:
+    """Yield so many rows at a time, or with None all of them."""
+    if not (block := list(itertools.islice(rows, size))):
+        raise ValueError(f"{path} has no rows.")
+    while block:
+        yield block
+        block = list(itertools.islice(rows, size))
 
 
 def read_lines(path: Path, encoding: str | None) -> list[tuple[int, str]]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fmeasure_keras._utils.messages import quoted, summary_of
-from fmeasure_keras.data.formats._files import File
+from fmeasure_keras.data.formats._files import File, in_blocks
 from fmeasure_keras.data.tables._features import LARGEST
 from fmeasure_keras.data.tables._options import Options
 from fmeasure_keras.data.tables._table import Table
@@ -34,12 +34,11 @@ def is_libsvm(lines: list[str]) -> bool:
 
 def read_fasttext(file: File, options: Options, block_rows: int | None) -> Iterator[Table]:
     stated = {"id_column": "none", "tag_column": 1, "tag_separator": "space", "text_column": 2}
-    path, lines = file.path, file.filled_lines()
-    while block := list(itertools.islice(lines, block_rows)):
+    for block in in_blocks(file.filled_lines(), block_rows, file.path):
         labels = [" ".join(_LABEL.findall(line)) for _, line in block]
         texts = [_LABEL.sub("", line).strip() for _, line in block]
-        numbers = [number for number, _ in block]
-        yield Table(path, ["labels", "text"], {0: labels, 1: texts}, numbers, stated=stated)
+        columns = {0: labels, 1: texts}
+        yield Table(file.path, ["labels", "text"], columns, [*dict(block)], stated=stated)
 
 
 def read_libsvm(file: File, options: Options, block_rows: int | None) -> Iterator[Table]:
@@ -49,11 +48,7 @@ def read_libsvm(file: File, options: Options, block_rows: int | None) -> Iterato
     path = file.path
     rows = ((number, line) for number, line in file.filled_lines() if line.lstrip()[0] != "#")
     first = [row for row in itertools.islice(rows, 1) if not _SIZES.fullmatch(row[1].strip())]
-    lines = itertools.chain(first, rows)
-    block = list(itertools.islice(lines, block_rows))
-    if not block:
-        raise ValueError(f"{path} has no rows.")
-    while block:
+    for block in in_blocks(itertools.chain(first, rows), block_rows, path):
         x, labels = _parse(block, path)
         indices = np.unique(x.indices)
         if block_rows is None:
@@ -67,7 +62,6 @@ def read_libsvm(file: File, options: Options, block_rows: int | None) -> Iterato
             omits_zeros=True,
             stated={"id_column": "none", "tag_column": "labels"},
         )
-        block = list(itertools.islice(lines, block_rows))
 
 
 def _parse(block: list[tuple[int, str]], path: Path) -> tuple[Any, Any]:

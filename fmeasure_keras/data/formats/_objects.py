@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -92,17 +93,8 @@ def _table(
     texts = {0: ids, 1: [json.dumps(sorted(set(tags))) for tags in sets]}
     stated = {"id_column": 1, "tag_column": 2, "tag_separator": "list"}
     lines = range(1, len(ids) + 1)
-    return Table(
-        path,
-        ["image", "objects"],
-        texts,
-        lines,
-        None,
-        notes,
-        "row",
-        stated=stated,
-        label_names=names,
-    )
+    table = Table(path, ["image", "objects"], texts, lines, notes=notes, line_word="row")
+    return replace(table, stated=stated, label_names=names)
 
 
 def _rows(path: Path, encoding: str | None) -> list[tuple[int, list[str]]]:

@@ -1,6 +1,5 @@
 """DataFrames, Parquet and JSON, read as text so that they are understood as a CSV file is."""
 
-import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 
 from fmeasure_keras._utils.extras import import_extra
 from fmeasure_keras.data._limits import check_entries
-from fmeasure_keras.data.formats._files import File
+from fmeasure_keras.data.formats._files import File, in_blocks
 from fmeasure_keras.data.tables._headings import names_tags
 from fmeasure_keras.data.tables._options import Options
 from fmeasure_keras.data.tables._table import Table
@@ -85,7 +84,7 @@ def _json_tables(
     """Each key is a column. An object such as spaCy's `cats` holds a column for each label."""
     records = ((n, _cells_of(item, f"{path}, {line_word} {n}")) for n, item in items)
     columns: dict[_Keys, str] = {}
-    while block := dict(itertools.islice(records, block_rows)):
+    for block in map(dict, in_blocks(records, block_rows, path)):
         for record in block.values():
             columns |= record
         check_entries(len(block), len(columns), "columns", path)
@@ -95,8 +94,6 @@ def _json_tables(
         headings = [keys[1] if keys[:-1] == (owner,) else ".".join(keys) for keys in columns]
         texts = {i: [x.get(keys, "") for x in block.values()] for i, keys in enumerate(columns)}
         yield Table(path, headings, texts, [*block], line_word=line_word, find_labels=labels.copy)
-    if not columns:
-        raise ValueError(f"{path} has no rows.")
 
 
 def _cells_of(item: Any, place: str) -> dict[_Keys, str]:
@@ -122,10 +119,8 @@ def _flattened(record: dict[str, Any], outer: _Keys) -> Iterator[tuple[_Keys, st
 
 def _is_ranking(value: Any) -> bool:
     """Whether this is what a Transformers pipeline gives for one text."""
-    items = value if isinstance(value, list) else []
-    return bool(items) and all(
-        isinstance(x, dict) and x.keys() == {"label", "score"} for x in items
-    )
+    keys = [x.keys() if isinstance(x, dict) else None for x in value] if type(value) is list else []
+    return bool(keys) and all(x == {"label", "score"} for x in keys)
 
 
 def _is_vector(value: Any) -> bool:

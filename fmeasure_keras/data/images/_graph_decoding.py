@@ -6,6 +6,8 @@ It gives the pixels of `_decoding`, or fails: TensorFlow alone would misread som
 import functools
 from typing import Any
 
+import tensorflow as tf
+
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras.data.images import _decoding
 
@@ -25,8 +27,6 @@ _WEBP_HAS_ANIMATION = 0x02
 @functools.cache
 def graph_decoder(size: tuple[int, int] | None) -> Any:
     """Return a function from bytes to upright RGB float32 in [0, 255], at this size or its own."""
-    import tensorflow as tf
-
     decoders = {
         (0, _JPEG_START): _decode_jpeg,
         (0, _decoding.PNG_SIGNATURE): _decode_png,
@@ -52,8 +52,6 @@ def graph_decoder(size: tuple[int, int] | None) -> Any:
 
 
 def _decode_jpeg(contents: Tensor) -> tuple[Tensor, Tensor]:
-    import tensorflow as tf
-
     contents = _within_limit(contents, tf.io.extract_jpeg_shape(contents, tf.int64)[:2])
     # Pillow's method. The default is off by a few levels.
     image = tf.io.decode_jpeg(contents, channels=3, dct_method="INTEGER_ACCURATE")
@@ -64,8 +62,6 @@ def _decode_jpeg(contents: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _decode_png(contents: Tensor) -> tuple[Tensor, Tensor]:
-    import tensorflow as tf
-
     contents = _within_limit(contents, _integers(_bytes_of(contents, 24), [16, 20], 4, False))
 
     def deep() -> Tensor:
@@ -80,8 +76,6 @@ def _decode_png(contents: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _decode_gif(contents: Tensor) -> tuple[Tensor, Tensor]:
-    import tensorflow as tf
-
     sides = _integers(_bytes_of(contents, 10), [8, 6], 2, True)
     image = tf.io.decode_image(_within_limit(contents, sides), 3, expand_animations=False)
     fills_canvas = tf.reduce_all(tf.shape(image, "int64")[:2] == sides)
@@ -93,8 +87,6 @@ def _decode_gif(contents: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _decode_bmp(contents: Tensor) -> tuple[Tensor, Tensor]:
-    import tensorflow as tf
-
     header = _bytes_of(contents, 66)
     info_size, compression = tf.unstack(_integers(header, [14, 30], 4, True))
     bits = _integers(header, 28, 2, True)
@@ -123,8 +115,6 @@ def _decode_bmp(contents: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _decode_webp(contents: Tensor) -> tuple[Tensor, Tensor]:
-    import tensorflow as tf
-
     header = _bytes_of(contents, 30)
     is_extended = _has(contents, _RIFF_HEADER, b"VP8X")
     # TensorFlow would hold every frame in memory.
@@ -141,7 +131,6 @@ def _decode_webp(contents: Tensor) -> tuple[Tensor, Tensor]:
 
 def _on_a_background(image: Tensor) -> Tensor:
     """Take RGB or RGBA."""
-    import tensorflow as tf
 
     def blend() -> Tensor:
         alpha = tf.cast(image[:, :, 3:], "float32") / 255
@@ -154,8 +143,6 @@ def _on_a_background(image: Tensor) -> Tensor:
 
 
 def _webp_exif(contents: Tensor) -> Tensor:
-    import tensorflow as tf
-
     def is_another_chunk(rest: Tensor) -> Tensor:
         return (tf.strings.length(rest) > 0) & ~_has(rest, 0, b"EXIF")
 
@@ -171,8 +158,6 @@ def _webp_exif(contents: Tensor) -> Tensor:
 
 def _orientation(exif: Tensor) -> Tensor:
     """Return the orientation, 1 to 8, or 0 if there is none."""
-    import tensorflow as tf
-
     little = _has(exif, 0, b"II*\0")
 
     def read() -> Tensor:
@@ -190,8 +175,6 @@ def _orientation(exif: Tensor) -> Tensor:
 
 
 def _upright(image: Tensor, orientation: Tensor) -> Tensor:
-    import tensorflow as tf
-
     def turn() -> Tensor:
         is_transposed = _is_any(orientation, _decoding.TRANSPOSED)
         turned = tf.cond(is_transposed, lambda: tf.transpose(image, (1, 0, 2)), lambda: image)
@@ -203,57 +186,41 @@ def _upright(image: Tensor, orientation: Tensor) -> Tensor:
 
 def _within_limit(contents: Tensor, sides: Tensor) -> Tensor:
     """Check the size in the header, because a small compressed file can fill memory."""
-    import tensorflow as tf
-
     pixels = tf.reduce_prod(tf.cast(sides, "float64"))
     return _checked(contents, pixels <= _decoding.MOST_PIXELS, _decoding.TOO_LARGE)
 
 
 def _checked(value: Tensor, condition: Tensor, problem: str) -> Tensor:
-    import tensorflow as tf
-
     with tf.control_dependencies([tf.Assert(condition, [f"An image is refused. {problem}."])]):
         return tf.identity(value)
 
 
 def _is_any(value: Tensor, choices: tuple[int, ...]) -> Tensor:
-    import tensorflow as tf
-
     return tf.reduce_any(value == tf.constant(choices, "int64"))
 
 
 def _from(contents: Tensor, start: Tensor) -> Tensor:
     """Return `contents[start:]`."""
-    import tensorflow as tf
-
     length = tf.cast(tf.strings.length(contents), "int64")
     return tf.strings.substr(contents, tf.minimum(tf.cast(start, "int64"), length), length)
 
 
 def _has(contents: Tensor, start: int, magic: bytes) -> Tensor:
-    import tensorflow as tf
-
     return tf.reduce_all(_bytes_of(contents, start + len(magic))[start:] == list(magic))
 
 
 def _partition(contents: Tensor, marker: bytes) -> Tensor:
     """Return what comes before the first `marker`, and what comes after it or an empty string."""
-    import tensorflow as tf
-
     parts = tf.raw_ops.StringSplitV2(input=[contents], sep=marker, maxsplit=1).values
     return tf.concat([parts, ["", ""]], axis=0)[:2]
 
 
 def _bytes_of(contents: Tensor, count: int) -> Tensor:
-    import tensorflow as tf
-
     return tf.cast(tf.io.decode_raw([contents], "uint8", fixed_length=count)[0], "int64")
 
 
 def _integers(data: Tensor, starts: Tensor, width: int, little_endian: Tensor) -> Tensor:
     """Read unsigned integers. Beyond the end of `data`, its last byte repeats."""
-    import tensorflow as tf
-
     places = tf.range(width, dtype="int64")
     positions = tf.minimum(tf.cast(starts, "int64")[..., None] + places, tf.size(data, "int64") - 1)
     powers = 256 ** tf.where(little_endian, places, width - 1 - places)

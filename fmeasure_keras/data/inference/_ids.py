@@ -42,7 +42,9 @@ def find_id(
     ]
     codes = [i for i in named[::-1] if i in plain and len(named) > 2 and _are_codes(table, i)]
     titles = [i for i in first if is_text(table, i)]
-    return next(iter(own + ([] if titles else first) + unnamed + index + codes + titles), None)
+    # A first column of phrases is the last resort, since it may be the text.
+    by_preference = own + ([] if titles else first) + unnamed + index + codes + titles
+    return next(iter(by_preference), None)
 
 
 def is_text(table: Table, column: int) -> bool:
@@ -105,9 +107,8 @@ def _fits_a_first_column(table: Table, column: int, free: Sequence[int], has_cla
     if table.kind(column) == "words":
         # Beside a text, a few rows' classes do not repeat either.
         may_be_classes = "".join(cells).isalpha() and any(is_text(table, i) for i in others)
-        return has_images(table, column) or not (
-            2 * len(set(cells)) <= len(cells) or may_be_classes
-        )
+        repeats = 2 * len(set(cells)) <= len(cells)
+        return has_images(table, column) or not (repeats or may_be_classes)
     if not all(map(str.isdecimal, cells)):
         return False
     is_padded = any(len(cell) > 1 and cell[0] == "0" for cell in cells)

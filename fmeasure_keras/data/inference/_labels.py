@@ -23,10 +23,8 @@ def find_labels(
     """Return one-hot columns, or one column of tags. A heading decides, or else what alone fits."""
     flags, numbers = table.of_kind(free, "flag"), table.of_kind(free, "whole", "fraction")
     # Lists of numbers, such as 4,27, pass for fractions.
-    others = table.of_kind(free, "whole", "words") + table.headed(
-        numbers, _headings.names_several_tags
-    )
-    others = sorted(set(others))
+    plural = table.headed(numbers, _headings.names_several_tags)
+    others = sorted({*table.of_kind(free, "whole", "words"), *plural})
 
     # Without outputs beside it, `gold` may as well be a feature.
     if outputs and (truths := table.headed(flags + others, _headings.names_the_truth)):
@@ -37,12 +35,8 @@ def find_labels(
         return _only(table, targets, _besides(table, targets[0], flags) * has_rivals)
     if targets := table.headed(flags, _headings.names_a_target):
         family = table.headed(flags, lambda x: x.startswith(table.headings[targets[0]]))
-        return _only(
-            table,
-            [],
-            family,
-            [] if numbers or (outputs and len(family) == 1) or family == flags else flags,
-        )
+        is_plain = numbers or (outputs and len(family) == 1) or family == flags
+        return _only(table, [], family, [] if is_plain else flags)
     if headed := table.headed(others, _headings.names_tags):
         return _only(table, headed, _besides(table, headed[0], flags))
 
@@ -115,12 +109,9 @@ def _way_to_choose(table: Table, columns: list[int]) -> str:
     if table.kind(columns[0]) == "flag":
         return table.typed("label_columns", columns)
     way, counts = table.typed("tag_column", columns), Counter(table.cells(columns[0]))
-    rarest = counts.most_common()[-1][0]
-    return (
-        f"{way} with {typed('positive_label', rarest)}"
-        if len(counts) == 2 < counts.total()
-        else way
-    )
+    if len(counts) == 2 < counts.total():
+        return f"{way} with {typed('positive_label', counts.most_common()[-1][0])}"
+    return way
 
 
 def find_classes(table: Table, free: Sequence[int], positive: str) -> list[int]:

@@ -42,12 +42,8 @@ def with_tags_settled(table: Table, schema: Schema, has_output: Callable[[str], 
     counts: Counter[str] = Counter()
     for each in schema.labels:
         tags = tags_in(table, each, separator)
-        named = (
-            x
-            for x in table.cells(each)
-            if not _cells.is_unknown(x) or x in (options.label_names or ())
-        )
-        counts.update(tag for cell in named for tag in tags[cell])
+        unknown = {*filter(_cells.is_unknown, tags)} - {*(options.label_names or ())}
+        counts.update(tag for x in table.cells(each) if x not in unknown for tag in tags[x])
     if len(schema.labels) == 1 and (width := _width_of_vectors(tags.values())):
         return replace(schema, layout="vectors", separator=separator, names=numbers_as_names(width))
     names = table.label_names or _names_of(counts, schema)

@@ -32,34 +32,27 @@ def for_training(table: Table, schema: Schema, has_images: bool) -> Schema:
         texts = [i for i in [schema.id] if i is not None and is_text(table, i)] + texts
         plain = [i for i in texts if not _headings.may_name_an_id(table.headings[i])]
         texts = plain if plain or features else texts
-    if len(texts) + bool(features) > 1:
+    if texts and (features or len(texts) > 1):
         problem = "both features and text" if features else "several columns of text"
-        by_features = f" For the features, give {table.typed('ignore_columns', texts)}."
+        ways = [table.typed("text_column", texts[:1])]
+        ways += [f"for the features {table.typed('ignore_columns', texts)}"] if features else []
         doubt(
             f"{table.path} has {problem}, in {table.name_all(texts)}, and a model reads one input. "
-            f"For a text, give it as in {table.typed('text_column', texts[:1])}."
-            + by_features
-            * bool(features)
+            f"Say which, as in {', or '.join(ways)}."
         )
-    split = next(iter(splits), None)
-    return replace(
-        schema, features=[] if texts else features, texts=texts[:1], group=group, split=split
-    )
+    schema = replace(schema, features=[] if texts else features, texts=texts[:1])
+    return replace(schema, group=group, split=next(iter(splits), None))
 
 
 def _find_group(table: Table, schema: Schema) -> int | None:
     """Return the one column that names a person, or another id, and repeats."""
     others = [*schema.unused, *schema.features] if table.numbers is None else []
-    people = table.headed(others, _headings.names_a_person)
-    ids = table.headed(others, lambda x: _headings.names_an_id(x) or x.lower() == "group")
-    owners = people + sorted(
-        {i for i in ids if table.count(i) >= _FEWEST_GROUPS} - {*people},
-        key=table.count,
-        reverse=True,
-    )
-    owners = table.of_kind(
-        [i for i in owners if 1 < table.count(i) < len(table.lines)], "words", "whole"
-    )
+    others = table.of_kind(others, "words", "whole")
+    repeating = [i for i in others if 1 < table.count(i) < len(table.lines)]
+    people = table.headed(repeating, _headings.names_a_person)
+    ids = table.headed(repeating, lambda x: _headings.names_an_id(x) or x.lower() == "group")
+    ids = [i for i in ids if i not in people and table.count(i) >= _FEWEST_GROUPS]
+    owners = people + sorted(ids, key=table.count, reverse=True)
     if not owners:
         return None
     has_blanks = any(map(_cells.is_missing, table.distinct(owners[0])[0]))

@@ -64,9 +64,8 @@ def doubt_confidences(
     least = 1 / max(2, num_classes, *map(table.count, decided))
     # New rows may all be likely positives, but not beside predictions of several classes.
     has_several = any(table.count(column) > 1 for column in decided)
-    if scores.min() >= least and (
-        has_several or (len(scores) >= FEWEST_TELLING_ROWS and not is_new)
-    ):
+    are_many = len(scores) >= FEWEST_TELLING_ROWS and not is_new
+    if scores.min() >= least and (has_several or are_many):
         doubt(
             f"The scores under {quoted(heading)} in {table.path} are never below {least:.2g}, so "
             f"they seem to be those of the predicted class"

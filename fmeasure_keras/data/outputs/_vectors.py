@@ -13,7 +13,7 @@ def with_vectors_spread(table: Table) -> tuple[Table, dict[int, list[int]]]:
     for column in table.texts:
         if not (vectors := _vectors_in(table, column)):
             continue
-        ranked = ranked_labels(table, [*map(len, vectors)], column)
+        ranked = _ranked_labels(table, [*map(len, vectors)])
         keys = ranked or [[*map(str, range(len(vector)))] for vector in vectors]
         rows = [dict(zip(*pair, strict=True)) for pair in zip(keys, vectors, strict=True)]
         names = dict.fromkeys(name for row in rows for name in row)
@@ -24,15 +24,13 @@ def with_vectors_spread(table: Table) -> tuple[Table, dict[int, list[int]]]:
     return replace(table, texts=texts, headings=headings) if parts else table, parts
 
 
-def ranked_labels(table: Table, lengths: list[int], scores: int) -> list[list[str]] | None:
+def _ranked_labels(table: Table, lengths: list[int]) -> list[list[str]] | None:
     """Return the lists that say which label each score is for, if another column has them."""
-    for column in table.texts.keys() - {scores}:
-        lists = [*map(_items, table.cells(column))] if table.kind(column) == "words" else []
-        if (
-            [*map(len, lists)] == lengths
-            and all(len({*x}) == len(x) for x in lists)
-            and not _vectors_in(table, column)
-        ):
+    for column in table.of_kind(table.texts, "words"):
+        cells = table.cells(column)
+        are_tags = list_items(cells[0]) is not None or column + 1 == table.stated.get("tag_column")
+        lists = [*map(_items, cells)] if are_tags and not _vectors_in(table, column) else []
+        if [len(set(names)) for names in lists] == lengths == [*map(len, lists)]:
             return lists
     return None
 
