@@ -200,10 +200,10 @@ def _read_files(
         groups, parts = files.groups(), files.parts()
         if settings.needs_one_f:
             files.train.doubt_two_classes()
-        if any(rows.has_unknown.any() for rows in files.each):
-            raise ValueError(
-                f"A comparison needs every label. Set {option('unknown_labels')} to 'drop'."
-            )
+    if any(rows.has_unknown.any() for rows in files.each):
+        raise ValueError(
+            f"A comparison needs every label. Set {option('unknown_labels')} to 'absent' or 'drop'."
+        )
     for rows in files.each:
         tell(f"{rows.table.path}: {rows}", settings.verbose)
     path = files.train.table.path

@@ -213,6 +213,7 @@ def test_a_category_of_1_and_2_is_no_label():
         ("age,loan,y\n1.5,1,0\n2.5,0,1", "y"),
         ("age,loan,target,paid\n1.5,1,0,1\n2.5,0,1,1", "target"),
         ("age,target,obs\n1.5,1,0\n2.5,0,1", "target"),
+        ("Class Index,size,town\n" + "3,0.5,Ayr\n4,1.5,Ely\n" * 2, "3|4"),
         ("churn,age\n1,1.5\n0,2.5\n1,3.5", "churn"),
         ("path,age,cat,dog\na,31,1,0\nb,52,0,1\nc,47,1,1", "cat|dog"),
         ("id,label\n" + "".join(f"a{i},so so\nb{i},good\n" for i in range(3)), "good|so so"),

@@ -110,7 +110,7 @@ def kind_of(column: Sequence[str]) -> Kind:
     """Say what most cells are, so that a few bad ones are errors and do not change the column."""
     sample = spread_sample(column)
     counts = Counter(sample if 2 * len(set(sample)) > len(sample) else column)
-    if len(counts) <= 4 and {cell.lower() for cell in counts} in _LETTER_SETS:
+    if len(counts) <= 4 and {cell.lower() for cell in counts} - {"?"} in _LETTER_SETS:
         return "flag"
     if counts.keys() == {""}:
         return "empty"

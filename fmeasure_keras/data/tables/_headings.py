@@ -17,7 +17,7 @@ def _one_of(pattern: str) -> Callable[[str], bool]:
 _FILE = r"(image|img|file|photo|picture)( ?(name|file|path|id|index|label))?|fname|path"
 _TARGET = r"(tag|label|class|target)(s|es)?"
 _TOPIC = r"categor(y|ies)|genres?|topics?"
-_ANY_TAGS = rf"(.* )?({_TARGET}|{_TOPIC}|keywords)( ?(ids?|names?|list|text))?|attribute ids"
+_ANY_TAGS = rf"(.* )?({_TARGET}|{_TOPIC}|keywords)( ?(ids?|index|names?|list|text))?|attribute ids"
 
 names_a_file = _one_of(_FILE)
 names_an_id = _one_of(rf"(?!({_TARGET}|{_TOPIC}) id)((.* )?(id|idx|pid|uid|uuid)|{_FILE})")
@@ -27,7 +27,7 @@ names_a_person = _one_of(
     r"(patient|participant|subject|speaker|user|author|customer)"
     r"( ?(id|code|name|no|nbr|num|number))?"
 )
-names_a_split = _one_of(r"(.* )?split|is (valid|val|train|test)|k?fold|partition")
+names_a_split = _one_of(r"(.* )?split|is (valid|val|train|test)|(cv |k ?)?fold|partition")
 
 # The first two never head a feature.
 names_the_truth = _one_of(
