@@ -56,7 +56,7 @@ def find_related(
     is_used = is_usable & ~is_tested_on
     same_images = np.arange(len(y)) if images is None else same_inputs
     if groups is not None:
-        return Related(first_equal(np.array(groups)), None, is_used, same_images)
+        return Related(np.unique(groups, return_inverse=True)[1], None, is_used, same_images)
     to_split = is_used & ~is_test
     originals = _first_copies(x if images is None else images, y, to_split)
     is_copy = None if originals is None else (originals != np.arange(len(y)))[to_split]

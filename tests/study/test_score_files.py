@@ -11,6 +11,8 @@ from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
+from fmeasure_keras.data.outputs._scores import read_scored_labels
+from fmeasure_keras.data.tables._options import Options
 
 from support import read_scores, softmax_outputs
 
@@ -391,3 +393,13 @@ def test_scores_that_sum_to_one_show_which_columns_are_classes(rng):
     table = {"obs": np.array(["a1", "b2", "b2"])[y], "A1": p[:, 0], "B2": p[:, 1], "C3": p[:, 2]}
     assert read(table).truth.names == ["a1", "b2", "c3"]
     assert read({**table, "B2": 1 - p[:, 0]}).truth.names == ["a1", "b2"]
+
+
+def test_a_warning_names_the_callers_line_and_is_in_the_report(no_saved_model):
+    files = [save("labels.csv", **ONE), save("scores.csv", np.s_[5:], id=IDS, p=P_CAT)]
+    with pytest.warns(UserWarning, match="Only the 55 rows") as said:
+        read_scored_labels(*files, Options())
+    assert said[0].filename == __file__
+    assert cli.main(["select", *files, "--out", "rule", "--quiet"]) == 0
+    notes = json.loads(Path("rule/report.json").read_text())["notes"]
+    assert sum("Only the 55 rows" in note for note in notes) == 1
