@@ -79,6 +79,7 @@ def test_compare_writes_a_model_that_onnx_runtime_serves_alone(kind, few_epochs,
         options = {"images": "images", "backbone": backbone, "average": "macro"}
     else:
         x, options = np.where(P > 0.95, np.nan, P), {"average": "micro"}
+        options["read_options"] = {"label_columns": ["cat", "dog"]}
         save("labels.csv", a=x[:, 0], b=x[:, 1], cat=CAT, dog=DOG)
     fk.compare("labels.csv", onnx=True, out="run", verbose=False, **options)
     predictor = keras.saving.load_model("run/model.keras")

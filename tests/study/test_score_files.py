@@ -202,8 +202,9 @@ def test_percentages_are_named_and_not_sent_to_logits():
     with pytest.raises(ValueError, match="likely percentages") as raised:
         read(ONE, {"id": IDS, "p": 100 * P_CAT})
     assert "logits" not in str(raised.value)
-    with pytest.raises(ValueError, match="likely percentages"):
-        read(ONE, {"id": IDS, "p": 100 * P_CAT}, from_logits=True)
+    # Logits may lie anywhere.
+    margins = read(ONE, {"id": IDS, "p": 100 * P_CAT}, from_logits=True).scores
+    np.testing.assert_allclose(margins[:, 0], 100 * P_CAT)
 
 
 def tagged(capsys, **columns):

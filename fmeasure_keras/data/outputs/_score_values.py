@@ -33,13 +33,10 @@ def check_values(
 ) -> None:
     is_wrong = np.isnan(values)
     problem = "Every label needs a score in every row."
-    are_percentages = values.min() >= 0 and _LEAST_TOP_PERCENTAGE < values.max() <= 100
-    if not is_wrong.any() and (are_percentages or not from_logits):
+    if not (is_wrong.any() or from_logits):
         is_wrong = (values < -SLACK) | (values > 1 + SLACK)
-        problem = (
-            f"A probability is in [0, 1]. For logits, select a rule with {option('from_logits')}."
-        )
-        if are_percentages:
+        problem = f"That is no probability. For logits, select a rule with {option('from_logits')}."
+        if values.min() >= 0 and _LEAST_TOP_PERCENTAGE < values.max() <= 100:
             problem = "Scores from 0 to 100 are likely percentages: divide them by 100."
     if is_wrong.any():
         row, column = np.argwhere(is_wrong)[0].tolist()
