@@ -95,7 +95,8 @@ def _as_rgb(image: "Image.Image", contents: bytes) -> np.ndarray:
     if is_deep:
         # Pillow would clip these to 255, which turns nearly every pixel white.
         values = np.asarray(image)
-        depth = next(depth for depth in DEPTHS if values.max() < 2**depth)
+        brightest = values.max()
+        depth = next(depth for depth in DEPTHS if brightest < 2**depth)
         grey = (values >> (depth - 8)).astype("uint8")
         is_white_zero = tiff_tags.get(_TIFF_PHOTOMETRIC) == 0
         return np.dstack([255 - grey if is_white_zero else grey] * 3)

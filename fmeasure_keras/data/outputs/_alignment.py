@@ -99,7 +99,7 @@ def _moved_columns(pair: Pair, used: Collection[int]) -> _Keys | None:
 
     def telling(table: Table, skipped: Collection[int]) -> list[int]:
         columns = (i for i in table.texts if i not in skipped and not _counts_rows(table, i))
-        return [i for i in columns if 2 * len(set(table.cells(i))) > len(table.lines)]
+        return [i for i in columns if 2 * table.count(i) > len(table.lines)]
 
     truth, table = pair.truth.table, pair.table
     for first, second in itertools.product(

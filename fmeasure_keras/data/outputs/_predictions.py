@@ -11,7 +11,7 @@ from fmeasure_keras.data.outputs._alignment import align
 from fmeasure_keras.data.outputs._columns import groups_named_for, match_columns
 from fmeasure_keras.data.outputs._pair import Pair, read_pair
 from fmeasure_keras.data.outputs._score_values import FEWEST_TELLING_ROWS
-from fmeasure_keras.data.outputs._writers import PREDICTED_HEADINGS
+from fmeasure_keras.data.outputs._writers import is_from_predict
 from fmeasure_keras.data.tables import _cells, _headings
 from fmeasure_keras.data.tables._lists import best_separator
 from fmeasure_keras.data.tables._options import Options
@@ -38,7 +38,7 @@ def read_predicted_labels(
     if predicted.has_unknown.any():
         blank = truth.ids[predicted.has_unknown.argmax()]
         doubt(f"{table.path} has no prediction for row {quoted(blank)}. Fill such rows in.")
-    is_guess = not (pair.chosen or table.is_array or table.headings[:3] == PREDICTED_HEADINGS)
+    is_guess = not (pair.chosen or table.is_array or is_from_predict(table.headings))
     may_be_a_copy = is_guess and any(i not in columns and not is_text(table, i) for i in pair.free)
     if may_be_a_copy and len(rows) >= FEWEST_TELLING_ROWS and not (truth.y != predicted.y).nnz:
         doubt(
@@ -51,7 +51,7 @@ def read_predicted_labels(
 def _find_columns(pair: Pair) -> list[int]:
     """Take the columns that are headed as predictions, or as labels, or else the only ones."""
     table, names = pair.table, pair.truth.names
-    if table.headings[:3] == PREDICTED_HEADINGS or "tag_column" in table.stated:
+    if is_from_predict(table.headings) or "tag_column" in table.stated:
         return table.find_all(table.stated.get("tag_column", "labels"), pair.option)
     if table.numbers is not None:
         return table.find_labels() if table.find_labels else []
@@ -150,11 +150,7 @@ def _one_label(pair: Pair, schema: Schema) -> LabelledRows:
     rows = _tags(pair, schema, known)
     used = rows.used_names
     # A model of one label may call it anything.
-    if (
-        len(used) == 1
-        and table.headings[:3] == PREDICTED_HEADINGS
-        and "class" not in table.headings
-    ):
+    if len(used) == 1 and is_from_predict(table.headings) and "class" not in table.headings:
         return any_of(rows, used, name)
     # Beside named classes, one more is only another negative.
     strangers = [x for x in used if x not in known]

@@ -12,7 +12,7 @@ from fmeasure_keras._utils.arguments import check_choice
 from fmeasure_keras._utils.messages import listing, option, spreadsheet_text
 
 # How every row of CSV or JSON Lines starts.
-PREDICTED_HEADINGS = ["id", "labels", "expected_f"]
+_HEADINGS = ["id", "labels", "expected_f"]
 
 _KAGGLE_HEADINGS = ["image_name", "tags"]
 _BY_SUFFIX = {".csv": "csv", ".tsv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -42,9 +42,13 @@ class Prediction(NamedTuple):
     probabilities: list[str]  # With the digits that give each float32 back
 
 
+def is_from_predict(headings: list[str]) -> bool:
+    return headings[: len(_HEADINGS)] == _HEADINGS
+
+
 def numbers_its_rows(headings: list[str]) -> bool:
     """Whether `predict` wrote these headings, and so may have made the ids up."""
-    return headings[:3] in (PREDICTED_HEADINGS, _KAGGLE_HEADINGS)
+    return is_from_predict(headings) or headings == _KAGGLE_HEADINGS
 
 
 def choose_format(
@@ -95,7 +99,7 @@ def as_list(tags: Sequence[str]) -> str:
 
 def _write_json_lines(file: TextIO, rows: Iterable[Prediction], layout: Layout) -> None:
     for row in rows:
-        record: dict[str, Any] = dict(zip(PREDICTED_HEADINGS, row[:3], strict=True))
+        record: dict[str, Any] = dict(zip(_HEADINGS, row[:3], strict=True))
         if layout.has_classes:
             (record["class"],) = row.tags
         if row.probabilities:
@@ -116,7 +120,7 @@ def _write_csv(file: TextIO, rows: Iterable[Prediction], layout: Layout) -> None
             *row.probabilities,
         ]
 
-    headings = [*PREDICTED_HEADINGS, *["class"] * layout.has_classes]
+    headings = [*_HEADINGS, *["class"] * layout.has_classes]
     headings += [f"prob_{name}" for name in layout.names if layout.has_probabilities]
     write_cells(file, [headings], layout)
     write_cells(file, map(cells_of, rows), layout)

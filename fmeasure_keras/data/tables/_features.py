@@ -116,7 +116,7 @@ class Encoder:
         """After the last block, name the values and indices that training never saw."""
         for heading, counts in self._unseen.items():
             problem = f"{self._path}, column {quoted(heading)}: training never saw the value in"
-            examples = f"such as {listing(list(counts)[:_MOST_LISTED])}"
+            examples = f"such as {listing(list(counts))}"
             if heading in self._seen or counts.total() == 1:
                 warn(
                     f"{problem} {counts.total():,} of the rows, {examples}. They match no category."

@@ -82,7 +82,8 @@ def _from_flags(table: Table, schema: Schema, ids: list[str]) -> LabelledRows:
                 raise ValueError(f"is not 0 or 1, as one-hot labels are{_other_layouts(schema)}")
             if flag not in (0, 1) and schema.options.unknown_labels is None:
                 as_class = f". If it is a class, give {typed('task', 'classes')}"
-                raise ValueError(f"is not 0 or 1, {_IS_UNKNOWN}{as_class * (flag == -len(names))}")
+                may_be_a_class = flag == -1 and len(names) == 1
+                raise ValueError(f"is not 0 or 1, {_IS_UNKNOWN}{as_class * may_be_a_class}")
             return UNKNOWN if flag is None else flag
 
         return meaning
