@@ -131,7 +131,7 @@ def test_categories_match_in_any_spelling_or_are_reported(suffix, tmp_path, monk
     monkeypatch.setattr("fmeasure_keras.data._new_rows._BLOCK_ROWS", 3)
     categories = ["north", "north east", "café", "2", "ab", "AB", "it's 1"]
     known = {"North": 0, "NORTH_EAST": 1, "North-east": 1, "CAFE\u0301": 2, "2.0": 3, "AB": 5}
-    known["It\u2019s 1"] = 6
+    known |= {"It\u2019s 1": 6, "ab": 4}
     values = ["south", *known, "Ab", "south", "-2", "it\u2019s -1"]
     header = "region"
     if suffix == "arff":
@@ -216,7 +216,7 @@ def test_a_tilde_is_home_and_tsv_has_tabs(tmp_path, monkeypatch):
 
 def test_a_column_with_no_known_value_is_refused(tmp_path):
     (tmp_path / "new.csv").write_text("id,sex\na,F\nb,M")
-    with pytest.raises(ValueError, match=r"'sex'.*any row.*'female', 'male'"):
+    with pytest.raises(ValueError, match=r"'sex'.*No row has 'female', 'male'"):
         fk.predict(two_labels(features=["sex=female", "sex=male"]), tmp_path / "new.csv")
 
 
@@ -255,3 +255,14 @@ def test_rows_without_ids_take_the_samples_and_classes_keep_their_spaces(tmp_pat
     predictor = two_labels(["hot dog", "pug"], fk.layers.ClassDecoder())
     fk.predict(predictor, tmp_path / "new.npy", like=tmp_path / "sample.csv")
     assert capsys.readouterr().out.split("\n") == ["id,Label", "2,pug", "1,hot dog", ""]
+
+
+@pytest.mark.parametrize("values", [["male"] * 30 + ["F"], ["male", "woman"] * 5])
+def test_a_respelt_category_is_refused_beside_known_ones(values, tmp_path):
+    (tmp_path / "new.csv").write_text("\n".join(["sex", *values]))
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
+    names = ["sex=female", "sex=male"]
+    predictor = fk.with_decoder(model, fk.layers.ThresholdDecoder(), feature_names=names)
+    with pytest.raises(ValueError, match="No row has 'female', so spell them as training did"):
+        fk.predict(predictor, tmp_path / "new.csv", out=tmp_path / "tags.csv", verbose=False)
+    assert not (tmp_path / "tags.csv").exists()

@@ -188,6 +188,15 @@ def test_scores_that_equal_the_labels_are_named(scores):
         read(ONE, {"id": IDS, "left": scores, "oof": P_CAT}, ignore_columns=["oof"])
 
 
+def test_scores_that_were_filtered_by_score_are_refused():
+    p = np.random.default_rng(0).random(400) ** 2
+    labels = {"id": [f"r{row}" for row in range(400)], "cat": (np.arange(400) % 10 < 10 * p) * 1}
+    scores = {"id": labels["id"], "p": p, "rows": p > 0.3}
+    with pytest.raises(ValueError, match=r"filtered by score.*remove them from labels.csv"):
+        read(labels, scores)
+    assert len(read({**labels, "rows": p > 0.3}, scores).scores) == np.sum(p > 0.3)
+
+
 def test_labels_without_scores_are_left_out_with_their_weights_and_groups():
     labels = {**ONE, "w": np.arange(60) + 2, "ward": np.arange(60) // 2}
     scores = {"id": IDS, "p": P_CAT, "rows": np.s_[:9:-1]}

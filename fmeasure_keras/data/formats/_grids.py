@@ -120,7 +120,8 @@ def _find_header(rows: list[list[str]], options: Options, path: Path) -> tuple[l
         if header is None:
             doubt(
                 f"{path} starts with {quoted(', '.join(first))}, which may be a header or a row. "
-                "Give --header or --no-header (header=True or False), or add headings such as `id`."
+                "Add headings such as `id`. For a file of labels, --header or --no-header "
+                "(header=True or False) settles it too."
             )
     if header is False:
         # Without a header, a title may as well be a row that was cut short.

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from fmeasure_keras._utils.frames import describe_mismatch, only_count
 from fmeasure_keras._utils.messages import spreadsheet_text, warn
 from fmeasure_keras.data._doubts import doubt, typed
@@ -13,7 +15,11 @@ from fmeasure_keras.data.outputs._pair import Pair
 from fmeasure_keras.data.outputs._writers import numbers_its_rows
 from fmeasure_keras.data.tables._cells import composed, is_distinct, without_point_zero
 from fmeasure_keras.data.tables._headings import is_unnamed
+from fmeasure_keras.data.tables._rows import LabelledRows
 from fmeasure_keras.data.tables._table import Table
+
+# A gap between two rates: as a share of the rate in all rows, and in standard errors.
+_FAR, _CLEAR = 0.5, 4.5
 
 _Keys = tuple[Sequence[str], Sequence[str]]
 
@@ -44,9 +50,24 @@ def align(
         doubt(problem)
     elif lacks and not may_lack:
         doubt(f"{problem} To score only the rows that both have, give --skip-unpredicted.")
+    elif lacks and not may_have_more and _have_other_labels(pair.truth, shared):
+        doubt(
+            f"{problem} Those rows have other labels than the rest, as if {path} had been filtered "
+            "by score, which would make F too high. Give every row's scores. If those rows are not "
+            f"held out, remove them from {other}."
+        )
     elif lacks:
         warn(f"{problem} Only the {len(shared):,} rows that both have are used.")
     return shared, [position[wanted[row]] for row in shared]
+
+
+def _have_other_labels(truth: LabelledRows, rows: list[int]) -> bool:
+    """Whether some label is clearly, and by far, commoner or rarer in these rows than in all."""
+    positives, share = (truth.y > 0).sum(axis=0), len(rows) / len(truth.ids)
+    excess = np.abs((truth.y[rows] > 0).sum(axis=0) - share * positives)
+    variance = share * (1 - share) * positives * (1 - positives / len(truth.ids))
+    is_far = excess > _FAR * share * (1 - share) * positives
+    return bool(np.any(is_far & (excess > _CLEAR * np.sqrt(variance))))
 
 
 def _keys_to_match(pair: Pair, ids: Sequence[str], used: Collection[int]) -> _Keys | None:
@@ -97,13 +118,13 @@ def _counts_rows(table: Table, column: int) -> bool:
 def _moved_columns(pair: Pair, used: Collection[int]) -> _Keys | None:
     """Return a column of each file, such as their texts, if the two differ only in their order."""
 
-    def telling(table: Table, skipped: Collection[int]) -> list[int]:
+    def nearly_distinct(table: Table, skipped: Collection[int]) -> list[int]:
         columns = (i for i in table.texts if i not in skipped and not _counts_rows(table, i))
         return [i for i in columns if 2 * table.count(i) > len(table.lines)]
 
     truth, table = pair.truth.table, pair.table
     for first, second in itertools.product(
-        telling(truth, pair.truth.schema.labels), telling(table, used)
+        nearly_distinct(truth, pair.truth.schema.labels), nearly_distinct(table, used)
     ):
         is_headed_alike = truth.has_header and truth.headings[first] == table.headings[second]
         if is_headed_alike or truth.kind(first) == table.kind(second) == "words":

@@ -1,5 +1,6 @@
 """A table's features or scores, as numbers."""
 
+import itertools
 import math
 import re
 from collections import Counter, defaultdict
@@ -21,6 +22,8 @@ LARGEST = float(np.finfo("float32").max)
 _NO_CATEGORY = {"", "?"}
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _MOST_LISTED = 5
+# A category that is really new is seldom in more of the rows than this.
+_MOST_NEW_SHARE = 0.2
 
 
 def holds_categories(table: Table, column: int) -> bool:
@@ -66,7 +69,7 @@ class Encoder:
         # By heading, the place among the features of a number, and of each category.
         self._numbers: dict[str, int] = {}
         self._categories: dict[str, dict[str, int]] = defaultdict(dict)
-        self._seen: set[str] = set()
+        self._seen: dict[str, Counter[str]] = defaultdict(Counter)
         self._unseen: dict[str, Counter[str]] = defaultdict(Counter)
         self._indices: set[str] = set()
 
@@ -115,17 +118,18 @@ class Encoder:
     def check_unseen(self) -> None:
         """After the last block, name the values and indices that training never saw."""
         for heading, counts in self._unseen.items():
-            problem = f"{self._path}, column {quoted(heading)}: training never saw the value in"
-            examples = f"such as {listing(list(counts))}"
-            if heading in self._seen or counts.total() == 1:
-                warn(
-                    f"{problem} {counts.total():,} of the rows, {examples}. They match no category."
+            problem = (
+                f"{self._path}, column {quoted(heading)}: training never saw the value in "
+                f"{counts.total():,} of the rows, such as {listing(list(counts))}."
+            )
+            absent = [x for x in self._categories[heading] if x not in self._seen[heading]]
+            if _may_be_respelt(counts, absent, self._seen[heading].total()):
+                doubt(
+                    f"{problem} No row has {listing(absent)}, so spell them as training did. If "
+                    "they are new categories, empty those cells."
                 )
             else:
-                doubt(
-                    f"{problem} any row, {examples}. Spell them as it did, "
-                    f"{listing(list(self._categories[heading]))}, or empty the cells."
-                )
+                warn(f"{problem} They match no category.")
         if unseen := self._indices - self._numbers.keys():
             has_moved_up = "0" in self._numbers.keys() - self._indices
             if "0" in unseen or (has_moved_up and unseen == {str(self._width)}):
@@ -162,12 +166,21 @@ class Encoder:
                 row[:] = np.nan
             elif spelt[cell] in categories:
                 row[categories.index(spelt[cell])] = 1
-                self._seen.add(heading)
+                self._seen[heading][spelt[cell]] += count
             else:
                 # Beyond a few examples, only the count is kept.
                 counts = self._unseen[heading]
                 counts[cell if len(counts) < _MOST_LISTED else next(iter(counts))] += count
         return encoded[rows]
+
+
+def _may_be_respelt(unseen: Counter[str], absent: list[str], known_rows: int) -> bool:
+    """Whether new values seem to stand for categories that no row has, as F may for female."""
+    pairs = itertools.product(map(str.casefold, unseen), map(str.casefold, absent))
+    if any(new.startswith(old) or old.startswith(new) for new, old in pairs):
+        return True
+    is_common = unseen.total() > max(_MOST_NEW_SHARE * (unseen.total() + known_rows), 1)
+    return is_common and bool(absent)
 
 
 def _shows_decimal_comma(table: Table, column: int) -> bool:
