@@ -20,8 +20,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_score, recall_score
 
 import fmeasure_keras as fk
-from fmeasure_keras.rules._request import Request
-from fmeasure_keras.rules._resampling import interval_of_score, record_of
+from fmeasure_keras.contest._request import Request
+from fmeasure_keras.contest._resampling import interval_of_score, record_of
 
 from _tables import parse_sections, print_table
 

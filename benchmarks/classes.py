@@ -23,8 +23,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
 
 import fmeasure_keras as fk
-from fmeasure_keras.rules._classes import CLASS_RULES
-from fmeasure_keras.rules._request import Request
+from fmeasure_keras.contest._request import Request
+from fmeasure_keras.rules._class_rules import CLASS_RULES
 
 from _tables import parse_sections, print_table
 
@@ -49,7 +49,7 @@ def print_gains(models: dict[str, Halves]) -> None:
         scores = []
         for held, (y, p) in (halves, halves[::-1]):
             contest, held_out = Request().read(*held)
-            rival = CLASS_RULES["bias"].fit(held_out, contest.objective)
+            rival = CLASS_RULES["bias"].fit(held_out, contest.objective).layer()
             decoders = (fk.layers.ClassDecoder(), rival, fk.select_decoder(*held).decoder)
             scores.append([macro_f1(y, decoder(p)["classes"]) for decoder in decoders])
         means.append(np.mean(scores, axis=0))

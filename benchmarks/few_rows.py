@@ -18,7 +18,7 @@ from scipy import special
 from sklearn.metrics import precision_recall_curve
 
 import fmeasure_keras as fk
-from fmeasure_keras.rules._request import Request
+from fmeasure_keras.contest._request import Request
 
 from _tables import parse_sections, print_table
 
@@ -76,7 +76,7 @@ def trials(
         selected, report = fk.select_decoder(*held, verbose=False, **options)
         (task, objective, *_), held_out = Request(**options).read(*held)
         opponents = (
-            task.rules[x.key].fit(held_out, objective) for x in (task.baseline, task.rival)
+            task.rules[x.key].fit(held_out, objective).layer() for x in (task.baseline, task.rival)
         )
         ours, *theirs = (true_score(pool, x, objective.average) for x in (selected, *opponents))
         over_rival = report.rules[report.selected].gain_over_threshold_interval

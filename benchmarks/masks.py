@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from scipy import ndimage, special
 
 import fmeasure_keras as fk
-from fmeasure_keras.rules._request import Request
+from fmeasure_keras.contest._request import Request
 
 from _tables import parse_sections, print_table
 from _timing import graph, in_new_processes, peak_megabytes, seconds
@@ -86,7 +86,7 @@ def scores_of_rules(task: str, held: tuple[Any, Any], test: tuple[Any, Any]) -> 
     contest, held_out = Request(task=task, ignore_label=VOID).read(*held)
     rules = contest.task.suitable_rules(held_out, contest.objective)
     y, p = test
-    decoders = {key: rule.fit(held_out, contest.objective) for key, rule in rules.items()}
+    decoders = {key: rule.fit(held_out, contest.objective).layer() for key, rule in rules.items()}
     scores = {key: dice(y, decoder(p)["labels"]) for key, decoder in decoders.items()}
     selected = fk.select_decoder(*held, task=task, ignore_label=VOID).report.selected
     return scores | {

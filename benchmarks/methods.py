@@ -19,10 +19,10 @@ from typing import Any
 import keras
 import numpy as np
 
+from fmeasure_keras.contest._contest import Contest
+from fmeasure_keras.contest._tasks import LABELS
 from fmeasure_keras.models._placement import choose_placement
 from fmeasure_keras.ops._objective import Objective
-from fmeasure_keras.rules._contest import Contest
-from fmeasure_keras.rules._tasks import LABELS
 from fmeasure_keras.study._methods import compare_methods
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits

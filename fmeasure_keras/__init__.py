@@ -13,10 +13,10 @@ from fmeasure_keras import (
     wrappers,
 )
 from fmeasure_keras._version import __version__
+from fmeasure_keras.commands._predict import predict
 from fmeasure_keras.export import export_saved_model
 from fmeasure_keras.models._predictor import with_decoder
-from fmeasure_keras.prediction import predict
-from fmeasure_keras.rules._selection import select_decoder
+from fmeasure_keras.selection import select_decoder
 from fmeasure_keras.study import compare, train_taggers
 
 __all__ = [

@@ -16,6 +16,10 @@ from fmeasure_keras._utils.arguments import (
 )
 from fmeasure_keras._utils.frames import headings_of, with_columns
 from fmeasure_keras._utils.messages import warn
+from fmeasure_keras.contest._contest import Contest
+from fmeasure_keras.contest._request import Request
+from fmeasure_keras.held_out._reading_masks import peeked
+from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.losses import AdaptiveBetaBCE
 from fmeasure_keras.metrics import BatchStatistics
@@ -26,13 +30,10 @@ from fmeasure_keras.ops._objective import ZeroDivision
 from fmeasure_keras.ops._task_choice import task_of_shapes
 from fmeasure_keras.ops._tasks import OF_POSITIONS
 from fmeasure_keras.ops.adaptive import STATISTICS
-from fmeasure_keras.rules._contest import Contest
+from fmeasure_keras.report._report import Report
 from fmeasure_keras.rules._floors import Floor
-from fmeasure_keras.rules._held_out import HeldOut
-from fmeasure_keras.rules._reading_masks import peeked
-from fmeasure_keras.rules._report import Report
-from fmeasure_keras.rules._request import Request
-from fmeasure_keras.rules._selection import select_rule
+from fmeasure_keras.rules._shipping import layer_for_model
+from fmeasure_keras.selection import select_rule
 
 __all__ = ["BatchPrecisionRecall", "RefitDecoder"]
 
@@ -143,7 +144,7 @@ class RefitDecoder(keras.callbacks.Callback):
         # Whatever would fail after the last epoch fails before the first.
         contest, held_out = self._read()
         untuned = contest.task.rules[contest.task.baseline.key].fit(held_out, contest.objective)
-        self._with(held_out.for_model(untuned))
+        self._with(layer_for_model(untuned, held_out))
 
     def on_train_end(self, logs: Any = None) -> None:
         self._refit()

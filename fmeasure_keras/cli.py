@@ -9,10 +9,11 @@ from typing import Any
 
 from _fmeasure_keras_command import READ, fail, parser
 from fmeasure_keras._utils.messages import DataWarning
-from fmeasure_keras.prediction import predict
+from fmeasure_keras.commands._predict import predict
+from fmeasure_keras.commands._score import score_files
+from fmeasure_keras.commands._select import select_from_files
 from fmeasure_keras.report._table import print_report
 from fmeasure_keras.study import compare
-from fmeasure_keras.study._from_files import score_files, select_from_files
 
 __all__ = ["main"]
 

@@ -20,7 +20,7 @@ from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.layers._decoders import check_decoder
 from fmeasure_keras.layers._last_axis import LastAxisDecoder
-from fmeasure_keras.ops._classes import best_classes
+from fmeasure_keras.ops._class_choice import best_classes
 from fmeasure_keras.ops._dice import (
     Ignored,
     check_mask_shape,

@@ -8,12 +8,13 @@ from functools import partial
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.arguments import FromLogits, check_choice, check_non_negative
+from fmeasure_keras.held_out._reading import read_held_out, read_unlabelled
 from fmeasure_keras.layers import Calibration, StackedThresholdDecoder, ThresholdDecoder
 from fmeasure_keras.layers._calibration import ContextCalibration
 from fmeasure_keras.ops._objective import Objective, ZeroDivision
 from fmeasure_keras.ops._task_choice import check_average_of_one_label
 from fmeasure_keras.rules._calibrating import calibrate, calibrate_in_context
-from fmeasure_keras.rules._reading import read_held_out, read_unlabelled
+from fmeasure_keras.rules._shipping import layer_for_model
 from fmeasure_keras.rules._thresholds import (
     SHRINKAGE,
     average_threshold,
@@ -77,7 +78,7 @@ def fit_global(
     held_out = _read(y_true, y_prob, from_logits, ignore_label, sample_weight)
     objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
     check_average_of_one_label(held_out.num_labels, average)
-    return held_out.for_model(global_threshold(held_out, objective))
+    return layer_for_model(global_threshold(held_out, objective), held_out)
 
 
 def fit_average(
@@ -118,7 +119,7 @@ def fit_average(
     """
     objective = Objective.to_maximise(1, beta, "samples", zero_division)
     held_out = _read(y_true, y_prob, from_logits, ignore_label, sample_weight)
-    return held_out.for_model(average_threshold(held_out, objective))
+    return layer_for_model(average_threshold(held_out, objective), held_out)
 
 
 def fit_per_label(
@@ -161,7 +162,7 @@ def fit_per_label(
     objective = Objective.to_maximise(1, beta, "macro", zero_division)
     shrinkage = check_non_negative("shrinkage", shrinkage)
     held_out = _read(y_true, y_prob, from_logits, ignore_label, sample_weight)
-    return held_out.for_model(label_thresholds(held_out, objective, shrinkage))
+    return layer_for_model(label_thresholds(held_out, objective, shrinkage), held_out)
 
 
 def fit_expected_f(
@@ -202,7 +203,7 @@ def fit_expected_f(
     check_choice("average", average, ("macro", "micro", "binary"))
     held_out = read_unlabelled(y_prob, from_logits, sample_weight)
     objective = Objective.to_maximise(held_out.num_labels, beta, average, zero_division)
-    return held_out.for_model(expected_f_thresholds(held_out, objective))
+    return layer_for_model(expected_f_thresholds(held_out, objective), held_out)
 
 
 def fit_stacked(
@@ -244,7 +245,7 @@ def fit_stacked(
     """
     objective = Objective.to_maximise(1, beta, "samples", zero_division)
     held_out = _read(y_true, y_prob, from_logits, ignore_label, sample_weight)
-    return held_out.for_model(stacked_threshold(held_out, objective))
+    return layer_for_model(stacked_threshold(held_out, objective), held_out)
 
 
 def fit_calibration(
@@ -286,4 +287,4 @@ def fit_calibration(
     if not held_out.labels.any() or not held_out.where_known(~held_out.labels).any():
         raise ValueError("Calibration needs both 0 and 1 among the labels in `y_true`.")
     fit = calibrate_in_context if context else calibrate
-    return held_out.for_model(fit(held_out).layer)
+    return layer_for_model(fit(held_out).calibration, held_out)

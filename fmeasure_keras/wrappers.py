@@ -28,21 +28,22 @@ from fmeasure_keras._utils.class_names import numbered_together
 from fmeasure_keras._utils.frames import headings_of, matched_to, shape_of
 from fmeasure_keras._utils.matrices import dense
 from fmeasure_keras._utils.messages import warn
-from fmeasure_keras.layers import ClassDecoder, ThresholdDecoder
-from fmeasure_keras.ops._objective import AVERAGES, ZeroDivision
-from fmeasure_keras.ops._targets import check_ignore_label
-from fmeasure_keras.ops._tasks import is_one_column
-from fmeasure_keras.rules._floors import Floor
-from fmeasure_keras.rules._held_out import TooFewRowsError, decide
-from fmeasure_keras.rules._misread_scores import loses_order_in_float32
-from fmeasure_keras.rules._request import Request
-from fmeasure_keras.rules._selection import select_rule
-from fmeasure_keras.study._estimator_folds import (
+from fmeasure_keras.contest._request import Request
+from fmeasure_keras.held_out._estimator_folds import (
     mean_of_repeats,
     originals_of,
     splitter_for,
     without_copies_of_held_rows,
 )
+from fmeasure_keras.held_out._misread_scores import loses_order_in_float32
+from fmeasure_keras.held_out._rows import TooFewRowsError
+from fmeasure_keras.layers import ClassDecoder, ThresholdDecoder
+from fmeasure_keras.layers._running import decide
+from fmeasure_keras.ops._objective import AVERAGES, ZeroDivision
+from fmeasure_keras.ops._targets import check_ignore_label
+from fmeasure_keras.ops._tasks import is_one_column
+from fmeasure_keras.rules._floors import Floor
+from fmeasure_keras.selection import select_rule
 
 __all__ = ["TunedDecisionClassifierCV", "fbeta_score"]
 

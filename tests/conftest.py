@@ -114,7 +114,7 @@ def few_epochs(unoptimised_graphs, monkeypatch):
 def no_saved_model(monkeypatch):
     """Leave a run's SavedModel empty, where another test exports the same kind of model."""
     monkeypatch.setattr(
-        "fmeasure_keras.report._results.export_saved_model", lambda _, path: path.mkdir()
+        "fmeasure_keras.runs._results.export_saved_model", lambda _, path: path.mkdir()
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 import keras
 from keras import ops
 
-from fmeasure_keras._backend import Shape, Tensor, exact_matmul
+from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._utils.arguments import FromLogits, check_finite, check_label_count
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers._base import ScoreLayer, reading_like
@@ -13,8 +13,8 @@ from fmeasure_keras.layers._decoders import Decoder, GFMDecoder, check_decoder
 from fmeasure_keras.ops._tasks import check_class_shape, logits_for
 from fmeasure_keras.ops.logit_terms import (
     CONTEXT_TERMS,
+    calibrated_classes,
     calibrated_marginals,
-    class_features,
     in_context,
 )
 from fmeasure_keras.ops.outputs import Output
@@ -203,12 +203,9 @@ class ClassCalibration(_Correction):
         return num_classes
 
     def _correct(self, marginals: Tensor) -> Tensor:
-        logs, roots = class_features(ops.relu(marginals))
-        logits = ops.add(ops.multiply(logs, self.sharpness), self.shifts)
-        if self._has_context:
-            directions, loadings = map(ops.convert_to_tensor, (self.directions, self.loadings))
-            logits = logits + exact_matmul(exact_matmul(roots, directions), loadings)
-        return ops.softmax(logits)
+        context = (self.directions, self.loadings) if self._has_context else ()
+        weights = (self.sharpness, self.shifts, *context)
+        return calibrated_classes(marginals, *map(ops.convert_to_tensor, weights))
 
 
 @register

@@ -8,7 +8,7 @@ from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._utils.arguments import FromLogits, check_finite, check_label_count
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers._last_axis import LastAxisDecoder
-from fmeasure_keras.ops._classes import best_classes
+from fmeasure_keras.ops._class_choice import best_classes
 from fmeasure_keras.ops._dice import check_mask_shape
 from fmeasure_keras.ops._tasks import check_class_shape
 from fmeasure_keras.ops._values import spoil_rows, valid_rows

@@ -4,7 +4,6 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._utils.arguments import (
@@ -19,7 +18,14 @@ from fmeasure_keras.layers._base import ScoreLayer
 from fmeasure_keras.ops._objective import check_zero_division
 from fmeasure_keras.ops._values import SLACK
 from fmeasure_keras.ops.decoding._search import allowed_sizes
-from fmeasure_keras.ops.outputs import Decoding, Output, OutputKind, above_threshold, output_kind
+from fmeasure_keras.ops.outputs import (
+    Decoding,
+    Output,
+    OutputKind,
+    above_threshold,
+    output_kind,
+    thresholds_of_rows,
+)
 
 
 class Decoder(ScoreLayer):
@@ -266,8 +272,7 @@ class StackedThresholdDecoder(Decoder):
         return {"labels": above_threshold(output.marginals, thresholds)}
 
     def _thresholds(self, marginals: Tensor) -> Tensor:
-        terms = ops.multiply(ops.subtract(marginals, self.means), self.coefficients)
-        return ops.add(ops.sum(terms, axis=1, keepdims=True), self.intercept)
+        return thresholds_of_rows(marginals, self.coefficients, self.intercept, self.means)
 
 
 def check_threshold(name: str, threshold: Any, ranks: tuple[int, ...] = (0, 1)) -> np.ndarray:

@@ -15,7 +15,7 @@ from fmeasure_keras._utils.arguments import (
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers._decoders import check_threshold
 from fmeasure_keras.layers._last_axis import LastAxisDecoder
-from fmeasure_keras.ops._classes import best_classes
+from fmeasure_keras.ops._class_choice import best_classes
 from fmeasure_keras.ops._dice import by_position, check_mask_shape, zero_padding
 from fmeasure_keras.ops._objective import check_zero_division
 from fmeasure_keras.ops._presence import PRESENCE_TERMS, Evidence, exclusive_lines

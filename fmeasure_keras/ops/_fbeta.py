@@ -9,7 +9,7 @@ from fmeasure_keras._backend import Tensor, has_values, long_sum
 from fmeasure_keras._utils.arguments import check_beta, check_choice
 from fmeasure_keras._utils.class_names import class_numbers, has_names, numbered_together
 from fmeasure_keras._utils.frames import absent_first, matched_to, shape_of
-from fmeasure_keras.ops._classes import best_classes
+from fmeasure_keras.ops._class_choice import best_classes
 from fmeasure_keras.ops._dice import Ignored, check_mask_shape, mask_totals
 from fmeasure_keras.ops._misread_masks import check_mask_axes
 from fmeasure_keras.ops._objective import (

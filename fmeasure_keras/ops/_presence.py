@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fmeasure_keras._backend import Tensor, max_with
-from fmeasure_keras.ops._classes import gain_lines
+from fmeasure_keras.ops._class_choice import gain_lines
 from fmeasure_keras.ops._objective import library_of
 
 PRESENCE_TERMS = 4

@@ -76,3 +76,15 @@ def calibrated_marginals(
     """Apply beta calibration, with coefficients for each entry of the last axis."""
     low, high = calibration_features(marginals)
     return sigmoid(low * low_slopes + high * high_slopes + intercepts)
+
+
+def calibrated_classes(
+    probabilities: Tensor, sharpness: Tensor, shifts: Tensor, *context: Tensor
+) -> Tensor:
+    """Apply a temperature and shifts, and any `context`: its directions, and their loadings."""
+    logs, roots = class_features(ops.relu(probabilities))
+    logits = logs * sharpness + shifts
+    if context:
+        directions, loadings = context
+        logits = logits + exact_matmul(exact_matmul(roots, directions), loadings)
+    return ops.softmax(logits)

@@ -214,3 +214,11 @@ def above_threshold(marginals: Tensor, threshold: Tensor) -> Tensor:
     """Return 1 where a marginal is strictly above the threshold, else 0. NaN stays NaN."""
     labels = ops.cast(ops.greater(marginals, threshold), "float32")
     return nan_unless(ops.logical_not(ops.isnan(marginals)), labels)
+
+
+def thresholds_of_rows(
+    marginals: Tensor, coefficients: Tensor, intercept: Tensor, means: Tensor
+) -> Tensor:
+    """Return each row's own threshold, `(n, 1)`, which is linear in its marginals."""
+    terms = ops.multiply(ops.subtract(marginals, means), coefficients)
+    return ops.add(ops.sum(terms, axis=1, keepdims=True), intercept)

@@ -1,1 +1,1 @@
-"""What a run leaves behind: its folder, its page, its figures and its table."""
+"""What a contest found, as figures, tables, sentences, plots and one page."""

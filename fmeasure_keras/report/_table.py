@@ -6,9 +6,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fmeasure_keras.report._results import DisplayedReport
-from fmeasure_keras.rules._fixed_cuts import sentence_on
-from fmeasure_keras.rules._standings import points
+from fmeasure_keras.contest._standings import points
+from fmeasure_keras.report._thresholds import sentence_on
+from fmeasure_keras.runs._results import DisplayedReport
 
 _LOG_WIDTH = 100
 _SET_HEADINGS = ("labels\na row", "empty\nrows")

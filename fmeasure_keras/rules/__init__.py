@@ -1,1 +1,1 @@
-"""Decision rules: the catalogue, fitting them on held-out rows, and the evidence for each."""
+"""The decision rules, and how each is fitted to held-out rows."""

@@ -2,21 +2,28 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fmeasure_keras._backend import Tensor
+from fmeasure_keras._utils.matrices import row_blocks
+from fmeasure_keras._utils.once import once
+from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.layers import Calibration
-from fmeasure_keras.layers._calibration import ClassCalibration, ContextCalibration
+from fmeasure_keras.layers._calibration import ContextCalibration
+from fmeasure_keras.ops._values import as_float32
 from fmeasure_keras.ops.logit_terms import (
     CONTEXT_TERMS,
+    calibrated_marginals,
     calibration_features,
     context_features,
+    in_context,
     shared_logits,
 )
-from fmeasure_keras.rules._held_out import HeldOut, row_blocks
+from fmeasure_keras.rules._fitted import FittedCalibration, corrected_by
 from fmeasure_keras.rules._regression import (
     LOGIT_RANGE,
     Context,
@@ -50,7 +57,8 @@ _MOST_ENTRIES_FOR_SLOPES = 2**19
 _LBFGS_OPTIONS = {"maxiter": 40, "ftol": 1e-4}
 
 
-def _telling_entries(held_out: HeldOut) -> Entries:
+@once
+def _sampled_entries(held_out: HeldOut) -> Entries:
     """Return every known entry of a small problem, and an importance sample of a large one.
 
     Nearly all of those are negatives that the model already calls unlikely, which say little.
@@ -84,24 +92,50 @@ def _chances_to_be_kept(held_out: HeldOut) -> Callable[[HeldOut], np.ndarray]:
     return lambda part: np.where(part.labels, of_positives, slopes * part.marginals + floors)
 
 
+@dataclass(frozen=True, eq=False)
+class _OfEachLabel:
+    """What a `Calibration` holds."""
+
+    coefficients: np.ndarray  # (3, m)
+
+    def correct(self, marginals: Tensor) -> Tensor:
+        return calibrated_marginals(marginals, *map(as_float32, self.coefficients))
+
+    def layer(self, **reading: Any) -> Calibration:
+        return Calibration(*self.coefficients, **reading)
+
+
+@dataclass(frozen=True, eq=False)
+class _InContext:
+    """What a `ContextCalibration` holds."""
+
+    first: FittedCalibration
+    weights: tuple[np.ndarray, ...]  # The shared slopes, directions, loadings and shifts
+
+    def correct(self, marginals: Tensor) -> Tensor:
+        return in_context(self.first.correct(marginals), *map(as_float32, self.weights))
+
+    def layer(self, **reading: Any) -> ContextCalibration:
+        return ContextCalibration(self.first.layer(), *self.weights, **reading)
+
+
 class Calibrated(NamedTuple):
     """A fitted calibration, and the rows that it was fitted on as it corrects them."""
 
-    layer: Calibration | ContextCalibration | ClassCalibration
+    calibration: FittedCalibration
     held_out: HeldOut
 
 
-def calibrate(held_out: HeldOut) -> Calibrated:
-    entries = held_out.once(_telling_entries)
-    layer = Calibration(*beta_calibration(entries, entries.of(held_out.marginals)))
-    return Calibrated(layer, held_out.corrected_by(layer))
+@once
+def calibrate(held_out: HeldOut, prior: Prior = _CALIBRATION_PRIOR) -> Calibrated:
+    entries = _sampled_entries(held_out)
+    calibration = _OfEachLabel(beta_calibration(entries, entries.of(held_out.marginals), prior))
+    return Calibrated(calibration, corrected_by(held_out, calibration))
 
 
 def lone_probabilities(held_out: HeldOut) -> np.ndarray:
     """Return the calibrated probabilities of a single label, `(n, 1)`."""
-    entries = held_out.once(_telling_entries)
-    layer = Calibration(*beta_calibration(entries, entries.of(held_out.marginals), _LONE_PRIOR))
-    return held_out.corrected_by(layer).marginals
+    return calibrate(held_out, _LONE_PRIOR).held_out.marginals
 
 
 def beta_calibration(
@@ -112,9 +146,9 @@ def beta_calibration(
     return fit_each_label(entries, features, prior)
 
 
+@once
 def calibrate_in_context(held_out: HeldOut) -> Calibrated:
-    calibration, corrected = held_out.once(calibrate)
-    assert isinstance(calibration, Calibration)
+    calibration, corrected = calibrate(held_out)
     slopes = _shared_slopes(corrected).astype("float32")
 
     centre, directions, summaries = Context.of(corrected.marginals)
@@ -122,16 +156,16 @@ def calibrate_in_context(held_out: HeldOut) -> Calibrated:
     logits = np.empty_like(corrected.marginals)
     for rows in row_blocks(logits):
         logits[rows] = shared_logits(corrected.marginals[rows], slopes)
-    links = _fit_links(held_out.once(_telling_entries), summaries, logits)
+    links = _fit_links(_sampled_entries(held_out), summaries, logits)
     loadings, intercepts = links[:-1], links[-1]
     shifts = intercepts - centre @ directions @ loadings
-    layer = ContextCalibration(calibration, slopes, directions, loadings, shifts)
+    with_context = _InContext(calibration, (slopes, directions, loadings, shifts))
 
-    # The layer would compute all of this again.
+    # `corrected_by` would compute all of this again.
     for rows in row_blocks(logits):
         odds = np.exp(np.clip(logits[rows] + summaries[rows] @ links, *LOGIT_RANGE))
         logits[rows] = odds / (1 + odds)
-    return Calibrated(layer, replace(corrected, marginals=logits))
+    return Calibrated(with_context, replace(corrected, marginals=logits))
 
 
 def _shared_slopes(held_out: HeldOut) -> np.ndarray:

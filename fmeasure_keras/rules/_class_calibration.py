@@ -1,13 +1,20 @@
 """Calibrating classes that exclude each other, by a multinomial logistic regression."""
 
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from fmeasure_keras._backend import Tensor
+from fmeasure_keras._utils.matrices import row_blocks
+from fmeasure_keras._utils.once import once
+from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.layers._calibration import ClassCalibration
-from fmeasure_keras.ops.logit_terms import class_features
+from fmeasure_keras.ops._values import as_float32
+from fmeasure_keras.ops.logit_terms import calibrated_classes, class_features
 from fmeasure_keras.rules._calibrating import Calibrated
-from fmeasure_keras.rules._held_out import HeldOut, row_blocks
+from fmeasure_keras.rules._fitted import corrected_by
 from fmeasure_keras.rules._regression import (
     Context,
     CrossEntropy,
@@ -76,11 +83,24 @@ def _sample(held_out: HeldOut) -> tuple[Entries, np.ndarray, np.ndarray]:
     return entries, logs.astype("float64"), -np.log(chances)
 
 
+@dataclass(frozen=True, eq=False)
+class _OfClasses:
+    """What a `ClassCalibration` holds."""
+
+    weights: tuple[Any, ...]  # The sharpness and shifts, and any directions and loadings
+
+    def correct(self, marginals: Tensor) -> Tensor:
+        return calibrated_classes(marginals, *map(as_float32, self.weights))
+
+    def layer(self, **reading: Any) -> ClassCalibration:
+        return ClassCalibration(*self.weights, **reading)
+
+
 def calibrate_classes(held_out: HeldOut) -> Calibrated:
     """Fit a temperature, and a shift for each class."""
     sharpness, (shifts,) = _fit(held_out, np.ones((len(held_out), 1), "float32"))
-    layer = ClassCalibration(sharpness, shifts)
-    return Calibrated(layer, held_out.corrected_by(layer))
+    calibration = _OfClasses((sharpness, shifts))
+    return Calibrated(calibration, corrected_by(held_out, calibration))
 
 
 def calibrate_classes_in_context(held_out: HeldOut) -> Calibrated:
@@ -89,13 +109,19 @@ def calibrate_classes_in_context(held_out: HeldOut) -> Calibrated:
     sharpness, links = _fit(held_out, summaries)
     loadings = links[:-1]
     shifts = links[-1] - centre @ directions @ loadings
-    layer = ClassCalibration(sharpness, shifts, directions, loadings)
-    return Calibrated(layer, held_out.corrected_by(layer))
+    calibration = _OfClasses((sharpness, shifts, directions, loadings))
+    return Calibrated(calibration, corrected_by(held_out, calibration))
 
 
+@once
+def _softmax_of(held_out: HeldOut) -> _Softmax:
+    return _Softmax(held_out)
+
+
+@once
 def _sharpness_alone(held_out: HeldOut) -> float:
     # From even odds, since a model that is far too sure has no curvature to step by.
-    return minimise(partial(_step_of_sharpness, held_out.once(_Softmax)), np.zeros(1)).item()
+    return minimise(partial(_step_of_sharpness, _softmax_of(held_out)), np.zeros(1)).item()
 
 
 def _step_of_sharpness(softmax: _Softmax, sharpness: np.ndarray) -> NewtonStep:
@@ -108,8 +134,8 @@ def _step_of_sharpness(softmax: _Softmax, sharpness: np.ndarray) -> NewtonStep:
 
 def _fit(held_out: HeldOut, summaries: np.ndarray) -> tuple[float, np.ndarray]:
     """Return the sharpness, and the links from summaries whose last column is 1: `(k + 1, m)`."""
-    softmax = held_out.once(_Softmax)
-    sharpness = held_out.once(_sharpness_alone)
+    softmax = _softmax_of(held_out)
+    sharpness = _sharpness_alone(held_out)
     links = Links(softmax.entries, summaries)
 
     # One vector holds a change of the sharpness, and then the links.

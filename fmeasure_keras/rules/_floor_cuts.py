@@ -18,10 +18,11 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import running_sums
 from fmeasure_keras._utils.messages import listing, quoted
-from fmeasure_keras.layers import ThresholdDecoder
+from fmeasure_keras._utils.once import once
+from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.rules._fitted import Thresholds
 from fmeasure_keras.rules._floors import Floor, FloorCut, KeptFloor
-from fmeasure_keras.rules._held_out import HeldOut
 from fmeasure_keras.rules._scan import BELOW_ALL, cuts_between
 
 _POOLED = "all labels"
@@ -233,6 +234,7 @@ def _pool(held_out: HeldOut, objective: Objective, label: int) -> _Pool:
     return _Pool.of(held_out, slice(None) if objective.pools_labels else slice(label, label + 1))
 
 
+@once
 def _cuts(held_out: HeldOut, objective: Objective, floor: Floor) -> list[FloorCut]:
     labels = range(1 if objective.pools_labels else held_out.num_labels)
     return [_cut_of(_pool(held_out, objective, label), floor) for label in labels]
@@ -244,9 +246,9 @@ def pooled_cuts(held_out: HeldOut, floors: Sequence[Floor]) -> list[FloorCut]:
     return [_cut_of(pool, floor) for floor in floors]
 
 
-def floor_thresholds(held_out: HeldOut, objective: Objective, floor: Floor) -> ThresholdDecoder:
-    thresholds = [cut.threshold for cut in held_out.once(_cuts, objective, floor)]
-    return ThresholdDecoder(thresholds[0] if objective.pools_labels else thresholds)
+def floor_thresholds(held_out: HeldOut, objective: Objective, floor: Floor) -> Thresholds:
+    thresholds = [cut.threshold for cut in _cuts(held_out, objective, floor)]
+    return Thresholds(thresholds[0] if objective.pools_labels else thresholds)
 
 
 def kept_floor(
@@ -255,7 +257,7 @@ def kept_floor(
     """Return what each cut keeps, or raise if none keeps the floor."""
     cuts = [
         replace(cut, threshold=held_out.form.probabilities_at(cut.threshold))
-        for cut in held_out.once(_cuts, objective, floor)
+        for cut in _cuts(held_out, objective, floor)
     ]
     named = {_POOLED: cuts[0]}
     if len(cuts) == len(label_names):

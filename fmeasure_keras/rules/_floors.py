@@ -8,8 +8,8 @@ import numpy as np
 
 from fmeasure_keras._utils.arguments import check_share
 from fmeasure_keras._utils.messages import option
+from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.ops._objective import Objective
-from fmeasure_keras.rules._held_out import HeldOut
 
 CONFIDENCE = 0.9
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fmeasure_keras.rules._held_out import row_blocks
+from fmeasure_keras._utils.matrices import row_blocks
 
 # Within these, exp neither overflows float32 nor leads to denormal numbers, which are slow.
 LOGIT_RANGE = (-40, 80)

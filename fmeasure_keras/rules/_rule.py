@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from fmeasure_keras.layers import CalibratedDecoder, Decoder
+from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._calibrating import Calibrated
-from fmeasure_keras.rules._held_out import HeldOut
+from fmeasure_keras.rules._fitted import CalibratedRule, FittedRule
 
 
 def _always(held_out: HeldOut, objective: Objective) -> bool:
@@ -21,14 +21,14 @@ class Rule:
     Attributes:
         description: Its name in reports.
         explanation: What it does, for someone who has not read the papers.
-        fit: Returns its decoder, from rows as its task reads them.
+        fit: Fits it to rows as its task reads them.
         suits: Whether it is worth trying.
         can_overfit: Whether it must be judged on other rows than those it was fitted on.
     """
 
     description: str
     explanation: str
-    fit: Callable[[Any, Objective], Decoder]
+    fit: Callable[[Any, Objective], FittedRule]
     _: KW_ONLY
     suits: Callable[[Any, Objective], bool] = _always
     can_overfit: bool = True
@@ -42,9 +42,9 @@ def calibrated(
 ) -> Rule:
     """Return the rule that first calibrates the marginals, and then applies `rule` to them."""
 
-    def fit(held_out: HeldOut, objective: Objective) -> Decoder:
-        calibration, corrected = held_out.once(how)
-        return CalibratedDecoder(calibration, rule.fit(corrected, objective))
+    def fit(held_out: HeldOut, objective: Objective) -> FittedRule:
+        calibration, corrected = how(held_out)
+        return CalibratedRule(calibration, rule.fit(corrected, objective))
 
     def suits(held_out: HeldOut, objective: Objective) -> bool:
         # With one label, calibration keeps the order of rows, and there is no context.

@@ -9,8 +9,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fmeasure_keras._utils.floats import highest_floats_where
+from fmeasure_keras._utils.matrices import row_blocks
+from fmeasure_keras._utils.once import once
+from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.ops._objective import Counts, Objective
-from fmeasure_keras.rules._held_out import HeldOut, row_blocks
 
 # A threshold that keeps a probability of 0.
 BELOW_ALL = -5e-7
@@ -112,6 +115,7 @@ def pool_thresholds(held_out: HeldOut, objective: Objective) -> np.ndarray:
     return np.concatenate([_best_cuts(ranked, scores) for _, ranked, scores in blocks])
 
 
+@once
 def shared_threshold(held_out: HeldOut, objective: Objective) -> float:
     """Return the one threshold with the highest F."""
     curve = score_curve(held_out, objective, _floor_under_best_cut(held_out, objective))
@@ -200,16 +204,6 @@ def cuts_between(kept: np.ndarray, dropped: np.ndarray) -> np.ndarray:
     middle = (kept + dropped) / 2
     thresholds = np.where(middle < kept, middle, dropped)
     return np.where(kept > 0, thresholds, BELOW_ALL)
-
-
-def highest_floats_where(holds: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:
-    """Find, by bisection, the last float32 below 1 at which each of some conditions holds."""
-    low, high = (np.full(count, end, "float32").view("int32") for end in (0, 1))
-    for _ in range(low.itemsize * 8):
-        middle = low + (high - low) // 2
-        is_within = holds(middle.view("float32"))
-        low, high = np.where(is_within, middle, low), np.where(is_within, high, middle)
-    return low.view("float32")
 
 
 def cuts_where(is_off: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fmeasure_keras.layers import StackedThresholdDecoder, ThresholdDecoder
+from fmeasure_keras._utils.matrices import row_blocks
+from fmeasure_keras._utils.once import once
+from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.ops._objective import Counts, Objective, size_weights
 from fmeasure_keras.rules._calibrating import lone_probabilities
-from fmeasure_keras.rules._held_out import HeldOut, row_blocks
+from fmeasure_keras.rules._fitted import StackedThresholds, Thresholds
 from fmeasure_keras.rules._scan import Pools, pool_thresholds, shared_threshold
 
 SHRINKAGE = 10.0
@@ -21,34 +23,35 @@ _ENTRIES_A_SEARCH = 2**20
 _HALF = np.float32(0.5)
 
 
+@once
 def row_thresholds(held_out: HeldOut, objective: Objective) -> np.ndarray:
     """Return the threshold that gives each row its own highest F."""
-    return held_out.once(pool_thresholds, objective.by_row)
+    return pool_thresholds(held_out, objective.by_row)
 
 
-def average_threshold(held_out: HeldOut, objective: Objective) -> ThresholdDecoder:
+def average_threshold(held_out: HeldOut, objective: Objective) -> Thresholds:
     thresholds = row_thresholds(held_out, objective)
-    return ThresholdDecoder(np.average(thresholds, weights=_stakes(held_out, objective)))
+    return Thresholds(np.average(thresholds, weights=_row_weights(held_out, objective)))
 
 
-def global_threshold(held_out: HeldOut, objective: Objective) -> ThresholdDecoder:
-    return ThresholdDecoder(held_out.once(shared_threshold, objective))
+def global_threshold(held_out: HeldOut, objective: Objective) -> Thresholds:
+    return Thresholds(shared_threshold(held_out, objective))
 
 
-def smoothed_threshold(held_out: HeldOut, objective: Objective) -> ThresholdDecoder:
+def smoothed_threshold(held_out: HeldOut, objective: Objective) -> Thresholds:
     """Tune one label's cut on calibrated probabilities in place of its few, noisy positives."""
     expected = replace(held_out, labels=lone_probabilities(held_out))
-    return ThresholdDecoder(pool_thresholds(expected, objective)[0])
+    return Thresholds(pool_thresholds(expected, objective)[0])
 
 
 def label_thresholds(
     held_out: HeldOut, objective: Objective, shrinkage: float = SHRINKAGE
-) -> ThresholdDecoder:
+) -> Thresholds:
     macro = objective.by_label
     own = pool_thresholds(held_out, macro)
     # Scores that are no probabilities have no scale in common, and so no cut to share.
     if not shrinkage or held_out.form.is_rescaled:
-        return ThresholdDecoder(np.where(held_out.known_labels, own, _HALF))
+        return Thresholds(np.where(held_out.known_labels, own, _HALF))
     positives = np.einsum("n,nm->m", held_out.row_weights, held_out.labels)
     shared = _threshold_for(positives > 0, held_out, macro)
     trust = positives / (positives + shrinkage)
@@ -57,10 +60,10 @@ def label_thresholds(
         # Such a label scores 1 until it is predicted, and its own cut lies above all its rows.
         is_absent = held_out.known_labels & (positives == 0)
         thresholds = np.where(is_absent, np.maximum(own, shared), thresholds)
-    return ThresholdDecoder(_no_worse_than_half(thresholds.astype("float32"), held_out, macro))
+    return Thresholds(_no_worse_than_half(thresholds.astype("float32"), held_out, macro))
 
 
-def expected_f_thresholds(held_out: HeldOut, objective: Objective) -> ThresholdDecoder:
+def expected_f_thresholds(held_out: HeldOut, objective: Objective) -> Thresholds:
     """Cut each pool at its best expected F over 1 + β² (Lipton et al., 2014)."""
     probabilities = objective.pools(held_out.marginals)
     weights = None
@@ -76,7 +79,7 @@ def expected_f_thresholds(held_out: HeldOut, objective: Objective) -> ThresholdD
     of_nothing[is_unseen] = objective.zero_division * np.prod(1 - probabilities[is_unseen], axis=1)
     above_all = np.maximum(probabilities.max(axis=1), _HALF)
     thresholds = np.where(best > of_nothing, best * size_weights(objective.beta)[1], above_all)
-    return ThresholdDecoder(thresholds[0] if objective.pools_labels else thresholds)
+    return Thresholds(thresholds[0] if objective.pools_labels else thresholds)
 
 
 def _best_expected_f(pools: Pools, objective: Objective) -> np.ndarray:
@@ -101,13 +104,13 @@ def _best_expected_f(pools: Pools, objective: Objective) -> np.ndarray:
 
 def stacked_threshold(
     held_out: HeldOut, objective: Objective, most_labels: int | None = None
-) -> StackedThresholdDecoder:
+) -> StackedThresholds:
     """Regress each row's threshold on the marginals, or on the `most_labels` that vary most."""
-    stakes = _stakes(held_out, objective)
-    rows = stakes > 0
+    weights = _row_weights(held_out, objective)
+    rows = weights > 0
     if rows.sum() < 2:
         raise ValueError("`fit_stacked` needs at least 2 rows to choose its penalty. Received: 1")
-    means, spreads = _moments(held_out.marginals, stakes)
+    means, spreads = _moments(held_out.marginals, weights)
     columns = np.sort(np.argsort(-spreads, kind="stable")[:most_labels])
     scales = np.maximum(spreads[columns], _SMALLEST_SCALE)
     standardised = (
@@ -115,10 +118,10 @@ def stacked_threshold(
     ) / scales
     targets = row_thresholds(held_out, objective)[rows].astype("float64")
     # Both sides are centred, since the rows that are left out have no weight.
-    intercept = np.average(targets, weights=stakes[rows])
+    intercept = np.average(targets, weights=weights[rows])
     coefficients = np.zeros(held_out.num_labels)
-    coefficients[columns] = _ridge(standardised, targets - intercept, stakes[rows]) / scales
-    return StackedThresholdDecoder(coefficients, intercept, means)
+    coefficients[columns] = _ridge(standardised, targets - intercept, weights[rows]) / scales
+    return StackedThresholds(coefficients, intercept, means)
 
 
 def _ridge(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -134,7 +137,7 @@ def _ridge(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return axes @ solutions[:, np.square(left_out_errors).sum(axis=0).argmin()]
 
 
-def _stakes(held_out: HeldOut, objective: Objective) -> np.ndarray:
+def _row_weights(held_out: HeldOut, objective: Objective) -> np.ndarray:
     """Return each row's weight, or 0 for an empty row that scores 0 at every threshold."""
     has_labels = held_out.labels.any(axis=1)
     if objective.zero_division or has_labels.sum() < 2:
@@ -153,7 +156,7 @@ def _moments(x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def _threshold_for(seen: np.ndarray, held_out: HeldOut, macro: Objective) -> float:
     """Return the best cut for the labels with positives. The others say nothing of where it is."""
     if seen.all():
-        return held_out.once(shared_threshold, macro)
+        return shared_threshold(held_out, macro)
     if not seen.any():
         return float(_HALF)
     known = held_out.where_known(np.broadcast_to(seen, held_out.labels.shape))

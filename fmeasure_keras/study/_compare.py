@@ -11,6 +11,8 @@ from fmeasure_keras._utils.arguments import check_choice, check_integer
 from fmeasure_keras._utils.extras import require_tensorflow_graphs
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import listing, option, recording_warnings, stage, tell
+from fmeasure_keras.contest._contest import Contest
+from fmeasure_keras.contest._request import Request
 from fmeasure_keras.data import Labels
 from fmeasure_keras.data.digits import COMPOSED_SIDE
 from fmeasure_keras.models._onnx import check_onnx_export, require_onnx
@@ -19,11 +21,9 @@ from fmeasure_keras.models._predictor import with_decoder
 from fmeasure_keras.ops._objective import ZeroDivision
 from fmeasure_keras.ops._task_choice import check_average_of_one_label, settle_task_to_train
 from fmeasure_keras.ops._tasks import OF_ROWS
-from fmeasure_keras.report._results import DisplayedReport, write_results
-from fmeasure_keras.report._run_folder import RunFolder, run_folder
-from fmeasure_keras.rules._contest import Contest
 from fmeasure_keras.rules._floors import Floor
-from fmeasure_keras.rules._request import Request
+from fmeasure_keras.runs._folder import RunFolder, run_folder
+from fmeasure_keras.runs._results import DisplayedReport, write_results
 from fmeasure_keras.study._findings import (
     fields_of,
     material_of,

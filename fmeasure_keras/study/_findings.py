@@ -10,16 +10,17 @@ import numpy as np
 
 from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras._utils.messages import listing
-from fmeasure_keras.page._mistakes import Predictions, worst_mistakes
-from fmeasure_keras.page._page import Lazy, Page
-from fmeasure_keras.page._trade_off import Point, trade_off_of_labels
-from fmeasure_keras.report._figures import Material
-from fmeasure_keras.rules._fixed_cuts import thresholds_of
+from fmeasure_keras.held_out._related_rows import note_on_copies
+from fmeasure_keras.held_out._rows import Truth
+from fmeasure_keras.layers._running import decode
+from fmeasure_keras.report._label_scores import commonest_confusions, label_scores, notes_on
+from fmeasure_keras.report._mistakes import Predictions, worst_mistakes
+from fmeasure_keras.report._page import Lazy, Page
+from fmeasure_keras.report._report import Report
+from fmeasure_keras.report._thresholds import thresholds_of
+from fmeasure_keras.report._trade_off import Point, trade_off_of_labels
 from fmeasure_keras.rules._floors import Floor
-from fmeasure_keras.rules._held_out import Truth, decode
-from fmeasure_keras.rules._label_scores import commonest_confusions, label_scores, notes_on
-from fmeasure_keras.rules._related_rows import note_on_copies
-from fmeasure_keras.rules._report import Report
+from fmeasure_keras.runs._figures import Material
 from fmeasure_keras.study._methods import Comparison, describe_sets, widened
 from fmeasure_keras.study._splits import Splits
 from fmeasure_keras.study.recipes._recipes import Trained

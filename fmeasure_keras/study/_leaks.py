@@ -10,7 +10,7 @@ from fmeasure_keras.data._doubts import typed
 from fmeasure_keras.data._training_files import TrainingFiles
 from fmeasure_keras.data.inference._ids import TEST
 from fmeasure_keras.data.tables._headings import names_a_person
-from fmeasure_keras.rules._related_rows import digests, first_copies, first_equal
+from fmeasure_keras.held_out._related_rows import digests, first_copies, first_equal
 
 
 class Related(NamedTuple):

@@ -7,18 +7,20 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras._utils.messages import stage, warn
+from fmeasure_keras.contest._contest import Contest, Entrant
+from fmeasure_keras.contest._guessing import beats_guessing
+from fmeasure_keras.contest._resampling import record_of
+from fmeasure_keras.contest._standings import Standings
+from fmeasure_keras.contest._tasks import Task
+from fmeasure_keras.held_out._rows import HeldOut, Truth
 from fmeasure_keras.inputs._kind import Rows
-from fmeasure_keras.layers import Decoder, GFMDecoder, ThresholdDecoder
+from fmeasure_keras.layers import Decoder, ThresholdDecoder
+from fmeasure_keras.layers._running import decide
 from fmeasure_keras.ops._objective import Counts, Objective
-from fmeasure_keras.rules._catalogue import RULES
-from fmeasure_keras.rules._contest import Contest, Entrant
+from fmeasure_keras.rules._fitted import BestSets
 from fmeasure_keras.rules._floor_cuts import kept_floor, note_on_failed_cuts
-from fmeasure_keras.rules._guessing import beats_guessing
-from fmeasure_keras.rules._held_out import HeldOut, Truth, decide
-from fmeasure_keras.rules._resampling import record_of
+from fmeasure_keras.rules._label_rules import LABEL_RULES
 from fmeasure_keras.rules._rule import Rule
-from fmeasure_keras.rules._standings import Standings
-from fmeasure_keras.rules._tasks import Task
 from fmeasure_keras.study.recipes._networks import ADAPTIVE_HEADS, HEADS, SOFTMAX
 from fmeasure_keras.study.recipes._recipes import Trained
 
@@ -28,15 +30,13 @@ class _Method(NamedTuple):
     rule: Rule
 
 
-def _gfm_with_fewest_labels(held_out: HeldOut, objective: Objective) -> Decoder:
+def _gfm_with_fewest_labels(held_out: HeldOut, objective: Objective) -> BestSets:
     # The mixture includes independent labels, which give the empty set a chance it may not have.
-    return GFMDecoder(
-        objective.beta, min_labels=held_out.fewest_labels, zero_division=objective.zero_division
-    )
+    return BestSets(objective, held_out.fewest_labels, uses_joint=True)
 
 
 def _variant(key: str, description: str, explanation: str, **changes: Any) -> Rule:
-    return replace(RULES[key], description=description, explanation=explanation, **changes)
+    return replace(LABEL_RULES[key], description=description, explanation=explanation, **changes)
 
 
 # These keys are in users' reports, so they never change.
@@ -116,7 +116,7 @@ def compare_methods(trained: Trained, test: Rows, contest: Contest, verbose: boo
     entrants = {key: Entrant(rule, trained.held_out[head]) for key, (head, rule) in methods.items()}
     with stage("Validating the methods", verbose):
         validated = contest.run(entrants, verbose=False)
-        decoders = {key: entrant.fit(objective) for key, entrant in entrants.items()}
+        decoders = {key: entrant.fit(objective).layer() for key, entrant in entrants.items()}
     validation = {key: record.score for key, record in validated.items()}
     plain, *other_heads = trained.held_out
     of_plain = {key: validated[key] for key in methods if key not in other_heads}

@@ -17,7 +17,7 @@ from matplotlib import pyplot
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
-from fmeasure_keras.rules import _catalogue
+from fmeasure_keras.rules import _label_rules
 
 import oracles
 from support import (
@@ -157,10 +157,10 @@ def test_a_docstring_describes_each_argument_in_place(name):
 
 @pytest.mark.slow
 def test_the_manuals_new_rule_competes_everywhere(example_files, rng, monkeypatch):
-    catalogue = dict(vars(_catalogue), RULES={})
+    catalogue = dict(vars(_label_rules), LABEL_RULES={})
     exec(blocks(CONTRIBUTING, "python")[0], catalogue)
-    ((key, rule),) = catalogue["RULES"].items()
-    monkeypatch.setitem(_catalogue.RULES, key, rule)
+    ((key, rule),) = catalogue["LABEL_RULES"].items()
+    monkeypatch.setitem(_label_rules.LABEL_RULES, key, rule)
 
     p = rng.random((100, 3))
     decoder, report = fk.select_decoder(p == p.max(axis=1, keepdims=True), p)

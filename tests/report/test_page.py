@@ -16,8 +16,8 @@ from PIL import Image
 from sklearn import metrics
 
 import fmeasure_keras as fk
-from fmeasure_keras.rules._fixed_cuts import threshold_text, thresholds_of
-from fmeasure_keras.rules._standings import points
+from fmeasure_keras.contest._standings import points
+from fmeasure_keras.report._thresholds import threshold_text, thresholds_of
 
 from support import page_text, segmentations, to_numpy
 

@@ -6,9 +6,9 @@ from scipy import optimize, special
 from sklearn.metrics import f1_score, fbeta_score, log_loss
 
 import fmeasure_keras as fk
+from fmeasure_keras.held_out._reading import read_held_out
 from fmeasure_keras.layers._calibration import ContextCalibration
 from fmeasure_keras.rules import _calibrating
-from fmeasure_keras.rules._reading import read_held_out
 
 from support import to_numpy
 
@@ -136,7 +136,7 @@ def test_a_sample_of_a_large_problem_calibrates_as_well_as_all_of_it(sharpness, 
 
     whole = regret(False), regret(True)
     monkeypatch.setattr(_calibrating, "_MOST_ENTRIES_READ_WHOLE", 10**5)
-    entries = _calibrating._telling_entries(read_held_out(y[:12_000], p[:12_000]))
+    entries = _calibrating._sampled_entries(read_held_out(y[:12_000], p[:12_000]))
     assert len(entries.rows) < y[:12_000].size / 3
     assert regret(False) < 1.05 * whole[0]
     # Context closes most of the gap to the truth, and the sample closes nearly as much.
@@ -155,5 +155,5 @@ def test_a_sample_keeps_enough_of_the_few_entries_that_are_known(rng, monkeypatc
 
 def test_rules_are_fitted_on_what_the_layer_in_context_gives(rng):
     p = rng.random((300, 5)).astype("float32") ** 2
-    layer, corrected = _calibrating.calibrate_in_context(read_held_out(rng.random(p.shape) < p, p))
-    np.testing.assert_allclose(corrected.marginals, to_numpy(layer(p)), atol=1e-5)
+    fitted, corrected = _calibrating.calibrate_in_context(read_held_out(rng.random(p.shape) < p, p))
+    np.testing.assert_allclose(corrected.marginals, to_numpy(fitted.layer()(p)), atol=1e-5)

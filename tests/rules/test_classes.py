@@ -10,9 +10,9 @@ from scipy import optimize, special
 from sklearn import metrics
 
 import fmeasure_keras as fk
+from fmeasure_keras.contest._request import Request
 from fmeasure_keras.rules import _class_calibration
-from fmeasure_keras.rules._classes import CLASS_RULES, _BiasSearch, _expected_f
-from fmeasure_keras.rules._request import Request
+from fmeasure_keras.rules._class_rules import CLASS_RULES, _BiasSearch, _expected_f
 
 from support import ON_TORCH, assert_close, serve_without_the_package, softmax_outputs, to_numpy
 
@@ -128,7 +128,7 @@ def test_the_lines_expect_as_much_as_a_direct_search(beta, average, rng):
         return -expected_f((p * np.exp([0, *x[:2]]) - [0, *x[2:]]).argmax(axis=1))
 
     best = -optimize.differential_evolution(loss, [(-3, 3)] * 4, seed=0, maxiter=40, tol=1e-5).fun
-    ours = expected_f(classes_of(_expected_f(held_out, contest.objective), p))
+    ours = expected_f(classes_of(_expected_f(held_out, contest.objective).layer(), p))
     assert ours > best - 3e-4
     assert ours > expected_f(p.argmax(axis=1)) + 1e-3
 
@@ -157,8 +157,8 @@ def test_calibration_undoes_a_temperature_and_shifts(k, rng):
     y, true = softmax_outputs(rng, 12_000, k)
     distorted = special.softmax(1.6 * np.log(true) + rng.normal(0, 0.7, k), axis=1)
     _, held_out = Request().read(y, distorted)
-    layer, corrected = _class_calibration.calibrate_classes(held_out)
-    assert float(layer.sharpness.numpy()) == pytest.approx(1 / 1.6, rel=0.05)
+    calibration, corrected = _class_calibration.calibrate_classes(held_out)
+    assert float(calibration.layer().sharpness.numpy()) == pytest.approx(1 / 1.6, rel=0.05)
     errors = [np.abs(x - true).sum(axis=1).mean() for x in (corrected.marginals, distorted)]
     assert errors[0] < errors[1] / 4
 
@@ -168,7 +168,7 @@ def test_context_learns_that_one_class_passes_for_another(rng):
     p = p[:, [0, 2, 1, 3]]
     decoder, report = fk.select_decoder(y[:1500], p[:1500], trust_scores=True)
     assert report.selected == "expected_context"
-    plain = CLASS_RULES["expected_cal"].fit(*to_fit_on(y[:1500], p[:1500]))
+    plain = CLASS_RULES["expected_cal"].fit(*to_fit_on(y[:1500], p[:1500])).layer()
     ours, theirs = (macro_f(y[1500:], classes_of(x, p[1500:])) for x in (decoder, plain))
     assert ours > theirs + 0.05
 
@@ -182,7 +182,7 @@ def test_a_class_that_no_row_has_is_not_predicted(rng):
     y, p = softmax_outputs(rng, 2000)
     p = np.column_stack([rng.random(2000) * 1e-3, p * (1 - 1e-3)])
     for rule in CLASS_RULES.values():
-        assert classes_of(rule.fit(*to_fit_on(y[:500] + 1, p[:500])), p).min() == 1
+        assert classes_of(rule.fit(*to_fit_on(y[:500] + 1, p[:500])).layer(), p).min() == 1
 
 
 def test_a_thousand_classes(rng):
@@ -264,5 +264,5 @@ def test_a_class_of_one_row_is_not_guessed_at(rng):
     y, p = softmax_outputs(rng, 2000)
     p = np.column_stack([p, rng.random(2000) * 1e-3])
     y[0] = 4
-    decoder = CLASS_RULES["expected_cal"].fit(*to_fit_on(y, p))
+    decoder = CLASS_RULES["expected_cal"].fit(*to_fit_on(y, p)).layer()
     assert set(classes_of(decoder, p)) == {0, 1, 2, 3}

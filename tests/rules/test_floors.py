@@ -10,9 +10,9 @@ from scipy import special, stats
 from sklearn.metrics import precision_score, recall_score
 
 import fmeasure_keras as fk
+from fmeasure_keras.contest._request import Request
 from fmeasure_keras.rules._floor_cuts import floor_thresholds
 from fmeasure_keras.rules._floors import Floor
-from fmeasure_keras.rules._request import Request
 
 NO_CUT = "No cut keeps"
 
@@ -24,8 +24,8 @@ def calibrated(rng, rows, means=(-1,)):
 
 def cut_for(y, p, measure, minimum, confidence=0.9, groups=None):
     contest, held_out = Request(average="micro", task="labels").read(y, p, groups=groups)
-    decoder = floor_thresholds(held_out, contest.objective, Floor(measure, minimum, confidence))
-    return decoder.get_config()["threshold"]
+    fitted = floor_thresholds(held_out, contest.objective, Floor(measure, minimum, confidence))
+    return float(fitted.cuts)
 
 
 def true_value(measure, cut):

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import fmeasure_keras as fk
-from fmeasure_keras.rules import _masks
-from fmeasure_keras.rules._held_out_masks import EDGES, bins_of
-from fmeasure_keras.rules._request import Request
-from fmeasure_keras.rules._resampling import record_of
+from fmeasure_keras.contest._request import Request
+from fmeasure_keras.contest._resampling import record_of
+from fmeasure_keras.held_out._masks import EDGES, bins_of
+from fmeasure_keras.rules import _mask_rules
 
 from oracles import dice_of_masks
 from support import ON_TORCH, assert_close, segmentations, serve_without_the_package, to_numpy
@@ -55,10 +55,10 @@ def test_summaries_score_each_rule_as_its_decoder_does(task, shape, count, rng):
     y[:, :2] = 255
     contest, held_out = Request(task=task, beta=1.5, ignore_label=255).read(y, p)
     for key, rule in contest.task.rules.items():
-        decoder = rule.fit(held_out, contest.objective)
-        record = record_of(contest.task, held_out, held_out.judge(decoder), contest.objective)
+        fitted = rule.fit(held_out, contest.objective)
+        record = record_of(contest.task, held_out, fitted.counts(held_out), contest.objective)
         is_exact = key in ("half", "global", "argmax") or (key, task) == ("per_class", "masks")
-        real = dice(y, decoder(p)["labels"], 1.5).mean()
+        real = dice(y, fitted.layer()(p)["labels"], 1.5).mean()
         assert record.score == pytest.approx(real, abs=1e-6 if is_exact else 6e-3), key
 
 
@@ -79,7 +79,7 @@ def test_the_tuned_cut_is_the_best_edge(average, rng):
         true, predicted, stakes = pooled
         return dice_of_masks(true, predicted, known=stakes).mean()
 
-    cut = _masks._one_cut(held_out, contest.objective).threshold.numpy()
+    cut = _mask_rules._one_cut(held_out, contest.objective).threshold
     assert score(cut) == pytest.approx(max(map(score, EDGES)))
     report = fk.select_decoder(y, p, task="masks", average=average, sample_weight=weights).report
     assert report.rules["half"].fbeta == pytest.approx(score(0.5))
@@ -98,7 +98,7 @@ def test_calibration_mends_a_model_that_is_too_sure(task, rng):
 
 @each_task
 def test_the_report_has_each_class(task, rng, monkeypatch):
-    rules = _masks.MASK_RULES if task == "masks" else _masks.CLASS_MAP_RULES
+    rules = _mask_rules.MASK_RULES if task == "masks" else _mask_rules.CLASS_MAP_RULES
     for key in rules:
         monkeypatch.setitem(rules, key, next(iter(rules.values())))
     y, p = segmentations(rng, 50)

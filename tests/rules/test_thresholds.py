@@ -11,14 +11,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fmeasure_keras as fk
+from fmeasure_keras.held_out._reading import read_held_out
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules import _scan, _thresholds
-from fmeasure_keras.rules._reading import read_held_out
 
 import oracles
 from support import head_output, to_numpy
 
-RULES = [fk.thresholds.fit_average, fk.thresholds.fit_global, fk.thresholds.fit_stacked]
+LABEL_RULES = [fk.thresholds.fit_average, fk.thresholds.fit_global, fk.thresholds.fit_stacked]
 NEXT_TO_HALF = float(np.nextafter(np.float32(0.5), 1))
 PROBABILITIES = st.floats(0, 1, width=32, allow_subnormal=False) | st.sampled_from(
     [0, 0.25, 0.5, NEXT_TO_HALF, 1]
@@ -106,7 +106,7 @@ def test_stacking_equals_a_scikit_learn_pipeline(rng):
     np.testing.assert_array_equal(decoder(p[300:])["labels"], expected)
 
 
-@pytest.mark.parametrize("fit", RULES)
+@pytest.mark.parametrize("fit", LABEL_RULES)
 class TestEveryRule:
     def test_takes_the_output_of_a_head(self, fit, rng):
         y, output = rng.random((40, 4)) < 0.4, head_output(rng, 40, 4, 2)

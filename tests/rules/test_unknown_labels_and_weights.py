@@ -10,7 +10,7 @@ from sklearn import metrics
 
 import fmeasure_keras as fk
 from fmeasure_keras.layers._heads import IndependentJoint
-from fmeasure_keras.rules._catalogue import RULES
+from fmeasure_keras.rules._label_rules import LABEL_RULES
 
 import oracles
 from support import ON_TORCH, assert_close, compiled, head_output, to_numpy
@@ -79,8 +79,8 @@ def test_the_report_equals_scikit_learn_on_the_kept_entries(average, zero_divisi
 
 def test_each_labels_scores_equal_scikit_learn(partly_known, monkeypatch):
     y, p, weights = partly_known
-    for key in RULES:
-        monkeypatch.setitem(RULES, key, RULES["half"])
+    for key in LABEL_RULES:
+        monkeypatch.setitem(LABEL_RULES, key, LABEL_RULES["half"])
     _, report = fk.select_decoder(y, p, beta=2, ignore_label=-1, sample_weight=weights)
     for column, label in enumerate(report.labels.values()):
         kept = (y[:, column] >= 0) & (weights > 0)

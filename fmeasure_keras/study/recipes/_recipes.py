@@ -11,13 +11,14 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix, is_sparse, stacked
 from fmeasure_keras._utils.messages import stage, tell
+from fmeasure_keras.contest._folds import deal_folds
+from fmeasure_keras.held_out._reading import read_held_out
+from fmeasure_keras.held_out._related_rows import with_copies, with_related_rows_together
+from fmeasure_keras.held_out._rows import HeldOut, Truth
 from fmeasure_keras.inputs._kind import Rows
 from fmeasure_keras.layers._heads import IndependentJoint
 from fmeasure_keras.models._graphs import outputs_of
 from fmeasure_keras.ops.heads import true_classes
-from fmeasure_keras.rules._held_out import HeldOut, Truth
-from fmeasure_keras.rules._reading import read_held_out
-from fmeasure_keras.rules._related_rows import with_copies, with_related_rows_together
 from fmeasure_keras.study.recipes import _networks
 from fmeasure_keras.study.recipes._columns import MOST_COLUMNS, network_width
 from fmeasure_keras.study.recipes._members import Member, blend, fit_kernel, fit_linear
@@ -70,7 +71,7 @@ def tuned(trainer: Trainer, heads: Sequence[str]) -> Trained:
 
     scaling = trainer.kind.scaling(x)
     scaled = x if scaling is None else outputs_of(scaling, x)
-    folds = Truth(labels=y > 0, groups=groups).deal_folds(_FOLDS, trainer.settings.seed)
+    folds = deal_folds(Truth(labels=y > 0, groups=groups), _FOLDS, trainer.settings.seed)
     for head, member in _ensembles(plan, scaled, y, folds, trainer.settings.verbose).items():
         stack = [member.model] if scaling is None else [scaling, member.model]
         top = keras.Sequential([_networks.input_like(member.model), *stack], name=head)

@@ -1,0 +1,1 @@
+"""Judging rules against each other: tasks, folds, resamples and standings."""

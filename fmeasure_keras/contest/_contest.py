@@ -1,0 +1,98 @@
+"""The contest between rules, in which none is judged on rows that it was fitted on."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from fmeasure_keras._utils.matrices import stacked
+from fmeasure_keras._utils.messages import stage
+from fmeasure_keras.contest._folds import deal_folds
+from fmeasure_keras.contest._resampling import Record, bootstrap, interval_of, record_of
+from fmeasure_keras.contest._tasks import FLOOR_RULE, Task
+from fmeasure_keras.held_out._rows import HeldOut, Truth
+from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.rules._fitted import FittedRule
+from fmeasure_keras.rules._rule import Rule
+
+
+class Entrant(NamedTuple):
+    """A rule, and the rows that it is fitted and judged on."""
+
+    rule: Rule
+    held_out: HeldOut
+
+    def fit(self, objective: Objective) -> FittedRule:
+        return self.rule.fit(self.held_out, objective)
+
+
+class Contest(NamedTuple):
+    """What is to be maximised, and how the rows are split."""
+
+    task: Task
+    objective: Objective
+    folds: int
+    seed: int
+
+    def run(self, entrants: Mapping[str, Entrant], verbose: bool) -> dict[str, Record]:
+        """Return each entrant's cross-validated record."""
+        counts: dict[str, Counts] = {}
+        for held_out in dict.fromkeys(entrant.held_out for entrant in entrants.values()):
+            rules = {key: rule for key, (rule, rows) in entrants.items() if rows is held_out}
+            counts |= self._cross_validate(rules, held_out, verbose)
+        return {
+            key: record_of(self.task, entrant.held_out, counts[key], self.objective)
+            for key, entrant in entrants.items()
+        }
+
+    def winner_of(self, records: Mapping[str, Record], truth: HeldOut) -> str:
+        """Return the first of the best, or the task's favourite if no rule clearly beats it.
+
+        From few rows, the best of several noisy scores is often the wrong rule.
+        """
+        if self.task.floor:
+            return FLOOR_RULE
+        favourite = self.task.favourite(truth, self.objective) or ""
+        to_match = max(record.score for record in records.values())
+        if favourite in records and not self._is_clearly_beaten(favourite, records, truth):
+            to_match = records[favourite].score
+        return next(key for key, record in records.items() if record.score == to_match)
+
+    def overfit_of(self, rule: Rule, record: Record, held_out: HeldOut) -> float:
+        """Return how much more than its record a rule scores on rows that it was fitted on."""
+        counts = self._try(rule, held_out, held_out)
+        fitted = record_of(self.task, held_out, counts, self.objective)
+        return max(fitted.score - record.score, 0)
+
+    def _is_clearly_beaten(self, key: str, records: Mapping[str, Record], truth: Truth) -> bool:
+        leaders = {other: x for other, x in records.items() if x.score > records[key].score}
+        if not leaders:
+            return False
+        resampled = bootstrap({key: records[key], **leaders}, truth, self.objective, self.seed)
+        return any(interval_of(resampled[other] - resampled[key])[0] > 0 for other in leaders)
+
+    def _cross_validate(
+        self, rules: Mapping[str, Rule], held_out: HeldOut, verbose: bool
+    ) -> dict[str, Counts]:
+        fold_of = deal_folds(held_out, self.folds, self.seed)
+        folds = np.unique(fold_of)
+        parts: dict[str, list[Counts]] = {key: [] for key in rules if rules[key].can_overfit}
+        for fold in folds:
+            # One object for all the rules, so that they share its calibrations.
+            fitted_on, judged_on = held_out[fold_of != fold], held_out[fold_of == fold]
+            with stage(f"Trying the rules on fold {fold + 1} of {len(folds)}", verbose) as reporter:
+                for done, key in enumerate(parts, start=1):
+                    reporter.show(done, len(parts))
+                    parts[key].append(self._try(rules[key], fitted_on, judged_on))
+            del fitted_on, judged_on
+
+        places = np.argsort(np.argsort(fold_of, kind="stable"))
+        counts = {
+            key: Counts(*(stacked(count)[places] for count in zip(*by_fold, strict=True)))
+            for key, by_fold in parts.items()
+        }
+        others = (key for key in rules if key not in counts)
+        return counts | {key: self._try(rules[key], held_out, held_out) for key in others}
+
+    def _try(self, rule: Rule, fitted_on: HeldOut, judged_on: HeldOut) -> Counts:
+        return rule.fit(fitted_on, self.objective).counts(judged_on)

@@ -1,0 +1,184 @@
+"""The kinds of decision that rules compete at. The contest and the reports know no more of them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fmeasure_keras._utils.matrices import Matrix, as_sparse
+from fmeasure_keras._utils.messages import option
+from fmeasure_keras._utils.once import once
+from fmeasure_keras.held_out._reading import read_classes, read_held_out
+from fmeasure_keras.held_out._reading_masks import read_masks
+from fmeasure_keras.held_out._rows import HeldOut, Truth
+from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.rules._class_rules import CLASS_RULES, shows_every_class, suits_argmax
+from fmeasure_keras.rules._floor_cuts import floor_thresholds
+from fmeasure_keras.rules._floors import Floor
+from fmeasure_keras.rules._label_rules import LABEL_RULES
+from fmeasure_keras.rules._mask_rules import CLASS_MAP_RULES, MASK_RULES
+from fmeasure_keras.rules._rule import Rule
+
+FLOOR_RULE = "floor"
+
+
+class Opponent(NamedTuple):
+    """A rule that gains are measured against, and the words that follow "gain over"."""
+
+    key: str
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """How one kind of decision is read, judged and compared.
+
+    Attributes:
+        name: Its name in reports, which its decoders give as their `task`.
+        read: Checks a user's truth and outputs. It takes the arguments of `read_held_out`.
+        terms: Maps rows' sparse counts, `(n, m)`, to what adds up over rows, for `Objective.score`.
+        notes: Yields the caveats about its F on these rows.
+        rules: Those that compete, by their keys in reports.
+        baseline: What users do with no tuning.
+        rival: What a careful user does.
+        favourite: Returns the key of the rule that is usually best, if there is one.
+        floor: What must be kept, by the rule `FLOOR_RULE`, which then wins whatever its F.
+    """
+
+    name: str
+    read: Callable[..., HeldOut]
+    terms: Callable[[Truth, Counts, Objective], list[Matrix]]
+    notes: Callable[[Truth, Objective], Iterator[str]]
+    rules: Mapping[str, Rule]
+    baseline: Opponent
+    rival: Opponent
+    favourite: Callable[[HeldOut, Objective], str | None]
+    floor: Floor | None = None
+
+    def with_floor(self, floor: Floor) -> Self:
+        rule = Rule(
+            f"{floor.measure} floor",
+            f"Takes the threshold with the most {floor.other} that safely keeps the floor",
+            partial(floor_thresholds, floor=floor),
+            # Its tests allow for the fitting, and on four fifths of the rows it would be stricter.
+            can_overfit=False,
+        )
+        opponents = {x.key: self.rules[x.key] for x in (self.baseline, self.rival)}
+        return replace(self, rules=opponents | {FLOOR_RULE: rule}, floor=floor)
+
+    def suitable_rules(self, held_out: HeldOut, objective: Objective) -> dict[str, Rule]:
+        return {key: rule for key, rule in self.rules.items() if rule.suits(held_out, objective)}
+
+
+def _terms_of_labels(truth: Truth, counts: Counts, objective: Objective) -> list[Matrix]:
+    if objective.averages_labels and truth.known is not None:
+        # A label that is never known has no F to take the mean of.
+        counts = Counts(*(count[:, truth.known_labels] for count in counts))
+    return objective.row_terms(counts)
+
+
+def _terms_of_classes(truth: Truth, counts: Counts, objective: Objective) -> list[Matrix]:
+    """Average every rule over the same classes: those that are true, or that argmax predicts.
+
+    Otherwise a rule would gain by never predicting a class that these rows happen to lack.
+    """
+    is_true = counts.true_size.sum(axis=0) > 0
+    if is_true.all() or not (objective.averages_labels and isinstance(truth, HeldOut)):
+        return objective.row_terms(counts)
+    hits, true_size, predicted_size = (count.multiply(is_true).tocsr() for count in counts)
+    # A class without hits scores 0 wherever it is predicted, so argmax's rows do for every rule.
+    return [hits, true_size, predicted_size + _likeliest(truth).multiply(~is_true)]
+
+
+@once
+def _likeliest(held_out: HeldOut) -> Matrix:
+    return as_sparse(held_out.marginals.argmax(axis=1)[:, None] == np.arange(held_out.num_labels))
+
+
+def _terms_of_masks(truth: Truth, counts: Counts, objective: Objective) -> list[Matrix]:
+    dense = Counts(*(count.toarray() for count in counts))
+    return objective.mask_terms(dense, truth.where_known(np.ones_like(dense.hits)))
+
+
+def _no_notes(truth: Truth, objective: Objective) -> Iterator[str]:
+    yield from ()
+
+
+def _notes_on_labels(truth: Truth, objective: Objective) -> Iterator[str]:
+    if objective.is_instance_wise and truth.num_labels == 1:
+        yield (
+            "With one label, instance-wise F is only accuracy. For F, choose the average 'binary'."
+        )
+    if truth.num_labels > 1 and np.all(truth.labels.sum(axis=1) == 1):
+        yield (
+            "Every row has exactly one label, but a rule for labels may give it none or several. "
+            f"For exactly one, set {option('task')} to 'classes'."
+        )
+
+
+def _notes_on_classes(truth: Truth, objective: Objective) -> Iterator[str]:
+    if np.count_nonzero(truth.labels.sum(axis=0)) == 1:
+        yield "Every row has the same class, so these rows cannot show which rule is best."
+
+
+def _suits_calibration(truth: HeldOut) -> bool:
+    """The favourites are calibrated, which pays with rough probabilities of independent rows."""
+    return not (truth.form.is_rescaled or truth.has_runs)
+
+
+def _favourite_for_labels(truth: HeldOut, objective: Objective) -> str | None:
+    if not _suits_calibration(truth):
+        return None
+    if truth.num_labels == 1:
+        return None if objective.is_instance_wise else "expected"
+    return "lfp_context" if objective.is_instance_wise else "expected_context"
+
+
+def _favourite_for_classes(truth: HeldOut, objective: Objective) -> str | None:
+    if suits_argmax(truth, objective):
+        return "argmax"
+    if not _suits_calibration(truth):
+        return None
+    return "expected_context" if shows_every_class(truth, objective) else "expected_cal"
+
+
+LABELS = Task(
+    name="labels",
+    read=read_held_out,
+    terms=_terms_of_labels,
+    notes=_notes_on_labels,
+    rules=LABEL_RULES,
+    baseline=Opponent("half", "0.5"),
+    rival=Opponent("global", "one threshold"),
+    favourite=_favourite_for_labels,
+)
+CLASSES = Task(
+    name="classes",
+    read=read_classes,
+    terms=_terms_of_classes,
+    notes=_notes_on_classes,
+    rules=CLASS_RULES,
+    baseline=Opponent("argmax", "argmax"),
+    rival=Opponent("bias", "tuned biases"),
+    favourite=_favourite_for_classes,
+)
+MASKS = replace(
+    LABELS,
+    name="masks",
+    read=partial(read_masks, task="masks"),
+    terms=_terms_of_masks,
+    notes=_no_notes,
+    rules=MASK_RULES,
+    favourite=lambda truth, objective: None,
+)
+CLASS_MAP = replace(
+    MASKS,
+    name="class_map",
+    read=partial(read_masks, task="class_map"),
+    rules=CLASS_MAP_RULES,
+    baseline=CLASSES.baseline,
+    rival=Opponent("per_class", "tuned thresholds"),
+)
+TASKS = {task.name: task for task in (LABELS, CLASSES, MASKS, CLASS_MAP)}

@@ -1,0 +1,129 @@
+"""What more precision or more recall would cost, and the option that would get it."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fmeasure_keras.contest._standings import Standings
+from fmeasure_keras.held_out._masks import EDGES, HeldOutMasks
+from fmeasure_keras.held_out._rows import HeldOut, Truth
+from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.rules._floor_cuts import pooled_cuts
+from fmeasure_keras.rules._floors import CONFIDENCE, Floor
+from fmeasure_keras.rules._scan import shared_threshold
+
+_CURVE_POINTS = 200
+_FLOORS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_MOST_FLOORS = {"precision": 3, "recall": 2}
+# A floor this near to the chosen point would show nothing new.
+_LEAST_STEP = 0.02
+_BETAS = (0.25, 0.5, 2, 4)
+
+
+class Point(NamedTuple):
+    """The precision and recall of all entries together. Either is None if it is 0 out of 0."""
+
+    precision: float | None
+    recall: float | None
+    threshold: float | None = None
+    options: dict[str, Any] | None = None  # The arguments that ask for it
+
+    @classmethod
+    def of(cls, totals: Counts, threshold: float | None = None) -> Self:
+        hits, true_size, predicted_size = (float(np.sum(count)) for count in totals)
+        precision = hits / predicted_size if predicted_size else None
+        return cls(precision, hits / true_size if true_size else None, threshold)
+
+
+class TradeOff(NamedTuple):
+    """What each single threshold gives, and a few points that a user could ask for."""
+
+    curve: list[Point]
+    others: list[Point]  # One without a threshold is out of reach.
+
+
+def trade_off_of_labels(
+    held_out: HeldOut, truth: Truth, marginals: np.ndarray, chosen: Point, standings: Standings
+) -> TradeOff | None:
+    """Fit the other points on the held-out rows, and measure all on these labels and marginals."""
+    if standings.objective.has_one_class or not truth.labels.any():
+        return None
+    floor = standings.floor
+    # Even steps in recall.
+    scores = np.quantile(marginals[truth.labels], np.linspace(0, 1, _CURVE_POINTS), method="lower")
+    cuts = np.unique(np.nextafter(scores, np.float32(-1)))
+    if np.ptp(held_out.row_weights) > 0:
+        # Weighted rows can have no floor.
+        asked = _best_for_each_beta(held_out)
+    else:
+        asked = _floors_beyond(chosen, held_out, floor.confidence if floor else CONFIDENCE)
+    pooling = {"average": "micro"} if held_out.num_labels > 1 else {}
+
+    def measured(cut: float | None, options: dict[str, Any]) -> Point:
+        point = Point(None, None) if cut is None else _points_at([cut], truth, marginals)[0]
+        own_cut = None if cut is None else held_out.form.probabilities_at(point.threshold)
+        return point._replace(threshold=own_cut, options=options | pooling)
+
+    return TradeOff(_points_at(cuts, truth, marginals), [measured(*x) for x in asked])
+
+
+def _points_at(cuts: Any, truth: Truth, marginals: np.ndarray) -> list[Point]:
+    """The cuts are in rising order."""
+    cuts = np.asarray(cuts, "float32")
+    bins = np.searchsorted(cuts, marginals.ravel())
+    weights = truth.weighted(np.ones_like(marginals)).ravel()
+    sizes, hits = (
+        np.bincount(bins, x, len(cuts) + 1)[::-1].cumsum()[::-1]
+        for x in (weights, weights * truth.labels.ravel())
+    )
+    counts = zip(cuts.tolist(), hits[1:], sizes[1:], strict=True)
+    return [Point.of(Counts(found, hits[0], size), cut) for cut, found, size in counts]
+
+
+def _floors_beyond(
+    chosen: Point, held_out: HeldOut, confidence: float
+) -> list[tuple[float | None, dict[str, Any]]]:
+    floors = []
+    for measure, most in _MOST_FLOORS.items():
+        reached = getattr(chosen, measure)
+        least = (reached or 0) + _LEAST_STEP
+        beyond = [Floor(measure, x, confidence) for x in _FLOORS if x > least]
+        # A rule that predicts nothing has no precision to start from, so all are tried.
+        floors += beyond if reached is None else beyond[:most]
+    cuts = dict(zip(floors, pooled_cuts(held_out, floors), strict=True))
+    surely = {} if confidence == CONFIDENCE else {"confidence": confidence}
+    asked: list[tuple[float | None, dict[str, Any]]] = []
+    for measure, most in _MOST_FLOORS.items():
+        # Of floors that share a threshold, the highest stays. Only one is shown as out of reach.
+        minima: dict[float | None, float] = {}
+        for floor, cut in cuts.items():
+            if floor.measure == measure and None not in minima:
+                minima[None if cut.bound is None else cut.threshold] = floor.minimum
+        asked += [(cut, {f"min_{measure}": x, **surely}) for cut, x in minima.items()][-most:]
+    return asked
+
+
+def _best_for_each_beta(held_out: HeldOut) -> list[tuple[float | None, dict[str, Any]]]:
+    objectives = (Objective(beta, "micro", zero_division=0) for beta in _BETAS)
+    return [(float(shared_threshold(held_out, x)), {"beta": x.beta}) for x in objectives]
+
+
+def pooled_pixels(held_out: HeldOutMasks) -> Counts:
+    """Return the counts of all the masks that are scored, together, at each of `EDGES`."""
+    stakes = held_out.weighted(np.ones(held_out.labels.shape, "float32"))
+    pooled = np.einsum("nm,nkmb->kb", stakes, held_out.histograms)[None, :, None]
+    at_cuts = replace(held_out[:1], histograms=pooled).counts_at_cuts()
+    return Counts(*(count.ravel() for count in at_cuts))
+
+
+def trade_off_of_masks(counts: Counts, objective: Objective) -> TradeOff | None:
+    """Masks can have no floor, so the other points are those of other values of β."""
+    if objective.has_one_class:
+        return None
+    curve = [Point.of(Counts(*x), cut) for cut, *x in zip(EDGES.tolist(), *counts, strict=True)]
+    others = [
+        curve[counts.fbeta(beta, 0).argmax()]._replace(options={"beta": beta, "average": "micro"})
+        for beta in _BETAS
+    ]
+    return TradeOff([point for point in curve if point.precision is not None], others)

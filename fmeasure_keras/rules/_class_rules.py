@@ -1,0 +1,220 @@
+"""The rules that compete at one class a row."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fmeasure_keras._utils.matrices import running_sums
+from fmeasure_keras.held_out._far_logits import marginal_at_half
+from fmeasure_keras.held_out._rows import HeldOut, Truth
+from fmeasure_keras.ops._class_choice import gain_lines
+from fmeasure_keras.ops._objective import Counts, Objective, size_weights
+from fmeasure_keras.rules._class_calibration import calibrate_classes, calibrate_classes_in_context
+from fmeasure_keras.rules._fitted import ClassLines
+from fmeasure_keras.rules._rule import Rule, calibrated
+
+# Of the classes' sizes, as a share of their mean.
+_BALANCED_SPREAD = 0.3
+
+_MOST_ROWS_MISSED_BY_CHANCE = 5
+
+_MOST_STEPS = 30
+# Whole steps toward the fixed point would swing about it.
+_STEP = 0.4
+_STEPS_WITHOUT_A_GAIN = 4
+_NEGLIGIBLE_GAIN = 1e-5
+
+_MOST_SWEEPS = 4
+# A class is tried with up to this many times its true rows, and a few more.
+_REACH = 8
+_FEWEST_TRIED = 32
+# Its exponential is a scale, which float32 must hold.
+_LARGEST_BIAS = 30.0
+_TINY = float(np.finfo("float32").tiny)
+
+# Each class's scale and offset.
+_Lines = tuple[np.ndarray, np.ndarray]
+
+
+def _argmax(held_out: HeldOut, objective: Objective) -> ClassLines:
+    if held_out.form.logit_offset:
+        # One sigmoid's logits were shifted, and these scales part its two classes at a logit of 0.
+        half = marginal_at_half(held_out.form)
+        return ClassLines([half, 1 - half])
+    return ClassLines()
+
+
+def suits_argmax(truth: Truth, objective: Objective) -> bool:
+    """Whether argmax is the best rule for true probabilities, as it is if no class is rare."""
+    sizes = truth.row_weights @ truth.labels
+    beyond_chance = sizes.var() - sizes.mean()
+    is_balanced = beyond_chance < (_BALANCED_SPREAD * sizes.mean()) ** 2
+    return objective.pools_labels or is_balanced
+
+
+def _expected_f(held_out: HeldOut, objective: Objective) -> ClassLines:
+    if objective.pools_labels:
+        return ClassLines()
+    rows = held_out.labels.sum(axis=0)
+    lines, fbeta = _best_lines(held_out, objective, is_sought=rows > 0)
+    # A class that is predicted and then never true adds a 0 to the mean, which may cost more than
+    # its F earns. This is the chance of that in as many rows again, under Jeffreys' prior.
+    chance_of_none = 0.5 ** (rows + 0.5)
+    is_sought = (rows > 0) & (fbeta >= chance_of_none * fbeta.mean())
+    if not np.array_equal(is_sought, rows > 0):
+        lines, _ = _best_lines(held_out, objective, is_sought)
+    scales, offsets = lines
+    return ClassLines(scales / scales.max(), offsets / scales.max())
+
+
+def _best_lines(
+    held_out: HeldOut, objective: Objective, is_sought: np.ndarray
+) -> tuple[_Lines, np.ndarray]:
+    """Look for lines that are the `gain_lines` of the classes that they give, and return each F.
+
+    A class that is not sought is cut at 0.5.
+    """
+    true_size = held_out.row_weights @ held_out.marginals
+    least_f = np.where(is_sought, 0, 0.5 / size_weights(objective.beta)[1])
+    lines = (np.ones_like(true_size), np.zeros_like(true_size))
+    counts = found = _expected_counts(held_out, true_size, *lines)
+    weights = objective.class_weights(counts)
+
+    tried = [(lines, objective.fbeta(found))]
+    for _ in range(_MOST_STEPS):
+        pairs = zip(counts, found, strict=True)
+        counts = Counts(*(old + _STEP * (new - old) for old, new in pairs))
+        fbeta = np.maximum(objective.fbeta(counts), least_f)
+        scales, offsets = gain_lines(fbeta, true_size, counts.predicted_size, objective.beta)
+        lines = (weights * scales, weights * offsets)
+        found = _expected_counts(held_out, true_size, *lines)
+        tried.append((lines, objective.fbeta(found)))
+
+        scores = np.array([np.average(x, weights=weights * is_sought) for _, x in tried])
+        best = int(np.argmax(scores > scores.max() - _NEGLIGIBLE_GAIN))
+        if len(tried) - best > _STEPS_WITHOUT_A_GAIN:
+            break
+    return tried[best]
+
+
+def _expected_counts(
+    held_out: HeldOut, true_size: np.ndarray, scales: np.ndarray, offsets: np.ndarray
+) -> Counts:
+    q = held_out.marginals
+    classes = ClassLines(scales, offsets).classes(q)
+    hits = held_out.row_weights * q[np.arange(len(q)), classes]
+    hits, sizes = (np.bincount(classes, x, len(scales)) for x in (hits, held_out.row_weights))
+    return Counts(hits, true_size, sizes)
+
+
+def _tuned_biases(held_out: HeldOut, objective: Objective) -> ClassLines:
+    """Set each class's bias in turn where the true labels give the highest F."""
+    search = _BiasSearch(held_out, objective)
+    # The labels would push a class that no row has out of every row, so it is not tuned.
+    seen = np.flatnonzero(held_out.labels.any(axis=0)).tolist()
+    for _ in range(_MOST_SWEEPS):
+        if not sum(map(search.improve, seen)):
+            break
+    return ClassLines(np.exp(_with_unseen_in_place(search.biases, seen, held_out.marginals)))
+
+
+def _with_unseen_in_place(biases: np.ndarray, seen: list[int], p: np.ndarray) -> np.ndarray:
+    """Give each class that no row has the mean bias of the classes that it competes with."""
+    if len(seen) == len(biases):
+        return biases
+    of_rivals = biases[seen][p[:, seen].argmax(axis=1)]
+    means = of_rivals @ p / np.maximum(p.sum(axis=0), _TINY)
+    return np.where(np.isin(range(len(biases)), seen), biases, means)
+
+
+def shows_every_class(held_out: HeldOut, objective: Objective) -> bool:
+    """Context that is learned without a common class's rows says anything at all about those."""
+    expected_rows = held_out.marginals.sum(axis=0, where=~held_out.labels.any(axis=0))
+    return bool(expected_rows.max() < _MOST_ROWS_MISSED_BY_CHANCE)
+
+
+class _BiasSearch:
+    """Biases that are added to log p, and the class that they give each row."""
+
+    def __init__(self, held_out: HeldOut, objective: Objective) -> None:
+        self.biases = np.zeros(held_out.num_labels, "float32")
+        self._objective = objective
+        self._logs = np.log(np.maximum(held_out.marginals, _TINY))
+        self._truth = held_out.labels.argmax(axis=1)
+        self._weights = held_out.row_weights
+        self._true_size = self._sum(self._truth, self._weights)
+        self._classes = self._logs.argmax(axis=1)
+        self._scores = self._logs.max(axis=1)
+
+    def improve(self, own: int) -> bool:
+        """Move one class's bias to its best value, and return whether that is a change."""
+        is_taken = self._classes == own
+        others, scores = self._classes.copy(), self._scores.copy()
+        rest = self._logs[is_taken] + self.biases
+        rest[:, own] = -np.inf
+        others[is_taken], scores[is_taken] = rest.argmax(axis=1), rest.max(axis=1)
+
+        # The class takes a row once its bias passes that row's gap.
+        gaps = scores - self._logs[:, own]
+        reach = _REACH * np.sum(self._truth == own) + is_taken.sum() + _FEWEST_TRIED
+        nearest = np.argpartition(gaps, min(reach, len(gaps) - 1))[: reach + 1]
+        nearest = nearest[np.argsort(gaps[nearest], kind="stable")]
+        gains = self._gains(own, nearest, others)
+        ends = gaps[nearest].clip(-_LARGEST_BIAS, _LARGEST_BIAS)
+        ends = np.append(max(ends[0] - 1, -_LARGEST_BIAS), ends)
+        is_reachable = ends[:-1] < ends[1:]
+        count = np.where(is_reachable, gains[:-1], -np.inf).argmax()
+        if not is_reachable[count] or gains[count] <= gains[is_taken.sum()] + _NEGLIGIBLE_GAIN**2:
+            return False
+
+        self.biases[own] = (ends[count] + ends[count + 1]) / 2
+        taken = nearest[:count]
+        others[taken], scores[taken] = own, self._logs[taken, own] + self.biases[own]
+        self._classes, self._scores = others, scores
+        return True
+
+    def _gains(self, own: int, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Return the sum of `_values`, but for a constant, as the class takes 0, 1, ... rows."""
+        hits = self._sum(others, self._weights * (others == self._truth))
+        sizes = self._sum(others, self._weights)
+        weights, truth, losers = self._weights[rows], self._truth[rows], others[rows]
+
+        lost_hits = weights * (truth == losers)
+        hits_after = hits[losers] - running_sums(lost_hits, losers)
+        sizes_after = sizes[losers] - running_sums(weights, losers)
+        before = self._values(losers, hits_after + lost_hits, sizes_after + weights)
+        losses = np.cumsum(before - self._values(losers, hits_after, sizes_after))
+        owns = self._values(own, np.cumsum(weights * (truth == own)), np.cumsum(weights))
+        return np.append(0, owns - losses)
+
+    def _values(self, classes: np.ndarray | int, hits: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Return what these classes add to the objective."""
+        if self._objective.pools_labels:
+            return hits
+        counts = Counts(hits, np.broadcast_to(self._true_size[classes], hits.shape), sizes)
+        is_seen = counts.true_size > 0
+        return self._objective.class_weights(counts) * self._objective.fbeta(counts) * is_seen
+
+    def _sum(self, classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.bincount(classes, weights, len(self.biases))
+
+
+ARGMAX = Rule("argmax", "Takes the likeliest class, as most code does", _argmax, can_overfit=False)
+_EXPECTED = Rule("expected F", "Takes the class that adds most to the expected F", _expected_f)
+
+# Simpler rules come first, and win ties. The keys are in users' reports, so they never change.
+CLASS_RULES = {
+    "argmax": ARGMAX,
+    "bias": Rule(
+        "tuned biases",
+        "Takes the likeliest class, after tuning a bonus or penalty for each",
+        _tuned_biases,
+    ),
+    "expected_cal": calibrated("calibrated expected F", _EXPECTED, calibrate_classes),
+    "expected_context": calibrated(
+        "expected F in context",
+        replace(_EXPECTED, suits=shows_every_class),
+        calibrate_classes_in_context,
+        "corrected by how often each was true, and by which classes pass for which",
+    ),
+}

@@ -1,0 +1,155 @@
+"""Fitted rules for labels and classes, as plain arrays.
+
+A contest fits dozens of rules, and a Keras layer is slow to build. So each is judged as it is here,
+by the formulas that its layer uses, and only the winner becomes a layer.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+from keras import ops
+
+from fmeasure_keras._backend import Tensor
+from fmeasure_keras._utils.matrices import row_blocks
+from fmeasure_keras._utils.once import once
+from fmeasure_keras.held_out._rows import HeldOut, as_marginals
+from fmeasure_keras.layers import (
+    CalibratedDecoder,
+    ClassDecoder,
+    Decoder,
+    GFMDecoder,
+    LFPDecoder,
+    StackedThresholdDecoder,
+    ThresholdDecoder,
+)
+from fmeasure_keras.layers._running import ENTRIES_A_CALL
+from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._values import as_float32
+from fmeasure_keras.ops.outputs import Decoding, Form, thresholds_of_rows
+
+
+class FittedRule(Protocol):
+    """What fitting a rule gives."""
+
+    def counts(self, rows: Any) -> Counts:
+        """Return the sparse counts of its decisions on these held-out rows."""
+
+    def layer(self, **reading: Any) -> Decoder:
+        """Return its decoder. `reading` says how that is to read a model's output."""
+
+
+class FittedCalibration(Protocol):
+    """What fitting a calibration gives."""
+
+    def correct(self, marginals: Tensor) -> Tensor:
+        """Return better probabilities."""
+
+    def layer(self, **reading: Any) -> Any:
+        """Return the layer that does the same."""
+
+
+@dataclass(frozen=True, eq=False)
+class Thresholds:
+    """One threshold, or one for each label."""
+
+    threshold: Any
+
+    @property
+    def cuts(self) -> np.ndarray:
+        return np.asarray(self.threshold, "float32")
+
+    def counts(self, rows: HeldOut) -> Counts:
+        return rows.count(rows.marginals > self.cuts)
+
+    def layer(self, **reading: Any) -> ThresholdDecoder:
+        return ThresholdDecoder(self.threshold, **reading)
+
+
+@dataclass(frozen=True, eq=False)
+class StackedThresholds:
+    """A threshold for each row, from a regression on its probabilities."""
+
+    coefficients: np.ndarray
+    intercept: float
+    means: np.ndarray
+
+    def counts(self, rows: HeldOut) -> Counts:
+        weights = map(as_float32, (self.coefficients, self.intercept, self.means))
+        cuts = _in_blocks(thresholds_of_rows, rows.marginals, *weights)
+        return rows.count(rows.marginals > np.concatenate([*map(ops.convert_to_numpy, cuts)]))
+
+    def layer(self, **reading: Any) -> StackedThresholdDecoder:
+        return StackedThresholdDecoder(self.coefficients, self.intercept, self.means, **reading)
+
+
+@dataclass(frozen=True)
+class BestSets:
+    """Each row's set of labels with the highest expected F, by LFP or GFM."""
+
+    objective: Objective
+    min_labels: int = 0
+    max_labels: int | None = None
+    uses_joint: bool = False
+
+    def counts(self, rows: HeldOut) -> Counts:
+        limits = (self.min_labels, self.max_labels)
+        search = Decoding(Form(), self.uses_joint, self.objective.zero_division, limits).best_sets
+        found = _in_blocks(search, rows.outputs, self.objective.beta, "y_prob")
+        return rows.count(np.concatenate([ops.convert_to_numpy(x["labels"]) > 0 for x in found]))
+
+    def layer(self, **reading: Any) -> Decoder:
+        return (GFMDecoder if self.uses_joint else LFPDecoder)(
+            self.objective.beta,
+            min_labels=self.min_labels,
+            max_labels=self.max_labels,
+            zero_division=self.objective.zero_division,
+            **reading,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ClassLines:
+    """A line in each class's probability. A row goes to the class whose line is highest."""
+
+    scales: Any = 1.0
+    offsets: Any = 0.0
+
+    def classes(self, marginals: np.ndarray) -> np.ndarray:
+        scales, offsets = (np.asarray(x, "float32") for x in (self.scales, self.offsets))
+        blocks = (marginals[rows] * scales - offsets for rows in row_blocks(marginals))
+        return np.concatenate([lines.argmax(axis=1) for lines in blocks])
+
+    def counts(self, rows: Any) -> Counts:
+        return rows.count(self.classes(rows.marginals)[:, None] == np.arange(rows.num_labels))
+
+    def layer(self, **reading: Any) -> ClassDecoder:
+        return ClassDecoder(self.scales, self.offsets, **reading)
+
+
+@dataclass(frozen=True, eq=False)
+class CalibratedRule:
+    """A calibration, and a rule that was fitted on what that gives."""
+
+    calibration: FittedCalibration
+    rule: FittedRule
+
+    def counts(self, rows: HeldOut) -> Counts:
+        return self.rule.counts(corrected_by(rows, self.calibration))
+
+    def layer(self, **reading: Any) -> CalibratedDecoder:
+        return CalibratedDecoder(self.calibration.layer(), self.rule.layer(), **reading)
+
+
+@once
+def corrected_by(rows: HeldOut, calibration: FittedCalibration) -> HeldOut:
+    """Return these rows with calibrated probabilities."""
+    marginals = np.empty_like(rows.marginals)
+    for block in row_blocks(marginals, ENTRIES_A_CALL):
+        marginals[block] = as_marginals(calibration.correct(as_float32(rows.marginals[block])))
+    return replace(rows, marginals=marginals, joint=None)
+
+
+def _in_blocks(function: Callable[..., Any], x: np.ndarray, *arguments: Any) -> Iterator[Any]:
+    return (function(as_float32(x[rows]), *arguments) for rows in row_blocks(x, ENTRIES_A_CALL))

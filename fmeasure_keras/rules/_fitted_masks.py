@@ -1,0 +1,123 @@
+"""Fitted rules for masks and class maps, which are judged on each image's summaries."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fmeasure_keras._utils.matrices import row_blocks
+from fmeasure_keras.held_out._masks import EDGES, FALSE, TRUE, VALUES, HeldOutMasks
+from fmeasure_keras.layers import MaskDecoder
+from fmeasure_keras.layers._masks import GatedMaskDecoder, MaskThresholdDecoder
+from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._presence import exclusive_lines
+from fmeasure_keras.rules._fitted import ClassLines
+from fmeasure_keras.rules._mask_search import Search, corrected_pixels, plain_search, search
+
+_ENTRIES_A_BLOCK = 2**19
+
+
+@dataclass(frozen=True, eq=False)
+class MaskThresholds:
+    """One threshold, or one for each class. Each is one of `EDGES`."""
+
+    threshold: Any
+
+    def counts(self, rows: HeldOutMasks) -> Counts:
+        is_in = np.arange(len(VALUES)) > np.searchsorted(EDGES, self.threshold)[..., None]
+        is_in = np.broadcast_to(is_in, rows.histograms.shape[2:])
+        above = np.einsum("nkmb,mb->knm", rows.histograms, is_in, dtype="float64")
+        return rows.scored(Counts(above[TRUE], rows.true_size, above[TRUE] + above[FALSE]))
+
+    def layer(self, **reading: Any) -> MaskThresholdDecoder:
+        return MaskThresholdDecoder(self.threshold, **reading)
+
+
+class PixelLines(ClassLines):
+    """Lines that give each pixel a class."""
+
+    def counts(self, rows: HeldOutMasks) -> Counts:
+        if np.ndim(self.scales) or np.ndim(self.offsets):
+            return _counts_of_lines(rows, self.scales, self.offsets)
+        assert rows.likeliest is not None
+        return rows.scored(Counts(rows.likeliest[:, 0], rows.true_size, rows.likeliest[:, 1]))
+
+
+@dataclass(frozen=True)
+class BestMasks:
+    """Each class's mask with the highest expected Dice, if some pixel passes `min_peak`."""
+
+    objective: Objective
+    min_peak: float
+
+    def counts(self, rows: HeldOutMasks) -> Counts:
+        found = plain_search(rows, self.objective.beta, self.objective.zero_division)
+        return _counts_of_drawn(rows, found, found.evidence.peak > self.min_peak, self.objective)
+
+    def layer(self, **reading: Any) -> MaskDecoder:
+        return MaskDecoder(min_peak=self.min_peak, **_options(self.objective), **reading)
+
+
+@dataclass(frozen=True, eq=False)
+class GatedMasks:
+    """The same masks, where a regression expects more of them than of none."""
+
+    objective: Objective
+    gate: np.ndarray
+    calibration: np.ndarray | None
+
+    def counts(self, rows: HeldOutMasks) -> Counts:
+        found = search(rows, self.calibration, self.objective.beta, zero_division=0)
+        is_drawn = found.evidence.favours_drawing(self.gate.astype("float32"))
+        return _counts_of_drawn(rows, found, is_drawn, self.objective, self.calibration)
+
+    def layer(self, **reading: Any) -> GatedMaskDecoder:
+        return GatedMaskDecoder(self.gate, self.calibration, **_options(self.objective), **reading)
+
+
+def _options(objective: Objective) -> dict[str, Any]:
+    return {
+        "beta": objective.beta,
+        "zero_division": objective.zero_division,
+        "exclusive": objective.has_one_class,
+    }
+
+
+def _counts_of_drawn(
+    rows: HeldOutMasks,
+    found: Search,
+    is_drawn: np.ndarray,
+    objective: Objective,
+    calibration: np.ndarray | None = None,
+) -> Counts:
+    is_drawn = is_drawn & (found.size > 0)
+    if not objective.has_one_class:
+        return rows.scored(
+            Counts(found.hits * is_drawn, rows.true_size, found.known_size * is_drawn)
+        )
+    mass = found.evidence.mass
+    lines = exclusive_lines(is_drawn, found.expected_f, mass, found.size, objective.beta)
+    return _counts_of_lines(rows, *lines, calibration)
+
+
+def _counts_of_lines(
+    rows: HeldOutMasks, scales: Any, offsets: Any, calibration: np.ndarray | None = None
+) -> Counts:
+    """Give each sampled pixel the class of the highest line. Lines may be for each image."""
+    pixels, truth, weights = rows.pixels, rows.pixel_classes, rows.pixel_weights
+    assert pixels is not None
+    assert truth is not None
+    assert weights is not None
+    shape = rows.labels.shape
+    scales, offsets = (np.broadcast_to(x, shape).astype("float32") for x in (scales, offsets))
+    classes = np.empty_like(truth)
+    for block in row_blocks(pixels, _ENTRIES_A_BLOCK):
+        lines = corrected_pixels(pixels[block], calibration) * scales[block, None]
+        classes[block] = (lines - offsets[block, None]).argmax(axis=-1)
+
+    def sizes(classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        places = classes + rows.num_labels * np.arange(len(rows))[:, None]
+        return np.bincount(places.ravel(), weights.ravel(), rows.labels.size).reshape(shape)
+
+    hits = sizes(classes, weights * (classes == truth))
+    return rows.scored(Counts(hits, sizes(truth, weights), sizes(classes, weights)))

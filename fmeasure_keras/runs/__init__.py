@@ -1,0 +1,1 @@
+"""A run's folder, which is written whole or not at all."""

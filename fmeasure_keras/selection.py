@@ -1,0 +1,242 @@
+"""Choosing the best decision rule for a model that is already trained."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fmeasure_keras._backend import Tensor
+from fmeasure_keras._utils.arguments import FromLogits, check_choice
+from fmeasure_keras._utils.frames import numbers_as_names
+from fmeasure_keras._utils.messages import stage, warn
+from fmeasure_keras.contest._contest import Contest, Entrant
+from fmeasure_keras.contest._guessing import beats_guessing
+from fmeasure_keras.contest._request import Request
+from fmeasure_keras.contest._standings import Standings
+from fmeasure_keras.held_out._masks import HeldOutMasks
+from fmeasure_keras.held_out._one_sigmoid import BothClasses
+from fmeasure_keras.held_out._rows import HeldOut
+from fmeasure_keras.layers import Decoder
+from fmeasure_keras.ops._dice import Ignored
+from fmeasure_keras.ops._objective import ZeroDivision
+from fmeasure_keras.report._label_scores import commonest_confusions, label_scores, notes_on
+from fmeasure_keras.report._mask_mistakes import MaskSource, draw_masks, worst_images
+from fmeasure_keras.report._mistakes import Predictions, worst_mistakes
+from fmeasure_keras.report._page import Lazy, Page
+from fmeasure_keras.report._report import Report, with_page
+from fmeasure_keras.report._thresholds import thresholds_of
+from fmeasure_keras.report._trade_off import (
+    Point,
+    pooled_pixels,
+    trade_off_of_labels,
+    trade_off_of_masks,
+)
+from fmeasure_keras.rules._floor_cuts import kept_floor, note_on_failed_cuts
+from fmeasure_keras.rules._floors import Floor
+from fmeasure_keras.rules._shipping import layer_for_model
+
+# From here on, the wait is long enough to want progress.
+_MANY_ENTRIES = 10**6
+
+
+class Selection(NamedTuple):
+    """The best decoder, and the evidence for it."""
+
+    decoder: Decoder
+    report: Report
+
+
+class Outcome(NamedTuple):
+    """The best decoder, and the page of its report."""
+
+    decoder: Decoder
+    page: Page
+
+    @property
+    def report(self) -> Report:
+        return with_page(self.page)
+
+
+def select_decoder(
+    y_true: Tensor,
+    y_prob: Tensor,
+    *,
+    beta: float = 1.0,
+    average: str = "auto",
+    zero_division: ZeroDivision = "auto",
+    min_precision: float | None = None,
+    min_recall: float | None = None,
+    confidence: float = 0.9,
+    from_logits: FromLogits = False,
+    ignore_label: float | None = None,
+    sample_weight: Tensor | None = None,
+    groups: Any = None,
+    task: str = "auto",
+    ignore_classes: Iterable[int] = (),
+    ignore_empty: bool = False,
+    trust_scores: bool = False,
+    folds: int = 5,
+    seed: int = 0,
+    verbose: bool | str = "auto",
+) -> Selection:
+    """Find the decision rule that gives a trained model its highest F, with no retraining.
+
+    Every rule that suits the objective is cross-validated on these rows, and the best is fitted on
+    all of them. The probabilities may come from any framework.
+
+    Args:
+        y_true: The truth of rows that the model was not trained on. For labels, 0 and 1, `(n, m)`,
+            or `(n,)` for one. For classes, their numbers, their names, or one-hot rows. For masks,
+            0 and 1 in the shape of `y_prob`, or each position's class number.
+        y_prob: The model's output for those rows: probabilities, `(n, m)`; what scikit-learn's
+            `predict_proba` gives; or the output of a GFM head. A DataFrame's columns are matched by
+            name, and the decoder has their order. Masks are `(n, *positions, classes)`. They and
+            their truth may be memory maps, or lists or generators of batches of any sizes.
+        beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
+        average: Which F to raise: `"samples"` is the mean of each row's F, or each mask's Dice;
+            `"micro"` pools all entries; `"macro"` is the mean of each label's or class's F, and for
+            classes `"weighted"` weights that by their sizes; `"binary"` is the F of a single label.
+            `"auto"` is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
+        zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
+            the mean of each row's or mask's F, and 0 for every other average.
+        min_precision: A floor on new rows' precision. The rule then gives the most recall that
+            keeps it, and not the highest F: for all labels together with the average `"micro"`,
+            and for each with `"macro"`.
+        min_recall: A floor on recall, with the most precision that keeps it.
+        confidence: The least chance that a floor holds, on rows like the held-out ones.
+        from_logits: Whether `y_prob` holds logits. The decoder then reads logits too. They go
+            through a sigmoid, or through a softmax for one class or with `"softmax"`.
+        ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown. For
+            void pixels it is often 255.
+        sample_weight: A weight for each row, `(n,)`.
+        groups: An id for each row, `(n,)`, where rows such as one patient's belong together. A
+            group stays in one fold, and the bootstrap draws it whole.
+        task: `"labels"` gives a row any number, and `"classes"` exactly one. `"masks"` decides
+            each class's mask by itself, and `"class_map"` gives each position one class. `"auto"`
+            goes by the shapes, and reads one-hot truth beside a softmax as classes.
+        ignore_classes: For masks, the numbers of classes to leave out, such as the background.
+        ignore_empty: For masks, whether to leave out those whose truth is empty.
+        trust_scores: Whether to accept scores that seem to be the other class's, to have their
+            columns or axes in another order, or to be probabilities under `from_logits`.
+        folds: The number of folds that each rule is cross-validated on.
+        seed: Seeds the folds and the bootstrap.
+        verbose: Whether to show progress on standard error. `"auto"` shows it from a million
+            scores on.
+
+    Returns:
+        A named tuple `(decoder, report)`. The report prints as a table, and a notebook shows it as
+        a page, which its `save` writes. It has `selected`, `has_gain`, `notes`, `thresholds`,
+        `rules`, with each rule's F and its gains over no tuning and over the usual tuning, and
+        `labels`, with each label's support, precision, recall and F.
+
+    Example:
+        >>> rng = np.random.default_rng(0)
+        >>> y_prob = rng.random((400, 3))
+        >>> y_true = rng.random((400, 3)) < np.sqrt(y_prob)  # The model is too doubtful.
+        >>> decoder, report = fk.select_decoder(y_true, y_prob, average="micro")
+        >>> report.has_gain
+        True
+    """
+    request = Request(
+        task=task,
+        beta=beta,
+        average=average,
+        zero_division=zero_division,
+        floor=Floor.checked(min_precision, min_recall, confidence),
+        from_logits=from_logits,
+        ignore_label=ignore_label,
+        ignored=Ignored.checked(ignore_classes, ignore_empty),
+        folds=folds,
+        seed=seed,
+        checks_scores=not trust_scores,
+    )
+    check_choice("verbose", verbose, ("auto", True, False))
+    masks = MaskSource(y_true, y_prob, ignore_label)
+    contest, held_out = request.read(y_true, y_prob, sample_weight, groups)
+    ids = y_true.index if hasattr(y_true, "iloc") else None
+    outcome = select_rule(contest, held_out, verbose, ids, masks)
+    return Selection(outcome.decoder, outcome.report)
+
+
+def select_rule(
+    contest: Contest,
+    held_out: HeldOut,
+    verbose: bool | str,
+    ids: Any = None,
+    masks: MaskSource | None = None,
+) -> Outcome:
+    """`ids` and `masks` are those of all the rows that the user gave, and serve only the page."""
+    task, objective, _, seed = contest
+    is_shown = held_out.labels.size >= _MANY_ENTRIES if verbose == "auto" else bool(verbose)
+    names = held_out.label_names or numbers_as_names(held_out.num_labels)
+    floor = kept_floor(held_out, objective, task.floor, names) if task.floor else None
+    rules = task.suitable_rules(held_out, objective)
+    records = contest.run({key: Entrant(rule, held_out) for key, rule in rules.items()}, is_shown)
+    winner = contest.winner_of(records, held_out)
+    counts = records[winner].counts
+
+    with stage("Measuring the gains", is_shown):
+        opponents = (task.baseline, task.rival)
+        rival = task.rival.key
+        overfits = {rival: contest.overfit_of(rules[rival], records[rival], held_out)}
+        standings = Standings.measure(
+            rules, records, held_out, objective, opponents, winner, seed, overfits=overfits
+        )
+        is_informed = beats_guessing(task, held_out, records[winner], standings, seed)
+        standings = replace(standings, floor=floor, beats_guessing=is_informed)
+    del records
+    with stage(f"Fitting the best: {rules[winner].description}", is_shown):
+        decoder = layer_for_model(rules[winner].fit(held_out, objective), held_out)
+
+    labels = label_scores(held_out, names, counts, objective)
+    thresholds = thresholds_of(decoder, names[1:] if isinstance(held_out, BothClasses) else names)
+    is_rescaled = decoder._form.is_rescaled
+    notes = [*notes_on(task, held_out, names, labels, objective), *held_out.notes]
+    if floor and (note := note_on_failed_cuts(held_out, objective, floor)):
+        warn(note)
+        notes.append(note)
+    if is_rescaled:
+        notes.append(
+            "These logits are too far from 0 for a sigmoid or softmax to keep their order, so the "
+            f"rule first subtracts {decoder.logit_offset:g} from each, and divides it by "
+            f"{decoder.logit_scale:g}. Its probabilities are those of the results."
+        )
+    elif thresholds and decoder.from_logits:
+        notes.append(
+            "Thresholds are probabilities, so compare them with those, and not with logits."
+        )
+    report = Report(
+        **objective.report_fields,
+        selected=winner,
+        rules=standings.rules,
+        rows=len(held_out),
+        labels=labels,
+        notes=tuple(notes),
+        floor=floor,
+        confusions=commonest_confusions(held_out, names, counts, objective),
+        thresholds=None if is_rescaled else thresholds,
+        logit_thresholds=thresholds if is_rescaled else None,
+        beats_guessing=is_informed,
+    )
+    chosen = Point.of(held_out.totals(counts))
+    if isinstance(held_out, HeldOutMasks):
+        trade_off = Lazy(trade_off_of_masks, pooled_pixels(held_out), objective)
+        images = worst_images(masks, held_out, counts, objective)
+        mistakes: Lazy[Any] = Lazy(draw_masks, images, decoder, names)
+    else:
+        # This copy holds none of the fits.
+        rows = replace(held_out, joint=None)
+        trade_off = Lazy(trade_off_of_labels, rows, rows, rows.marginals, chosen, standings)
+        row_ids = rows.places if ids is None else np.asarray(ids, object)[rows.places]
+        predictions = Predictions(row_ids, names, rows, counts.predicted_size, rows.marginals)
+        mistakes = Lazy(worst_mistakes, predictions, objective.has_one_class)
+    page = Page(
+        report=report,
+        standings=standings,
+        chosen=chosen,
+        trade_off=trade_off,
+        mistakes=mistakes,
+        is_weighted=bool(np.ptp(held_out.row_weights)),
+    )
+    return Outcome(decoder, page)
