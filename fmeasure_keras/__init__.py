@@ -1,6 +1,7 @@
 """Bayes-optimal F-measure decisions inside Keras models."""
 
 from fmeasure_keras import (
+    _old_pickles,  # noqa: F401
     callbacks,
     data,
     layers,

@@ -28,7 +28,7 @@ from fmeasure_keras.models._predictor import with_decoder
 from fmeasure_keras.ops._dice import Ignored
 from fmeasure_keras.ops._objective import ZeroDivision
 from fmeasure_keras.ops._task_choice import task_of_shapes
-from fmeasure_keras.ops._tasks import OF_POSITIONS
+from fmeasure_keras.ops._tasks import SEGMENTATION_TASKS
 from fmeasure_keras.ops.adaptive import STATISTICS
 from fmeasure_keras.report._report import Report
 from fmeasure_keras.rules._floors import Floor
@@ -191,7 +191,9 @@ class RefitDecoder(keras.callbacks.Callback):
         output = graph.output[choose_output(names, self._output)] if names[1:] else graph.output
         # Whatever the targets are, the output's shape alone tells masks from rows.
         task = self._request.task
-        return (task_of_shapes(output, output, "auto") if task == "auto" else task) in OF_POSITIONS
+        return (
+            task_of_shapes(output, output, "auto") if task == "auto" else task
+        ) in SEGMENTATION_TASKS
 
     def _batches(self) -> Iterator[Sequence[Any]]:
         if not isinstance(self._data, tuple | list):

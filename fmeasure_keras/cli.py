@@ -12,7 +12,6 @@ from fmeasure_keras._utils.messages import DataWarning
 from fmeasure_keras.commands._predict import predict
 from fmeasure_keras.commands._score import score_files
 from fmeasure_keras.commands._select import select_from_files
-from fmeasure_keras.report._table import print_report
 from fmeasure_keras.study import compare
 
 __all__ = ["main"]
@@ -69,7 +68,9 @@ def _score(**options: Any) -> None:
 
 
 def _compare(**options: Any) -> None:
-    print_report(compare(**_with_read_options(options)))
+    report = compare(**_with_read_options(options))
+    print(report.text)
+    print(f"Wrote the model, report.html and the other results to {report['settings']['out']}")
 
 
 def _with_read_options(options: dict[str, Any]) -> dict[str, Any]:

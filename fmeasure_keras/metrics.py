@@ -29,7 +29,6 @@ from fmeasure_keras.ops._dice import (
     zero_padding,
 )
 from fmeasure_keras.ops._faults import Faults
-from fmeasure_keras.ops._fbeta import aligned_labels, class_totals, fbeta_totals
 from fmeasure_keras.ops._misread_masks import check_logits_of_class_map, check_mask_axes
 from fmeasure_keras.ops._objective import AVERAGES, Objective, ZeroDivision, check_zero_division
 from fmeasure_keras.ops._targets import (
@@ -46,13 +45,14 @@ from fmeasure_keras.ops._task_choice import (
     task_of_shapes,
 )
 from fmeasure_keras.ops._tasks import (
-    OF_POSITIONS,
+    SEGMENTATION_TASKS,
     check_class_shape,
     check_several_classes,
     check_task,
     is_one_column,
     logits_for,
 )
+from fmeasure_keras.ops._totals import aligned_labels, class_totals, fbeta_totals
 from fmeasure_keras.ops._values import (
     as_columns,
     as_float32,
@@ -186,20 +186,20 @@ class FBeta(keras.metrics.Metric):
             y_true = class_numbers(y_true, y_pred, ignore_label)
         y_true = as_float32(y_true)
 
-        mask = padding_mask(as_tensor(y_pred)) if task in OF_POSITIONS else None
+        mask = padding_mask(as_tensor(y_pred)) if task in SEGMENTATION_TASKS else None
         labels = self._decide(task, y_true, y_pred, mask)
         num_labels = labels.shape[-1]
         check_label_count("y_pred", num_labels, "an earlier batch", self._num_labels or num_labels)
 
         def totals_of(objective: Objective, labels: Tensor) -> Tensor:
             weighting = (sample_weight, ignore_label, objective)
-            if task in OF_POSITIONS:
+            if task in SEGMENTATION_TASKS:
                 return mask_totals(y_true, labels, mask, *weighting, self._ignored)
             if task == "classes":
                 return class_totals(y_true, labels, *weighting)
             values, labels = aligned_labels(y_true, labels)
             targets = split_unknown(values, ignore_label)
-            if objective.has_one_class:
+            if objective.is_multiclass:
                 targets, _ = one_hot_targets(targets)
             return fbeta_totals(targets, labels, sample_weight, objective)
 
@@ -276,8 +276,8 @@ class FBeta(keras.metrics.Metric):
             return self.task
         shape = shape_of(y_pred)
         if self.decoder is not None and self.decoder.task != "labels":
-            has_positions = len(shape) > 2 and self.decoder.task == "classes"
-            return "class_map" if has_positions else self.decoder.task
+            is_segmentation = len(shape) > 2 and self.decoder.task == "classes"
+            return "class_map" if is_segmentation else self.decoder.task
         was_of_both = self.average in ("macro", "weighted") and not is_one_column(shape)
         average = self.average if self._reads_values or was_of_both else "auto"
         return task_of_shapes(y_true, y_pred, average)
@@ -288,7 +288,7 @@ class FBeta(keras.metrics.Metric):
 
     def _decide(self, task: str, y_true: Tensor, y_pred: Tensor, mask: Tensor | None) -> Tensor:
         """Return float32 labels, with classes on the last axis."""
-        if task in OF_POSITIONS:
+        if task in SEGMENTATION_TASKS:
             return self._masks_of(task, _as_constant(y_pred), y_true.shape, mask)
         y_true = as_columns(y_true)
         if task == "labels":

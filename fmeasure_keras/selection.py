@@ -11,7 +11,6 @@ from fmeasure_keras._utils.arguments import FromLogits, check_choice
 from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras._utils.messages import stage, warn
 from fmeasure_keras.contest._contest import Contest, Entrant
-from fmeasure_keras.contest._guessing import beats_guessing
 from fmeasure_keras.contest._request import Request
 from fmeasure_keras.contest._standings import Standings
 from fmeasure_keras.held_out._masks import HeldOutMasks
@@ -20,12 +19,11 @@ from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.ops._dice import Ignored
 from fmeasure_keras.ops._objective import ZeroDivision
-from fmeasure_keras.report._label_scores import commonest_confusions, label_scores, notes_on
+from fmeasure_keras.report._assembly import Findings, report_on
 from fmeasure_keras.report._mask_mistakes import MaskSource, draw_masks, worst_images
 from fmeasure_keras.report._mistakes import Predictions, worst_mistakes
 from fmeasure_keras.report._page import Lazy, Page
-from fmeasure_keras.report._report import Report, with_page
-from fmeasure_keras.report._thresholds import thresholds_of
+from fmeasure_keras.report._report import Report
 from fmeasure_keras.report._trade_off import (
     Point,
     pooled_pixels,
@@ -55,7 +53,7 @@ class Outcome(NamedTuple):
 
     @property
     def report(self) -> Report:
-        return with_page(self.page)
+        return replace(self.page.report, page=self.page.html)
 
 
 def select_decoder(
@@ -167,7 +165,7 @@ def select_rule(
     masks: MaskSource | None = None,
 ) -> Outcome:
     """`ids` and `masks` are those of all the rows that the user gave, and serve only the page."""
-    task, objective, _, seed = contest
+    task, objective, *_ = contest
     is_shown = held_out.labels.size >= _MANY_ENTRIES if verbose == "auto" else bool(verbose)
     names = held_out.label_names or numbers_as_names(held_out.num_labels)
     floor = kept_floor(held_out, objective, task.floor, names) if task.floor else None
@@ -177,60 +175,35 @@ def select_rule(
     counts = records[winner].counts
 
     with stage("Measuring the gains", is_shown):
-        opponents = (task.baseline, task.rival)
         rival = task.rival.key
         overfits = {rival: contest.overfit_of(rules[rival], records[rival], held_out)}
         standings = Standings.measure(
-            rules, records, held_out, objective, opponents, winner, seed, overfits=overfits
+            contest, rules, records, held_out, winner, overfits=overfits, floor=floor
         )
-        is_informed = beats_guessing(task, held_out, records[winner], standings, seed)
-        standings = replace(standings, floor=floor, beats_guessing=is_informed)
     del records
     with stage(f"Fitting the best: {rules[winner].description}", is_shown):
         decoder = layer_for_model(rules[winner].fit(held_out, objective), held_out)
 
-    labels = label_scores(held_out, names, counts, objective)
-    thresholds = thresholds_of(decoder, names[1:] if isinstance(held_out, BothClasses) else names)
-    is_rescaled = decoder._form.is_rescaled
-    notes = [*notes_on(task, held_out, names, labels, objective), *held_out.notes]
+    findings = Findings.of(held_out, names, counts, objective)
+    decided = names[1:] if isinstance(held_out, BothClasses) else names
+    notes = list(held_out.notes)
     if floor and (note := note_on_failed_cuts(held_out, objective, floor)):
         warn(note)
         notes.append(note)
-    if is_rescaled:
-        notes.append(
-            "These logits are too far from 0 for a sigmoid or softmax to keep their order, so the "
-            f"rule first subtracts {decoder.logit_offset:g} from each, and divides it by "
-            f"{decoder.logit_scale:g}. Its probabilities are those of the results."
-        )
-    elif thresholds and decoder.from_logits:
-        notes.append(
-            "Thresholds are probabilities, so compare them with those, and not with logits."
-        )
-    report = Report(
-        **objective.report_fields,
-        selected=winner,
-        rules=standings.rules,
-        rows=len(held_out),
-        labels=labels,
-        notes=tuple(notes),
-        floor=floor,
-        confusions=commonest_confusions(held_out, names, counts, objective),
-        thresholds=None if is_rescaled else thresholds,
-        logit_thresholds=thresholds if is_rescaled else None,
-        beats_guessing=is_informed,
-    )
+    report = report_on(standings, findings, len(held_out), decoder, decided, notes)
+
     chosen = Point.of(held_out.totals(counts))
     if isinstance(held_out, HeldOutMasks):
         trade_off = Lazy(trade_off_of_masks, pooled_pixels(held_out), objective)
         images = worst_images(masks, held_out, counts, objective)
         mistakes: Lazy[Any] = Lazy(draw_masks, images, decoder, names)
     else:
-        # This copy holds none of the fits.
+        # The fits live as long as `held_out` does, so the page gets a copy.
         rows = replace(held_out, joint=None)
         trade_off = Lazy(trade_off_of_labels, rows, rows, rows.marginals, chosen, standings)
         row_ids = rows.places if ids is None else np.asarray(ids, object)[rows.places]
         predictions = Predictions(row_ids, names, rows, counts.predicted_size, rows.marginals)
-        mistakes = Lazy(worst_mistakes, predictions, objective.has_one_class)
+        mistakes = Lazy(worst_mistakes, predictions, objective.is_multiclass)
     page = Page(
         report=report,
         standings=standings,

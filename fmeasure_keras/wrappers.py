@@ -1,10 +1,12 @@
 """`select_decoder` and `fbeta_score`, as scikit-learn takes them."""
 
+import json
 import numbers
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+import keras
 import numpy as np
 
 # Keras loads scikit-learn anyway, for its own wrappers.
@@ -42,6 +44,7 @@ from fmeasure_keras.layers._running import decide
 from fmeasure_keras.ops._objective import AVERAGES, ZeroDivision
 from fmeasure_keras.ops._targets import check_ignore_label
 from fmeasure_keras.ops._tasks import is_one_column
+from fmeasure_keras.report._report import Report
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.selection import select_rule
 
@@ -284,6 +287,22 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Store the rule and its report as plain data, which no later layout can break."""
+        state = dict(super().__getstate__())
+        if "decoder_" in state:
+            state["decoder_"] = json.dumps(keras.saving.serialize_keras_object(self.decoder_))
+            state["report_"] = self.report_ and self.report_._as_plain_data()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Release 0.3.0 stored the objects themselves.
+        if isinstance(state.get("decoder_"), str):
+            decoder = keras.saving.deserialize_keras_object(json.loads(state["decoder_"]))
+            report = state["report_"] and Report._of_plain_data(state["report_"])
+            state = state | {"decoder_": decoder, "report_": report}
+        super().__setstate__(state)
+
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         tags.input_tags.sparse = inner.input_tags.sparse
@@ -340,23 +359,20 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             raise ValueError(f"The estimator must be a classifier with `{'` or `'.join(methods)}`.")
         if self._method == "decision_function" and len(self.classes_) > 2 and not self._has_labels:
             _refuse_pairwise_scores(self.estimator)
-        floor = Floor.checked(self.min_precision, self.min_recall, self.confidence)
-        is_binary = len(self.classes_) == 2 and (floor or self.average in ("auto", "binary"))
-        self._task = "labels" if self._has_labels or is_binary else "classes"
-        if is_binary and not self._has_labels:
-            _is_positive(self.classes_, self.pos_label)
         request = Request(
-            task=self._task,
             beta=self.beta,
             average=self.average,
             zero_division=self.zero_division,
-            floor=floor,
+            floor=Floor.checked(self.min_precision, self.min_recall, self.confidence),
             from_logits=self._method == "decision_function",
             seed=self._seed(),
         )
+        self._task = "labels" if self._has_labels else request.task_for_classes(len(self.classes_))
+        if self._task == "labels" and not self._has_labels:
+            _is_positive(self.classes_, self.pos_label)
         # What cannot be asked for is refused before any fitting.
         request.contest(self._task, y.shape[1] if self._has_labels else 1)
-        return request
+        return replace(request, task=self._task)
 
     def _seed(self) -> int:
         if isinstance(self.random_state, numbers.Integral):

@@ -14,7 +14,7 @@ def read_options_for(
 ) -> Options:
     # A dropped row still has its outputs, so it stays until the two files are matched.
     unknown = "keep" if unknown_labels == "drop" else unknown_labels
-    return options_of(**read_options, has_one_class=task == "classes", unknown_labels=unknown)
+    return options_of(**read_options, is_multiclass=task == "classes", unknown_labels=unknown)
 
 
 def weights_of(truth: LabelledRows, unknown_labels: str | None) -> np.ndarray | None:

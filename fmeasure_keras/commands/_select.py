@@ -21,7 +21,7 @@ from fmeasure_keras.inputs._features import score_model
 from fmeasure_keras.models._onnx import require_onnx
 from fmeasure_keras.models._predictor import with_decoder
 from fmeasure_keras.ops._objective import ZeroDivision
-from fmeasure_keras.ops._tasks import OF_ROWS
+from fmeasure_keras.ops._tasks import ROW_TASKS
 from fmeasure_keras.report._report import Report
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.runs._folder import run_folder
@@ -59,7 +59,7 @@ def select_from_files(
         require_onnx()
     scores = labels if scores is None else scores
     request = Request(
-        task=check_choice("task", task, ("auto", *OF_ROWS)),
+        task=check_choice("task", task, ("auto", *ROW_TASKS)),
         beta=beta,
         average=average,
         zero_division=zero_division,
@@ -78,7 +78,7 @@ def select_from_files(
             )
             truth = data.truth
             weights, groups = weights_of(truth, unknown_labels), truth.groups()
-            if task == average == "auto" and not request.floor:
+            if request.leaves_f_open:
                 truth.doubt_two_classes()
         tell(f"{labels}: {truth}\n{scores}: scores in {listing(data.headings, 8)}", verbose)
         y_true, names = truth.dense_y(), truth.names

@@ -11,7 +11,8 @@ from fmeasure_keras.contest._folds import deal_folds
 from fmeasure_keras.contest._resampling import Record, bootstrap, interval_of, record_of
 from fmeasure_keras.contest._tasks import FLOOR_RULE, Task
 from fmeasure_keras.held_out._rows import HeldOut, Truth
-from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._fitted import FittedRule
 from fmeasure_keras.rules._rule import Rule
 

@@ -8,26 +8,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fmeasure_keras.contest._contest import Contest
 from fmeasure_keras.contest._resampling import Record, bootstrap, interval_of, record_of
-from fmeasure_keras.contest._standings import Standings
-from fmeasure_keras.contest._tasks import Task
 from fmeasure_keras.held_out._masks import HeldOutMasks
 from fmeasure_keras.held_out._rows import Truth
-from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
 
-# No row is best served by a fixed set of more labels than this.
+# Fixed sets of labels are tried up to this size, which bounds the work on very many labels.
 _LARGEST_SET = 64
 # A guess with a few lucky exceptions passes any paired test, so the lead must also be more than
 # this share of F (1 - F). At an F of 0.5, that is half a point.
 _LEAST_LEAD = 0.02
 
 
-def beats_guessing(
-    task: Task, truth: Truth, record: Record, standings: Standings, seed: int
-) -> bool:
-    """Judge the selected rule, whose record this is."""
-    objective = standings.objective
-    lowest, _ = standings.intervals[standings.selected]
+def beats_guessing(contest: Contest, truth: Truth, record: Record, lowest: float) -> bool:
+    """Judge the rule that has this record, and an F of at least `lowest`."""
+    task, objective, _, seed = contest
     is_informed = lowest > _chance_level(truth, record.counts, objective)
     if objective.task == "classes" and not is_informed:
         return False
@@ -46,7 +43,7 @@ def beats_guessing(
 
 def _chance_level(truth: Truth, counts: Counts, objective: Objective) -> float:
     """Return the F of the same predictions, dealt to rows at random, or 1 if totals cannot tell."""
-    if objective.is_instance_wise or objective.has_positions:
+    if objective.is_instance_wise or objective.is_segmentation:
         return 1.0
     _, true_size, predicted_size = (x[truth.known_labels] for x in truth.totals(counts))
     hits = true_size * predicted_size / _known_sizes(truth)[truth.known_labels]
@@ -74,7 +71,7 @@ def _best_fixed_set(truth: Truth, objective: Objective) -> tuple[np.ndarray, flo
     known_size = _known_sizes(truth)
     commonest = np.argsort(-true_size, kind="stable")
 
-    if objective.has_one_class:
+    if objective.is_multiclass:
         size = 1
     elif objective.averages_labels:
         size = int(np.count_nonzero(true_size))

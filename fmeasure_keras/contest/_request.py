@@ -17,8 +17,14 @@ from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.ops._dice import Ignored
 from fmeasure_keras.ops._objective import Objective, ZeroDivision
 from fmeasure_keras.ops._targets import check_ignore_label
-from fmeasure_keras.ops._task_choice import second_class_if_binary, settle_task, task_of_shapes
-from fmeasure_keras.ops._tasks import OF_POSITIONS, check_task
+from fmeasure_keras.ops._task_choice import (
+    second_class_if_binary,
+    settle_task,
+    settle_task_to_train,
+    task_of_classes,
+    task_of_shapes,
+)
+from fmeasure_keras.ops._tasks import SEGMENTATION_TASKS, check_task
 from fmeasure_keras.rules._floors import Floor
 
 _FEWEST_ROWS = 4
@@ -75,7 +81,7 @@ class Request:
         self.ignored.check_task(name)
 
         arguments = (self.from_logits, self.ignore_label, sample_weight, groups, label_names)
-        options: dict[str, Any] = {"ignored": self.ignored} if name in OF_POSITIONS else {}
+        options: dict[str, Any] = {"ignored": self.ignored} if name in SEGMENTATION_TASKS else {}
         options["checks_scores"] = self.checks_scores
         held_out = self._task(name).read(y_true, y_prob, *arguments, **options)
         contest = self.contest(name, held_out.num_labels)
@@ -86,18 +92,31 @@ class Request:
             self.floor.check_rows(held_out)
         return contest, with_related_rows_together(held_out)
 
+    # A floor is kept label by label, so beside one, 0 and 1 are labels whatever the average.
     def task_for(self, y_true: Any, y_prob: Any) -> str:
         if self.task != "auto":
             return self.task
         if self.floor:
-            # A floor is kept label by label, so 0 and 1 are labels whatever the average.
             return task_of_shapes(y_true, y_prob, "auto")
         return settle_task(y_true, y_prob, self.average, self.from_logits, self.ignore_label)
+
+    def task_to_train(self, y_true: Any) -> str:
+        if self.task != "auto":
+            return self.task
+        return "labels" if self.floor else settle_task_to_train(y_true, self.average)
+
+    def task_for_classes(self, num_classes: int) -> str:
+        return task_of_classes(num_classes, "auto" if self.floor else self.average)
+
+    @property
+    def leaves_f_open(self) -> bool:
+        """Whether nothing says which F is meant, should there be two classes."""
+        return self.task == self.average == "auto" and not self.floor
 
     def _task_of_batches(self, y_true: Any, y_prob: Any) -> tuple[str, Any, Any]:
         (truth, y_true), (output, y_prob) = peeked(y_true), peeked(y_prob)
         name = self.task_for(truth, output)
-        if name not in OF_POSITIONS:
+        if name not in SEGMENTATION_TASKS:
             raise ValueError(
                 "Batches are for masks, and need the axes (batch, height, width, classes). Give "
                 "one image a first axis, as in `image[None]`, and for sequences set `task`. Join "

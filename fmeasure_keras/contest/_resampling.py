@@ -8,7 +8,8 @@ import numpy as np
 from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras.contest._tasks import Task
 from fmeasure_keras.held_out._rows import Truth
-from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
 
 _RESAMPLES = 1000
 _BLOCK_FLOATS = 2**22

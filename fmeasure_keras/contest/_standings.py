@@ -1,10 +1,12 @@
-"""How rules did on some rows: scores, gains, intervals and the verdict. Every report shows this."""
+"""How rules did on some rows: their scores, gains and intervals. Every report shows this."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+from fmeasure_keras.contest._contest import Contest
+from fmeasure_keras.contest._guessing import beats_guessing
 from fmeasure_keras.contest._resampling import (
     Interval,
     Record,
@@ -25,7 +27,6 @@ from fmeasure_keras.rules._rule import Rule
 _FITTING_NOISE = 0.5
 # Runs of neighbours miss related rows that lie far apart, so a claim on them needs more room.
 _ROOM_FOR_RUNS = 1.5
-_MOST_DECIMALS = 4
 
 
 @dataclass(frozen=True)
@@ -60,18 +61,6 @@ class Gain(NamedTuple):
         ends = (min(low, self.size - margin), max(high, self.size + margin))
         return Gain(self.size, (max(ends[0], -1.0), min(ends[1], 1.0)))
 
-    def __str__(self) -> str:
-        low, high = self.interval
-        return f"{points(self.size)} ({points(low)} to {points(high)})"
-
-
-def points(difference: float, decimals: int = 2) -> str:
-    """Spell a difference in F, with more digits if it would otherwise pass for 0."""
-    shown = (
-        places for places in range(decimals, _MOST_DECIMALS + 1) if round(100 * difference, places)
-    )
-    return f"{100 * difference:+z.{next(shown, decimals)}f}"
-
 
 @dataclass(frozen=True)
 class Standings:
@@ -94,18 +83,18 @@ class Standings:
     @classmethod
     def measure(
         cls,
+        contest: Contest,
         rules: Mapping[str, Rule],
         records: Mapping[str, Record],
         truth: Truth,
-        objective: Objective,
-        opponents: tuple[Opponent, Opponent],
         selected: str,
-        seed: int,
         *,
         validation: Mapping[str, float] | None = None,
         overfits: Mapping[str, float] | None = None,
+        floor: KeptFloor | None = None,
     ) -> Self:
         """`overfits` has how much more an opponent scores on rows that it was fitted on."""
+        task, objective, _, seed = contest
         resampled = bootstrap(records, truth, objective, seed)
 
         def margin_over(opponent: str) -> float:
@@ -124,7 +113,7 @@ class Standings:
             is_claimed = key == selected != opponent.key
             return plain.widened_to(margin_over(opponent.key)) if is_claimed else plain
 
-        baseline, rival = opponents
+        baseline, rival = task.opponents
         scores = {
             key: RuleScore(
                 x.description, records[key].score, *gain(key, baseline), *gain(key, rival)
@@ -134,9 +123,17 @@ class Standings:
         intervals = {
             key: interval_of_score(x, truth, objective, seed) for key, x in records.items()
         }
-        explanations = {key: rule.explanation for key, rule in rules.items()}
+        lowest, _ = intervals[selected]
         return cls(
-            objective, opponents, selected, scores, validation or {}, intervals, explanations
+            objective=objective,
+            opponents=task.opponents,
+            selected=selected,
+            rules=scores,
+            validation=validation or {},
+            intervals=intervals,
+            explanations={key: rule.explanation for key, rule in rules.items()},
+            floor=floor,
+            beats_guessing=beats_guessing(contest, truth, records[selected], lowest),
         )
 
     @property
@@ -157,41 +154,3 @@ class Standings:
         )
         pairs = zip(self.opponents, gains, strict=True)
         return [None if opponent.key == key else gain for opponent, gain in pairs]
-
-    def verdict(self) -> Iterator[str]:
-        """Yield sentences on the selected rule."""
-        if self.floor:
-            yield from self.floor.verdict()
-            return
-        if not self.beats_guessing:
-            yield (
-                "No gain: the rule is not clearly better than ignoring the scores, as by making "
-                "the same prediction for every row. The model may be weak, or its scores may be in "
-                "another order than the true rows."
-            )
-            return
-        baseline, _ = self.opponents
-        scores = self.validation or {key: rule.fbeta for key, rule in self.rules.items()}
-        best = max(scores, key=scores.__getitem__)
-        is_passed_over = scores[best] > scores[self.selected]
-        if self.selected == baseline.key:
-            beat = "clearly beat" if is_passed_over else "beat"
-            yield f"No gain: no rule {beat} {baseline.name} on the rows that chose it."
-        elif is_passed_over:
-            yield (
-                "It is usually the best on new rows, and so stays: on the rows that chose it, the "
-                f"lead of {self.rules[best].description} may be noise."
-            )
-        where = "On test rows" if self.are_test_rows else "In cross-validation"
-        for opponent, gain in zip(self.opponents, self.gains(self.selected), strict=True):
-            if gain is not None:
-                yield f"{where}, its gain over {opponent.name} is {_judged(gain)}."
-
-
-def _judged(gain: Gain) -> str:
-    low, high = gain.interval
-    judgement = "may be noise"
-    if gain.is_clear or high < 0:
-        judgement = "is clear" if gain.is_clear else "is a clear loss"
-    interval = f"95% interval: {points(low)} to {points(high)}"
-    return f"{points(gain.size)} points ({interval}), which {judgement}"

@@ -1,6 +1,6 @@
 """The kinds of decision that rules compete at. The contest and the reports know no more of them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -8,12 +8,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix, as_sparse
-from fmeasure_keras._utils.messages import option
 from fmeasure_keras._utils.once import once
 from fmeasure_keras.held_out._reading import read_classes, read_held_out
 from fmeasure_keras.held_out._reading_masks import read_masks
 from fmeasure_keras.held_out._rows import HeldOut, Truth
-from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._class_rules import CLASS_RULES, shows_every_class, suits_argmax
 from fmeasure_keras.rules._floor_cuts import floor_thresholds
 from fmeasure_keras.rules._floors import Floor
@@ -39,7 +39,6 @@ class Task:
         name: Its name in reports, which its decoders give as their `task`.
         read: Checks a user's truth and outputs. It takes the arguments of `read_held_out`.
         terms: Maps rows' sparse counts, `(n, m)`, to what adds up over rows, for `Objective.score`.
-        notes: Yields the caveats about its F on these rows.
         rules: Those that compete, by their keys in reports.
         baseline: What users do with no tuning.
         rival: What a careful user does.
@@ -50,12 +49,15 @@ class Task:
     name: str
     read: Callable[..., HeldOut]
     terms: Callable[[Truth, Counts, Objective], list[Matrix]]
-    notes: Callable[[Truth, Objective], Iterator[str]]
     rules: Mapping[str, Rule]
     baseline: Opponent
     rival: Opponent
     favourite: Callable[[HeldOut, Objective], str | None]
     floor: Floor | None = None
+
+    @property
+    def opponents(self) -> tuple[Opponent, Opponent]:
+        return self.baseline, self.rival
 
     def with_floor(self, floor: Floor) -> Self:
         rule = Rule(
@@ -65,7 +67,7 @@ class Task:
             # Its tests allow for the fitting, and on four fifths of the rows it would be stricter.
             can_overfit=False,
         )
-        opponents = {x.key: self.rules[x.key] for x in (self.baseline, self.rival)}
+        opponents = {x.key: self.rules[x.key] for x in self.opponents}
         return replace(self, rules=opponents | {FLOOR_RULE: rule}, floor=floor)
 
     def suitable_rules(self, held_out: HeldOut, objective: Objective) -> dict[str, Rule]:
@@ -102,27 +104,6 @@ def _terms_of_masks(truth: Truth, counts: Counts, objective: Objective) -> list[
     return objective.mask_terms(dense, truth.where_known(np.ones_like(dense.hits)))
 
 
-def _no_notes(truth: Truth, objective: Objective) -> Iterator[str]:
-    yield from ()
-
-
-def _notes_on_labels(truth: Truth, objective: Objective) -> Iterator[str]:
-    if objective.is_instance_wise and truth.num_labels == 1:
-        yield (
-            "With one label, instance-wise F is only accuracy. For F, choose the average 'binary'."
-        )
-    if truth.num_labels > 1 and np.all(truth.labels.sum(axis=1) == 1):
-        yield (
-            "Every row has exactly one label, but a rule for labels may give it none or several. "
-            f"For exactly one, set {option('task')} to 'classes'."
-        )
-
-
-def _notes_on_classes(truth: Truth, objective: Objective) -> Iterator[str]:
-    if np.count_nonzero(truth.labels.sum(axis=0)) == 1:
-        yield "Every row has the same class, so these rows cannot show which rule is best."
-
-
 def _suits_calibration(truth: HeldOut) -> bool:
     """The favourites are calibrated, which pays with rough probabilities of independent rows."""
     return not (truth.form.is_rescaled or truth.has_runs)
@@ -148,7 +129,6 @@ LABELS = Task(
     name="labels",
     read=read_held_out,
     terms=_terms_of_labels,
-    notes=_notes_on_labels,
     rules=LABEL_RULES,
     baseline=Opponent("half", "0.5"),
     rival=Opponent("global", "one threshold"),
@@ -158,7 +138,6 @@ CLASSES = Task(
     name="classes",
     read=read_classes,
     terms=_terms_of_classes,
-    notes=_notes_on_classes,
     rules=CLASS_RULES,
     baseline=Opponent("argmax", "argmax"),
     rival=Opponent("bias", "tuned biases"),
@@ -169,7 +148,6 @@ MASKS = replace(
     name="masks",
     read=partial(read_masks, task="masks"),
     terms=_terms_of_masks,
-    notes=_no_notes,
     rules=MASK_RULES,
     favourite=lambda truth, objective: None,
 )

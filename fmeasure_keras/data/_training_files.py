@@ -110,7 +110,7 @@ class TrainingFiles:
 def _read(source: Any, options: Options, train: LabelledRows | None) -> LabelledRows:
     if isinstance(source, Labels):
         rows = rows_of(source)
-        if options.has_one_class:
+        if options.is_multiclass:
             rows.check_one_class()
         return rows
     if train is None or not train.schema.labels:

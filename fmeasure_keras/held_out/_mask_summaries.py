@@ -17,7 +17,7 @@ from fmeasure_keras.ops._targets import (
     masked_as_unknown,
 )
 from fmeasure_keras.ops._tasks import (
-    OF_ONE_CLASS,
+    MULTICLASS_TASKS,
     check_several_classes,
     holds_class_numbers,
 )
@@ -53,7 +53,7 @@ class MaskReader:
     def __init__(self, task: str, from_logits: FromLogits, ignore_label: float | None) -> None:
         self.from_logits = from_logits
         self._task = task
-        self._has_one_class = task in OF_ONE_CLASS
+        self._is_multiclass = task in MULTICLASS_TASKS
         self._ignore_label = ignore_label
         self._num_classes: int | None = None
         self._rng = np.random.default_rng(0)
@@ -81,7 +81,7 @@ class MaskReader:
                 "histograms": _histogram(image),
                 "marginals": image.probabilities.max(axis=1),
             }
-            yield summary | self._for_one_class(image) if self._has_one_class else summary
+            yield summary | self._for_class_map(image) if self._is_multiclass else summary
 
     def _read(self, truth: np.ndarray, output: np.ndarray) -> _Image:
         num_classes = output.shape[-1]
@@ -103,14 +103,14 @@ class MaskReader:
         else:
             is_true = values == 1
             is_valid = is_true | (values == 0) | is_void
-            if self._has_one_class:
+            if self._is_multiclass:
                 is_void = is_void.any(axis=0) & ~is_true.any(axis=0)
                 is_valid &= (is_true.sum(axis=0) == 1) | is_void
         if not is_valid.all():
-            class_targets(as_float32(truth), output.shape, ignore_label, self._has_one_class)
+            class_targets(as_float32(truth), output.shape, ignore_label, self._is_multiclass)
         return _Image(probabilities, np.maximum(is_true, is_void * np.uint8(VOID)))
 
-    def _for_one_class(self, image: _Image) -> Summary:
+    def _for_class_map(self, image: _Image) -> Summary:
         probabilities, states = image
         num_classes = len(states)
         is_known = states[0] != VOID

@@ -11,7 +11,7 @@ import numpy as np
 
 from fmeasure_keras._utils.floats import highest_floats_where
 from fmeasure_keras.held_out._rows import HeldOut
-from fmeasure_keras.ops._objective import Counts
+from fmeasure_keras.ops._counts import Counts
 
 # A bin is the leading bits of the odds in float32: eight for each doubling, from 2^-24 to 2^24.
 _DROPPED_BITS = 20

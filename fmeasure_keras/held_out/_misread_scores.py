@@ -8,8 +8,8 @@ from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras._utils.messages import listing, option, quoted
 from fmeasure_keras.held_out._related_rows import with_related_rows_together
 from fmeasure_keras.held_out._rows import HeldOut, Truth
+from fmeasure_keras.ops._counts import fbeta_ratio
 from fmeasure_keras.ops._faults import NOT_LOGITS
-from fmeasure_keras.ops._objective import fbeta_ratio
 from fmeasure_keras.ops._values import SUM_SLACK
 
 _IF_MEANT = f"If the scores are as you meant them, select a rule with {option('trust_scores')}."

@@ -132,7 +132,7 @@ def read_classes(
     names = frames.headings_of(y_prob)
     if frames.shape_of(y_true) == shape:
         y_true, names = _with_matching_columns(y_true, y_prob)
-    targets, _ = class_targets(as_float32(y_true), shape, ignore_label, has_one_class=True)
+    targets, _ = class_targets(as_float32(y_true), shape, ignore_label, is_multiclass=True)
     one_hot = targets.values if targets.known is None else targets.values + targets.known - 1
     from_logits = logits_for("classes", from_logits)
     arguments = (from_logits, -1, sample_weight, groups, label_names or names)

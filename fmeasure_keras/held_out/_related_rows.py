@@ -1,7 +1,7 @@
 """Rows that share their errors, as one patient's do, or copies of a row.
 
 Whether the user names them or they are found here, they become groups. Folds, resamples and floors
-take a group whole, and every fit counts a row for as little as its group's errors show it is worth.
+take a group whole, and every fit counts a row for as little as its group's errors show it is share.
 """
 
 from dataclasses import replace
@@ -25,8 +25,8 @@ _FEWEST_ORIGINALS, _FEWEST_SETS = 20, 3
 _LABELS_READ, _SCORE_BINS = 32, 16
 # How alike rows must be: as a correlation, and in its standard errors.
 _LEAST_CORRELATION, _CLEAR = 0.05, 3.5
-# A run is long beside the reach of that correlation, and there are enough runs to resample.
-_RUN_LENGTHS_A_REACH, _FEWEST_RUNS = 8, 40
+# A run is long beside the longest such lag, and there are enough runs to resample.
+_RUN_LENGTH_IN_LAGS, _FEWEST_RUNS = 8, 40
 # A smaller design effect is noise.
 _LEAST_EFFECT = 1.2
 
@@ -47,16 +47,16 @@ def with_related_rows_together(held_out: _Rows) -> _Rows:
         held_out = _in_runs(with_copies(held_out, firsts))
     if held_out.groups is None:
         return held_out
-    effect = _design_effect(held_out, _errors(held_out))
+    effect = _design_effect(held_out, _label_residuals(held_out))
     if held_out.has_runs:
-        # A file that is sorted by its labels too would inflate that, so the quirks set a limit.
-        effect = min(effect, 2 * _design_effect(held_out, _quirks(held_out)) - 1)
+        # A file that is sorted by its labels too would inflate that, so the scores set a limit.
+        effect = min(effect, 2 * _design_effect(held_out, _score_residuals(held_out)) - 1)
     if effect < _LEAST_EFFECT:
         return held_out
     # Priors weigh against the number of rows. Related rows that differ also let a calibration in
     # context recognise a group, so what they add to the effect counts twice.
-    worth = 1 / (effect if held_out.is_copy is not None else 2 * effect - 1)
-    return replace(held_out, weights=held_out.row_weights * worth)
+    share = 1 / (effect if held_out.is_copy is not None else 2 * effect - 1)
+    return replace(held_out, weights=held_out.row_weights * share)
 
 
 def with_copies(held_out: _Rows, originals: np.ndarray | None) -> _Rows:
@@ -73,34 +73,34 @@ def _design_effect(rows: HeldOut, x: np.ndarray) -> float:
 
 
 def _in_runs(held_out: _Rows) -> _Rows:
-    """Files keep related rows together, so neighbours share both their errors and their quirks.
+    """Files keep related rows together, so neighbours' labels and scores have like residuals.
 
-    Rows that are only sorted by their labels share the first, and by their scores the second.
+    In a file that is merely sorted, by its labels or by its scores, only one of the two are alike.
     """
     rows = held_out if held_out.is_copy is None else held_out[~held_out.is_copy]
     kinds = digests(rows.labels)
     is_sorted = np.count_nonzero(np.diff(kinds)) < len(np.unique(kinds)) < 0.9 * len(rows)
-    reach = 0 if is_sorted else _reach(_errors(rows))
-    if not (reach := reach and min(reach, _reach(_quirks(rows)))):
+    longest = 0 if is_sorted else _longest_lag(_label_residuals(rows))
+    if not (longest := longest and min(longest, _longest_lag(_score_residuals(rows)))):
         return held_out
-    length = max(min(_RUN_LENGTHS_A_REACH * reach, len(rows) // _FEWEST_RUNS), 2)
+    length = max(min(_RUN_LENGTH_IN_LAGS * longest, len(rows) // _FEWEST_RUNS), 2)
     notes = (*held_out.notes, _NOTE_ON_RUNS.format(length))
     return replace(held_out, groups=held_out.group_numbers // length, has_runs=True, notes=notes)
 
 
-def _reach(x: np.ndarray) -> int:
+def _longest_lag(x: np.ndarray) -> int:
     """Return the longest distance, as a power of 2, at which rows are still alike, or 0."""
-    reach = 0
-    while (lag := max(2 * reach, 1)) < len(x) // 2:
+    longest = 0
+    while (lag := max(2 * longest, 1)) < len(x) // 2:
         products = np.sum(x * np.roll(x, lag, axis=0), axis=1)
         least = _LEAST_CORRELATION * np.square(x).sum(), _CLEAR * np.linalg.norm(products)
         if products.sum() <= max(least):
             break
-        reach = lag
-    return reach
+        longest = lag
+    return longest
 
 
-def _quirks(rows: HeldOut) -> np.ndarray:
+def _score_residuals(rows: HeldOut) -> np.ndarray:
     """Return what the common labels' logits hold beyond a linear fit to the truth."""
     labels = rows.commonest_labels(_LABELS_READ)
     logits = np.add(*calibration_features(rows.marginals[:, labels]), dtype="float64")
@@ -108,7 +108,7 @@ def _quirks(rows: HeldOut) -> np.ndarray:
     return logits - truth @ np.linalg.lstsq(truth, logits, rcond=None)[0]
 
 
-def _errors(rows: HeldOut) -> np.ndarray:
+def _label_residuals(rows: HeldOut) -> np.ndarray:
     """Return each common label's truth, less its rate among rows with about the same score."""
     columns = []
     for label in rows.commonest_labels(_LABELS_READ):

@@ -8,7 +8,7 @@ from keras import ops
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.matrices import Matrix, as_sparse
-from fmeasure_keras.ops._objective import Counts
+from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops.outputs import Form, OutputKind
 
 # This near to 0 or 1, different rows often round to the same scores.

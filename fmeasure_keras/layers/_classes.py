@@ -55,8 +55,8 @@ class ClassDecoder(LastAxisDecoder):
         self.offsets = self._add_fitted("offsets", check_finite("offsets", offsets, (0, 1)))
 
     def _check_input(self, input_shape: Shape) -> int:
-        has_positions = len(input_shape) > 2
-        if has_positions:
+        is_segmentation = len(input_shape) > 2
+        if is_segmentation:
             num_classes = check_mask_shape(input_shape, "`ClassDecoder`")
         else:
             num_classes = check_class_shape(input_shape)

@@ -10,7 +10,7 @@ from fmeasure_keras._utils.arguments import FromLogits
 from fmeasure_keras.layers._decoders import Decoder
 from fmeasure_keras.ops._dice import zero_padding
 from fmeasure_keras.ops._misread_masks import check_mask_axes
-from fmeasure_keras.ops._tasks import OF_ONE_CLASS, check_several_classes, logits_for
+from fmeasure_keras.ops._tasks import MULTICLASS_TASKS, check_several_classes, logits_for
 from fmeasure_keras.ops.outputs import ONE_CLASS_SOFTMAX, squashed
 
 
@@ -46,7 +46,7 @@ class LastAxisDecoder(Decoder):
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
         shape = tuple(input_shape)
         self._count_labels(shape)
-        classes = {"classes": shape[:-1]} if self.task in OF_ONE_CLASS else {}
+        classes = {"classes": shape[:-1]} if self.task in MULTICLASS_TASKS else {}
         return {"labels": shape, "marginals": shape, **classes}
 
     def _count_labels(self, input_shape: Shape) -> int:

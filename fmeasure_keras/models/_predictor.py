@@ -24,7 +24,7 @@ from fmeasure_keras.models._graphs import choose_output, graph_of
 from fmeasure_keras.models._misreadings import check_reading, loss_of
 from fmeasure_keras.models._onnx import add_names
 from fmeasure_keras.models._preprocessing import with_preprocessor
-from fmeasure_keras.ops._tasks import OF_ONE_CLASS
+from fmeasure_keras.ops._tasks import MULTICLASS_TASKS
 
 # The keys of a decoder's result, and the one that `serve_images` adds.
 _OWN_KEYS = ("labels", "marginals", "expected_f", "label_names")
@@ -71,7 +71,7 @@ def with_decoder(
     check_decoder(decoder)
     graph, names = graph_of(model)
     name = choose_output(names, output)
-    own_keys = (*_OWN_KEYS, "classes") if decoder.task in OF_ONE_CLASS else _OWN_KEYS
+    own_keys = (*_OWN_KEYS, "classes") if decoder.task in MULTICLASS_TASKS else _OWN_KEYS
     if taken := [other for other in names if other != name and other in own_keys]:
         raise ValueError(f"The decoder's result needs {listing(taken)}. Rename that output.")
 

@@ -9,7 +9,7 @@ highest.
 from keras import ops
 
 from fmeasure_keras._backend import Tensor, first_highest
-from fmeasure_keras.ops._objective import size_weights
+from fmeasure_keras.ops._counts import size_weights
 from fmeasure_keras.ops._values import spoil_rows
 
 

@@ -10,14 +10,15 @@ from keras import ops
 
 from fmeasure_keras._backend import Shape, Tensor, long_sum
 from fmeasure_keras._utils.arguments import check_integer
-from fmeasure_keras.ops._objective import Counts, Objective, library_of
+from fmeasure_keras.ops._counts import Counts, library_of
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._targets import (
     check_target_shape,
     checked_weights,
     class_targets,
     usable_weights,
 )
-from fmeasure_keras.ops._tasks import OF_POSITIONS
+from fmeasure_keras.ops._tasks import SEGMENTATION_TASKS
 from fmeasure_keras.ops._values import as_float32, nan_unless, same_shape
 
 
@@ -34,7 +35,7 @@ class Ignored(NamedTuple):
         return cls(tuple(sorted(classes)), bool(ignore_empty))
 
     def check_task(self, task: str) -> None:
-        if any(self) and task not in ("auto", *OF_POSITIONS):
+        if any(self) and task not in ("auto", *SEGMENTATION_TASKS):
             raise ValueError(
                 f"`ignore_classes` and `ignore_empty` are for masks, and the task is {task!r}."
             )
@@ -100,13 +101,13 @@ def mask_totals(
     """Return what `objective.score` takes, for float32 masks. It adds up over batches."""
     check_target_shape(y_true.shape, labels.shape)
     y_true = zero_padding(y_true, mask)
-    targets, valid = class_targets(y_true, labels.shape, ignore_label, has_one_class=False)
-    stakes, row_weights = _split_weights(sample_weight, labels)
-    stakes = by_position(zero_padding(targets.where_known(stakes), mask))
+    targets, valid = class_targets(y_true, labels.shape, ignore_label, is_multiclass=False)
+    position_weights, row_weights = _split_weights(sample_weight, labels)
+    position_weights = by_position(zero_padding(targets.where_known(position_weights), mask))
     values, labels = by_position(targets.values), by_position(labels)
 
     entries = (*Counts.of_entries(values, labels), 1.0)
-    *sizes, known_size = (long_sum(x * stakes, axis=1) for x in entries)
+    *sizes, known_size = (long_sum(x * position_weights, axis=1) for x in entries)
     counts = Counts(*sizes)
     terms = objective.mask_terms(counts, ignored.are_scored(counts.true_size, known_size))
     valid = ops.all(valid, axis=tuple(range(1, len(valid.shape))))

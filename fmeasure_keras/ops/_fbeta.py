@@ -1,41 +1,36 @@
-"""The F-measure of predicted labels, classes or masks."""
+"""`fbeta_score`, which lines a user's truth and predictions up, and scores them."""
 
 from collections.abc import Iterable
 
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, has_values, long_sum
+from fmeasure_keras._backend import Tensor, has_values
 from fmeasure_keras._utils.arguments import check_beta, check_choice
-from fmeasure_keras._utils.class_names import class_numbers, has_names, numbered_together
+from fmeasure_keras._utils.class_names import class_numbers, numbered_together
 from fmeasure_keras._utils.frames import absent_first, matched_to, shape_of
 from fmeasure_keras.ops._class_choice import best_classes
+from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._dice import Ignored, check_mask_shape, mask_totals
 from fmeasure_keras.ops._misread_masks import check_mask_axes
-from fmeasure_keras.ops._objective import (
-    AVERAGES,
-    Counts,
-    Objective,
-    ZeroDivision,
-    check_zero_division,
-)
+from fmeasure_keras.ops._objective import AVERAGES, Objective, ZeroDivision, check_zero_division
 from fmeasure_keras.ops._targets import (
-    Targets,
     check_ignore_label,
-    check_targets,
     checked_weights,
-    class_targets,
     masked_as_unknown,
     split_unknown,
 )
-from fmeasure_keras.ops._task_choice import second_class_if_binary, settle_task
+from fmeasure_keras.ops._task_choice import (
+    second_class_if_binary,
+    settle_task_of_decisions,
+)
 from fmeasure_keras.ops._tasks import (
-    OF_POSITIONS,
-    check_class_shape,
+    SEGMENTATION_TASKS,
     check_several_classes,
     check_task,
     is_one_column,
 )
+from fmeasure_keras.ops._totals import DECODE_FIRST, aligned_labels, class_totals, fbeta_totals
 from fmeasure_keras.ops._values import (
     as_columns,
     as_float32,
@@ -45,8 +40,6 @@ from fmeasure_keras.ops._values import (
     require,
     same_shape,
 )
-
-_DECODE_FIRST = "Turn probabilities into labels with a decoder first."
 
 
 def fbeta_score(
@@ -110,7 +103,7 @@ def fbeta_score(
     y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
     if check_task(task) == "auto":
         y_true = second_class_if_binary(y_true, y_pred, average)
-        task = _task_of(y_true, y_pred, average, ignore_label)
+        task = settle_task_of_decisions(y_true, y_pred, average, ignore_label)
     ignored.check_task(task)
     is_one_label = is_one_column(shape_of(y_true)) and task == "labels"
     if is_one_label and shape_of(y_pred)[1:] == (2,):
@@ -119,9 +112,9 @@ def fbeta_score(
     width = (shape[-1] or 0) if len(shape) > 1 else 1
     objective = Objective.settled(width, beta, average, zero_division, task)
 
-    if task in OF_POSITIONS:
+    if task in SEGMENTATION_TASKS:
         y_true, y_pred = as_float32(y_true), as_float32(y_pred)
-        if objective.has_one_class:
+        if objective.is_multiclass:
             _check_not_two_maps(y_true, y_pred)
         labels = _as_masks(y_true, y_pred, objective)
         totals = mask_totals(y_true, labels, None, sample_weight, ignore_label, objective, ignored)
@@ -138,25 +131,13 @@ def fbeta_score(
     return as_float32(objective.score(totals))
 
 
-def _task_of(
-    y_true: Tensor, y_pred: Tensor, average: str | None, ignore_label: float | None
-) -> str:
-    """Unlike scores, decisions can be class numbers too. A number above 1 shows that they are."""
-    are_columns = is_one_column(shape_of(y_true)) and is_one_column(shape_of(y_pred))
-    if are_columns and average == "auto" and not (has_names(y_true) or has_names(y_pred)):
-        columns = (split_unknown(as_float32(x), ignore_label).values for x in (y_true, y_pred))
-        if any(has_values(x) and ops.any(x > 1) for x in columns):
-            return "classes"
-    return settle_task(y_true, y_pred, average, ignore_label=ignore_label)
-
-
 def _as_masks(y_true: Tensor, y_pred: Tensor, objective: Objective) -> Tensor:
     check_mask_shape(y_pred.shape, "For masks, `fbeta_score`")
     check_several_classes(objective.task, y_pred.shape)
     check_mask_axes(y_pred.shape, y_pred, y_true.shape)
-    if objective.has_one_class:
+    if objective.is_multiclass:
         return _highest(y_pred)
-    return nan_unless(check_labels(y_pred, "y_pred", _DECODE_FIRST), y_pred)
+    return nan_unless(check_labels(y_pred, "y_pred", DECODE_FIRST), y_pred)
 
 
 def _check_not_two_maps(y_true: Tensor, y_pred: Tensor) -> None:
@@ -202,44 +183,3 @@ def _totals_of_pairs(
     answered = ((np.flatnonzero(x >= 0), x[x >= 0]) for x in pair)
     one_hot = (sparse.csr_array((np.ones(len(x[0])), x), shape) for x in answered)
     return np.stack([weights @ x for x in objective.row_terms(Counts.of_entries(*one_hot))])
-
-
-def class_totals(
-    y_true: Tensor,
-    labels: Tensor,
-    sample_weight: Tensor | None,
-    ignore_label: float | None,
-    objective: Objective,
-) -> Tensor:
-    """Return `fbeta_totals` for class numbers or one-hot rows."""
-    objective.check_label_count(check_class_shape(labels.shape))
-    targets, valid = class_targets(y_true, labels.shape, ignore_label, has_one_class=True)
-    return fbeta_totals(targets, nan_unless(valid, labels), sample_weight, objective)
-
-
-def fbeta_totals(
-    targets: Targets, y_pred: Tensor, sample_weight: Tensor | None, objective: Objective
-) -> Tensor:
-    """Return what `objective.score` takes, for float32 `(n, m)`. It adds up over batches."""
-    valid = ops.logical_and(check_targets(targets), check_labels(y_pred, "y_pred", _DECODE_FIRST))
-    weights = nan_unless(valid, checked_weights(sample_weight, targets.values))
-    counts = Counts.of_entries(targets.values, targets.where_known(y_pred))
-    # Classes are known row by row.
-    known = None if targets.known is None else targets.known * ops.ones_like(targets.values)
-    terms = ops.stack(objective.row_terms(counts, known))
-    return long_sum(terms * weights[:, None], axis=1)
-
-
-def aligned_labels(y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
-    """Return both as float32 `(n, m)`, or raise."""
-    y_true, y_pred = as_float32(y_true), as_float32(y_pred)
-    received = f"Received: y_true.shape={tuple(y_true.shape)}, y_pred.shape={tuple(y_pred.shape)}"
-    y_true, y_pred = as_columns(y_true), as_columns(y_pred)
-    if len(y_true.shape) != 2 or len(y_pred.shape) != 2:
-        raise ValueError(
-            "`y_true` and `y_pred` must be multi-hot, with shape (rows, labels). Masks need a last "
-            f"axis for the classes, as in `masks[..., None]`. {received}"
-        )
-    if not same_shape(y_true.shape, y_pred.shape):
-        raise ValueError(f"`y_true` and `y_pred` must have the same rows and labels. {received}")
-    return y_true, y_pred

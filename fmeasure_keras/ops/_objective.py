@@ -1,17 +1,15 @@
-"""Which F is meant, and its counts. This is the only place that knows what each average does."""
+"""Which F is meant. This is the only place that knows what each average does."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 from keras import ops
 
-from fmeasure_keras._backend import Tensor, long_sum
+from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.arguments import check_beta, check_choice
-from fmeasure_keras._utils.matrices import is_sparse
-from fmeasure_keras.ops._tasks import OF_ONE_CLASS, OF_POSITIONS
+from fmeasure_keras.ops._counts import Counts, fbeta_ratio, library_of
+from fmeasure_keras.ops._tasks import MULTICLASS_TASKS, SEGMENTATION_TASKS
 
 ZeroDivision: TypeAlias = float | Literal["auto"]
 
@@ -23,78 +21,6 @@ _AVERAGES_WITH_RULES = {
     "masks": ("auto", "samples", "micro", "macro", "binary"),
     "class_map": ("auto", "samples", "micro", "macro"),
 }
-_MEANINGS = {
-    "samples": "It is computed for each row, and then averaged over the rows.",
-    "micro": "It is computed once, over every label of every row.",
-    "macro": "It is computed for each label, and then averaged, so rare labels count fully.",
-    "binary": "It is computed for the one label.",
-}
-_MEANINGS_FOR_CLASSES = {
-    "micro": "It is computed once, over all rows, and so equals accuracy.",
-    "macro": "It is computed for each class, and then averaged, so rare classes count fully.",
-    "weighted": "It is computed for each class, and then averaged by the classes' sizes.",
-}
-_MEANINGS_FOR_MASKS = {
-    "samples": "It is computed for each class's mask in each image, and then averaged.",
-    "micro": "It is computed once, over every class's pixels in every image.",
-    "macro": "It is computed for each class, over its pixels in every image, and then averaged.",
-    "binary": "It is computed once, over the pixels of every image.",
-}
-
-
-class Counts(NamedTuple):
-    """How many labels are both true and predicted, how many are true, and how many predicted."""
-
-    hits: Tensor
-    true_size: Tensor
-    predicted_size: Tensor
-
-    @classmethod
-    def of_entries(cls, y_true: Tensor, y_pred: Tensor) -> Self:
-        """Count each entry of two float multi-hot arrays by itself."""
-        return cls(y_true * y_pred, y_true, y_pred)
-
-    def summed(self, axis: int) -> "Counts":
-        """Add up along an axis, which stays with a length of 1."""
-        if is_sparse(self.hits):
-            return Counts(*(np.expand_dims(x.sum(axis, dtype="float32"), axis) for x in self))
-        if isinstance(self.hits, np.ndarray):
-            return Counts(*(count.sum(axis, keepdims=True) for count in self))
-        return Counts(*(ops.expand_dims(long_sum(count, axis), axis) for count in self))
-
-    def fbeta(self, beta: float, zero_division: float) -> Tensor:
-        """Return F, which is `zero_division` where nothing is true and nothing is predicted."""
-        library = library_of(self.hits)
-        hits, true_size, predicted_size = self
-        has_hits = library.not_equal(hits, 0.0)
-        # Without hits, any sizes that are not 0 give F = 0.
-        true_divisor = library.where(has_hits, true_size, 1.0)
-        predicted_divisor = library.where(has_hits, predicted_size, 1.0)
-        ratio = fbeta_ratio(hits, true_divisor, predicted_divisor, beta)
-        # Dividing one rounded sum by another could leave a perfect score just short of 1.
-        finds_all = library.equal(hits, true_size)
-        is_perfect = library.logical_and(finds_all, library.equal(hits, predicted_size))
-        return library.where(is_perfect, library.where(has_hits, 1.0, zero_division), ratio)
-
-
-def library_of(x: Tensor) -> Any:
-    """Return NumPy for its own arrays, which may be float64, and `keras.ops` for tensors."""
-    # `torch.compile` cannot trace a union of types.
-    return np if isinstance(x, (np.ndarray, np.generic)) else ops
-
-
-def size_weights(beta: float | Tensor) -> tuple[Tensor, Tensor]:
-    """Return β² / (1 + β²) and 1 / (1 + β²), without overflow at any β."""
-    if ops.is_tensor(beta):
-        return 1 / (1 + 1 / (beta * beta)), 1 / (1 + beta * beta)
-    norm = math.hypot(1, beta)
-    return (beta / norm) ** 2, (1 / norm) ** 2
-
-
-def fbeta_ratio(hits: Tensor, true_size: Tensor, predicted_size: Tensor, beta: Tensor) -> Tensor:
-    """Return (1 + β²) hits / (β² true_size + predicted_size), where that is not 0/0."""
-    true_weight, predicted_weight = size_weights(beta)
-    return hits / (true_weight * true_size + predicted_weight * predicted_size)
 
 
 @dataclass(frozen=True)
@@ -128,11 +54,6 @@ class Objective:
         return objective
 
     @classmethod
-    def of_report(cls, fields: Mapping[str, Any]) -> Self:
-        """Read what `report_fields` wrote. The first reports had only β."""
-        return cls(**{name: fields[name] for name in cls().report_fields if name in fields})
-
-    @classmethod
     def to_maximise(
         cls,
         num_labels: int,
@@ -154,12 +75,12 @@ class Objective:
             )
 
     @property
-    def has_one_class(self) -> bool:
-        return self.task in OF_ONE_CLASS
+    def is_multiclass(self) -> bool:
+        return self.task in MULTICLASS_TASKS
 
     @property
-    def has_positions(self) -> bool:
-        return self.task in OF_POSITIONS
+    def is_segmentation(self) -> bool:
+        return self.task in SEGMENTATION_TASKS
 
     @property
     def is_instance_wise(self) -> bool:
@@ -184,23 +105,6 @@ class Objective:
     @property
     def by_label(self) -> Self:
         return replace(self, average="macro")
-
-    @property
-    def title(self) -> str:
-        of_each = "Mean" if self.has_positions else "Instance-wise"
-        kind = of_each if self.is_instance_wise else str(self.average).capitalize()
-        is_dice = self.has_positions and self.beta == 1
-        return f"{kind} Dice" if is_dice else f"{kind} F{self.beta:g}"
-
-    @property
-    def meaning(self) -> str:
-        if self.has_positions:
-            return _MEANINGS_FOR_MASKS[str(self.average)]
-        return (_MEANINGS_FOR_CLASSES if self.has_one_class else _MEANINGS)[str(self.average)]
-
-    @property
-    def report_fields(self) -> dict[str, Any]:
-        return asdict(self)
 
     def simplest_for(self, num_labels: int) -> Self:
         """Call micro and macro F by the name of binary F, where one label makes them that."""
@@ -270,8 +174,9 @@ class Objective:
         """Map sums of `row_terms`, `(terms, ..., 1 or m)`, to F: `(...)`, or each label's."""
         library = library_of(totals)
         if self.is_instance_wise:
-            return _mean(totals[0, ..., 0], totals[1, ..., 0])
-        counts = Counts(totals[0], totals[1], totals[2])
+            sum_of_scores, num_rows = totals[0, ..., 0], totals[1, ..., 0]
+            return _mean(sum_of_scores, num_rows)
+        counts = Counts(hits=totals[0], true_size=totals[1], predicted_size=totals[2])
         scores = self.fbeta(counts)
         if self.average is None:
             return scores

@@ -9,7 +9,7 @@ import numpy as np
 
 from fmeasure_keras._backend import Tensor, max_with
 from fmeasure_keras.ops._class_choice import gain_lines
-from fmeasure_keras.ops._objective import library_of
+from fmeasure_keras.ops._counts import library_of
 
 PRESENCE_TERMS = 4
 

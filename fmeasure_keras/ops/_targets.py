@@ -68,7 +68,7 @@ def check_targets(targets: Targets) -> Tensor:
 
 
 def class_targets(
-    y_true: Tensor, shape: Shape, ignore_label: float | None, has_one_class: bool
+    y_true: Tensor, shape: Shape, ignore_label: float | None, is_multiclass: bool
 ) -> tuple[Targets, Tensor]:
     """Read class numbers, or 0 and 1, as targets of an output's shape, `(..., classes)`.
 
@@ -84,7 +84,7 @@ def class_targets(
         valid = require(ops.any(is_class, axis=-1), y_true[..., 0], "y_true", numbers_rule(shape))
         return targets._replace(values=targets.where_known(ops.cast(is_class, "float32"))), valid
     valid = check_targets(targets)
-    if not has_one_class:
+    if not is_multiclass:
         return targets, valid
 
     targets, is_one_hot = one_hot_targets(targets)

@@ -47,10 +47,33 @@ def settle_task(
     return other
 
 
+def settle_task_of_decisions(
+    y_true: Tensor, y_pred: Tensor, average: str | None, ignore_label: float | None
+) -> str:
+    """Unlike scores, decisions can be class numbers too. A number above 1 shows that they are."""
+    are_columns = is_one_column(shape_of(y_true)) and is_one_column(shape_of(y_pred))
+    if are_columns and average == "auto" and not (has_names(y_true) or has_names(y_pred)):
+        columns = (split_unknown(as_float32(x), ignore_label).values for x in (y_true, y_pred))
+        if any(has_values(x) and ops.any(x > 1) for x in columns):
+            return "classes"
+    return settle_task(y_true, y_pred, average, ignore_label=ignore_label)
+
+
 def settle_task_to_train(y_true: Tensor, average: str | None) -> str:
     """Return the task of 0 and 1, `(n, m)`, for which there is no model yet."""
+    check_average_of_one_label(shape_of(y_true)[1], average)
     # Logits suit either task, so they leave the choice to the truth.
     return settle_task(y_true, ops.full(shape_of(y_true), 0.5), average, from_logits=True)
+
+
+def may_be_classes(average: str | None) -> bool:
+    """Whether this average reads one label in every row as classes."""
+    return average not in ("samples", "binary")
+
+
+def task_of_classes(num_classes: int, average: str | None) -> str:
+    """Return the task of one column that is known to hold classes. Two of them are one label."""
+    return "labels" if num_classes == 2 and average in ("auto", "binary") else "classes"
 
 
 def task_of_shapes(y_true: Tensor, y_pred: Tensor, average: str | None) -> str:
@@ -80,7 +103,7 @@ def task_if_one_hot(task: str, y_true: Tensor, y_pred: Tensor, average: str | No
         return None
     if task == "masks":
         return "class_map"
-    is_possible = task == "labels" and len(shape) == 2 and average not in ("samples", "binary")
+    is_possible = task == "labels" and len(shape) == 2 and may_be_classes(average)
     return "classes" if is_possible else None
 
 

@@ -4,13 +4,13 @@ from fmeasure_keras._backend import Shape
 from fmeasure_keras._utils.arguments import FromLogits, check_choice, check_from_logits
 from fmeasure_keras.ops._values import same_shape
 
-OF_ROWS = ("labels", "classes")
-OF_POSITIONS = ("masks", "class_map")
-OF_ONE_CLASS = ("classes", "class_map")
+ROW_TASKS = ("labels", "classes")
+SEGMENTATION_TASKS = ("masks", "class_map")
+MULTICLASS_TASKS = ("classes", "class_map")
 
 
 def check_task(task: str) -> str:
-    return check_choice("task", task, ("auto", *OF_ROWS, *OF_POSITIONS))
+    return check_choice("task", task, ("auto", *ROW_TASKS, *SEGMENTATION_TASKS))
 
 
 def is_one_column(shape: Shape) -> bool:
@@ -38,7 +38,7 @@ def check_class_shape(shape: Shape) -> int:
 
 
 def check_several_classes(task: str, shape: Shape) -> None:
-    if task in OF_ONE_CLASS and shape[-1] == 1:
+    if task in MULTICLASS_TASKS and shape[-1] == 1:
         raise ValueError(
             "To give each position one class, the last axis must have two or more, the background "
             f"among them. One mask is the task 'masks'. Received: shape={tuple(shape)}"
@@ -48,4 +48,4 @@ def check_several_classes(task: str, shape: Shape) -> None:
 def logits_for(task: str, from_logits: FromLogits) -> FromLogits:
     """Where classes exclude each other, logits go through a softmax."""
     from_logits = check_from_logits(from_logits)
-    return "softmax" if from_logits and task in OF_ONE_CLASS else from_logits
+    return "softmax" if from_logits and task in MULTICLASS_TASKS else from_logits

@@ -20,7 +20,7 @@ from fmeasure_keras._backend import Tensor, erfc, fused, kernel, long_sum, sum_o
 from fmeasure_keras._utils.arguments import check_positive
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.ops import _values
-from fmeasure_keras.ops._objective import Counts
+from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._targets import UNKNOWN_ADVICE, Targets
 
 # Keeps quotients by z finite in float32.

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from keras import ops
 
 from fmeasure_keras._backend import Tensor, exact_matmul, kernel, needs_plain_ops
-from fmeasure_keras.ops._objective import library_of
+from fmeasure_keras.ops._counts import library_of
 
 CONTEXT_TERMS = 10
 
 # About the smallest 1 - p that float32 can hold.
 _MARGIN = 1e-7
 # Keeps the logarithm tame in a row that has no other likely label.
-_LEAST_COMPANY = 0.05
+_LEAST_OF_OTHER_LABELS = 0.05
 
 
 def sigmoid(logits: Tensor) -> Tensor:
@@ -41,13 +41,13 @@ def context_features(marginals: Tensor) -> Iterator[Tensor]:
     low, high = calibration_features(marginals)
     yield low + high
     roots = library.sqrt(marginals)
-    company = [
-        library.log(library.sum(x, axis=1, keepdims=True) - x + _LEAST_COMPANY)
+    of_other_labels = [
+        library.log(library.sum(x, axis=1, keepdims=True) - x + _LEAST_OF_OTHER_LABELS)
         for x in (roots, marginals)
     ]
     for own in (library.ones_like(marginals), roots, marginals):
         yield own
-        yield from (own * others for others in company)
+        yield from (own * others for others in of_other_labels)
 
 
 def shared_logits(marginals: Tensor, slopes: Tensor) -> Tensor:

@@ -1,25 +1,16 @@
-"""How decisions did on each label or class: scores, confusions, caveats, and their tables."""
+"""How decisions did on each label or class: their scores, and the commonest confusions."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from fmeasure_keras._utils.matrices import as_sparse
-from fmeasure_keras._utils.messages import listing, printable
-from fmeasure_keras.contest._tasks import CLASSES, LABELS, Task
 from fmeasure_keras.held_out._rows import Truth
-from fmeasure_keras.ops._objective import Counts, Objective
-from fmeasure_keras.report._thresholds import are_all_one, threshold_text
-from fmeasure_keras.rules._floors import KeptFloor
-
-NAME_WIDTH = 24
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
 
 _MOST_CONFUSIONS = 10
-_FEWEST_POSITIVES = 10
-_NARROWEST_COLUMN = 6
 
 
 @dataclass(frozen=True)
@@ -77,9 +68,9 @@ def label_scores(
     )
     scores = [LabelScore(*column, is_predicted=is_predicted) for *column, is_predicted in columns]
     is_listed = truth.known_labels
-    if objective.task == CLASSES.name:
+    if objective.task == "classes":
         is_listed = totals.true_size + totals.predicted_size > 0
-    elif objective.has_positions:
+    elif objective.is_segmentation:
         scores = _for_masks(scores, truth, counts, objective)
     return {names[index]: scores[index] for index in np.flatnonzero(is_listed).tolist()}
 
@@ -88,10 +79,12 @@ def _for_masks(
     scores: list[LabelScore], truth: Truth, counts: Counts, objective: Objective
 ) -> list[LabelScore]:
     of_masks = Counts(*(count.toarray() for count in counts))
-    stakes = truth.weighted(np.ones(truth.labels.shape))
+    weights = truth.weighted(np.ones(truth.labels.shape))
 
     def mean(values: np.ndarray, among: np.ndarray | bool = True) -> list[float | None]:
-        sums = zip((values * among * stakes).sum(axis=0), (among * stakes).sum(axis=0), strict=True)
+        sums = zip(
+            (values * among * weights).sum(axis=0), (among * weights).sum(axis=0), strict=True
+        )
         return [float(total / count) if count else None for total, count in sums]
 
     scored = of_masks if objective.is_instance_wise else truth.totals(counts)
@@ -112,101 +105,9 @@ def _for_masks(
 def commonest_confusions(
     truth: Truth, names: Sequence[str], counts: Counts, objective: Objective
 ) -> tuple[Confusion, ...]:
-    if objective.task != CLASSES.name:
+    if objective.task != "classes":
         return ()
     pairs = np.column_stack([truth.labels.argmax(axis=1), counts.predicted_size.argmax(axis=1)])
     pairs, rows = np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0, return_counts=True)
     commonest = np.argsort(-rows, kind="stable")[:_MOST_CONFUSIONS]
     return tuple(Confusion(names[pairs[i, 0]], names[pairs[i, 1]], int(rows[i])) for i in commonest)
-
-
-def notes_on(
-    task: Task,
-    truth: Truth,
-    names: Sequence[str],
-    labels: dict[str, LabelScore],
-    objective: Objective,
-) -> Iterator[str]:
-    yield from task.notes(truth, objective)
-    free = [name for name, label in labels.items() if not label.support and label.fbeta]
-    if objective.averages_labels and free:
-        overall = np.mean([label.fbeta for label in labels.values()])
-        present = np.mean([label.fbeta for label in labels.values() if label.support])
-        yield (
-            f"Labels with no positives score 100 by never being predicted: {listing(free)}. Macro "
-            f"F is {100 * overall:.2f}, but {100 * present:.2f} over the labels that have "
-            "positives. Without zero_division=1, such labels score 0."
-        )
-    in_groups = truth.sum_in_groups(as_sparse(truth.labels)) > 0
-    positives = dict(zip(names, in_groups.sum(axis=0), strict=True))
-    few = [name for name in labels if positives[name] < _FEWEST_POSITIVES]
-    if few and (objective.averages_labels or len(labels) == 1):
-        yield (
-            f"Fewer than {_FEWEST_POSITIVES} independent positives are too few to judge by: "
-            f"{listing(few)}. On new rows, F may be far from what is reported."
-        )
-
-
-def label_columns(
-    labels: Mapping[str, LabelScore],
-    objective: Objective,
-    thresholds: Mapping[str, float] | None = None,
-    floor: KeptFloor | None = None,
-    *,
-    decimals: int,
-) -> dict[str, dict[str, str]]:
-    """Return the cells of the table of labels, by heading and then by name."""
-
-    def percent(share: float | None) -> str:
-        return "-" if share is None else f"{100 * share:z.{decimals}f}"
-
-    columns: dict[str, dict[str, str]] = defaultdict(dict)
-    has_own_thresholds = thresholds is not None and not are_all_one(thresholds)
-    cuts = floor.cuts if floor and objective.averages_labels else {}
-    for name, label in labels.items():
-        columns["images" if objective.has_positions else "support"][name] = f"{label.support:,}"
-        for heading, share in _shares_of(label).items():
-            columns[heading][name] = percent(share)
-        if thresholds and has_own_thresholds:
-            columns["threshold"][name] = threshold_text(thresholds.get(name, 1.0))
-        if cuts:
-            columns["bound"][name] = percent(cuts[name].bound if name in cuts else None)
-            columns["cost"][name] = percent(cuts[name].cost if name in cuts else None)
-    return dict(columns)
-
-
-def _shares_of(label: LabelScore) -> dict[str, float | None]:
-    """A ratio of 0/0 is None."""
-    if isinstance(label, MaskScore):
-        rates = {
-            "drawn if absent": label.drawn_if_absent,
-            "missed if present": label.missed_if_present,
-        }
-        return {"Dice": label.fbeta, "IoU": label.iou, **rates}
-    return {
-        "precision": label.precision if label.is_predicted else None,
-        "recall": label.recall if label.support else None,
-        "F": label.fbeta,
-    }
-
-
-def label_table(
-    names: Sequence[str], columns: Mapping[str, Mapping[str, str]], objective: Objective
-) -> list[str]:
-    if not names:
-        return []
-    noun = "label" if objective.task == LABELS.name else "class"
-    rows = [[noun, *columns], *([printable(x), *(c[x] for c in columns.values())] for x in names)]
-    first, *widths = (max(*map(len, cells), _NARROWEST_COLUMN) for cells in zip(*rows, strict=True))
-    return [
-        "  ".join(["", name.ljust(max(first, NAME_WIDTH)), *map(str.rjust, cells, widths)])
-        for name, *cells in rows
-    ]
-
-
-def confusion_table(confusions: Sequence[Confusion]) -> list[str]:
-    lines = [
-        f"  {x.rows:7,}  {printable(x.true)}, taken for {printable(x.predicted)}"
-        for x in confusions
-    ]
-    return [f"  {'rows':>7}  commonest confusions", *lines] if lines else []

@@ -12,7 +12,8 @@ from fmeasure_keras.held_out._mask_summaries import as_array
 from fmeasure_keras.held_out._reading_masks import are_batches
 from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.layers import Decoder
-from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._targets import masked_as_unknown
 from fmeasure_keras.ops._tasks import holds_class_numbers
 

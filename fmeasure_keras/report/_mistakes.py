@@ -45,7 +45,7 @@ class Mistakes(NamedTuple):
     by_false_alarms: list[Mistake]
 
 
-def worst_mistakes(predictions: Predictions, has_one_class: bool) -> Mistakes:
+def worst_mistakes(predictions: Predictions, is_multiclass: bool) -> Mistakes:
     """Rank rows by how far from the truth their misses, or false alarms, are in all."""
     y, marginals = predictions.truth.labels, predictions.marginals
     is_wrong = predictions.truth.where_known(dense(predictions.labels) != y)
@@ -71,7 +71,7 @@ def worst_mistakes(predictions: Predictions, has_one_class: bool) -> Mistakes:
     # With one class a row, each miss is a false alarm too.
     lists = (
         [ranked(is_wrong), []]
-        if has_one_class
+        if is_multiclass
         else _shared_out(*map(ranked, (is_missed, is_false)))
     )
     by_misses, by_false_alarms = ([*map(mistake, x, predictions.previews(x))] for x in lists)

@@ -10,14 +10,19 @@ from importlib import resources
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from fmeasure_keras._version import __version__
-from fmeasure_keras.contest._standings import Standings, points
+from fmeasure_keras.contest._standings import Standings
 from fmeasure_keras.inputs._kind import Usage
 from fmeasure_keras.report._label_scores import LabelScore
 from fmeasure_keras.report._mask_mistakes import MaskMistake
 from fmeasure_keras.report._mistakes import Mistakes
-from fmeasure_keras.report._report import Report, columns_of, sentence_on_thresholds
-from fmeasure_keras.report._thresholds import threshold_text
+from fmeasure_keras.report._report import Report, columns_of, conclusions_of, with_title
 from fmeasure_keras.report._trade_off import Point, TradeOff
+from fmeasure_keras.report._wording import (
+    meaning_of,
+    points,
+    threshold_text,
+    title_of,
+)
 
 _WEAKEST = 5
 
@@ -25,7 +30,7 @@ _Value = TypeVar("_Value")
 
 
 class Lazy(Generic[_Value]):
-    """A part that is worked out only if the page is shown. A pickle holds it, and not its rows."""
+    """A part that is worked out only if the page is shown."""
 
     def __init__(self, compute: Callable[..., _Value], *arguments: Any) -> None:
         self._compute = functools.partial(compute, *arguments)
@@ -33,9 +38,6 @@ class Lazy(Generic[_Value]):
     @functools.cached_property
     def value(self) -> _Value:
         return self._compute()
-
-    def __getstate__(self) -> dict[str, _Value]:
-        return {"value": self.value}
 
 
 class Picture(NamedTuple):
@@ -72,19 +74,21 @@ class Page:
     pictures: Sequence[Picture] = ()
     shipped: Shipped | None = None
 
-    def html(self, title: str | None = None) -> str:
-        report = self.report
-        return _template().render(
+    def html(self) -> str:
+        report, objective = self.report, self.standings.objective
+        page = _template().render(
             vars(self),
-            subject=title or self.subject,
+            title=title_of(objective),
+            meaning=meaning_of(objective),
             trade_off=self.trade_off.value,
             mistakes=self.mistakes.value,
             columns=columns_of(report, decimals=1),
             commonest_first=sorted(report.labels, key=lambda name: -report.labels[name].support),
-            thresholds=sentence_on_thresholds(report),
+            conclusions=conclusions_of(report, self.standings),
             weakest=_weakest(report.labels),
             version=__version__,
         )
+        return with_title(page, self.subject)
 
 
 def _weakest(labels: Mapping[str, LabelScore]) -> list[str]:

@@ -12,6 +12,8 @@ from fmeasure_keras.held_out._reading import read_held_out
 from fmeasure_keras.layers import StackedThresholdDecoder
 from fmeasure_keras.ops._objective import Objective, ZeroDivision
 from fmeasure_keras.ops._task_choice import check_average_of_one_label
+from fmeasure_keras.report._report import objective_of
+from fmeasure_keras.report._wording import title_of
 from fmeasure_keras.rules._scan import score_curve, shared_threshold
 from fmeasure_keras.rules._thresholds import row_thresholds
 
@@ -48,7 +50,7 @@ def method_scores(report: Mapping[str, Any]) -> "Figure":
         axes.hlines(names, *(100 * np.array([method[key] for method in methods]).T), colours)
         axes.scatter(values, names, color=colours, zorder=3)
         axes.grid(axis="x", alpha=0.3)
-    left.set_xlabel(f"{Objective.of_report(report).title} on test rows (%)")
+    left.set_xlabel(f"{title_of(objective_of(report))} on test rows (%)")
     left.invert_yaxis()
     right.set_xlabel(f"Paired gain over {baseline} (points)")
     right.axvline(0, color="grey", linestyle=":")
@@ -112,7 +114,7 @@ def threshold_curve(
         marked = float(check_finite("threshold", threshold, (0,)))
     cuts = np.union1d(np.linspace(0, 1, _CURVE_POINTS), marked)
     figure = new_figure(6, 4)
-    axes = figure.add_subplot(xlabel="Threshold", ylabel=f"{objective.title} (%)")
+    axes = figure.add_subplot(xlabel="Threshold", ylabel=f"{title_of(objective)} (%)")
     axes.plot(cuts, score(cuts))
     axes.plot(marked, score(marked), "C1o", label=f"{kind}, {marked:.3f}: {score(marked):.1f}")
     axes.plot(0.5, score(0.5), "ko", label=f"0.5: {score(0.5):.1f}")

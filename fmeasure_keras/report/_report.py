@@ -1,33 +1,30 @@
-"""What `select_decoder` found: a view of the standings and of each label's scores."""
+"""What a selection or a comparison found: its figures, their text, and a way to its page."""
 
 import html
-import textwrap
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import InitVar, asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, Self
 
 from fmeasure_keras._utils.files import StrPath, whole_text
 from fmeasure_keras.contest._standings import RuleScore, Standings
-from fmeasure_keras.contest._tasks import LABELS, TASKS
+from fmeasure_keras.contest._tasks import TASKS
 from fmeasure_keras.ops._objective import Objective
-from fmeasure_keras.report._label_scores import (
-    NAME_WIDTH,
-    Confusion,
-    LabelScore,
+from fmeasure_keras.report._label_scores import Confusion, LabelScore, MaskScore
+from fmeasure_keras.report._tables import (
+    as_text,
     confusion_table,
     label_columns,
     label_table,
+    rule_table,
 )
-from fmeasure_keras.report._thresholds import sentence_on
-from fmeasure_keras.rules._floors import KeptFloor
+from fmeasure_keras.report._wording import sentence_on_thresholds, verdict_on
+from fmeasure_keras.rules._floors import FloorCut, KeptFloor
 
-_WIDTH = 92
-_GAIN_WIDTH = 28
 _MOST_LABELS_SHOWN = 30
 
 
-@dataclass(frozen=True)
+@dataclass
 class Report:
     """What `select_decoder` found. Print it for its tables and a verdict, or `save` its page.
 
@@ -44,15 +41,17 @@ class Report:
     zero_division: float = 1.0
     labels: dict[str, LabelScore] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    task: str = LABELS.name
+    task: str = "labels"
     confusions: tuple[Confusion, ...] = ()
     floor: KeptFloor | None = None
     thresholds: dict[str, float] | None = None
     logit_thresholds: dict[str, float] | None = None
     beats_guessing: bool = True
+    # Writes the page. It is no field, so that `asdict` gives only the figures.
+    page: InitVar[Callable[[], str] | None] = None
 
-    # This is no field, so that `asdict` gives only the figures.
-    _page: ClassVar[Any] = None
+    def __post_init__(self, page: Callable[[], str] | None) -> None:
+        self._page = page
 
     @property
     def has_gain(self) -> bool:
@@ -75,88 +74,91 @@ class Report:
         if path.exists() and not overwrite:
             raise FileExistsError(f"{path} exists. Choose another path, or pass overwrite=True.")
         with whole_text(path, overwrite) as file:
-            file.write(self._page.html(title))
+            file.write(with_title(self._page(), title))
 
     def _repr_html_(self) -> str | None:
-        return framed(self._page.html()) if self._page else None
+        return framed(self._page()) if self._page else None
 
     def __str__(self) -> str:
-        sentences = [f"Note: {note}" for note in self.notes]
-        sentences += [f"Selected: {self.rules[self.selected].description}."]
-        sentences += [sentence_on_thresholds(self)]
-        sentences += self._standings.verdict()
-        tables = (self._rule_table(), self._label_table(), confusion_table(self.confusions))
-        return as_text(*tables, wrapped(sentences))
+        return text_of(self, self._standings)
 
     __repr__ = __str__
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Report._of_plain_data, (self._as_plain_data(),)
+
+    def _as_plain_data(self) -> dict[str, Any]:
+        """Return the figures, and the finished page in place of the rows that it is drawn from."""
+        return {**asdict(self), "page": self._page and self._page()}
+
+    @classmethod
+    def _of_plain_data(cls, data: dict[str, Any]) -> Self:
+        kind = MaskScore if objective_of(data).is_segmentation else LabelScore
+        floor, page = data["floor"], data["page"]
+        if floor:
+            cuts = {name: FloorCut(**cut) for name, cut in floor["cuts"].items()}
+            floor = KeptFloor(**floor | {"cuts": cuts})
+        parts = {
+            "rules": {key: RuleScore(**rule) for key, rule in data["rules"].items()},
+            "labels": {name: kind(**label) for name, label in data["labels"].items()},
+            "confusions": tuple(Confusion(**confusion) for confusion in data["confusions"]),
+            "floor": floor,
+            "page": page and (lambda: page),
+        }
+        return cls(**data | parts)
+
     @property
     def _standings(self) -> Standings:
-        task = TASKS[self.task]
-        opponents = (task.baseline, task.rival)
-        objective = Objective.of_report(vars(self))
-        findings: dict[str, Any] = {"floor": self.floor, "beats_guessing": self.beats_guessing}
-        return Standings(objective, opponents, self.selected, self.rules, **findings)
-
-    def _rule_table(self) -> list[str]:
-        standings = self._standings
-
-        def line(mark: str, name: str, score: str, gains: Sequence[object]) -> str:
-            cells = "".join(f"{gain or ''!s:<{_GAIN_WIDTH}}" for gain in gains)
-            return f"{mark} {name:<{NAME_WIDTH}}{score:>7}    {cells}"
-
-        title = standings.objective.title
-        unit = "images" if standings.objective.has_positions else "rows"
-        how = "measured" if self.floor else "cross-validated"
-        lines = [
-            f"{title} (%), {how} on {self.rows:,} {unit}, with 95% intervals",
-            line(" ", "rule", "F", [f"gain over {x.name}" for x in standings.opponents]),
-        ]
-        for key, rule in self.rules.items():
-            mark = "*" if key == self.selected else " "
-            lines.append(
-                line(mark, rule.description, f"{100 * rule.fbeta:.2f}", standings.gains(key))
-            )
-        return lines
-
-    def _label_table(self) -> list[str]:
-        names = list(self.labels)
-        if len(names) > _MOST_LABELS_SHOWN:
-            names = sorted(names, key=lambda name: -self.labels[name].support)[:_MOST_LABELS_SHOWN]
-        objective = self._standings.objective
-        lines = label_table(names, columns_of(self, decimals=2), objective)
-        if hidden := len(self.labels) - len(names):
-            lines.append(f"  The report's page has these and the {hidden:,} rarer ones.")
-        return lines
+        return Standings(
+            objective_of(vars(self)),
+            TASKS[self.task].opponents,
+            self.selected,
+            self.rules,
+            floor=self.floor,
+            beats_guessing=self.beats_guessing,
+        )
 
 
-def sentence_on_thresholds(report: Report) -> str:
+def objective_of(report: Mapping[str, Any]) -> Objective:
+    """Read it from a report's fields. The first reports had only β."""
+    return Objective(**{x.name: report[x.name] for x in fields(Objective) if x.name in report})
+
+
+def text_of(report: Report, standings: Standings) -> str:
+    """Return what is printed of a selection, or of a comparison."""
+    names = list(report.labels)
+    if len(names) > _MOST_LABELS_SHOWN:
+        names = sorted(names, key=lambda name: -report.labels[name].support)[:_MOST_LABELS_SHOWN]
+    labels = label_table(names, columns_of(report, decimals=2), standings.objective)
+    if hidden := len(report.labels) - len(names):
+        labels.append(f"  The report's page has these and the {hidden:,} rarer ones.")
+    tables = (rule_table(standings, report.rows), labels, confusion_table(report.confusions))
+    selected = f"Selected: {report.rules[report.selected].description}."
+    return as_text(tables, report.notes, [selected, *conclusions_of(report, standings)])
+
+
+def conclusions_of(report: Report, standings: Standings) -> list[str]:
     cuts = report.thresholds or report.logit_thresholds
-    return sentence_on(cuts, Objective.of_report(vars(report)), are_logits=not report.thresholds)
+    how = sentence_on_thresholds(cuts, standings.objective, are_logits=not report.thresholds)
+    return [how, *verdict_on(standings)]
 
 
 def columns_of(report: Report, decimals: int) -> dict[str, dict[str, str]]:
     cuts = report.thresholds or report.logit_thresholds
-    objective = Objective.of_report(vars(report))
+    objective = objective_of(vars(report))
     return label_columns(report.labels, objective, cuts, report.floor, decimals=decimals)
 
 
-def with_page(page: Any) -> Report:
-    """Return a page's report, made to show as that page."""
-    report = replace(page.report)
-    object.__setattr__(report, "_page", page)
-    return report
+def with_title(page: str, title: str | None) -> str:
+    """Put what a page is about before its headline."""
+    if not title:
+        return page
+    title = html.escape(title)
+    page = page.replace("<title>", f"<title>{title}: ", 1)
+    return page.replace("<h1>", f"<h1><bdi>{title}</bdi>: ", 1)
 
 
 def framed(page: str) -> str:
     """Return what a notebook shows of a page. A frame keeps their styles and scripts apart."""
     style = "width: 100%; height: 45em; border: 0"
     return f'<iframe sandbox="allow-scripts" srcdoc="{html.escape(page)}" style="{style}"></iframe>'
-
-
-def wrapped(sentences: Iterable[str]) -> list[str]:
-    return [textwrap.fill(sentence, _WIDTH) for sentence in sentences]
-
-
-def as_text(*blocks: list[str]) -> str:
-    return "\n\n".join("\n".join(line.rstrip() for line in block) for block in blocks if block)

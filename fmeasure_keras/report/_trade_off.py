@@ -8,7 +8,8 @@ import numpy as np
 from fmeasure_keras.contest._standings import Standings
 from fmeasure_keras.held_out._masks import EDGES, HeldOutMasks
 from fmeasure_keras.held_out._rows import HeldOut, Truth
-from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._floor_cuts import pooled_cuts
 from fmeasure_keras.rules._floors import CONFIDENCE, Floor
 from fmeasure_keras.rules._scan import shared_threshold
@@ -47,7 +48,7 @@ def trade_off_of_labels(
     held_out: HeldOut, truth: Truth, marginals: np.ndarray, chosen: Point, standings: Standings
 ) -> TradeOff | None:
     """Fit the other points on the held-out rows, and measure all on these labels and marginals."""
-    if standings.objective.has_one_class or not truth.labels.any():
+    if standings.objective.is_multiclass or not truth.labels.any():
         return None
     floor = standings.floor
     # Even steps in recall.
@@ -84,22 +85,20 @@ def _points_at(cuts: Any, truth: Truth, marginals: np.ndarray) -> list[Point]:
 def _floors_beyond(
     chosen: Point, held_out: HeldOut, confidence: float
 ) -> list[tuple[float | None, dict[str, Any]]]:
-    floors = []
+    surely = {} if confidence == CONFIDENCE else {"confidence": confidence}
+    asked: list[tuple[float | None, dict[str, Any]]] = []
     for measure, most in _MOST_FLOORS.items():
         reached = getattr(chosen, measure)
         least = (reached or 0) + _LEAST_STEP
         beyond = [Floor(measure, x, confidence) for x in _FLOORS if x > least]
         # A rule that predicts nothing has no precision to start from, so all are tried.
-        floors += beyond if reached is None else beyond[:most]
-    cuts = dict(zip(floors, pooled_cuts(held_out, floors), strict=True))
-    surely = {} if confidence == CONFIDENCE else {"confidence": confidence}
-    asked: list[tuple[float | None, dict[str, Any]]] = []
-    for measure, most in _MOST_FLOORS.items():
+        floors = beyond if reached is None else beyond[:most]
         # Of floors that share a threshold, the highest stays. Only one is shown as out of reach.
         minima: dict[float | None, float] = {}
-        for floor, cut in cuts.items():
-            if floor.measure == measure and None not in minima:
-                minima[None if cut.bound is None else cut.threshold] = floor.minimum
+        for floor, cut in zip(floors, pooled_cuts(held_out, floors), strict=True):
+            minima[None if cut.bound is None else cut.threshold] = floor.minimum
+            if cut.bound is None:
+                break
         asked += [(cut, {f"min_{measure}": x, **surely}) for cut, x in minima.items()][-most:]
     return asked
 
@@ -111,15 +110,15 @@ def _best_for_each_beta(held_out: HeldOut) -> list[tuple[float | None, dict[str,
 
 def pooled_pixels(held_out: HeldOutMasks) -> Counts:
     """Return the counts of all the masks that are scored, together, at each of `EDGES`."""
-    stakes = held_out.weighted(np.ones(held_out.labels.shape, "float32"))
-    pooled = np.einsum("nm,nkmb->kb", stakes, held_out.histograms)[None, :, None]
+    weights = held_out.weighted(np.ones(held_out.labels.shape, "float32"))
+    pooled = np.einsum("nm,nkmb->kb", weights, held_out.histograms)[None, :, None]
     at_cuts = replace(held_out[:1], histograms=pooled).counts_at_cuts()
     return Counts(*(count.ravel() for count in at_cuts))
 
 
 def trade_off_of_masks(counts: Counts, objective: Objective) -> TradeOff | None:
     """Masks can have no floor, so the other points are those of other values of β."""
-    if objective.has_one_class:
+    if objective.is_multiclass:
         return None
     curve = [Point.of(Counts(*x), cut) for cut, *x in zip(EDGES.tolist(), *counts, strict=True)]
     others = [

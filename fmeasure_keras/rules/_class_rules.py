@@ -8,7 +8,8 @@ from fmeasure_keras._utils.matrices import running_sums
 from fmeasure_keras.held_out._far_logits import marginal_at_half
 from fmeasure_keras.held_out._rows import HeldOut, Truth
 from fmeasure_keras.ops._class_choice import gain_lines
-from fmeasure_keras.ops._objective import Counts, Objective, size_weights
+from fmeasure_keras.ops._counts import Counts, size_weights
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._class_calibration import calibrate_classes, calibrate_classes_in_context
 from fmeasure_keras.rules._fitted import ClassLines
 from fmeasure_keras.rules._rule import Rule, calibrated

@@ -25,7 +25,8 @@ from fmeasure_keras.layers import (
     ThresholdDecoder,
 )
 from fmeasure_keras.layers._running import ENTRIES_A_CALL
-from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._values import as_float32
 from fmeasure_keras.ops.outputs import Decoding, Form, thresholds_of_rows
 

@@ -9,7 +9,8 @@ from fmeasure_keras._utils.matrices import row_blocks
 from fmeasure_keras.held_out._masks import EDGES, FALSE, TRUE, VALUES, HeldOutMasks
 from fmeasure_keras.layers import MaskDecoder
 from fmeasure_keras.layers._masks import GatedMaskDecoder, MaskThresholdDecoder
-from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._presence import exclusive_lines
 from fmeasure_keras.rules._fitted import ClassLines
 from fmeasure_keras.rules._mask_search import Search, corrected_pixels, plain_search, search
@@ -79,7 +80,7 @@ def _options(objective: Objective) -> dict[str, Any]:
     return {
         "beta": objective.beta,
         "zero_division": objective.zero_division,
-        "exclusive": objective.has_one_class,
+        "exclusive": objective.is_multiclass,
     }
 
 
@@ -91,7 +92,7 @@ def _counts_of_drawn(
     calibration: np.ndarray | None = None,
 ) -> Counts:
     is_drawn = is_drawn & (found.size > 0)
-    if not objective.has_one_class:
+    if not objective.is_multiclass:
         return rows.scored(
             Counts(found.hits * is_drawn, rows.true_size, found.known_size * is_drawn)
         )

@@ -1,6 +1,5 @@
-"""A floor on precision or recall: what a user may ask for, and what a report says of it."""
+"""A floor on precision or recall: what a user may ask for, and what its cuts keep."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -80,26 +79,3 @@ class KeptFloor(Floor):
     """A floor, and the cuts that keep it, by their labels' names."""
 
     cuts: dict[str, FloorCut]
-
-    def verdict(self) -> Iterator[str]:
-        surely = f"{100 * self.confidence:g}% confidence"
-        kept = [cut for cut in self.cuts.values() if cut.bound is not None]
-        # Release 0.3.0 stored reports in which no cut keeps the floor.
-        if len(self.cuts) > 1 or not kept:
-            yield (
-                f"On rows like the held-out ones, {len(kept):,} of {len(self.cuts):,} labels keep "
-                f"a {self.measure} of {100 * self.minimum:g}%, each with {surely}."
-            )
-        else:
-            (cut,) = kept
-            yield (
-                f"With {surely}, {self.measure} is at least {cut.bound:.1%} on rows like the "
-                f"held-out ones. Expect a precision near {cut.precision:.1%} and a recall near "
-                f"{cut.recall:.1%}."
-            )
-        cost = 100 * np.mean([cut.cost for cut in self.cuts.values()])
-        yield (
-            f"The confidence costs {cost:z.1f} points of {self.other}"
-            f"{', as a mean over the labels' if len(self.cuts) > 1 else ''}. A cut with no margin "
-            "would miss the floor about half of the time."
-        )

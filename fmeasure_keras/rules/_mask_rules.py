@@ -8,7 +8,8 @@ import numpy as np
 from fmeasure_keras._utils.matrices import row_blocks
 from fmeasure_keras._utils.once import once
 from fmeasure_keras.held_out._masks import EDGES, VALUES, VOID, HeldOutMasks
-from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._calibrating import beta_calibration
 from fmeasure_keras.rules._class_rules import ARGMAX
 from fmeasure_keras.rules._fitted import FittedRule
@@ -65,7 +66,7 @@ def _one_cut(held_out: HeldOutMasks, objective: Objective) -> FittedRule:
 
 def _cut_for_each_class(held_out: HeldOutMasks, objective: Objective) -> FittedRule:
     cuts = _best_cuts(objective.score(_totals_at_cuts(held_out, objective)[..., None]))
-    if not objective.has_one_class:
+    if not objective.is_multiclass:
         return MaskThresholds(cuts)
     # These scales would move each class's cut to 0.5.
     return PixelLines(1 / cuts.astype("float64") - 1 + _LEAST_SCALE)

@@ -8,7 +8,7 @@ from keras import ops
 from fmeasure_keras._utils.matrices import row_blocks
 from fmeasure_keras._utils.once import once
 from fmeasure_keras.held_out._masks import VALUES, HeldOutMasks
-from fmeasure_keras.ops._objective import fbeta_ratio, size_weights
+from fmeasure_keras.ops._counts import fbeta_ratio, size_weights
 from fmeasure_keras.ops._presence import Evidence
 from fmeasure_keras.ops.logit_terms import calibrated_marginals
 

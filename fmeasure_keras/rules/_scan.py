@@ -13,7 +13,8 @@ from fmeasure_keras._utils.floats import highest_floats_where
 from fmeasure_keras._utils.matrices import row_blocks
 from fmeasure_keras._utils.once import once
 from fmeasure_keras.held_out._rows import HeldOut
-from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
 
 # A threshold that keeps a probability of 0.
 BELOW_ALL = -5e-7

@@ -7,7 +7,8 @@ import numpy as np
 from fmeasure_keras._utils.matrices import row_blocks
 from fmeasure_keras._utils.once import once
 from fmeasure_keras.held_out._rows import HeldOut
-from fmeasure_keras.ops._objective import Counts, Objective, size_weights
+from fmeasure_keras.ops._counts import Counts, size_weights
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._calibrating import lone_probabilities
 from fmeasure_keras.rules._fitted import StackedThresholds, Thresholds
 from fmeasure_keras.rules._scan import Pools, pool_thresholds, shared_threshold

@@ -67,7 +67,7 @@ def _figures_of(
     reliability = plots.reliability_diagram(y, predictions.marginals[trained_on])
     reliability.suptitle("Can the chosen method's probabilities be believed?")
     figures = {"methods": _methods(report, standings)}
-    if not standings.objective.has_one_class:
+    if not standings.objective.is_multiclass:
         figures["threshold"] = _thresholds(report, standings, predictions, material.plain_marginals)
     figures["reliability"] = reliability
     if material.stacked is not None:

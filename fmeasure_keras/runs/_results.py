@@ -19,7 +19,7 @@ from fmeasure_keras.inputs._recognition import kind_taken_by
 from fmeasure_keras.models._onnx import write_onnx
 from fmeasure_keras.report._mistakes import Predictions
 from fmeasure_keras.report._page import Page, Picture, Shipped
-from fmeasure_keras.report._report import framed
+from fmeasure_keras.report._report import framed, text_of
 from fmeasure_keras.runs import _folder
 from fmeasure_keras.runs._figures import Material, draw_figures
 
@@ -30,7 +30,7 @@ class DisplayedReport(dict[str, Any]):
     """A report, which a notebook shows as its page."""
 
     page = ""
-    standings: Standings
+    text = ""  # What the command prints
 
     def _repr_html_(self) -> str | None:
         return framed(self.page) if self.page else None
@@ -90,7 +90,7 @@ def write_results(
     if failures:
         raise OSError(f"{' '.join(failures)} The rest of this run is kept in {folder.path}.")
     displayed = DisplayedReport(report)
-    displayed.standings = standings
+    displayed.text = text_of(page.report, standings)
     displayed.page = (folder.path / _folder.PAGE).read_text("utf-8")
     return displayed
 
@@ -100,7 +100,7 @@ def _write_page(page: Page, path: Path) -> None:
 
 
 def _write_predictions(predictions: Predictions, standings: Standings, path: Path) -> None:
-    layout = Layout(predictions.label_names, standings.objective.has_one_class)
+    layout = Layout(predictions.label_names, standings.objective.is_multiclass)
     with whole_text(path, overwrite=False) as file:
         outputs = (predictions.labels, predictions.marginals, predictions.expected_f)
         WRITERS["csv"](file, predictions_of(layout, list(predictions.ids), *outputs), layout)

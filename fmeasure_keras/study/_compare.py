@@ -19,8 +19,7 @@ from fmeasure_keras.models._onnx import check_onnx_export, require_onnx
 from fmeasure_keras.models._placement import choose_placement
 from fmeasure_keras.models._predictor import with_decoder
 from fmeasure_keras.ops._objective import ZeroDivision
-from fmeasure_keras.ops._task_choice import check_average_of_one_label, settle_task_to_train
-from fmeasure_keras.ops._tasks import OF_ROWS
+from fmeasure_keras.ops._tasks import ROW_TASKS
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.runs._folder import RunFolder, run_folder
 from fmeasure_keras.runs._results import DisplayedReport, write_results
@@ -150,7 +149,7 @@ def compare(
         )
     if onnx:
         require_onnx()
-    has_one_class = check_choice("task", task, ("auto", *OF_ROWS)) == "classes"
+    is_multiclass = check_choice("task", task, ("auto", *ROW_TASKS)) == "classes"
     request = Request(
         task=task,
         beta=beta,
@@ -160,7 +159,7 @@ def compare(
         seed=seed,
     )
     # The number of labels is not known yet, and one suits every average.
-    request.contest("classes" if has_one_class or average == "weighted" else "labels", 1)
+    request.contest("classes" if is_multiclass or average == "weighted" else "labels", 1)
     shortcuts = {
         "encoding": encoding,
         "positive_label": positive_label,
@@ -179,8 +178,8 @@ def compare(
             **(read_options or {}),
             **{k: x for k, x in shortcuts.items() if x is not None},
         },
-        has_one_class=has_one_class,
-        needs_one_f=task == average == "auto" and not request.floor,
+        is_multiclass=is_multiclass,
+        needs_one_f=request.leaves_f_open,
         skip_bad_images=skip_bad_images,
         backbone=backbone,
         image_size=image_size,
@@ -237,10 +236,11 @@ def _run(
     predictions = predictions_of(comparison, splits)
     material = material_of(comparison, trained, predictions)
     options = settings.for_report(trainer.kind, trainer.backbone, folder.path)
-    report = report_of(comparison, predictions, splits, trained)
     weights = options["backbone_weights"]
-    notes = [*report.notes, *[f"The backbone is VGG16, with {weights}."] * bool(weights), *warnings]
-    report = replace(report, notes=tuple(dict.fromkeys(notes)))
+    on_backbone = [f"The backbone is VGG16, with {weights}."] if weights else []
+    report = report_of(
+        comparison, predictions, splits, [*trained.left_out, *on_backbone, *warnings]
+    )
     fields = fields_of(report, comparison, splits, trained) | {"settings": options}
     page = page_of(report, fields, comparison, material, trained)
     saving = f"Saving {comparison.selected}, the selected method, and its report in {folder.path}"
@@ -250,12 +250,6 @@ def _run(
 
 def _contest_for(request: Request, splits: Splits) -> Contest:
     num_labels = len(splits.label_names)
-    task = request.task
-    if task == "auto" and request.floor:
-        task = "labels"
-    elif task == "auto":
-        check_average_of_one_label(num_labels, request.average)
-        y = np.concatenate([splits.train.y, splits.validation.y])
-        task = settle_task_to_train(y, request.average)
-    contest = request.contest(task, num_labels)
+    y = np.concatenate([splits.train.y, splits.validation.y])
+    contest = request.contest(request.task_to_train(y), num_labels)
     return contest._replace(objective=contest.objective.simplest_for(num_labels))

@@ -1,6 +1,6 @@
 """What a comparison found, as its report, its page and its figures need it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from functools import partial
 from pathlib import PurePath
@@ -13,11 +13,10 @@ from fmeasure_keras._utils.messages import listing
 from fmeasure_keras.held_out._related_rows import note_on_copies
 from fmeasure_keras.held_out._rows import Truth
 from fmeasure_keras.layers._running import decode
-from fmeasure_keras.report._label_scores import commonest_confusions, label_scores, notes_on
+from fmeasure_keras.report._assembly import Findings, report_on
 from fmeasure_keras.report._mistakes import Predictions, worst_mistakes
 from fmeasure_keras.report._page import Lazy, Page
 from fmeasure_keras.report._report import Report
-from fmeasure_keras.report._thresholds import thresholds_of
 from fmeasure_keras.report._trade_off import Point, trade_off_of_labels
 from fmeasure_keras.rules._floors import Floor
 from fmeasure_keras.runs._figures import Material
@@ -50,30 +49,17 @@ def material_of(comparison: Comparison, trained: Trained, predictions: Predictio
 
 
 def report_of(
-    comparison: Comparison, predictions: Predictions, splits: Splits, trained: Trained
+    comparison: Comparison, predictions: Predictions, splits: Splits, other_notes: Iterable[str]
 ) -> Report:
-    standings = comparison.standings
-    objective, truth, names = standings.objective, predictions.truth, predictions.label_names
-    selected = (truth, names, comparison.selected_counts, objective)
-    labels = label_scores(*selected)
+    standings, truth = comparison.standings, predictions.truth
+    counts, decoder = comparison.selected_counts, comparison.decoders[comparison.selected]
+    findings = Findings.of(truth, predictions.label_names, counts, standings.objective)
     notes = [
         *(_notes_on_floor(standings.floor, comparison, truth) if standings.floor else ()),
-        *notes_on(comparison.task, truth, names, labels, objective),
         *_notes_on_data(splits),
-        *trained.left_out,
+        *other_notes,
     ]
-    return Report(
-        **objective.report_fields,
-        selected=comparison.selected,
-        rules=standings.rules,
-        rows=len(truth),
-        labels=labels,
-        notes=tuple(notes),
-        confusions=commonest_confusions(*selected),
-        floor=standings.floor,
-        beats_guessing=standings.beats_guessing,
-        thresholds=thresholds_of(comparison.decoders[comparison.selected], splits.label_names),
-    )
+    return report_on(standings, findings, len(truth), decoder, splits.label_names, notes)
 
 
 def fields_of(
@@ -86,7 +72,7 @@ def fields_of(
         "test": splits.test.y,
     }
     return {
-        **comparison.standings.objective.report_fields,
+        **asdict(comparison.standings.objective),
         "selected": report.selected,
         "methods": comparison.results,
         "labels": {name: asdict(scores) for name, scores in report.labels.items()},
@@ -124,7 +110,7 @@ def page_of(
         standings=standings,
         chosen=chosen,
         trade_off=Lazy(trade_off_of_labels, plain, truth, marginals, chosen, standings),
-        mistakes=Lazy(worst_mistakes, predictions, standings.objective.has_one_class),
+        mistakes=Lazy(worst_mistakes, predictions, standings.objective.is_multiclass),
         subject="Composed digits" if source is None else PurePath(source).name.strip("<>"),
         facts=_facts_of(fields["settings"], fields["data"], bool(standings.floor)),
     )

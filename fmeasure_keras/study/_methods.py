@@ -8,7 +8,6 @@ import numpy as np
 from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras._utils.messages import stage, warn
 from fmeasure_keras.contest._contest import Contest, Entrant
-from fmeasure_keras.contest._guessing import beats_guessing
 from fmeasure_keras.contest._resampling import record_of
 from fmeasure_keras.contest._standings import Standings
 from fmeasure_keras.contest._tasks import Task
@@ -16,7 +15,8 @@ from fmeasure_keras.held_out._rows import HeldOut, Truth
 from fmeasure_keras.inputs._kind import Rows
 from fmeasure_keras.layers import Decoder, ThresholdDecoder
 from fmeasure_keras.layers._running import decide
-from fmeasure_keras.ops._objective import Counts, Objective
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._fitted import BestSets
 from fmeasure_keras.rules._floor_cuts import kept_floor, note_on_failed_cuts
 from fmeasure_keras.rules._label_rules import LABEL_RULES
@@ -91,7 +91,7 @@ class Comparison:
 def heads_for(contest: Contest) -> tuple[str, ...]:
     """The plain head is first. GFM's serve instance-wise F, and the adaptive loss binary F."""
     objective = contest.objective
-    if objective.has_one_class:
+    if objective.is_multiclass:
         return (SOFTMAX,)
     if objective.is_instance_wise:
         return HEADS
@@ -111,7 +111,7 @@ def with_kept_floor(comparison: Comparison, trained: Trained, names: list[str]) 
 
 
 def compare_methods(trained: Trained, test: Rows, contest: Contest, verbose: bool) -> Comparison:
-    task, objective, _, seed = contest
+    task, objective, *_ = contest
     methods = _methods_for(task, trained, objective)
     entrants = {key: Entrant(rule, trained.held_out[head]) for key, (head, rule) in methods.items()}
     with stage("Validating the methods", verbose):
@@ -130,13 +130,10 @@ def compare_methods(trained: Trained, test: Rows, contest: Contest, verbose: boo
     for key, (head, _) in methods.items():
         labels = widened(decide(decoders[key], outputs[head]), truth.num_labels)
         tested[key] = record_of(task, truth, truth.count(labels), objective)
-    baseline, rival = (x._replace(key=_method_of(x.key)) for x in (task.baseline, task.rival))
+    baseline, rival = (x._replace(key=_method_of(x.key)) for x in task.opponents)
+    of_methods = contest._replace(task=replace(task, baseline=baseline, rival=rival))
     rules = {key: method.rule for key, method in methods.items()}
-    standings = Standings.measure(
-        rules, tested, truth, objective, (baseline, rival), selected, seed, validation=validation
-    )
-    is_informed = beats_guessing(task, truth, tested[selected], standings, seed)
-    standings = replace(standings, beats_guessing=is_informed)
+    standings = Standings.measure(of_methods, rules, tested, truth, selected, validation=validation)
     results = {
         key: {
             "description": rule.description,

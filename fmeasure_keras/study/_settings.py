@@ -25,7 +25,7 @@ class Settings:
     images: StrPath | None = None
     test: Any = None
     read_options: Mapping[str, Any] = field(default_factory=dict)
-    has_one_class: bool = False
+    is_multiclass: bool = False
     needs_one_f: bool = False  # Whether nothing says which F is meant, if there are two classes
     skip_bad_images: bool = False
     backbone: Backbone = None

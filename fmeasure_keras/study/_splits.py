@@ -91,7 +91,7 @@ def with_rows_for_a_floor(splits: Splits, seed: int) -> Splits:
 def _digit_splits(settings: Settings) -> Splits:
     if settings.images is not None or settings.test is not None or settings.read_options:
         raise ValueError("--images, --test and reading options need a data file. Give it first.")
-    if settings.has_one_class:
+    if settings.is_multiclass:
         raise ValueError("The composed digits have several labels a row. For classes, give a file.")
     parts = compose_digits(_DIGIT_COUNTS, settings.seed)
     train, validation, test = (Rows(x, y, IMAGES) for x, y in parts)
@@ -107,7 +107,7 @@ def _tfds_splits(data: str, settings: Settings) -> Splits:
     name = data.removeprefix(_TFDS)
     parts, label_names = read_tfds(name, label_feature, include_difficult, None, settings.verbose)
     train, validation, test = (Rows(x, y, IMAGES) for x, y in parts)
-    for rows in (train, validation, test) if settings.has_one_class else ():
+    for rows in (train, validation, test) if settings.is_multiclass else ():
         rows_of(Labels(numbers_as_names(len(rows.y), 1), label_names, rows.y)).check_one_class()
     return Splits(train, validation, test, label_names)
 
@@ -134,7 +134,7 @@ def _table_splits(settings: Settings) -> Splits:
         )
     trained_on, groups = y[:, : len(names)], related.groups
     rng = np.random.default_rng(settings.seed)
-    split = partial(hold_out, y=trained_on, groups=groups, rng=rng, by_class=settings.has_one_class)
+    split = partial(hold_out, y=trained_on, groups=groups, rng=rng, by_class=settings.is_multiclass)
     if TEST not in parts:
         kept, held = split(kept)
     if not len(held):
@@ -190,7 +190,7 @@ def _read_files(
         unused := [*settings.read_options.keys() - {"encoding"}]
     ):
         raise ValueError(f"`Labels` are read already. Give {listing(unused)} to `read_labels`.")
-    options = options_of(**settings.read_options, has_one_class=settings.has_one_class)
+    options = options_of(**settings.read_options, is_multiclass=settings.is_multiclass)
     if has_images and options.text_column is not None:
         raise ValueError(f"A model reads images or text. Give --images or {option('text_column')}.")
     with one_error():
@@ -209,7 +209,7 @@ def _read_files(
     path = files.train.table.path
     if not files.train.sizes.any():
         raise ValueError(f"No row of {path} has a label, so there is nothing to learn.")
-    if settings.has_one_class and len(files.train.names) == 1:
+    if settings.is_multiclass and len(files.train.names) == 1:
         raise ValueError(f"Every row of {path} has the same class.")
     return files, groups, parts
 

@@ -24,7 +24,7 @@ NAMES = np.array(["owl, barn", "<b>cat", "=dog", "hot dog"])
 
 def read(content, name="labels.csv", test=None, **options):
     Path(name).write_text(content, "utf-8")
-    return TrainingFiles.read(name, test, Options(has_one_class=True, **options), True, False).each[
+    return TrainingFiles.read(name, test, Options(is_multiclass=True, **options), True, False).each[
         -1
     ]
 
@@ -134,7 +134,7 @@ def test_select_scores_both_of_two_classes_however_they_are_given(rng, no_saved_
 def test_the_softmax_regression_equals_scikit_learns(rng):
     y, p = softmax_outputs(rng, 500)
     x = np.log(p) @ rng.normal(size=(4, 6)).astype("float32") / 3
-    ours = fit_logistic(x, np.eye(4)[y], l2=1, tolerance=1e-7, has_one_class=True)
+    ours = fit_logistic(x, np.eye(4)[y], l2=1, tolerance=1e-7, is_multiclass=True)
     theirs = linear_model.LogisticRegression(tol=1e-8, max_iter=500).fit(x.astype(float), y)
     np.testing.assert_allclose(ours.probabilities(x, True), theirs.predict_proba(x), atol=5e-3)
 

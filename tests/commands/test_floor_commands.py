@@ -101,6 +101,6 @@ def test_rare_classes_keep_their_share_beside_copies(rng):
     classes = np.repeat(list("abcde"), [300, 100, 10, 10, 10])
     table = pd.DataFrame(rng.normal(size=(430, 3)), columns=list("xyz")).assign(label=classes)
     copied = pd.concat([table, table[:40]], ignore_index=True)
-    splits = load_splits(Settings(data=copied, has_one_class=True))
+    splits = load_splits(Settings(data=copied, is_multiclass=True))
     assert splits.is_copy.sum() == 40
     assert all(rows.y.any(axis=0).all() for rows in (splits.train, splits.validation, splits.test))

@@ -111,7 +111,7 @@ def test_a_rule_for_the_first_class_reads_new_scores_in_their_own_order(scores):
 
 def test_classes_in_one_file_match_their_prefixed_scores(rng):
     y, p = softmax_outputs(rng, 60, k=3)
-    data = read({"p2": p[:, 2], "target": y, "p0": p[:, 0], "p1": p[:, 1]}, has_one_class=True)
+    data = read({"p2": p[:, 2], "target": y, "p0": p[:, 0], "p1": p[:, 1]}, is_multiclass=True)
     assert data.truth.names == ["2", "0", "1"]
     np.testing.assert_array_equal(data.truth.dense_y(), np.eye(3)[y][:, [2, 0, 1]])
 

@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse, special, stats
 
 import fmeasure_keras as fk
+from fmeasure_keras.contest._contest import Contest
 from fmeasure_keras.contest._request import Request
 from fmeasure_keras.contest._resampling import margin_of_best, record_of
 from fmeasure_keras.contest._standings import Standings
@@ -27,9 +28,10 @@ def standings_of(y, decisions, **options):
         key: record_of(LABELS, truth, truth.count(labels), objective)
         for key, labels in decisions.items()
     }
-    opponents = (LABELS.baseline, LABELS.rival)
     rules = {key: LABELS.rules[key] for key in records}
-    return Standings.measure(rules, records, truth, objective, opponents, "global", 0, **options)
+    return Standings.measure(
+        Contest(LABELS, objective, 5, 0), rules, records, truth, "global", **options
+    )
 
 
 @pytest.mark.parametrize("validation", [None, {"half": 0, "global": 1}])

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from fmeasure_keras import cli
+from fmeasure_keras.runs._results import DisplayedReport
 from fmeasure_keras.study._splits import load_splits
 
 OPENED = Counter()
@@ -55,8 +56,10 @@ def test_compare(rng, monkeypatch):
     frame[60:].to_csv("test.csv.gz")
 
     # Training opens neither.
-    monkeypatch.setattr(
-        "fmeasure_keras.study._compare._run", lambda settings, *_: load_splits(settings)
-    )
-    monkeypatch.setattr("fmeasure_keras.cli.print_report", lambda _: None)
+    def read_only(settings, *_):
+        load_splits(settings)
+        return report
+
+    report = DisplayedReport(settings={"out": "run"})
+    monkeypatch.setattr("fmeasure_keras.study._compare._run", read_only)
     assert openings("compare train.parquet --test test.csv.gz") == [1, 1]

@@ -59,7 +59,7 @@ def test_the_scale_is_saved_and_shown(rows):
     np.testing.assert_array_equal(
         *(labels_of(x, z) for x in (decoder, keras.saving.load_model("rule.keras")))
     )
-    assert f"subtracts {decoder.logit_offset:g}" in page_text(report._page.html())
+    assert f"subtracts {decoder.logit_offset:g}" in page_text(report._page())
     with pytest.raises(ValueError, match="need from_logits=True"):
         fk.layers.ThresholdDecoder(logit_offset=30)
 

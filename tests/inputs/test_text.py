@@ -107,7 +107,7 @@ def test_the_tuned_recipe_on_text_is_one_model(few_epochs, rng, monkeypatch):
     monkeypatch.setattr("fmeasure_keras.study.recipes._columns._FEWEST_COLUMNS", 30)
     frame = comments(rng).set_index("id")
     report = fk.compare(frame[:200], test=frame[200:], recipe="tuned", out="run")
-    assert re.search(r"only the 30 most telling of the \d+ features", " ".join(report["notes"]))
+    assert re.search(r"only the 30 most informative of the \d+ features", " ".join(report["notes"]))
     assert set(report["training"]["br"]) == {"l1", "l2", "mlp"}
     labels = keras.saving.load_model("run/model.keras").predict(frame[200:], verbose=0)["labels"]
     score = f1_score(frame[200:][["praise", "anger"]], labels, average="samples", zero_division=1)

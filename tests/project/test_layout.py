@@ -14,14 +14,25 @@ import fmeasure_keras as fk
 from processes import run_python
 
 ROOT = Path(fk.__file__).parent
-TIERS = {
-    "cli": 5,
-    **dict.fromkeys(["study", "plots", "report", "wrappers"], 4),
-    **dict.fromkeys(["rules", "inputs", "models", "callbacks", "page"], 3),
-    **dict.fromkeys(["thresholds", "export", "prediction"], 3),
-    **dict.fromkeys(["layers", "losses", "metrics"], 2),
-    **dict.fromkeys(["ops", "data"], 1),
-}
+# From the bottom up, as docs/contributing.md draws them.
+LAYOUT = """
+_utils _backend _version
+ops data
+layers losses metrics
+models
+inputs
+export
+held_out
+rules thresholds
+contest
+report plots
+selection
+runs callbacks wrappers
+study
+commands _old_pickles
+cli
+"""
+TIERS = {name: tier for tier, line in enumerate(LAYOUT.splitlines()) for name in line.split()}
 MODULES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): (
         ast.parse(path.read_text("utf-8"))
@@ -44,10 +55,7 @@ def imports(nodes):
 
 
 def tier(module):
-    if module == "fmeasure_keras":
-        return 6
-    name = module.split(".")[1]
-    return 0 if name.startswith("_") else TIERS[name]
+    return len(TIERS) if module == "fmeasure_keras" else TIERS[module.split(".")[1]]
 
 
 def test_imports_never_point_up_or_run_in_a_circle():

@@ -16,8 +16,8 @@ from PIL import Image
 from sklearn import metrics
 
 import fmeasure_keras as fk
-from fmeasure_keras.contest._standings import points
-from fmeasure_keras.report._thresholds import threshold_text, thresholds_of
+from fmeasure_keras.report._thresholds import thresholds_of
+from fmeasure_keras.report._wording import points, threshold_text
 
 from support import page_text, segmentations, to_numpy
 
@@ -74,7 +74,7 @@ def test_the_curve_and_the_chosen_point_are_scikit_learns(rng):
     _, report = fk.select_decoder(y, p, min_precision=0.7)
     precision, recall, _ = metrics.precision_recall_curve(y, p)
     known = {*zip(precision.round(5), recall.round(5), strict=True)}
-    curve = report._page.trade_off.value.curve
+    curve = report._page.__self__.trade_off.value.curve
     assert {(round(x.precision, 5), round(x.recall, 5)) for x in curve} <= known
     assert curve[0].recall == 1 > 0.02 > curve[-1].recall
 

@@ -55,7 +55,7 @@ def test_a_network_finds_the_telling_columns_of_wide_features(few_epochs, rng, m
     write_words("train.arff", rng, 400, 300)
     y = write_words("test.arff", rng, 50, 300)
     report = fk.compare("train.arff", test="test.arff", average="micro", out="run")
-    assert "Networks read only the 20 most telling of the 300 features." in report["notes"]
+    assert "Networks read only the 20 most informative of the 300 features." in report["notes"]
     fk.predict("run", "test.arff", out="tags.csv")
     tags = map(json.loads, pd.read_csv("tags.csv").labels)
     score = f1_score(y, [[name in row for name in "ab"] for row in tags], average="micro")

@@ -58,9 +58,9 @@ def test_the_joint_solver_equals_scikit_learn(rng):
 def test_only_the_l1_member_drops_features(rng, monkeypatch):
     fits = collections.defaultdict(list)
 
-    def record(x, y, has_one_class, **penalty):
+    def record(x, y, is_multiclass, **penalty):
         (key,) = penalty.items()
-        fits[key].append(fit_logistic(x, y, has_one_class=has_one_class, **penalty))
+        fits[key].append(fit_logistic(x, y, is_multiclass=is_multiclass, **penalty))
         return fits[key][-1]
 
     monkeypatch.setattr("fmeasure_keras.study.recipes._members.fit_logistic", record)

@@ -59,7 +59,7 @@ def read_arff(file: File, options: Options, block_rows: int | None) -> Iterator[
     names = [attribute.name for attribute in attributes]
     # WEKA's class is the last attribute.
     names_labels = bool(_own_xml_files(file) or _LABEL_COUNT.search(relation))
-    has_class = options.positive_label is not None or (options.has_one_class and not names_labels)
+    has_class = options.positive_label is not None or (options.is_multiclass and not names_labels)
     stated = {"tag_column": len(names)} if has_class else {}
     # These keep their spelling.
     chosen = (options.id_column, options.group_column, options.tag_column, stated.get("tag_column"))

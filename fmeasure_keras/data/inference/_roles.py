@@ -51,7 +51,7 @@ def infer(table: Table, options: Options, outputs: Sequence[str] = ()) -> Schema
         group=group,
         weight=weight,
     )
-    if are_tags or (options.has_one_class and len(labels) == 1):
+    if are_tags or (options.is_multiclass and len(labels) == 1):
         schema = with_tags_settled(table, schema, _headings.named_in(outputs))
         _doubt_further_tags(table, schema, free)
     # A column that is named after a tag repeats it.
@@ -135,7 +135,7 @@ def _with_repeated_ids_settled(table: Table, schema: Schema) -> Schema:
     """Lines that share an id and differ are one row's labels, or rows that share an owner."""
     options = schema.options
     is_guess = options.id_column is None and "id_column" not in table.stated
-    are_classes = options.has_one_class or options.positive_label is not None
+    are_classes = options.is_multiclass or options.positive_label is not None
     may_list_labels = schema.layout == "tags" and len(schema.labels) == 1 and not are_classes
     if schema.id is None:
         is_a_pair = len(table.headings) == 2 and 0 in (*schema.features, *schema.unused)

@@ -33,7 +33,7 @@ def with_tags_settled(table: Table, schema: Schema, has_output: Callable[[str], 
     lists = [cell for cell in cells if cell[0] + cell[-1] in ("[]", "()", "{}") or cell == "set()"]
     if 2 * len(lists) > len(cells) or any(cell[1] in "'\"" for cell in lists):
         separator = separator or "list"
-    are_classes = options.has_one_class or options.positive_label is not None
+    are_classes = options.is_multiclass or options.positive_label is not None
     if (are_classes and not names_several_tags(table.headings[column])) or len(schema.labels) > 1:
         separator = separator or "none"
     is_guess = separator is None and not all(map(has_output, cells))
@@ -56,7 +56,7 @@ def with_tags_settled(table: Table, schema: Schema, has_output: Callable[[str], 
 
 def _names_of(counts: Counter[str], schema: Schema) -> list[str]:
     options = schema.options
-    if options.has_one_class and options.unknown_labels:
+    if options.is_multiclass and options.unknown_labels:
         del counts["-1"]
     listed = counts.keys() & set(options.label_names or ())
     names = listed | {*map(_cells.without_point_zero, _cells.commonest_spellings(counts))}

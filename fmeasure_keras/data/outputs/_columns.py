@@ -83,7 +83,7 @@ def match_columns(
     group = only_group(pair, groups, truth.names) if groups else {}
     known = {name: column for name, column in group.items() if name in names}
     are_all_named = len(group) == len(columns) and (are_tags or known == group)
-    may_leave_out = pair.chosen and are_all_named and not schema.options.has_one_class
+    may_leave_out = pair.chosen and are_all_named and not schema.options.is_multiclass
     if len(known) < len(names) and not may_leave_out:
         return _by_position(pair, columns, known)
 

@@ -28,18 +28,18 @@ class Options:
     include_difficult: bool = False
     encoding: str | None = None
     weight_column: Column | None = None
-    has_one_class: bool = False  # Whether the task is "classes"
+    is_multiclass: bool = False  # Whether the task is "classes"
     expected_headings: Collection[str] = ()  # A first row with one of these is a header.
 
     def __post_init__(self) -> None:
         if self.label_columns is not None and self.tag_column is not None:
             raise ValueError(f"Give {option('label_columns')} or {option('tag_column')}, not both.")
-        if self.has_one_class and self.positive_label is not None:
+        if self.is_multiclass and self.positive_label is not None:
             raise ValueError(
                 f"{option('positive_label')} scores one class, and the task 'classes' scores them "
                 "all. Leave one of the two out."
             )
-        if self.has_one_class and self.unknown_labels == "absent":
+        if self.is_multiclass and self.unknown_labels == "absent":
             raise ValueError(f"A class cannot be absent. Set {option('unknown_labels')} to 'drop'.")
         if self.unknown_labels is not None:
             check_choice("unknown_labels", self.unknown_labels, ("absent", "drop", "keep"))

@@ -31,7 +31,7 @@ def labels_of(table: Table, schema: Schema) -> LabelledRows:
     if options.label_names is not None:
         rows = _renamed(rows, list(options.label_names))
     check_label_names(rows.names, table.path)
-    if options.has_one_class:
+    if options.is_multiclass:
         rows.check_one_class()
     return _with_unknown_settled(rows, options.unknown_labels)
 
@@ -130,7 +130,7 @@ def _from_tags(table: Table, schema: Schema, ids: list[str]) -> LabelledRows:
     from scipy import sparse
 
     options = schema.options
-    needs_a_class = options.has_one_class or options.positive_label is not None
+    needs_a_class = options.is_multiclass or options.positive_label is not None
     position = {name: place for place, name in enumerate(schema.names)}
     is_blank = np.zeros(len(ids), bool)
     sets: list[list[int]] = [[] for _ in ids]
@@ -138,7 +138,7 @@ def _from_tags(table: Table, schema: Schema, ids: list[str]) -> LabelledRows:
         tags = tags_in(table, column, schema.separator)
         unknown = {x for x in tags if _cells.is_unknown(x) and x not in position}
         unknown -= set() if needs_a_class and len(schema.labels) == 1 else {""}
-        unknown |= {str(UNKNOWN)} if options.has_one_class and options.unknown_labels else set()
+        unknown |= {str(UNKNOWN)} if options.is_multiclass and options.unknown_labels else set()
         for cell in sorted(unknown) if options.unknown_labels is None else ():
             table.doubt_cell(column, cell, f"names no label, {_IS_UNKNOWN}")
         tags = {cell: [] if cell in unknown else items for cell, items in tags.items()}

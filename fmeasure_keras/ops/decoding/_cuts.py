@@ -20,7 +20,7 @@ import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras.ops._objective import fbeta_ratio, size_weights
+from fmeasure_keras.ops._counts import fbeta_ratio, size_weights
 from fmeasure_keras.ops._sums import each_power
 from fmeasure_keras.ops.decoding._blocks import repeat_while
 from fmeasure_keras.ops.decoding._integral import Nodes

@@ -13,7 +13,7 @@ from keras import ops
 
 from fmeasure_keras._backend import Tensor, exact_einsum
 from fmeasure_keras.ops import _sums
-from fmeasure_keras.ops._objective import fbeta_ratio
+from fmeasure_keras.ops._counts import fbeta_ratio
 from fmeasure_keras.ops._values import as_float32, sizes_up_to
 from fmeasure_keras.ops.decoding import _sorting
 from fmeasure_keras.ops.decoding._blocks import repeat_while, update_rows

@@ -17,7 +17,7 @@ from keras import ops
 
 from fmeasure_keras._backend import Tensor, exact_einsum, exact_matmul, needs_plain_ops
 from fmeasure_keras.ops import _sums
-from fmeasure_keras.ops._objective import size_weights
+from fmeasure_keras.ops._counts import size_weights
 from fmeasure_keras.ops._values import as_float32, sizes_up_to
 
 _MOST_FACTORS = 32

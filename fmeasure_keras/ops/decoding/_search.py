@@ -14,7 +14,7 @@ from keras import ops
 
 from fmeasure_keras._backend import Tensor, max_with, needs_plain_ops
 from fmeasure_keras._utils.arguments import check_size_limits
-from fmeasure_keras.ops._objective import size_weights
+from fmeasure_keras.ops._counts import size_weights
 from fmeasure_keras.ops._values import as_float32, nan_unless, spoil_rows
 from fmeasure_keras.ops.decoding._blocks import update_rows
 from fmeasure_keras.ops.decoding._sorting import NETWORK_WIDTH

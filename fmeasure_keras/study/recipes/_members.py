@@ -85,16 +85,16 @@ def fit_linear(
     y: np.ndarray,
     folds: np.ndarray,
     progress: _Progress = _in_silence,
-    has_one_class: bool = False,
+    is_multiclass: bool = False,
 ) -> Member:
     matrix = sparse_if_mostly_zero(x)
 
     def solve(rows: np.ndarray, strength: float) -> Coefficients:
         return fit_logistic(
-            matrix[rows], y[rows], has_one_class=has_one_class, **{penalty: 1 / strength}
+            matrix[rows], y[rows], is_multiclass=is_multiclass, **{penalty: 1 / strength}
         )
 
-    return _search(solve, _FIRST_STRENGTH[penalty], x, y, folds, progress, has_one_class)
+    return _search(solve, _FIRST_STRENGTH[penalty], x, y, folds, progress, is_multiclass)
 
 
 def fit_kernel(
@@ -102,7 +102,7 @@ def fit_kernel(
     y: np.ndarray,
     folds: np.ndarray,
     progress: _Progress = _in_silence,
-    has_one_class: bool = False,
+    is_multiclass: bool = False,
 ) -> Member:
     """Regress on Gaussian bumps around some rows, as wide as the median distance between them."""
     from sklearn.metrics.pairwise import euclidean_distances
@@ -128,11 +128,11 @@ def fit_kernel(
 
     def solve(rows: np.ndarray, strength: float) -> Coefficients:
         kernel, bias = fit_logistic(
-            whitened[rows], y[rows], l2=1 / strength, has_one_class=has_one_class
+            whitened[rows], y[rows], l2=1 / strength, is_multiclass=is_multiclass
         )
         return Coefficients(whitening @ kernel, bias)
 
-    member = _search(solve, _FIRST_STRENGTH["rbf"], activations, y, folds, progress, has_one_class)
+    member = _search(solve, _FIRST_STRENGTH["rbf"], activations, y, folds, progress, is_multiclass)
     return replace(member, model=keras.Sequential([keras.Input(x.shape[1:]), bumps, member.model]))
 
 
@@ -143,7 +143,7 @@ def _search(
     y: np.ndarray,
     folds: np.ndarray,
     progress: _Progress,
-    has_one_class: bool,
+    is_multiclass: bool,
 ) -> Member:
     """Walk C, the inverse of the penalty, downhill on the out-of-fold Brier score."""
     held_out = [folds == fold for fold in np.unique(folds)]
@@ -155,7 +155,7 @@ def _search(
         strength = first * _STRENGTH_RATIO**step
         progress(f"C = {strength:.2g}, fold {fold + 1} of {len(held_out)}")
         fitted = solve(~held_out[fold], strength)
-        return fitted, fitted.probabilities(x[held_out[fold]], has_one_class)
+        return fitted, fitted.probabilities(x[held_out[fold]], is_multiclass)
 
     def error(step: int) -> float:
         return sum(brier_score(y[held_out[fold]], fit(step, fold)[1]) for fold in searched)
@@ -169,5 +169,5 @@ def _search(
     fits, outputs = zip(*(fit(step, fold) for fold in range(len(held_out))), strict=True)
     # The mean of the folds' logits is one layer, where that of their probabilities would be five.
     kernel, bias = (np.mean(parts, axis=0) for parts in zip(*fits, strict=True))
-    model = _networks.linear(kernel, bias, is_sparse(x), has_one_class)
+    model = _networks.linear(kernel, bias, is_sparse(x), is_multiclass)
     return Member(model, in_row_order(outputs, folds), {"C": first * _STRENGTH_RATIO**step})

@@ -75,8 +75,8 @@ def compile_recording(
     return BatchPrecisionRecall() if is_adaptive else None
 
 
-def linear(kernel: np.ndarray, bias: np.ndarray, sparse: bool, has_one_class: bool) -> keras.Model:
-    output = layers.Dense(len(bias), "softmax" if has_one_class else "sigmoid", dtype="float32")
+def linear(kernel: np.ndarray, bias: np.ndarray, sparse: bool, is_multiclass: bool) -> keras.Model:
+    output = layers.Dense(len(bias), "softmax" if is_multiclass else "sigmoid", dtype="float32")
     model = keras.Sequential([keras.Input((len(kernel),), sparse=sparse), output])
     model.set_weights([kernel, bias])
     return model

@@ -104,7 +104,7 @@ def _held_out(y: np.ndarray, outputs: np.ndarray, groups: np.ndarray | None) -> 
 def _unread_features(x: Matrix, width: int) -> list[str]:
     if not is_sparse(x) or width >= x.shape[1]:
         return []
-    return [f"Networks read only the {width:,} most telling of the {x.shape[1]:,} features."]
+    return [f"Networks read only the {width:,} most informative of the {x.shape[1]:,} features."]
 
 
 def _announce(trained: Trained, trainer: Trainer) -> None:
@@ -117,7 +117,7 @@ def _ensembles(
 ) -> dict[str, Member]:
     names = [*plan.regressions, *plan.heads]
     plain = plan.heads[0]
-    has_one_class = plain == _networks.SOFTMAX
+    is_multiclass = plain == _networks.SOFTMAX
     fitted = {}
     for number, name in enumerate(names, start=1):
         title = f"Training model {number} of {len(names)}, {name}"
@@ -125,9 +125,9 @@ def _ensembles(
             if name in plan.heads:
                 fitted[name] = fit_mlp(name, x, y, folds, plan.schedule, reporter)
             elif name == "rbf":
-                fitted[name] = fit_kernel(x, y, folds, reporter.enter, has_one_class)
+                fitted[name] = fit_kernel(x, y, folds, reporter.enter, is_multiclass)
             else:
-                fitted[name] = fit_linear(name, x, y, folds, reporter.enter, has_one_class)
+                fitted[name] = fit_linear(name, x, y, folds, reporter.enter, is_multiclass)
             reporter.description = title
     regressions = {name: fitted[name] for name in plan.regressions}
     members = {head: fitted[head] for head in plan.heads}

@@ -32,11 +32,11 @@ class Coefficients(NamedTuple):
     kernel: np.ndarray
     bias: np.ndarray
 
-    def probabilities(self, x: Matrix, has_one_class: bool) -> np.ndarray:
+    def probabilities(self, x: Matrix, is_multiclass: bool) -> np.ndarray:
         from scipy.special import expit, softmax
 
         logits = x @ self.kernel + self.bias
-        return softmax(logits, axis=1) if has_one_class else expit(logits)
+        return softmax(logits, axis=1) if is_multiclass else expit(logits)
 
 
 def fit_logistic(
@@ -46,10 +46,10 @@ def fit_logistic(
     l1: float = 0,
     l2: float = 0,
     tolerance: float = 5e-4,
-    has_one_class: bool = False,
+    is_multiclass: bool = False,
 ) -> Coefficients:
     """Minimise the summed cross-entropy, plus l1 |w| + l2 w² / 2 for each weight w."""
-    if has_one_class:
+    if is_multiclass:
         return _SoftmaxProblem(x, y, l1, l2).solve(tolerance)
     blocks = [_Problem(x, labels, l1, l2).solve(tolerance) for labels in label_blocks(x, y)]
     return Coefficients(*map(np.hstack, zip(*blocks, strict=True)))

@@ -1,0 +1,89 @@
+"""Putting a report together, from decisions on rows whose truth is known."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import NamedTuple, Self
+
+from fmeasure_keras.contest._contest import Contest
+from fmeasure_keras.contest._resampling import interval_of_score, record_of
+from fmeasure_keras.contest._standings import Standings
+from fmeasure_keras.held_out._rows import Truth
+from fmeasure_keras.layers import Decoder
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.report._label_scores import (
+    Confusion,
+    LabelScore,
+    commonest_confusions,
+    label_scores,
+)
+from fmeasure_keras.report._notes import notes_on
+from fmeasure_keras.report._report import Report
+from fmeasure_keras.report._tables import as_text, confusion_table, label_columns, label_table
+from fmeasure_keras.report._thresholds import thresholds_of
+from fmeasure_keras.report._wording import title_of
+
+
+class Findings(NamedTuple):
+    """How some decisions did, label by label. Every report holds this."""
+
+    labels: dict[str, LabelScore]
+    confusions: tuple[Confusion, ...]
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, truth: Truth, names: Sequence[str], counts: Counts, objective: Objective) -> Self:
+        labels = label_scores(truth, names, counts, objective)
+        confusions = commonest_confusions(truth, names, counts, objective)
+        return cls(labels, confusions, tuple(notes_on(truth, names, labels, objective)))
+
+
+def report_on(
+    standings: Standings,
+    findings: Findings,
+    num_rows: int,
+    decoder: Decoder,
+    label_names: Sequence[str],
+    notes: Iterable[str],
+) -> Report:
+    """Report on the selected rule, whose decoder this is, and which decides these labels."""
+    thresholds = thresholds_of(decoder, label_names)
+    is_rescaled = decoder._form.is_rescaled
+    notes = [*findings.notes, *notes]
+    if is_rescaled:
+        notes.append(
+            "These logits are too far from 0 for a sigmoid or softmax to keep their order, so the "
+            f"rule first subtracts {decoder.logit_offset:g} from each, and divides it by "
+            f"{decoder.logit_scale:g}. Its probabilities are those of the results."
+        )
+    elif thresholds and decoder.from_logits:
+        notes.append(
+            "Thresholds are probabilities, so compare them with those, and not with logits."
+        )
+    return Report(
+        **asdict(standings.objective),
+        selected=standings.selected,
+        rules=standings.rules,
+        rows=num_rows,
+        labels=findings.labels,
+        notes=tuple(dict.fromkeys(notes)),
+        confusions=findings.confusions,
+        floor=standings.floor,
+        thresholds=None if is_rescaled else thresholds,
+        logit_thresholds=thresholds if is_rescaled else None,
+        beats_guessing=standings.beats_guessing,
+    )
+
+
+def scorecard(contest: Contest, truth: Truth, counts: Counts, names: Sequence[str]) -> str:
+    """Return the text on decisions that no rule of ours made, and that so have no standings."""
+    task, objective, _, seed = contest
+    record = record_of(task, truth, counts, objective)
+    low, high = (100 * end for end in interval_of_score(record, truth, objective, seed))
+    headline = (
+        f"{title_of(objective)}: {100 * record.score:.2f}% (95% interval: {low:.2f} to "
+        f"{high:.2f}), on {len(truth):,} rows"
+    )
+    labels, confusions, notes = Findings.of(truth, names, counts, objective)
+    table = label_table(list(labels), label_columns(labels, objective, decimals=2), objective)
+    return as_text([table, confusion_table(confusions)], notes, [headline])
