@@ -8,14 +8,12 @@ and probabilities, as `y_held`, `p_held`, `y_test` and `p_test`. `comparisons` n
 
 import os
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
@@ -113,24 +111,11 @@ def comparisons() -> None:
     print_table(["Data", "Recipe", *rules, "Its gain over argmax"], rows)
 
 
-def speed() -> None:
-    rng = np.random.default_rng(0)
-    rows = []
-    for shape in [(10_000, 10), (10_000, 100), (10_000, 1000), (40_000, 1000)]:
-        logits = 3 * rng.standard_normal(shape, "float32") - np.linspace(0, 4, shape[1], dtype="f")
-        y = (logits + rng.gumbel(size=shape)).argmax(axis=1)
-        p = special.softmax(1.5 * logits, axis=1)
-        start = time.perf_counter()
-        fk.select_decoder(y, p, verbose=False)
-        rows.append(["{:,} × {:,}".format(*shape), f"{time.perf_counter() - start:.1f}"])
-    print_table(["Rows × classes", "Seconds"], rows)
-
-
 def main() -> None:
-    sections = {f.__name__: f for f in (gain, balanced, comparisons, speed)}
+    sections = {f.__name__: f for f in (gain, balanced, comparisons)}
     for name in parse_sections(__doc__, sections).sections:
         print(f"## {name}\n", flush=True)
-        if name in ("balanced", "speed") or "FMEASURE_DATA" in os.environ:
+        if name == "balanced" or "FMEASURE_DATA" in os.environ:
             sections[name]()
         else:
             print("Skipped: FMEASURE_DATA is not set.\n")

@@ -1,31 +1,34 @@
-"""The time and memory of `select_decoder`, against one `np.argsort` of all the scores.
+"""The time and memory of `select_decoder`, and of saving its report.
 
-    python benchmarks/selection.py
+    python benchmarks/selection.py [SECTION ...]
 
-Each case runs in a process of its own, so the peak memory includes Python and the backend.
+Each case runs in a process of its own. Memory is what the call adds to that process, which already
+holds the imports and the data. Only public names are used, so with `PYTHONPATH` set to a checkout
+of an earlier release, this measures that.
 """
 
-import multiprocessing
+import itertools
 import os
-import resource
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 import fmeasure_keras as fk
 
-from _tables import print_table
-from _timing import seconds
+from _tables import parse_sections, print_table
+from _timing import in_new_processes, peak_megabytes, seconds
 
-SHAPES = [(1_000, 1_000), (10_000, 100), (10_000, 1_000)]
+SHAPES = [(10_000, 100), (100_000, 100), (10_000, 1_000)]
 AVERAGES = ["samples", "macro", "micro"]
 TOPICS = 8
 
@@ -40,17 +43,79 @@ def simulate(num_rows: int, num_labels: int) -> tuple[np.ndarray, np.ndarray]:
     return y, 1 / (1 + np.exp(1 - 0.8 * (logits + normal(logits.shape))))
 
 
-def measure(shape: tuple[int, int], average: str) -> list[str]:
+def simulate_classes(*shape: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return classes of unequal sizes, and the softmax of a model that is too sure."""
+    rng = np.random.default_rng(shape)
+    logits = 3 * rng.standard_normal(shape, "float32") - np.linspace(0, 4, shape[-1], dtype="f")
+    return (logits + rng.gumbel(size=shape)).argmax(axis=-1), special.softmax(1.5 * logits, axis=-1)
+
+
+def costs(call: Callable[[], Any]) -> tuple[float, float]:
+    """Return its seconds and megabytes."""
+    start = time.perf_counter()
+    megabytes = peak_megabytes(call)
+    return time.perf_counter() - start, megabytes
+
+
+def warm_up() -> None:
+    """The first calls import scikit-learn and SciPy."""
+    fk.select_decoder(*simulate(100, 10), average="micro")
+
+
+def _of_labels(case: tuple[tuple[int, int], str]) -> list[str]:
+    shape, average = case
     y, p = simulate(*shape)
     sort = seconds({"sort": partial(np.argsort, p, axis=None)}, repeats=3)["sort"]
-    # The first call imports scikit-learn and SciPy.
-    fk.select_decoder(y[:100, :10], p[:100, :10], average=average)
+    warm_up()
+    taken, megabytes = costs(lambda: fk.select_decoder(y, p, average=average, verbose=False))
+    size = "{:,} × {:,}".format(*shape)
+    return [size, average, f"{taken:.1f}", f"{taken / sort:.0f}", f"{megabytes:.0f}"]
+
+
+def labels() -> None:
+    rows = in_new_processes(_of_labels, [*itertools.product(SHAPES, AVERAGES)])
+    print_table(["Rows × labels", "Average", "Seconds", "In sorts of the scores", "MB"], rows)
+
+
+def small() -> None:
+    y, p = simulate(300, 10)
+    calls = {x: partial(fk.select_decoder, y, p, average=x) for x in AVERAGES}
+    calls["classes"] = partial(fk.select_decoder, *simulate_classes(300, 10))
+    print_table(["300 × 10", "Seconds"], [[x, f"{t:.2f}"] for x, t in seconds(calls).items()])
+
+
+def _of_classes(shape: tuple[int, ...]) -> list[str]:
+    num_rows, *others = shape
+    if len(others) == 1:
+        y, p = simulate_classes(*shape)
+    else:
+        # Each batch has a length of its own, and so a seed.
+        lengths = [size for k in range(1, num_rows // 100 + 1) for size in (50 - k, 50 + k)]
+        y, p = map(list, zip(*(simulate_classes(n, *others) for n in lengths), strict=True))
+    warm_up()
+    taken, megabytes = costs(lambda: fk.select_decoder(y, p, verbose=False))
+    return [" × ".join(f"{x:,}" for x in shape), f"{taken:.1f}", f"{megabytes:.0f}"]
+
+
+def classes() -> None:
+    rows = in_new_processes(_of_classes, [(10_000, 100), (100_000, 100), (10_000, 1_000)])
+    print_table(["Rows × classes", "Seconds", "MB"], rows)
+
+
+def class_maps() -> None:
+    rows = in_new_processes(_of_classes, [(200, 16, 16, 150), (2_000, 16, 16, 150)])
+    print_table(["Images, in batches", "Seconds", "MB"], rows)
+
+
+def page() -> None:
+    y, p = simulate(5_000, 5_000)
     start = time.perf_counter()
-    fk.select_decoder(y, p, average=average)
-    taken = time.perf_counter() - start
-    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    size = f"{shape[0]:,} × {shape[1]:,}"
-    return [size, average, f"{taken:.1f}", f"{taken / sort:.0f}", f"{gigabytes:.2f}"]
+    report = fk.select_decoder(y, p, verbose=False).report
+    selecting = time.perf_counter() - start
+    with tempfile.TemporaryDirectory() as folder:
+        saving, megabytes = costs(partial(report.save, Path(folder, "report.html")))
+    row = ["5,000 × 5,000", f"{selecting:.1f}", f"{saving:.1f}", f"{megabytes:.0f}"]
+    print_table(["Rows × labels", "Seconds to select", "To save the page", "MB to save it"], [row])
 
 
 def commands() -> None:
@@ -70,13 +135,10 @@ def commands() -> None:
 
 
 def main() -> None:
-    cases = [(shape, average) for shape in SHAPES for average in AVERAGES]
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        rows = list(pool.map(measure, *zip(*cases, strict=True)))
-    costs = ["Seconds", "Time, in sorts of the scores", "Peak memory (GB)"]
-    print_table(["Rows × labels", "Average", *costs], rows)
-    commands()
+    sections = {f.__name__: f for f in (labels, small, classes, class_maps, page, commands)}
+    for name in parse_sections(__doc__, sections).sections:
+        print(f"## {name}\n", flush=True)
+        sections[name]()
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.arguments import FromLogits, check_choice
 from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras._utils.messages import stage, warn
+from fmeasure_keras._utils.threads import one_blas_thread
 from fmeasure_keras.contest._contest import Contest, Entrant
 from fmeasure_keras.contest._request import Request
 from fmeasure_keras.contest._standings import Standings
@@ -170,7 +171,9 @@ def select_rule(
     names = held_out.label_names or numbers_as_names(held_out.num_labels)
     floor = kept_floor(held_out, objective, task.floor, names) if task.floor else None
     rules = task.suitable_rules(held_out, objective)
-    records = contest.run({key: Entrant(rule, held_out) for key, rule in rules.items()}, is_shown)
+    entrants = {key: Entrant(rule, held_out) for key, rule in rules.items()}
+    with one_blas_thread():
+        records = contest.run(entrants, is_shown)
     winner = contest.winner_of(records, held_out)
     counts = records[winner].counts
 
@@ -181,7 +184,7 @@ def select_rule(
             contest, rules, records, held_out, winner, overfits=overfits, floor=floor
         )
     del records
-    with stage(f"Fitting the best: {rules[winner].description}", is_shown):
+    with stage(f"Fitting the best: {rules[winner].description}", is_shown), one_blas_thread():
         decoder = layer_for_model(rules[winner].fit(held_out, objective), held_out)
 
     findings = Findings.of(held_out, names, counts, objective)

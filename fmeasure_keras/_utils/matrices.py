@@ -46,12 +46,12 @@ def stacked(parts: Sequence[Matrix]) -> Matrix:
 
 
 def running_sums(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Return the cumulative sum of the values among those with the same key."""
-    order = np.argsort(keys, kind="stable")
-    totals = np.append(0, np.cumsum(values[order]))
-    firsts = np.searchsorted(keys[order], keys[order])
+    """Return the cumulative sum along the last axis, among the values with the same key."""
+    order = keys.argsort(kind="stable")
+    keys, ordered = keys[order], values[..., order]
+    totals = ordered.cumsum(axis=-1)
     sums = np.empty_like(values)
-    sums[order] = totals[1:] - totals[firsts]
+    sums[..., order] = totals - (totals - ordered)[..., keys.searchsorted(keys)]
     return sums
 
 

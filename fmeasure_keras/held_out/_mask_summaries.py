@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,16 @@ from keras import ops
 
 from fmeasure_keras._utils.arguments import FromLogits, check_label_count
 from fmeasure_keras._utils.frames import check_unmasked, values_of
-from fmeasure_keras.held_out._masks import TRUE, VALUES, VOID, bins_of
+from fmeasure_keras.held_out._masks import (
+    CELLS,
+    FALSE,
+    NUM_STATES,
+    TRUE,
+    VOID,
+    Histogram,
+    PixelSample,
+    bins_of,
+)
 from fmeasure_keras.ops._dice import check_mask_shape
 from fmeasure_keras.ops._targets import (
     check_target_shape,
@@ -30,7 +40,7 @@ _ENTRIES_A_SAMPLE = 2**16
 _SAMPLE_SIZES = (1024, 4096)
 
 # Some fields of `HeldOutMasks`, for one image.
-Summary = dict[str, np.ndarray]
+Summary = dict[str, Any]
 
 
 def as_array(x: Any) -> np.ndarray:
@@ -77,8 +87,12 @@ class MaskReader:
                 image = self._read(as_array(y_true[row]), as_array(y_prob[row]))
             except ValueError as error:
                 raise ValueError(f"In image {first + row}: {error}") from None
+            cells = _count_cells(image)
+            sizes = np.einsum("mbs->sm", cells).astype("float64")
             summary = {
-                "histograms": _histogram(image),
+                "histograms": _without_empty_cells(cells),
+                "true_size": sizes[TRUE],
+                "known_size": sizes[FALSE] + sizes[TRUE],
                 "marginals": image.probabilities.max(axis=1),
             }
             yield summary | self._for_class_map(image) if self._is_multiclass else summary
@@ -124,12 +138,12 @@ class MaskReader:
             weights = np.ones(len(places))
         else:
             places, weights = self._sample(probabilities, is_true, is_known, size)
-        return {
-            "likeliest": np.array(likeliest, "float64"),
-            "pixels": np.ascontiguousarray(probabilities[:, places].T),
-            "pixel_classes": is_true[:, places].argmax(axis=0).astype("int32"),
-            "pixel_weights": weights.astype("float32"),
-        }
+        sample = PixelSample(
+            np.ascontiguousarray(probabilities[:, places].T),
+            is_true[:, places].argmax(axis=0).astype("int32"),
+            weights.astype("float32"),
+        )
+        return {"likeliest": np.array(likeliest, "float64"), "samples": sample}
 
     def _sample(
         self, probabilities: np.ndarray, is_true: np.ndarray, is_known: np.ndarray, size: int
@@ -161,16 +175,25 @@ def _first_highest(probabilities: np.ndarray) -> np.ndarray:
     return is_highest
 
 
-def _histogram(image: _Image) -> np.ndarray:
+def _count_cells(image: _Image) -> np.ndarray:
+    """Return the pixels in each cell: `(m, bins, states)`."""
     num_classes, num_positions = image.states.shape
-    shape = (num_classes, VOID + 1, len(VALUES))
-    counts = np.zeros(math.prod(shape))
-    firsts = np.arange(0, counts.size, math.prod(shape[1:]), dtype="int32")[:, None]
-    # With many classes, a longer step makes up for the many bins that each one adds to.
-    step = max(_ENTRIES_A_STEP // num_classes, 4 * math.prod(shape[1:]))
-    for start in range(0, num_positions, step):
-        part = np.s_[:, start : start + step]
+    firsts = np.arange(0, num_classes * CELLS, CELLS, dtype="int32")[:, None]
+
+    def counts_in(part: tuple[slice, slice]) -> np.ndarray:
         places = bins_of(image.probabilities[part])
-        places += image.states[part] * np.int32(len(VALUES)) + firsts
-        counts += np.bincount(places.ravel(), minlength=counts.size)
-    return counts.reshape(shape).swapaxes(0, 1).astype("float32")
+        places *= NUM_STATES
+        places += image.states[part] + firsts
+        return np.bincount(places.ravel(), minlength=num_classes * CELLS)
+
+    # With many classes, a longer step makes up for the many cells that each one adds to.
+    step = max(_ENTRIES_A_STEP // num_classes, 4 * CELLS)
+    parts = (np.s_[:, start : start + step] for start in range(0, num_positions, step))
+    return reduce(np.add, map(counts_in, parts)).reshape(num_classes, -1, NUM_STATES)
+
+
+def _without_empty_cells(counts: np.ndarray) -> Histogram:
+    cells = np.flatnonzero(counts > 0)
+    kept = counts.take(cells)
+    lengths = np.diff(np.searchsorted(cells, CELLS * np.arange(len(counts) + 1)))
+    return Histogram(cells.astype("int32"), kept.astype(np.min_scalar_type(kept.max())), lengths)

@@ -11,7 +11,7 @@ from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.arguments import FromLogits, check_label_count
 from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras.held_out._mask_summaries import MaskReader, Summary, as_array
-from fmeasure_keras.held_out._masks import FALSE, TRUE, VALUES, VOID, HeldOutMasks
+from fmeasure_keras.held_out._masks import FALSE, TRUE, VALUES, HeldOutMasks
 from fmeasure_keras.held_out._misread_scores import (
     check_are_logits,
     describe_inversion,
@@ -90,9 +90,10 @@ def read_masks(
     if sample_weight is not None and not of_batches:
         weights.append(_image_weights(sample_weight, len(images)))
 
-    arrays = _joined(images)
-    sizes = arrays["histograms"].sum(axis=-1)
-    true_size, known_size = sizes[:, TRUE], sizes[:, :VOID].sum(axis=1)
+    arrays: dict[str, Any] = {
+        name: _joined([image[name] for image in images]) for name in images[0]
+    }
+    true_size, known_size = arrays["true_size"], arrays["known_size"]
     if label_names is not None:
         check_label_count("label_names", len(label_names), "the output", true_size.shape[1])
     held_out = HeldOutMasks(
@@ -100,8 +101,8 @@ def read_masks(
         labels=true_size > 0,
         known=ignored.are_scored(true_size, known_size) > 0,
         weights=np.concatenate(weights) if weights else None,
-        groups=None if groups is None else group_numbers(groups, len(sizes)),
-        places=np.arange(len(sizes)),
+        groups=None if groups is None else group_numbers(groups, len(images)),
+        places=np.arange(len(images)),
         form=Form(reader.from_logits),
         label_names=label_names,
     )
@@ -123,16 +124,14 @@ def _check_first_batch(truth: Any, output: Any, from_logits: FromLogits, is_list
 
 def _check_summaries(held_out: HeldOutMasks) -> None:
     names = held_out.label_names or numbers_as_names(held_out.num_labels)
-    if held_out.pixels is not None:
-        assert held_out.pixel_classes is not None
-        assert held_out.pixel_weights is not None
-        sample = np.s_[:_IMAGES_RANKED]
-        is_pixel = held_out.pixel_weights[sample] > 0
-        labels = held_out.pixel_classes[sample][is_pixel][:, None] == np.arange(len(names))
-        if problem := misreading_of(Truth(labels=labels), held_out.pixels[sample][is_pixel], names):
+    if held_out.samples is not None:
+        samples = zip(*held_out.samples[:_IMAGES_RANKED], strict=True)
+        probabilities, classes, _ = map(np.concatenate, samples)
+        truth = Truth(labels=classes[:, None] == np.arange(len(names)))
+        if problem := misreading_of(truth, probabilities, names):
             raise ValueError(problem)
 
-    bins = held_out.histograms.sum(axis=0, dtype="float64")
+    bins = held_out.pooled(np.ones(held_out.labels.shape))
     sizes = bins.sum(axis=-1)
     means = bins @ VALUES / np.maximum(sizes, 1)
     is_inverted = (sizes[TRUE] > 0) & (means[TRUE] < means[FALSE] - _INVERTED_GAP)
@@ -175,14 +174,7 @@ def _image_weights(sample_weight: Tensor, num_images: int) -> np.ndarray:
     return ops.convert_to_numpy(weights).astype("float64")
 
 
-def _joined(images: list[Summary]) -> dict[str, Any]:
-    """Stack each field, padding samples with zeros, and free the parts on the way."""
-    arrays = {}
-    for name in list(images[0]):
-        longest = max(len(image[name]) for image in images)
-        first = images[0][name]
-        arrays[name] = np.zeros((len(images), longest, *first.shape[1:]), first.dtype)
-        for row, image in zip(arrays[name], images, strict=True):
-            part = image.pop(name)
-            row[: len(part)] = part
-    return arrays
+def _joined(of_images: list[Any]) -> np.ndarray:
+    """Stack arrays, and hold summaries, whose sizes differ, as objects."""
+    is_array = isinstance(of_images[0], np.ndarray)
+    return np.stack(of_images) if is_array else np.fromiter(of_images, object)

@@ -53,7 +53,7 @@ def library_of(x: Tensor) -> Any:
 
 def size_weights(beta: float | Tensor) -> tuple[Tensor, Tensor]:
     """Return β² / (1 + β²) and 1 / (1 + β²), without overflow at any β."""
-    if ops.is_tensor(beta):
+    if not isinstance(beta, float) and ops.is_tensor(beta):
         return 1 / (1 + 1 / (beta * beta)), 1 / (1 + beta * beta)
     norm = math.hypot(1, beta)
     return (beta / norm) ** 2, (1 / norm) ** 2

@@ -166,9 +166,9 @@ class Objective:
             return [library_of(x).sum(x, axis=1, keepdims=True) for x in terms]
         return self.row_terms(Counts(*(count * is_scored for count in counts)), is_scored)
 
-    def class_weights(self, counts: Counts) -> np.ndarray:
+    def class_weights(self, true_size: np.ndarray) -> np.ndarray:
         """Return how much each class's F counts in a mean over classes."""
-        return counts.true_size if self.average == "weighted" else np.ones_like(counts.true_size)
+        return true_size if self.average == "weighted" else np.ones_like(true_size)
 
     def score(self, totals: Tensor) -> Tensor:
         """Map sums of `row_terms`, `(terms, ..., 1 or m)`, to F: `(...)`, or each label's."""

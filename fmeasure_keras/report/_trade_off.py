@@ -1,10 +1,10 @@
 """What more precision or more recall would cost, and the option that would get it."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fmeasure_keras._utils.matrices import row_blocks
 from fmeasure_keras.contest._standings import Standings
 from fmeasure_keras.held_out._masks import EDGES, HeldOutMasks
 from fmeasure_keras.held_out._rows import HeldOut, Truth
@@ -61,25 +61,29 @@ def trade_off_of_labels(
         asked = _floors_beyond(chosen, held_out, floor.confidence if floor else CONFIDENCE)
     pooling = {"average": "micro"} if held_out.num_labels > 1 else {}
 
+    asked_cuts = np.array([cut for cut, _ in asked if cut is not None], "float32")
+    points = _points_at(np.union1d(cuts, asked_cuts), truth, marginals)
+
     def measured(cut: float | None, options: dict[str, Any]) -> Point:
-        point = Point(None, None) if cut is None else _points_at([cut], truth, marginals)[0]
+        point = Point(None, None) if cut is None else points[float(np.float32(cut))]
         own_cut = None if cut is None else held_out.form.probabilities_at(point.threshold)
         return point._replace(threshold=own_cut, options=options | pooling)
 
-    return TradeOff(_points_at(cuts, truth, marginals), [measured(*x) for x in asked])
+    return TradeOff([points[cut] for cut in cuts.tolist()], [measured(*x) for x in asked])
 
 
-def _points_at(cuts: Any, truth: Truth, marginals: np.ndarray) -> list[Point]:
+def _points_at(cuts: np.ndarray, truth: Truth, marginals: np.ndarray) -> dict[float, Point]:
     """The cuts are in rising order."""
-    cuts = np.asarray(cuts, "float32")
-    bins = np.searchsorted(cuts, marginals.ravel())
-    weights = truth.weighted(np.ones_like(marginals)).ravel()
-    sizes, hits = (
-        np.bincount(bins, x, len(cuts) + 1)[::-1].cumsum()[::-1]
-        for x in (weights, weights * truth.labels.ravel())
-    )
+    in_bins = np.zeros((2, len(cuts) + 1))
+    for rows in row_blocks(marginals):
+        block, bins = truth[rows], np.searchsorted(cuts, marginals[rows].ravel())
+        weights = block.weighted(np.ones(block.labels.shape))
+        in_bins += [
+            np.bincount(bins, x.ravel(), len(cuts) + 1) for x in (weights, weights * block.labels)
+        ]
+    sizes, hits = in_bins[:, ::-1].cumsum(axis=1)[:, ::-1]
     counts = zip(cuts.tolist(), hits[1:], sizes[1:], strict=True)
-    return [Point.of(Counts(found, hits[0], size), cut) for cut, found, size in counts]
+    return {cut: Point.of(Counts(found, hits[0], size), cut) for cut, found, size in counts}
 
 
 def _floors_beyond(
@@ -110,10 +114,7 @@ def _best_for_each_beta(held_out: HeldOut) -> list[tuple[float | None, dict[str,
 
 def pooled_pixels(held_out: HeldOutMasks) -> Counts:
     """Return the counts of all the masks that are scored, together, at each of `EDGES`."""
-    weights = held_out.weighted(np.ones(held_out.labels.shape, "float32"))
-    pooled = np.einsum("nm,nkmb->kb", weights, held_out.histograms)[None, :, None]
-    at_cuts = replace(held_out[:1], histograms=pooled).counts_at_cuts()
-    return Counts(*(count.ravel() for count in at_cuts))
+    return Counts(*(count.sum(axis=0) for count in held_out.counts_at_cuts()))
 
 
 def trade_off_of_masks(counts: Counts, objective: Objective) -> TradeOff | None:

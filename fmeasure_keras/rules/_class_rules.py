@@ -8,7 +8,7 @@ from fmeasure_keras._utils.matrices import running_sums
 from fmeasure_keras.held_out._far_logits import marginal_at_half
 from fmeasure_keras.held_out._rows import HeldOut, Truth
 from fmeasure_keras.ops._class_choice import gain_lines
-from fmeasure_keras.ops._counts import Counts, size_weights
+from fmeasure_keras.ops._counts import Counts, fbeta_ratio, size_weights
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._class_calibration import calibrate_classes, calibrate_classes_in_context
 from fmeasure_keras.rules._fitted import ClassLines
@@ -79,7 +79,7 @@ def _best_lines(
     least_f = np.where(is_sought, 0, 0.5 / size_weights(objective.beta)[1])
     lines = (np.ones_like(true_size), np.zeros_like(true_size))
     counts = found = _expected_counts(held_out, true_size, *lines)
-    weights = objective.class_weights(counts)
+    weights = objective.class_weights(true_size)
 
     tried = [(lines, objective.fbeta(found))]
     for _ in range(_MOST_STEPS):
@@ -123,7 +123,7 @@ def _with_unseen_in_place(biases: np.ndarray, seen: list[int], p: np.ndarray) ->
     """Give each class that no row has the mean bias of the classes that it competes with."""
     if len(seen) == len(biases):
         return biases
-    of_rivals = biases[seen][p[:, seen].argmax(axis=1)]
+    of_rivals = biases[seen][p.take(seen, axis=1).argmax(axis=1)]
     means = of_rivals @ p / np.maximum(p.sum(axis=0), _TINY)
     return np.where(np.isin(range(len(biases)), seen), biases, means)
 
@@ -140,64 +140,84 @@ class _BiasSearch:
     def __init__(self, held_out: HeldOut, objective: Objective) -> None:
         self.biases = np.zeros(held_out.num_labels, "float32")
         self._objective = objective
-        self._logs = np.log(np.maximum(held_out.marginals, _TINY))
+        self._marginals = held_out.marginals
+        # A step reads one class's values, so those lie together.
+        self._logs = _logs_of(held_out.marginals.T)
         self._truth = held_out.labels.argmax(axis=1)
         self._weights = held_out.row_weights
-        self._true_size = self._sum(self._truth, self._weights)
-        self._classes = self._logs.argmax(axis=1)
-        self._scores = self._logs.max(axis=1)
+        self._true_rows = np.bincount(self._truth, minlength=held_out.num_labels)
+        true_size = self._sum(self._truth, self._weights)
+        # A class that no row has adds nothing, and a size of 1 keeps its F from being 0/0.
+        self._class_weights = objective.class_weights(true_size) * (true_size > 0)
+        self._true_size = np.where(true_size > 0, true_size, 1)
+        self._classes = held_out.marginals.argmax(axis=1)
+        self._scores = self._logs.max(axis=0)
+        self._totals = self._totals_of(np.s_[:], self._classes)
 
     def improve(self, own: int) -> bool:
         """Move one class's bias to its best value, and return whether that is a change."""
-        is_taken = self._classes == own
+        held = np.flatnonzero(self._classes == own)
         others, scores = self._classes.copy(), self._scores.copy()
-        rest = self._logs[is_taken] + self.biases
+        rest = _logs_of(self._marginals[held]) + self.biases
         rest[:, own] = -np.inf
-        others[is_taken], scores[is_taken] = rest.argmax(axis=1), rest.max(axis=1)
+        others[held], scores[held] = rest.argmax(axis=1), rest.max(axis=1)
+        totals = self._totals + self._totals_of(held, others[held])
+        totals[:, own] = 0
 
         # The class takes a row once its bias passes that row's gap.
-        gaps = scores - self._logs[:, own]
-        reach = _REACH * np.sum(self._truth == own) + is_taken.sum() + _FEWEST_TRIED
-        nearest = np.argpartition(gaps, min(reach, len(gaps) - 1))[: reach + 1]
-        nearest = nearest[np.argsort(gaps[nearest], kind="stable")]
-        gains = self._gains(own, nearest, others)
+        gaps = scores - self._logs[own]
+        reach = _REACH * self._true_rows[own] + len(held) + _FEWEST_TRIED
+        reach = min(reach, len(gaps) - 1)
+        nearest = np.flatnonzero(gaps <= np.partition(gaps, reach)[reach])
+        nearest = nearest[gaps[nearest].argsort(kind="stable")[: reach + 1]]
+        gains = self._gains(own, nearest, others[nearest], totals)
+        if gains[:-1].max() <= gains[len(held)] + _NEGLIGIBLE_GAIN**2:
+            return False
         ends = gaps[nearest].clip(-_LARGEST_BIAS, _LARGEST_BIAS)
         ends = np.append(max(ends[0] - 1, -_LARGEST_BIAS), ends)
         is_reachable = ends[:-1] < ends[1:]
         count = np.where(is_reachable, gains[:-1], -np.inf).argmax()
-        if not is_reachable[count] or gains[count] <= gains[is_taken.sum()] + _NEGLIGIBLE_GAIN**2:
+        if not is_reachable[count] or gains[count] <= gains[len(held)] + _NEGLIGIBLE_GAIN**2:
             return False
 
         self.biases[own] = (ends[count] + ends[count + 1]) / 2
         taken = nearest[:count]
-        others[taken], scores[taken] = own, self._logs[taken, own] + self.biases[own]
+        others[taken], scores[taken] = own, self._logs[own, taken] + self.biases[own]
         self._classes, self._scores = others, scores
+        self._totals = self._totals_of(np.s_[:], others)
         return True
 
-    def _gains(self, own: int, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def _gains(
+        self, own: int, rows: np.ndarray, losers: np.ndarray, totals: np.ndarray
+    ) -> np.ndarray:
         """Return the sum of `_values`, but for a constant, as the class takes 0, 1, ... rows."""
-        hits = self._sum(others, self._weights * (others == self._truth))
-        sizes = self._sum(others, self._weights)
-        weights, truth, losers = self._weights[rows], self._truth[rows], others[rows]
-
-        lost_hits = weights * (truth == losers)
-        hits_after = hits[losers] - running_sums(lost_hits, losers)
-        sizes_after = sizes[losers] - running_sums(weights, losers)
-        before = self._values(losers, hits_after + lost_hits, sizes_after + weights)
-        losses = np.cumsum(before - self._values(losers, hits_after, sizes_after))
-        owns = self._values(own, np.cumsum(weights * (truth == own)), np.cumsum(weights))
-        return np.append(0, owns - losses)
+        weights, truth = self._weights[rows], self._truth[rows]
+        lost = np.array([weights * (truth == losers), weights])
+        after = totals[:, losers] - running_sums(lost, losers)
+        losses = self._values(losers, *(after + lost)) - self._values(losers, *after)
+        owns = self._values(own, (weights * (truth == own)).cumsum(), weights.cumsum())
+        return np.concatenate([[0], owns - losses.cumsum()])
 
     def _values(self, classes: np.ndarray | int, hits: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Return what these classes add to the objective."""
         if self._objective.pools_labels:
             return hits
-        counts = Counts(hits, np.broadcast_to(self._true_size[classes], hits.shape), sizes)
-        is_seen = counts.true_size > 0
-        return self._objective.class_weights(counts) * self._objective.fbeta(counts) * is_seen
+        fbeta = fbeta_ratio(hits, self._true_size[classes], sizes, self._objective.beta)
+        return self._class_weights[classes] * fbeta
+
+    def _totals_of(self, rows: np.ndarray | slice, classes: np.ndarray) -> np.ndarray:
+        """Return each class's hits and predicted size, if these rows get these classes."""
+        weights = self._weights[rows]
+        hits = weights * (classes == self._truth[rows])
+        return np.array([self._sum(classes, hits), self._sum(classes, weights)])
 
     def _sum(self, classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.bincount(classes, weights, len(self.biases))
+
+
+def _logs_of(probabilities: np.ndarray) -> np.ndarray:
+    logs = np.maximum(probabilities, _TINY, order="C")
+    return np.log(logs, out=logs)
 
 
 ARGMAX = Rule("argmax", "Takes the likeliest class, as most code does", _argmax, can_overfit=False)

@@ -119,8 +119,11 @@ class ClassLines:
 
     def classes(self, marginals: np.ndarray) -> np.ndarray:
         scales, offsets = (np.asarray(x, "float32") for x in (self.scales, self.offsets))
-        blocks = (marginals[rows] * scales - offsets for rows in row_blocks(marginals))
-        return np.concatenate([lines.argmax(axis=1) for lines in blocks])
+        classes = np.empty(len(marginals), int)
+        for rows in row_blocks(marginals):
+            lines = marginals[rows] * scales
+            classes[rows] = np.subtract(lines, offsets, out=lines).argmax(axis=1)
+        return classes
 
     def counts(self, rows: Any) -> Counts:
         return rows.count(self.classes(rows.marginals)[:, None] == np.arange(rows.num_labels))

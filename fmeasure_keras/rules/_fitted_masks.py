@@ -5,8 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from fmeasure_keras._utils.matrices import row_blocks
-from fmeasure_keras.held_out._masks import EDGES, FALSE, TRUE, VALUES, HeldOutMasks
+from fmeasure_keras.held_out._masks import (
+    EDGES,
+    NUM_STATES,
+    TRUE,
+    VALUES,
+    VOID,
+    HeldOutMasks,
+)
 from fmeasure_keras.layers import MaskDecoder
 from fmeasure_keras.layers._masks import GatedMaskDecoder, MaskThresholdDecoder
 from fmeasure_keras.ops._counts import Counts
@@ -14,8 +20,6 @@ from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._presence import exclusive_lines
 from fmeasure_keras.rules._fitted import ClassLines
 from fmeasure_keras.rules._mask_search import Search, corrected_pixels, plain_search, search
-
-_ENTRIES_A_BLOCK = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +30,10 @@ class MaskThresholds:
 
     def counts(self, rows: HeldOutMasks) -> Counts:
         is_in = np.arange(len(VALUES)) > np.searchsorted(EDGES, self.threshold)[..., None]
-        is_in = np.broadcast_to(is_in, rows.histograms.shape[2:])
-        above = np.einsum("nkmb,mb->knm", rows.histograms, is_in, dtype="float64")
-        return rows.scored(Counts(above[TRUE], rows.true_size, above[TRUE] + above[FALSE]))
+        states = np.arange(NUM_STATES)
+        are_counted = np.array([states == TRUE, states != VOID])
+        hits, sizes = rows.sums(np.atleast_2d(is_in)[..., None] * are_counted[:, None, None])
+        return rows.scored(Counts(hits, rows.true_size, sizes))
 
     def layer(self, **reading: Any) -> MaskThresholdDecoder:
         return MaskThresholdDecoder(self.threshold, **reading)
@@ -105,20 +110,14 @@ def _counts_of_lines(
     rows: HeldOutMasks, scales: Any, offsets: Any, calibration: np.ndarray | None = None
 ) -> Counts:
     """Give each sampled pixel the class of the highest line. Lines may be for each image."""
-    pixels, truth, weights = rows.pixels, rows.pixel_classes, rows.pixel_weights
-    assert pixels is not None
-    assert truth is not None
-    assert weights is not None
-    shape = rows.labels.shape
-    scales, offsets = (np.broadcast_to(x, shape).astype("float32") for x in (scales, offsets))
-    classes = np.empty_like(truth)
-    for block in row_blocks(pixels, _ENTRIES_A_BLOCK):
-        lines = corrected_pixels(pixels[block], calibration) * scales[block, None]
-        classes[block] = (lines - offsets[block, None]).argmax(axis=-1)
-
-    def sizes(classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        places = classes + rows.num_labels * np.arange(len(rows))[:, None]
-        return np.bincount(places.ravel(), weights.ravel(), rows.labels.size).reshape(shape)
-
-    hits = sizes(classes, weights * (classes == truth))
-    return rows.scored(Counts(hits, sizes(truth, weights), sizes(classes, weights)))
+    assert rows.samples is not None
+    scales, offsets = (
+        np.broadcast_to(x, rows.labels.shape).astype("float32") for x in (scales, offsets)
+    )
+    counts = np.empty((3, *rows.labels.shape))
+    for image, (probabilities, truth, weights) in enumerate(rows.samples):
+        lines = ClassLines(scales[image], offsets[image])
+        classes = lines.classes(corrected_pixels(probabilities, calibration))
+        counted = ((classes, weights * (classes == truth)), (truth, weights), (classes, weights))
+        counts[:, image] = [np.bincount(x, amounts, rows.num_labels) for x, amounts in counted]
+    return rows.scored(Counts(*counts))

@@ -1,14 +1,23 @@
 """The rules that compete at masks, and at one class a pixel."""
 
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
-from fmeasure_keras._utils.matrices import row_blocks
+from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras._utils.once import once
-from fmeasure_keras.held_out._masks import EDGES, VALUES, VOID, HeldOutMasks
-from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.held_out._masks import (
+    CELLS,
+    EDGES,
+    NUM_STATES,
+    TRUE,
+    VALUES,
+    VOID,
+    HeldOutMasks,
+    above_edges,
+)
+from fmeasure_keras.ops._counts import Counts, fbeta_ratio
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._calibrating import beta_calibration
 from fmeasure_keras.rules._class_rules import ARGMAX
@@ -20,6 +29,8 @@ from fmeasure_keras.rules._rule import Rule, for_instance_wise
 
 _HALF = int(np.searchsorted(EDGES, 0.5))
 _LEAST_SCALE = 1e-8
+# Scores this close differ by rounding alone.
+_TIE = 1e-12
 # An image's pixels are far from independent, so against a prior they count as this many.
 _PIXELS_AN_IMAGE = 1000
 # Without evidence, a mask is drawn where its peak passes 0.5.
@@ -39,22 +50,45 @@ def _half(held_out: HeldOutMasks, objective: Objective) -> FittedRule:
 @once
 def _totals_at_cuts(held_out: HeldOutMasks, objective: Objective) -> np.ndarray:
     """Return each class's sums of `mask_terms` under each cut: `(terms, m, cuts)`."""
+    weights = held_out.weighted(np.ones(held_out.labels.shape))
+    num_scored = np.tile(weights.sum(axis=0)[:, None], len(EDGES))
+    if not objective.is_instance_wise:
+        return np.stack([*held_out.counts_at_cuts(), num_scored])
 
-    def totals_of(part: HeldOutMasks) -> np.ndarray:
-        counts = part.counts_at_cuts()
-        is_scored = np.broadcast_to(part.where_known(np.ones(1))[..., None], counts.hits.shape)
-        # Each class under each cut is scored as if it were an image's only mask.
-        alone = Counts(*(count.reshape(-1, 1) for count in counts))
-        terms = np.stack(objective.mask_terms(alone, is_scored.reshape(-1, 1)))
-        return np.einsum("n,tnmc->tmc", part.row_weights, terms.reshape(-1, *is_scored.shape))
+    of_nothing = objective.zero_division * ~held_out.labels
+    changes = np.zeros(held_out.num_labels * CELLS)
+    for images, masks in held_out.blocks():
+        of_masks = (x[images].ravel() for x in (held_out.true_size, of_nothing, weights))
+        np.add.at(changes, masks.indices, _changes_in_f(masks, objective.beta, *of_masks))
+    of_bins = changes.reshape(held_out.num_labels, -1, NUM_STATES).sum(axis=-1)
+    sums_of_f = np.sum(weights * of_nothing, axis=0)[:, None] + above_edges(of_bins)
+    return np.stack([sums_of_f, num_scored])
 
-    return reduce(np.add, (totals_of(held_out[rows]) for rows in row_blocks(held_out.histograms)))
+
+def _changes_in_f(
+    masks: Matrix, beta: float, true_size: np.ndarray, of_nothing: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return what each cell adds to its mask's weighted F, once all higher cells are drawn."""
+    lengths, states = np.diff(masks.indptr), masks.indices % NUM_STATES
+    lasts = masks.indptr[1:] - 1
+
+    def from_the_top(x: np.ndarray) -> np.ndarray:
+        totals = np.cumsum(x)
+        return totals[lasts].repeat(lengths) - totals + x
+
+    hits, sizes = (from_the_top(masks.data * x) for x in (states == TRUE, states != VOID))
+    scores = fbeta_ratio(hits, np.maximum(true_size, 1).repeat(lengths), sizes, beta)
+    scores = np.where(sizes > 0, scores, of_nothing.repeat(lengths))
+    before = np.roll(scores, -1)
+    before[lasts] = of_nothing
+    return (scores - before) * weights.repeat(lengths)
 
 
 def _best_cuts(scores: np.ndarray) -> np.ndarray:
     """Of the best cuts along the last axis, return the one nearest to 0.5."""
     nearest_first = np.argsort(np.abs(np.arange(len(EDGES)) - _HALF), kind="stable")
-    return EDGES[nearest_first[scores[..., nearest_first].argmax(axis=-1)]]
+    is_best = scores >= scores.max(axis=-1, keepdims=True) - _TIE
+    return EDGES[nearest_first[is_best[..., nearest_first].argmax(axis=-1)]]
 
 
 def _one_cut(held_out: HeldOutMasks, objective: Objective) -> FittedRule:
@@ -99,10 +133,8 @@ def _gated(held_out: HeldOutMasks, objective: Objective, calibrates: bool = Fals
 
 
 def _pixel_calibration(held_out: HeldOutMasks) -> np.ndarray:
-    known = held_out.histograms[:, :VOID]
-    pixels = np.maximum(known.sum(axis=(1, 3)), 1)
-    shares = held_out.row_weights[:, None] * _PIXELS_AN_IMAGE / pixels
-    counts = np.einsum("nm,nkmb->kmb", shares.astype("float32"), known)
+    shares = held_out.row_weights[:, None] * _PIXELS_AN_IMAGE / np.maximum(held_out.known_size, 1)
+    counts = held_out.pooled(shares)[:VOID].astype("float32")
     states, classes, bins = np.nonzero(counts)
     entries = Entries(bins, classes, states > 0, counts[states, classes, bins], held_out.num_labels)
     return beta_calibration(entries, VALUES[bins])

@@ -178,7 +178,7 @@ def _main_directions(centred: np.ndarray) -> np.ndarray:
 
 
 class Links:
-    """The linear map from rows' summaries, `(n, k)`, to some entries' logits, and its transpose."""
+    """The linear map from rows' summaries, which end in 1, to some entries' logits, and back."""
 
     def __init__(self, entries: Entries, summaries: np.ndarray) -> None:
         self.shape = (summaries.shape[1], entries.num_labels)
@@ -194,6 +194,9 @@ class Links:
 
     def logits(self, links: np.ndarray) -> np.ndarray:
         links = links.astype(self._summaries.dtype)
+        if len(links) == 1 or not links.any():
+            # Intercepts alone need no product, and neither does the start of a descent.
+            return links[-1].take(self._entries.columns)
         return np.concatenate([(rows @ links).take(places) for rows, places in self._blocks])
 
     def gradient(self, entropy: CrossEntropy) -> np.ndarray:

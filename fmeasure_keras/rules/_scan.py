@@ -25,6 +25,7 @@ _INDEX_BITS = np.uint64(32)
 # The shares of the entries that a search for one threshold tries to make do with.
 _SHARES = 0.5 / 2.5 ** np.arange(6, -1, -1)
 _SAMPLED_ENTRIES = 2**16
+_ENTRIES_A_SCAN = 2**18
 
 
 class Pools(NamedTuple):
@@ -65,37 +66,40 @@ class Pools(NamedTuple):
         Only the entries `above` the floor are scanned.
         """
         true_sizes = self.true_sizes[:, None]
-        for block in row_blocks(self.marginals):
+        for block in row_blocks(self.marginals, _ENTRIES_A_SCAN):
             pools = self.part(block) if floor < 0 else self.part(block).above(floor)
-            order = _falling_order(np.ascontiguousarray(pools.marginals))
+            order = _falling_order(pools.marginals)
             labels, ranked, *weights = (np.ravel(x)[order] for x in pools if x is not None)
             yield block, ranked, objective.prefix_scores(labels, true_sizes[block], *weights)
 
     def part(self, pools: slice) -> "Pools":
-        weights = None if self.weights is None else self.weights[pools]
-        return Pools(self.labels[pools], self.marginals[pools], weights)
+        """Return some pools, each in one run of memory."""
+        return self._mapped(lambda x: np.ascontiguousarray(x[pools]))
 
     def above(self, cuts: np.ndarray | float) -> "Pools":
         """Keep each pool's entries above its cut, with zeros up to the length of the longest."""
         is_kept = self.marginals > cuts
-        counts = is_kept.sum(axis=1, keepdims=True)
-        pools, places = np.divmod(np.flatnonzero(is_kept), is_kept.shape[1])
+        counts = is_kept.sum(axis=1, keepdims=True, dtype="uint32")
+        places = np.flatnonzero(is_kept)
         is_filled = np.arange(counts.max(initial=1)) < counts
 
         def kept(x: np.ndarray) -> np.ndarray:
             padded = np.zeros(is_filled.shape, x.dtype)
-            padded[is_filled] = x[pools, places]
+            padded[is_filled] = x.take(places)
             return padded
 
-        return Pools(
-            kept(self.labels),
-            kept(self.marginals),
-            None if self.weights is None else kept(self.weights),
-        )
+        return self._mapped(kept)
+
+    def _mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Pools":
+        marginals = change(self.marginals)
+        labels = marginals if self.labels is self.marginals else change(self.labels)
+        return Pools(labels, marginals, None if self.weights is None else change(self.weights))
 
     def _sum(self, x: np.ndarray) -> np.ndarray:
         weighted = x if self.weights is None else x * self.weights
-        return weighted.sum(axis=1, dtype="float64")
+        # Booleans add up several times sooner as integers.
+        dtype = "uint32" if weighted.dtype == bool else "float64"
+        return weighted.sum(axis=1, dtype=dtype).astype("float64")
 
 
 class ThresholdCurve(NamedTuple):
