@@ -83,6 +83,15 @@ def test_a_pickled_wrapper_opens_whole(name):
     assert f"<b>{description}</b>" in Path("report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize(("name", "said"), [("floor", "keep a recall of 70%"), ("masks", "Dice")])
+def test_a_pickled_report_opens_whole_and_is_stored_anew(name, said):
+    report = pickle.loads((OF_0_3 / f"report-{name}.pkl").read_bytes())
+    again = pickle.loads(pickle.dumps(report))
+    assert again == report
+    assert said in str(again)
+    assert said in again._repr_html_()
+
+
 @pytest.mark.backend
 @pytest.mark.parametrize("name", sorted(path.stem for path in STORED.glob("*.keras")))
 def test_a_stored_model_gives_what_it_gave(name, op_by_op):

@@ -7,6 +7,8 @@ from scipy import special, stats
 from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
+from fmeasure_keras.contest._request import Request
+from fmeasure_keras.layers._running import decide
 
 import oracles
 from support import ON_TORCH, head_output
@@ -148,3 +150,24 @@ def test_a_ratio_of_nothing_is_shown_as_a_dash():
     assert ["0", "50", "100.00", "100.00", "100.00"] in rows
     assert ["1", "1", "-", "0.00", "0.00"] in rows
     assert ["2", "0", "-", "-", "0.00"] in rows
+
+
+@pytest.mark.parametrize("average", ["samples", "macro"])
+def test_only_the_winner_becomes_a_layer(average, rng, monkeypatch):
+    built, build = [], keras.Layer.__init__
+    monkeypatch.setattr(keras.Layer, "__init__", lambda x, **kw: built.append(build(x, **kw)))
+    p = rng.random((100, 3))
+    decoder, _ = fk.select_decoder(rng.random(p.shape) < p, p, average=average)
+    assert len(built) == len(decoder._flatten_layers())
+
+
+@pytest.mark.parametrize("average", ["samples", "macro", "weighted"])
+def test_each_fitted_rule_is_judged_as_its_layer_decides(average, rng):
+    p = rng.dirichlet(np.ones(4), 300)
+    y = (np.log(p) + rng.gumbel(size=p.shape)).argmax(axis=1)
+    y = y if average == "weighted" else rng.random(p.shape) < p
+    contest, rows = Request(average=average).read(y, p)
+    for key, rule in contest.task.suitable_rules(rows, contest.objective).items():
+        fitted = rule.fit(rows[:200], contest.objective)
+        judged = fitted.counts(rows[200:]).predicted_size.toarray()
+        np.testing.assert_array_equal(judged, decide(fitted.layer(), p[200:]), key)

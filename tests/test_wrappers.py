@@ -1,5 +1,6 @@
 """The scikit-learn wrappers, as scikit-learn uses them."""
 
+import io
 import pickle
 import sys
 
@@ -32,6 +33,18 @@ X, Y = datasets.make_classification(
 NAMES = np.array(["well", "flu", "cold"])
 
 
+def unpickled(data):
+    """Return the object, and the modules that its pickle names."""
+    modules = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    return Recorder(io.BytesIO(data)).load(), modules
+
+
 # Some checks name two classes, of which binary F would ask for one as `pos_label`.
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks([TunedDecisionClassifierCV(LogisticRegression(), average="macro", cv=3)])
@@ -53,7 +66,9 @@ def test_string_classes_get_the_rule_of_their_out_of_fold_scores(estimator):
     expected = to_numpy(decoder(getattr(estimator.fit(X, NAMES[Y]), method)(X))["classes"])
     np.testing.assert_array_equal(tuned.predict(X), tuned.classes_[expected])
 
-    copy = pickle.loads(pickle.dumps(tuned))
+    copy, modules = unpickled(pickle.dumps(tuned))
+    assert {x for x in modules if "keras" in x} == {"fmeasure_keras.wrappers"}
+    assert copy.report_ == report
     np.testing.assert_array_equal(copy.predict(X), tuned.predict(X))
     assert copy.report_._repr_html_() == tuned.report_._repr_html_()
 

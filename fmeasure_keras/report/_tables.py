@@ -83,10 +83,16 @@ def confusion_table(confusions: Sequence[Confusion]) -> list[str]:
 
 
 def rule_table(standings: Standings, num_rows: int) -> list[str]:
-    def line(mark: str, name: str, scores: Sequence[str], gains: Iterable[str]) -> str:
+    def line(mark: str, key: str, name: str, scores: Sequence[str], gains: Iterable[str]) -> str:
         figures = "".join(f"{score:>{width}}" for score, width in zip(scores, widths, strict=True))
         cells = "".join(f"{gain:<{_GAIN_WIDTH}}" for gain in gains)
-        return f"{mark} {name:<{_NAME_WIDTH}}{figures}    {cells}"
+        # A comparison's results are looked up by these keys.
+        method = (
+            key.ljust(max(map(len, ["method", *standings.rules])) + 2)
+            if standings.are_test_rows
+            else ""
+        )
+        return f"{mark} {method}{name:<{_NAME_WIDTH}}{figures}    {cells}"
 
     columns = {"F": {key: rule.fbeta for key, rule in standings.rules.items()}}
     how = "measured" if standings.floor else "cross-validated"
@@ -97,14 +103,15 @@ def rule_table(standings: Standings, num_rows: int) -> list[str]:
     widths = [max(len(heading), _NARROWEST_COLUMN) + 1 for heading in columns]
     lines = [
         f"{title_of(standings.objective)} (%), {how} on {num_rows:,} {unit}, with 95% intervals",
-        line(" ", "rule", [*columns], (f"gain over {x.name}" for x in standings.opponents)),
+        line(
+            " ", "method", "rule", [*columns], (f"gain over {x.name}" for x in standings.opponents)
+        ),
     ]
     for key, rule in standings.rules.items():
         scores = [f"{100 * column[key]:.2f}" for column in columns.values()]
         gains = (gain_text(gain) if gain else "" for gain in standings.gains(key))
-        lines.append(
-            line("*" if key == standings.selected else " ", rule.description, scores, gains)
-        )
+        mark = "*" if key == standings.selected else " "
+        lines.append(line(mark, key, rule.description, scores, gains))
     return lines
 
 

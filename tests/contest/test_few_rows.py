@@ -41,7 +41,8 @@ def test_a_gain_is_clear_where_the_exact_sign_test_finds_it(wins, losses, valida
     theirs, ours = y.copy(), y.copy()
     theirs[:wins] = ours[wins : wins + losses] = False
     standings = standings_of(y, {"half": theirs, "global": ours}, validation=validation)
-    assert standings.has_gain == (stats.binomtest(wins, wins + losses).pvalue < 0.05)
+    over_half, _ = standings.gains("global")
+    assert over_half.is_clear == (stats.binomtest(wins, wins + losses).pvalue < 0.05)
 
 
 def test_the_best_of_independent_rules_gets_sidaks_margin(rng):

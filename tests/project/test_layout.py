@@ -82,7 +82,14 @@ def test_a_folder_offers_only_its_public_names():
     for folder in FOLDERS - {"fmeasure_keras._backend"}:
         offered = {alias.name for _, alias in from_imports(MODULES[folder])}
         public = getattr(importlib.import_module(folder), "__all__", ())
-        assert offered == set(public), folder
+        assert offered - {"_old_pickles"} == set(public), folder
+
+
+def test_the_manual_draws_this_layout():
+    manual = (ROOT.parent / "docs/contributing.md").read_text("utf-8")
+    drawing = manual.partition("```text\n")[2].partition("```")[0]
+    tiers = [line.split("  ")[0].replace("/", "") for line in drawing.splitlines()]
+    assert tiers[::-1] == LAYOUT.strip().splitlines()
 
 
 def test_heavy_libraries_load_only_when_used():

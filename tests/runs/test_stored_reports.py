@@ -1,6 +1,6 @@
 """A program that reads a released `report.json` can read today's.
 
-`PYTHONPATH=tests python tests/report/test_stored_reports.py` stores any new kind of report.
+`PYTHONPATH=tests python tests/runs/test_stored_reports.py` stores any new kind of report.
 """
 
 import contextlib

@@ -65,7 +65,7 @@ def test_the_command_with_no_arguments(few_epochs, tmp_path, monkeypatch, capsys
     )
     assert methods[report["selected"]]["test"] > methods["br"]["test"] > 0.55
     for name in NAMES:
-        (line,) = [line for line in result.out.splitlines() if line.split()[:1] == [name]]
+        (line,) = [line for line in result.out.splitlines() if line[2:].split()[:1] == [name]]
         assert f"{100 * methods[name]['test']:.2f}" in line
     assert (folder / "report.html").read_text("utf-8").count("data:image/jpeg;base64,/9j/") == 12
     gain = 100 * (methods[report["selected"]]["test"] - methods["br"]["test"])
