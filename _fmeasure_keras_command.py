@@ -168,7 +168,7 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
         "--fine-tune-epochs",
         type=int,
         metavar="N",
-        help="the most epochs to train the backbone too (default: 0)",
+        help="how many epochs to train the backbone too; the best one is kept (default: 0)",
     )
     add(
         "--device",

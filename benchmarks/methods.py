@@ -4,7 +4,7 @@ python benchmarks/methods.py [SET ...] [--recipes NAME ...] [--seeds N] [--keep 
     [--image-size N] [--fine-tune-epochs N]
 
 The sets are looked for in the folder that FMEASURE_DATA names. This trains and scores as `compare`
-does, but scores every objective from one training, and saves no model.
+does, but scores every objective from one training, and saves no model. F1 judges any fine-tuning.
 """
 
 import argparse
@@ -21,13 +21,14 @@ import numpy as np
 
 from fmeasure_keras.contest._contest import Contest
 from fmeasure_keras.contest._tasks import LABELS
+from fmeasure_keras.inputs._kind import Rows
 from fmeasure_keras.models._placement import choose_placement
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.study._methods import compare_methods
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study._splits import load_splits
 from fmeasure_keras.study.recipes._networks import HEADS
-from fmeasure_keras.study.recipes._recipes import RECIPES
+from fmeasure_keras.study.recipes._recipes import RECIPES, Trained
 from fmeasure_keras.study.recipes._training import Trainer
 
 from _tables import print_table
@@ -63,7 +64,12 @@ def run(name: str, recipe: str, seed: int, options: dict[str, int]) -> dict[str,
     keras.utils.set_random_seed(seed)
     start = time.monotonic()
     splits = load_splits(settings)
-    trained = RECIPES[recipe](Trainer(splits.train, splits.validation, settings), HEADS)
+    for_f1 = Contest(LABELS, OBJECTIVES["F1"], folds=5, seed=seed)
+    trained = RECIPES[recipe](Trainer(splits.train, splits.validation, settings, for_f1), HEADS)
+    return {**scores_of(trained, splits.test, seed), "seconds": time.monotonic() - start}
+
+
+def scores_of(trained: Trained, test: Rows, seed: int) -> dict[str, Any]:
     result = {}
     sigmoids = replace(
         trained, taggers={"br": trained.taggers["br"]}, held_out={"br": trained.held_out["br"]}
@@ -71,10 +77,10 @@ def run(name: str, recipe: str, seed: int, options: dict[str, int]) -> dict[str,
     for title, objective in OBJECTIVES.items():
         heads = trained if objective.is_instance_wise else sigmoids
         contest = Contest(LABELS, objective, folds=5, seed=seed)
-        comparison = compare_methods(heads, splits.test, contest, settings.verbose)
+        comparison = compare_methods(heads, test, contest, verbose=False)
         result[title] = {"selected": comparison.selected, "methods": comparison.results}
     training = {head: tagger.history for head, tagger in trained.taggers.items()}
-    return {**result, "training": training, "seconds": time.monotonic() - start}
+    return {**result, "training": training}
 
 
 def kept_run(

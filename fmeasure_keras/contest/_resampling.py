@@ -181,3 +181,14 @@ def _draw_swaps(rng: np.random.Generator, copies: np.ndarray, count: int) -> np.
     if copies.max() > 1:
         return rng.binomial(copies[:, None], 0.5, shape).astype("float64")
     return rng.integers(2, size=shape, dtype=bool).astype("float64")
+
+
+def optimism_of_best(
+    records: Mapping[str, Record], truth: Truth, objective: Objective, seed: int
+) -> float:
+    """Return how far the best of these scores should exceed its true value (Efron, 1983)."""
+    resampled = np.array([*bootstrap(records, truth, objective, seed).values()])
+    scores = np.array([record.score for record in records.values()])
+    luck = resampled - resampled.mean(axis=1, keepdims=True)
+    winners = (scores[:, None] + luck).argmax(axis=0)
+    return max(float(luck[winners, np.arange(_RESAMPLES)].mean()), 0.0)

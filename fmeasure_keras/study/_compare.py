@@ -99,8 +99,8 @@ def compare(
             that takes pixels in [0, 255]. `None` means VGG16. For text, a keras-hub encoder
             or a model of strings, and `None` means TF-IDF. Features need none.
         image_size: The side that images are resized to. `None` means the backbone's own, or 224.
-        fine_tune_epochs: The most epochs for which the backbone is trained too, under the paper's
-            recipe. 0 leaves it frozen.
+        fine_tune_epochs: The epochs for which the backbone is trained too, under the paper's
+            recipe. The epoch with the highest validation F is kept, if it beats the frozen network.
         task: `"classes"` reads a column of classes, and trains softmax models that give exactly one
             a row. `"labels"` gives a row any number. `"auto"` means classes if every training row
             has exactly one label.
@@ -216,7 +216,7 @@ def _run(
         is_from_scratch = settings.data is None and settings.backbone is None
         if is_from_scratch:
             settings = replace(settings, backbone=small_cnn(COMPOSED_SIDE))
-        trainer = Trainer(splits.train, splits.validation, settings)
+        trainer = Trainer(splits.train, splits.validation, settings, contest)
         if folder.has_onnx:
             check_onnx_export(trainer.backbone)
         if is_from_scratch:
@@ -238,9 +238,9 @@ def _run(
     options = settings.for_report(trainer.kind, trainer.backbone, folder.path)
     weights = options["backbone_weights"]
     on_backbone = [f"The backbone is VGG16, with {weights}."] if weights else []
-    report = report_of(
-        comparison, predictions, splits, [*trained.left_out, *on_backbone, *warnings]
-    )
+    on_stages = [tagger.note for tagger in trained.taggers.values() if tagger.note]
+    notes = [*trained.left_out, *on_stages, *on_backbone, *warnings]
+    report = report_of(comparison, predictions, splits, notes)
     fields = fields_of(report, comparison, splits, trained) | {"settings": options}
     page = page_of(report, fields, comparison, material, trained)
     saving = f"Saving {comparison.selected}, the selected method, and its report in {folder.path}"

@@ -117,7 +117,10 @@ def compare_methods(trained: Trained, test: Rows, contest: Contest, verbose: boo
     with stage("Validating the methods", verbose):
         validated = contest.run(entrants, verbose=False)
         decoders = {key: entrant.fit(objective).layer() for key, entrant in entrants.items()}
-    validation = {key: record.score for key, record in validated.items()}
+    validation = {
+        key: max(record.score - trained.taggers[methods[key].head].optimism, 0.0)
+        for key, record in validated.items()
+    }
     plain, *other_heads = trained.held_out
     of_plain = {key: validated[key] for key in methods if key not in other_heads}
     finalists = [contest.winner_of(of_plain, trained.held_out[plain]), *other_heads]

@@ -8,6 +8,7 @@ import keras
 from fmeasure_keras._utils.arguments import check_choice, check_integer
 from fmeasure_keras._utils.extras import require_tensorflow_graphs
 from fmeasure_keras._utils.files import StrPath
+from fmeasure_keras.contest._request import Request
 from fmeasure_keras.inputs._recognition import are_alike, rows_of
 from fmeasure_keras.models._placement import choose_placement
 from fmeasure_keras.study._settings import Settings
@@ -24,6 +25,8 @@ def train_taggers(
     image_size: int | None = None,
     heads: Sequence[str] = HEADS,
     fine_tune_epochs: int = 0,
+    beta: float = 1.0,
+    average: str = "auto",
     device: str = "auto",
     mixed_precision: bool = False,
     cache_dir: StrPath | None = None,
@@ -34,8 +37,8 @@ def train_taggers(
     The network is that of Decubber et al. (2018): a backbone, a layer that standardises its
     features, dropout 0.2, a dense layer of 128 ReLUs, and the output layer, or head. All heads
     train on one pass of frozen features, with Adam at 1e-3, until the validation loss has not
-    improved for 5 epochs. Fine-tuning then trains each head's own copy of the backbone too, at
-    1e-5, and is kept if it lowers the validation loss.
+    improved for 5 epochs. Fine-tuning then trains each head's own copy of the backbone too, on
+    shifted and perhaps mirrored images, and is kept if it raises the validation F.
 
     Args:
         x: Image paths `(n,)`, RGB pixels in [0, 255] `(n, height, width, 3)`, or features `(n, d)`,
@@ -49,7 +52,11 @@ def train_taggers(
         heads: Any of `"br"` (sigmoids), `"gfm_mr"` (`layers.GFMMultinomial`), `"gfm_or"`
             (`layers.GFMOrdinal`), and `"adaptive_uniform"` and `"adaptive_gaussian"`, which are
             sigmoids under `losses.AdaptiveBetaBCE` with that prior.
-        fine_tune_epochs: The most epochs of fine-tuning. 0 leaves the backbone frozen.
+        fine_tune_epochs: The epochs of fine-tuning, of which the best is kept. 0 leaves the
+            backbone frozen.
+        beta: For the F that judges fine-tuning, how many times more recall matters than precision.
+        average: Which F that is: `"samples"`, `"micro"`, `"macro"` or `"binary"`. `"auto"` is
+            `"samples"` for several labels, and `"binary"` for one.
         device: `"auto"` for the first GPU if there is one, `"cpu"`, `"gpu"`, `"gpu:N"`, or `"all"`
             to split each batch of images among all GPUs.
         mixed_precision: Whether new hidden layers compute in float16, or on a CPU in bfloat16. A
@@ -85,6 +92,10 @@ def train_taggers(
     validation = rows_of(*validation_data)
     if not are_alike(train, validation):
         raise ValueError("`validation_data` must have the labels of `y`, and inputs like `x`.")
+    contest = Request(beta=beta, average=average).contest("labels", train.y.shape[1])
     with settings.placement.active():
-        trainer = Trainer(train, validation, settings)
-        return {head: settings.placement.release(trainer.fit(head).model) for head in heads}
+        trainer = Trainer(train, validation, settings, contest)
+        return {
+            head: settings.placement.release(trainer.fit(head, len(heads) - number).model)
+            for number, head in enumerate(heads, start=1)
+        }

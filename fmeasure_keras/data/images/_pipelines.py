@@ -2,10 +2,11 @@
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import keras
 import numpy as np
 
 from fmeasure_keras._backend import Tensor
@@ -20,6 +21,8 @@ from fmeasure_keras.data.images._image_files import find_images
 Images: TypeAlias = Any
 
 _SIDE = 160
+# As a share of an image's side.
+_MOST_SHIFT = 0.1
 # Encoded images wait in the shuffle buffer, where paths would cost nothing.
 _SHUFFLED_IMAGES = 1024
 
@@ -133,3 +136,24 @@ def _jpeg(pixels: np.ndarray) -> bytes:
     size = [max(round(side * _SIDE / max(image.size)), 1) for side in image.size]
     image.resize((size[0], size[1])).save(file, "JPEG", quality=85)
     return file.getvalue()
+
+
+def augmented(batches: Any, may_mirror: bool) -> Any:
+    """Shift each image of these batches a little, and perhaps mirror half of them, at random."""
+    options: dict[str, Any] = {"data_format": "channels_last", "dtype": "float32"}
+    shift = keras.layers.RandomTranslation(
+        _MOST_SHIFT, _MOST_SHIFT, "reflect", "nearest", **options
+    )
+    mirror = keras.layers.RandomFlip("horizontal", **options)
+    batches = _with_images(batches, shift)
+    return (_with_images(batches, mirror) if may_mirror else batches).prefetch(1)
+
+
+def mirrored(batches: Any) -> Any:
+    return _with_images(batches, lambda images: images[:, :, ::-1])
+
+
+def _with_images(batches: Any, change: Callable[[Tensor], Tensor]) -> Any:
+    import tensorflow as tf
+
+    return batches.map(tf.autograph.experimental.do_not_convert(lambda x, y: (change(x), y)))

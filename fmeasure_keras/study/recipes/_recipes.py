@@ -24,7 +24,8 @@ from fmeasure_keras.study.recipes._columns import MOST_COLUMNS, network_width
 from fmeasure_keras.study.recipes._members import Member, blend, fit_kernel, fit_linear
 from fmeasure_keras.study.recipes._mlp import fit_mlp
 from fmeasure_keras.study.recipes._plan import Plan, plan_search
-from fmeasure_keras.study.recipes._training import Tagger, Trainer
+from fmeasure_keras.study.recipes._tagger import Tagger
+from fmeasure_keras.study.recipes._training import Trainer
 
 _FOLDS = 5
 
@@ -33,7 +34,7 @@ _FOLDS = 5
 class Trained:
     """For each head, a tagger and its outputs on rows that it was not trained on.
 
-    Nothing here depends on β.
+    Only the choice of an epoch of fine-tuning depends on which F is meant.
     """
 
     taggers: dict[str, Tagger]
@@ -48,10 +49,9 @@ def paper(trainer: Trainer, heads: Sequence[str]) -> Trained:
     trained = Trained({}, {}, trainer.train.y, left_out)
     _announce(trained, trainer)
     rows = trainer.validation
-    for head in heads:
-        trained.taggers[head] = trainer.fit(head)
-        outputs = trained.taggers[head].predict(rows)
-        trained.held_out[head] = _held_out(rows.y, outputs, rows.groups)
+    for number, head in enumerate(heads, start=1):
+        tagger = trained.taggers[head] = trainer.fit(head, heads_to_come=len(heads) - number)
+        trained.held_out[head] = _held_out(rows.y, tagger.predict(rows), rows.groups)
     return trained
 
 
@@ -92,7 +92,8 @@ def judged_on(trained: Trained, rows: Rows, are_groups_copies: bool) -> Trained:
         )
         for head, tagger in trained.taggers.items()
     }
-    return replace(trained, held_out=held_out)
+    taggers = {head: replace(tagger, optimism=0.0) for head, tagger in trained.taggers.items()}
+    return replace(trained, taggers=taggers, held_out=held_out)
 
 
 def _held_out(y: np.ndarray, outputs: np.ndarray, groups: np.ndarray | None) -> HeldOut:

@@ -1,9 +1,7 @@
-"""The two stages of Decubber et al.: heads on frozen features, then fine-tuning."""
+"""The first stage of Decubber et al., which trains heads on frozen features."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -11,17 +9,19 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import stored_values
 from fmeasure_keras._utils.messages import stage, tell
+from fmeasure_keras.contest._contest import Contest
 from fmeasure_keras.inputs._features import FEATURES
 from fmeasure_keras.inputs._kind import BATCH_SIZE, Rows
 from fmeasure_keras.models._graphs import outputs_of, trainable_copy
 from fmeasure_keras.study._settings import Settings
 from fmeasure_keras.study.recipes import _networks
 from fmeasure_keras.study.recipes._columns import MOST_COLUMNS, network_view
+from fmeasure_keras.study.recipes._fine_tuning import FineTuner
+from fmeasure_keras.study.recipes._tagger import Tagger
 
 _PATIENCE = 5
 _MAX_EPOCHS = 200
 _LEARNING_RATE = 1e-3
-_FINE_TUNING_RATE = 1e-5
 _FROM_SCRATCH_RATE = 3e-3
 _FROM_SCRATCH_EPOCHS = 8
 # A head's step is so short that calling each from Python would cost more than running it.
@@ -29,20 +29,10 @@ _STEPS_AN_EXECUTION = 32
 _RECORDS_AN_EPOCH = 25
 
 
-@dataclass(frozen=True)
-class Tagger:
-    """A whole trained model, a quick way to its outputs, and how its training went."""
-
-    model: keras.Model
-    predict: Callable[[Rows], np.ndarray]
-    history: dict[str, Any]
-    batches: dict[str, list[float]] | None = None  # Their statistics, under the adaptive loss
-
-
 class Trainer:
     """Trains heads on one backbone, whose frozen features it computes once."""
 
-    def __init__(self, train: Rows, validation: Rows, settings: Settings) -> None:
+    def __init__(self, train: Rows, validation: Rows, settings: Settings, contest: Contest) -> None:
         self.train = train
         self.validation = validation
         self.settings = settings
@@ -63,6 +53,7 @@ class Trainer:
         self._extract = self.kind.extractor(
             self.backbone, settings.placement, settings.cache_dir, settings.verbose
         )
+        self._fine_tuner = FineTuner(train, validation, settings, contest)
         self._features: dict[Rows, Rows] = {}
         tell(f"Running on {settings.placement}", settings.verbose)
 
@@ -86,16 +77,12 @@ class Trainer:
 
         return Tagger(_networks.chain(self.backbone, top), predict, history, batches)
 
-    def fit(self, head: str) -> Tagger:
+    def fit(self, head: str, heads_to_come: int = 0) -> Tagger:
+        """Take a head through both stages. The heads to come count in the time that is left."""
         train = self.features(self.train)
         validation = self.features(self.validation)
-        # Both stages must be judged on the same rows, and fine-tuning's devices must divide them.
-        count = len(validation.y) - len(validation.y) % len(self.settings.placement.devices)
         view = network_view(train.x, train.y, MOST_COLUMNS)
-        train = replace(train, x=view.narrowed(train.x))
-        validation = replace(
-            validation, x=view.narrowed(validation.x[:count]), y=validation.y[:count]
-        )
+        train, validation = (replace(rows, x=view.narrowed(rows.x)) for rows in (train, validation))
 
         scaling = None if self.kind.is_standardised else self.kind.scaling(train.x)
         top, loss = _networks.classifier(head, train.x.shape[1], train.y, scaling)
@@ -108,7 +95,9 @@ class Trainer:
         history = self._fit(top, train, validation, _MAX_EPOCHS, f"Training {head}", recorder)
         batches = recorder.history if recorder else None
         frozen = self.on_frozen_backbone(view.widened(top), history, batches)
-        return self._fine_tune(frozen, loss) if self.settings.fine_tune_epochs else frozen
+        if not self.settings.fine_tune_epochs:
+            return frozen
+        return self._fine_tuner.tune(head, frozen, loss, heads_to_come)
 
     def fit_backbone(self) -> None:
         """Train a backbone that has no pretrained weights, under a sigmoid head that is dropped."""
@@ -116,22 +105,6 @@ class Trainer:
         model = _networks.chain(self.backbone, top)
         model.compile(keras.optimizers.Adam(_FROM_SCRATCH_RATE), loss)
         self._fit(model, self.train, self.validation, _FROM_SCRATCH_EPOCHS, "Training the backbone")
-
-    def _fine_tune(self, frozen: Tagger, loss: keras.Loss) -> Tagger:
-        with self.settings.placement.shared():
-            trainee = trainable_copy(frozen.model)
-            trainee.compile(keras.optimizers.Adam(_FINE_TUNING_RATE), loss)
-            epochs = self.settings.fine_tune_epochs
-            title = f"Fine-tuning {frozen.model.name}"
-            tuned = self._fit(trainee, self.train, self.validation, epochs, title)
-        is_better = tuned["validation_loss"] < frozen.history["validation_loss"]
-        history = {**frozen.history, "fine_tuning": {**tuned, "kept": is_better}}
-        if not is_better:
-            return replace(frozen, history=history)
-        # This copy is on one device, and has no optimizer.
-        model = trainable_copy(trainee)
-        predict = partial(self.kind.outputs, model, verbose=self.settings.verbose)
-        return Tagger(model, predict, history, frozen.batches)
 
     def _fit(
         self,
