@@ -20,17 +20,20 @@ class _OldReport(Report):
     def __setstate__(self, state: dict[str, Any]) -> None:
         page = state.pop("_page", None)
         self.__class__ = Report  # type: ignore[assignment]
-        Report.__init__(self, **state, page=page and page.html)
+        Report.__init__(self, **state, write_page=page and page.html)
 
 
-_MOVED: dict[str, Any] = {
+_old_reports = types.ModuleType("fmeasure_keras.rules._report")
+vars(_old_reports)["Report"] = _OldReport
+
+_MOVED = {
     "page._mask_mistakes": _mask_mistakes,
     "page._mistakes": _mistakes,
     "page._page": _page,
     "page._trade_off": _trade_off,
     "report._results": _results,
     "rules._label_scores": _label_scores,
-    "rules._report": types.SimpleNamespace(Report=_OldReport),
+    "rules._report": _old_reports,
     "rules._standings": _standings,
     "rules._tasks": _tasks,
 }

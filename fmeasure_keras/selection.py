@@ -54,7 +54,7 @@ class Outcome(NamedTuple):
 
     @property
     def report(self) -> Report:
-        return replace(self.page.report, page=self.page.html)
+        return replace(self.page.report, write_page=self.page.html)
 
 
 def select_decoder(

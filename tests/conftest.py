@@ -131,3 +131,9 @@ def vgg16_weights(tmp_path_factory):
     path = tmp_path_factory.mktemp("vgg16") / "vgg16.weights.h5"
     network.save_weights(path)
     return path
+
+
+@pytest.fixture
+def fine_tuning_kept(monkeypatch):
+    """Keep the second stage though it gains nothing, as where the frozen network is perfect."""
+    monkeypatch.setattr("fmeasure_keras.study.recipes._fine_tuning.optimism_of_best", lambda *_: -1)

@@ -15,9 +15,13 @@ import pytest
 from PIL import Image
 
 import fmeasure_keras as fk
+from fmeasure_keras.contest._request import Request
 from fmeasure_keras.data._doubts import one_error
 from fmeasure_keras.data._readers import options_of
 from fmeasure_keras.data.outputs._scores import read_scored_labels
+from fmeasure_keras.inputs._recognition import rows_of
+from fmeasure_keras.study._settings import Settings
+from fmeasure_keras.study.recipes._training import Trainer
 
 from processes import run_with_tensorflow
 
@@ -293,3 +297,12 @@ def key_paths(value, path=()):
         return {path}.union(*(key_paths(inner, (*path, key)) for key, inner in value.items()))
     items = value if isinstance(value, list) else []
     return {path}.union(*(key_paths(item, path) for item in items))
+
+
+def fine_tuned(train, validation, backbone, epochs, head="br", task="labels"):
+    """Return a head's tagger after both stages, and the frozen backbone."""
+    settings = Settings(backbone=backbone, fine_tune_epochs=epochs)
+    contest = Request().contest(task, train[1].shape[1])
+    keras.utils.set_random_seed(0)
+    trainer = Trainer(rows_of(*train), rows_of(*validation), settings, contest)
+    return trainer.fit(head), trainer.backbone

@@ -79,8 +79,8 @@ class HeldOutMasks(HeldOut):
     samples: np.ndarray | None = None  # (n,), each a `PixelSample`
 
     def identities(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        (mass,) = self.sums(VALUES[None, None, :, None])
-        outputs = np.hstack([self.marginals, mass, self.true_size])
+        masses = self.sums(VALUES[:, None] * np.eye(NUM_STATES)[:VOID, None, None])
+        outputs = np.hstack([self.marginals, *masses, self.true_size])
         return outputs, self.labels, np.ones(len(self), bool)
 
     def check_enough(self, needed: int) -> None:

@@ -1,7 +1,7 @@
 """Rows that share their errors, as one patient's do, or copies of a row.
 
 Whether the user names them or they are found here, they become groups. Folds, resamples and floors
-take a group whole, and every fit counts a row for as little as its group's errors show it is share.
+take a group whole, and every fit counts a row for as little as its group's errors show it is worth.
 """
 
 from dataclasses import replace

@@ -47,11 +47,11 @@ class Report:
     thresholds: dict[str, float] | None = None
     logit_thresholds: dict[str, float] | None = None
     beats_guessing: bool = True
-    # Writes the page. It is no field, so that `asdict` gives only the figures.
-    page: InitVar[Callable[[], str] | None] = None
+    # This is no field, so that `asdict` gives only the figures.
+    write_page: InitVar[Callable[[], str] | None] = None
 
-    def __post_init__(self, page: Callable[[], str] | None) -> None:
-        self._page = page
+    def __post_init__(self, write_page: Callable[[], str] | None) -> None:
+        self._page = write_page
 
     @property
     def has_gain(self) -> bool:
@@ -94,7 +94,8 @@ class Report:
     @classmethod
     def _of_plain_data(cls, data: dict[str, Any]) -> Self:
         kind = MaskScore if objective_of(data).is_segmentation else LabelScore
-        floor, page = data["floor"], data["page"]
+        data = dict(data)
+        floor, page = data["floor"], data.pop("page")
         if floor:
             cuts = {name: FloorCut(**cut) for name, cut in floor["cuts"].items()}
             floor = KeptFloor(**floor | {"cuts": cuts})
@@ -103,7 +104,7 @@ class Report:
             "labels": {name: kind(**label) for name, label in data["labels"].items()},
             "confusions": tuple(Confusion(**confusion) for confusion in data["confusions"]),
             "floor": floor,
-            "page": page and (lambda: page),
+            "write_page": page and (lambda: page),
         }
         return cls(**data | parts)
 

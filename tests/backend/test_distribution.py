@@ -90,7 +90,9 @@ def test_two_processes_train_like_one():
 
 
 @pytest.mark.slow
-def test_all_devices_share_features_and_fine_tuning(few_epochs, rng, tmp_path, monkeypatch, capsys):
+def test_all_devices_share_features_and_fine_tuning(
+    few_epochs, fine_tuning_kept, rng, tmp_path, monkeypatch, capsys
+):
     monkeypatch.setattr(_backend, "list_gpus", lambda: ["cpu:0", "cpu:1"])
     # Two devices divide neither count.
     pixels, y = write_images(tmp_path, rng, count=201, side=4)
@@ -117,8 +119,10 @@ def test_all_devices_share_features_and_fine_tuning(few_epochs, rng, tmp_path, m
         fine_tune_epochs=1,
         device="all",
     )["br"]
-    # The features of both sets of rows, the head on those, and the whole network.
-    assert calls == [("predict", 2), ("predict", 2), ("fit", 1), ("fit", 2)]
+    # The features of both sets of rows, the head on those, the mirror images, the whole network,
+    # and its outputs after the epoch.
+    features, alone = [("predict", 2)] * 2, ("predict", 1)
+    assert calls == [*features, ("fit", 1), alone, ("fit", 2), alone]
     assert "Running on cpu:0, cpu:1" in capsys.readouterr().err
     assert not np.array_equal(model.get_weights()[0], backbone.get_weights()[0])
     assert fk.metrics.FBeta()(y, model(pixels)) > 0.9

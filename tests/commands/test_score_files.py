@@ -197,6 +197,13 @@ def test_scores_that_were_filtered_by_score_are_refused():
     assert len(read({**labels, "rows": p > 0.3}, scores).scores) == np.sum(p > 0.3)
 
 
+def test_one_missing_row_with_a_rare_label_is_no_sign_of_filtering():
+    labels = {"id": [f"r{row}" for row in range(2000)], "cat": (np.arange(2000) % 100 == 0) * 1}
+    scores = {"id": labels["id"], "p": labels["cat"] * 0.5 + 0.1, "rows": np.s_[1:]}
+    with pytest.warns(UserWarning, match="Only the 1,999 rows"):
+        read(labels, scores)
+
+
 def test_labels_without_scores_are_left_out_with_their_weights_and_groups():
     labels = {**ONE, "w": np.arange(60) + 2, "ward": np.arange(60) // 2}
     scores = {"id": IDS, "p": P_CAT, "rows": np.s_[:9:-1]}

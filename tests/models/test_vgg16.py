@@ -9,11 +9,14 @@ import pytest
 from huggingface_hub import hf_hub_download
 from numpy.lib.stride_tricks import sliding_window_view
 from safetensors import safe_open
+from sklearn.datasets import load_digits
+from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
+from fmeasure_keras.models._vgg16 import download_vgg16
 
 from processes import run_with_tensorflow
-from support import GRADIENT, downloaded, to_numpy, write_images
+from support import GRADIENT, downloaded, fine_tuned, to_numpy, write_images
 
 pytestmark = pytest.mark.slow
 
@@ -87,3 +90,29 @@ print(json.dumps([[name.decode() for name in row if name] for row in names]))
 """
     served = run_with_tensorflow(script, *(row["id"] for row in rows), cwd=tmp_path)
     assert json.loads(served) == [row["labels"] for row in rows]
+
+
+def test_fine_tuning_that_helps_is_kept_and_one_that_harms_is_dropped(monkeypatch):
+    # The first two blocks train in seconds.
+    _, scaling, network = download_vgg16().layers
+    blocks = [keras.Input((8, 8, 3)), scaling, *network.layers[1:7]]
+    backbone = keras.Sequential(blocks)
+    digits = load_digits()
+    x, y = np.repeat(digits.images[..., None] * 15, 3, axis=-1), np.eye(10)[digits.target]
+    x, y = (rows[np.random.default_rng(0).permutation(len(y))] for rows in (x, y))
+    train, validation, test = ((x[rows], y[rows]) for rows in np.s_[:600, 600:1100, 1100:])
+
+    tuned, _ = fine_tuned(train, validation, backbone, 10, "softmax", "classes")
+    assert tuned.note.startswith("Fine-tuning softmax was kept")
+    assert not tuned.history["fine_tuning"]["mirrored"]
+
+    monkeypatch.setattr("fmeasure_keras.study.recipes._fine_tuning._PEAK_RATE", 0.1)
+    frozen, _ = fine_tuned(train, validation, backbone, 1, "softmax", "classes")
+    assert frozen.note.startswith("Fine-tuning softmax was dropped")
+    assert all(map(np.array_equal, frozen.model.get_weights(), backbone.get_weights()))
+    ours, theirs = (
+        f1_score(test[1].argmax(1), tagger.model.predict(test[0]).argmax(1), average="macro")
+        for tagger in (tuned, frozen)
+    )
+    print(tuned.history, ours, theirs)
+    assert ours > theirs + 0.015

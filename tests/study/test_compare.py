@@ -241,7 +241,7 @@ def test_the_splits_partition_the_rows(rng, tmp_path):
 
 
 @pytest.mark.slow
-def test_vgg16_through_both_stages(vgg16_weights, few_epochs, rng, tmp_path):
+def test_vgg16_through_both_stages(vgg16_weights, few_epochs, fine_tuning_kept, rng, tmp_path):
     pixels, y = write_images(tmp_path, rng, count=100, side=40)
     out = tmp_path / "out"
     arguments = [tmp_path / "labels.csv", "--images", tmp_path / "images", "--out", out]

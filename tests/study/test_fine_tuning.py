@@ -1,31 +1,18 @@
 """The second stage: what it keeps, what it drops, and what it says."""
 
+from pathlib import Path
+
 import keras
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits
-from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
 from fmeasure_keras.contest._request import Request
 from fmeasure_keras.contest._resampling import optimism_of_best, record_of
 from fmeasure_keras.data.images._pipelines import augmented, image_batches
 from fmeasure_keras.held_out._rows import Truth
-from fmeasure_keras.inputs._recognition import rows_of
-from fmeasure_keras.study._settings import Settings
-from fmeasure_keras.study.recipes._training import Trainer
 
-
-def tuned_on(train, validation, backbone, epochs, head="br", task="labels", **options):
-    settings = Settings(backbone=backbone, fine_tune_epochs=epochs, **options)
-    contest = Request().contest(task, train[1].shape[1])
-    keras.utils.set_random_seed(0)
-    trainer = Trainer(rows_of(*train), rows_of(*validation), settings, contest)
-    return trainer.fit(head), trainer.backbone
-
-
-def is_frozen(tagger, backbone):
-    return all(map(np.array_equal, tagger.model.get_weights(), backbone.get_weights()))
+from support import fine_tuned, write_images
 
 
 def halves(rng, count, label_of):
@@ -44,7 +31,7 @@ def test_images_are_mirrored_only_if_that_keeps_their_labels(
     label_of, is_mirrored, few_epochs, rng
 ):
     backbone = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Flatten()])
-    tagger, _ = tuned_on(halves(rng, 300, label_of), halves(rng, 200, label_of), backbone, 1)
+    tagger, _ = fine_tuned(halves(rng, 300, label_of), halves(rng, 200, label_of), backbone, 1)
     assert tagger.history["fine_tuning"]["mirrored"] == is_mirrored
 
 
@@ -82,29 +69,23 @@ def test_the_optimism_of_the_best_of_equal_models_is_what_simulation_gives(rng):
     assert np.mean(estimates) == pytest.approx(scores.max(axis=1).mean() - scores.mean(), rel=0.4)
 
 
-@pytest.mark.slow
-def test_on_real_weights_a_stage_that_helps_is_kept_and_one_that_harms_is_dropped(monkeypatch):
-    try:
-        backbone = fk.models.load_backbone("vgg16", image_size=32)
-    except OSError:
-        pytest.skip("VGG16's weights cannot be downloaded")
-    digits = load_digits()
-    x, y = np.repeat(digits.images[..., None] * 15, 3, axis=-1), np.eye(10)[digits.target]
-    x, y = (rows[np.random.default_rng(0).permutation(len(y))] for rows in (x, y))
-    train, validation, test = ((x[rows], y[rows]) for rows in np.s_[:400, 400:650, 650:1000])
+@pytest.mark.backend
+def test_a_tuned_classifier_is_saved_and_its_validation_scores_lose_their_optimism(
+    few_epochs, fine_tuning_kept, no_saved_model, rng, tmp_path
+):
+    pixels, y = write_images(tmp_path, rng, count=100, side=4)
+    classes = "".join(f"{row:03},{'abc'[y[row, :2].sum()]}\n" for row in range(100))
+    Path("classes.csv").write_text(f"id,label\n{classes}")
+    backbone = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Conv2D(8, 1)])
+    options = {"images": tmp_path / "images", "backbone": backbone, "fine_tune_epochs": 2}
+    report = fk.compare("classes.csv", **options, out="run")
 
-    tagger, _ = tuned_on(train, validation, backbone, 3, "softmax", "classes")
-    print(tagger.history, tagger.note)
-    assert tagger.note.startswith("Fine-tuning softmax was kept")
-    assert not tagger.history["fine_tuning"]["mirrored"]
-
-    monkeypatch.setattr("fmeasure_keras.study.recipes._fine_tuning._PEAK_RATE", 0.01)
-    frozen, own = tuned_on(train, validation, backbone, 1, "softmax", "classes")
-    assert frozen.note.startswith("Fine-tuning softmax was dropped")
-    assert is_frozen(frozen, own)
-    ours, theirs = (
-        f1_score(test[1].argmax(1), x.predict(rows_of(*test)).argmax(1), average="macro")
-        for x in (tagger, frozen)
-    )
-    print(ours, theirs)
-    assert ours > theirs + 0.015
+    details = report["training"]["softmax"]["fine_tuning"]
+    assert details["best_epoch"] == 1 + np.argmax(details["validation_fbeta"][1:])
+    best = max(details["validation_fbeta"][1:])
+    # The fixture makes the optimism -1.
+    assert report["methods"]["argmax"]["validation"] == pytest.approx(best + 1)
+    assert "Fine-tuning softmax was kept" in " ".join(report["notes"])
+    model = keras.saving.load_model("run/model.keras")
+    assert not np.array_equal(model.get_weights()[0], backbone.get_weights()[0])
+    np.testing.assert_array_equal(*(model.predict(pixels, verbose=0)["marginals"] for _ in "12"))

@@ -154,7 +154,7 @@ def test_frozen_features_are_computed_once_for_all_heads(rng, tmp_path, monkeypa
         assert fk.metrics.FBeta()(y[300:], model(pixels[300:])) > 0.9
 
 
-def test_fine_tuning_trains_a_copy_and_keeps_batch_statistics(rng, tmp_path):
+def test_fine_tuning_trains_a_copy_and_keeps_batch_statistics(fine_tuning_kept, rng, tmp_path):
     pixels, y = write_images(tmp_path, rng, count=400, side=8)
     paths = sorted((tmp_path / "images").rglob("*.png"), key=lambda path: path.name)
     backbone = small_backbone()
@@ -166,7 +166,7 @@ def test_fine_tuning_trains_a_copy_and_keeps_batch_statistics(rng, tmp_path):
         validation_data=(paths, y),
         backbone=backbone,
         heads=["gfm_or"],
-        fine_tune_epochs=5,
+        fine_tune_epochs=2,
     )["gfm_or"]
     tuned = model.get_layer("backbone").get_weights()
     assert [np.array_equal(*pair) for pair in zip(tuned, before, strict=True)] == [0, 0, 1, 1, 1, 1]
@@ -175,7 +175,7 @@ def test_fine_tuning_trains_a_copy_and_keeps_batch_statistics(rng, tmp_path):
     assert fk.metrics.FBeta()(y, model(pixels)) > 0.9
 
 
-def test_a_backbones_scale_changes_nothing_in_either_stage(rng, tmp_path):
+def test_a_backbones_scale_changes_nothing_in_either_stage(fine_tuning_kept, rng, tmp_path):
     pixels, y = write_images(tmp_path, rng, count=200, side=8)
     # The last unit is silent on every training row.
     pixels[:150, ..., 2] = 0

@@ -18,8 +18,9 @@ from fmeasure_keras.data.tables._headings import is_unnamed
 from fmeasure_keras.data.tables._rows import LabelledRows
 from fmeasure_keras.data.tables._table import Table
 
-# A gap between two rates: as a share of the rate in all rows, and in standard errors.
-_FAR, _CLEAR = 0.5, 4.5
+# A label's rates with and without scores must differ by this share of its rate in all rows, and by
+# more than chance would give in so many files.
+_FAR, _ONE_IN = 0.5, 10_000
 
 _Keys = tuple[Sequence[str], Sequence[str]]
 
@@ -63,11 +64,14 @@ def align(
 
 def _have_other_labels(truth: LabelledRows, rows: list[int]) -> bool:
     """Whether some label is clearly, and by far, commoner or rarer in these rows than in all."""
-    positives, share = (truth.y > 0).sum(axis=0), len(rows) / len(truth.ids)
-    excess = np.abs((truth.y[rows] > 0).sum(axis=0) - share * positives)
-    variance = share * (1 - share) * positives * (1 - positives / len(truth.ids))
-    is_far = excess > _FAR * share * (1 - share) * positives
-    return bool(np.any(is_far & (excess > _CLEAR * np.sqrt(variance))))
+    from scipy.stats import hypergeom
+
+    positives, found = ((y > 0).sum(axis=0) for y in (truth.y, truth.y[rows]))
+    drawn = hypergeom(len(truth.ids), positives, len(rows))
+    chances = 2 * len(positives) * np.minimum(drawn.cdf(found), drawn.sf(found - 1))
+    share = len(rows) / len(truth.ids)
+    is_far = np.abs(found - share * positives) > _FAR * share * (1 - share) * positives
+    return bool(np.any(is_far & (chances < 1 / _ONE_IN)))
 
 
 def _keys_to_match(pair: Pair, ids: Sequence[str], used: Collection[int]) -> _Keys | None:

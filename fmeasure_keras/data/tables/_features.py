@@ -22,8 +22,8 @@ LARGEST = float(np.finfo("float32").max)
 _NO_CATEGORY = {"", "?"}
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _MOST_LISTED = 5
-# A category that is really new is seldom in more of the rows than this.
-_MOST_NEW_SHARE = 0.2
+# A category that is really new is seldom in more rows than both of these.
+_MOST_NEW_SHARE, _MOST_NEW_ROWS = 0.2, 4
 
 
 def holds_categories(table: Table, column: int) -> bool:
@@ -177,9 +177,12 @@ class Encoder:
 def _may_be_respelt(unseen: Counter[str], absent: list[str], known_rows: int) -> bool:
     """Whether new values seem to stand for categories that no row has, as F may for female."""
     pairs = itertools.product(map(str.casefold, unseen), map(str.casefold, absent))
-    if any(new.startswith(old) or old.startswith(new) for new, old in pairs):
+    if any(new in (old, old[:1]) or old == new[:1] for new, old in pairs):
         return True
-    is_common = unseen.total() > max(_MOST_NEW_SHARE * (unseen.total() + known_rows), 1)
+    rows = unseen.total()
+    is_common = rows > max(
+        _MOST_NEW_SHARE * (rows + known_rows), _MOST_NEW_ROWS if known_rows else 1
+    )
     return is_common and bool(absent)
 
 

@@ -37,6 +37,8 @@ _WARM_UP_SHARE = 1 / 7
 # Mirror images are taken to have other labels if the frozen network's error on them is higher by
 # this many standard errors, or by this share.
 _CLEAR, _FAR = 2.0, 0.25
+# So they are if the error on any one label, such as "left", doubles, by this many.
+_CLEAR_FOR_A_LABEL = 3.0
 
 
 class _Epoch(NamedTuple):
@@ -88,6 +90,8 @@ class FineTuner:
         }
         history = {**frozen.history, "fine_tuning": details}
         note = _note_on(head, best, gain, optimism, self._contest.objective)
+        if len(epochs) <= self._settings.fine_tune_epochs:
+            note += f" Epoch {len(epochs)} gave outputs of NaN, which ended it."
         tell(note, self._settings.verbose)
         if not is_kept:
             # If the frozen network scored highest, it may have been the lucky one.
@@ -144,12 +148,14 @@ class FineTuner:
         rows = self._validation
         batches = image_batches(rows.x, rows.y, image_size_of(model), BATCH_SIZE)
         plain, in_mirror = (
-            np.square(read_held_out(rows.y, x).marginals - rows.y).sum(axis=1)
+            np.square(read_held_out(rows.y, x).marginals - rows.y)
             for x in (outputs, model.predict(mirrored(batches), verbose=0))
         )
-        rise = in_mirror - plain
-        noise = _CLEAR * rise.std() / math.sqrt(len(rise))
-        return bool(rise.mean() <= min(noise, _FAR * plain.mean()))
+        rises = in_mirror - plain
+        total, root = rises.sum(axis=1), math.sqrt(len(rises))
+        is_worse = total.mean() > min(_CLEAR * total.std() / root, _FAR * plain.sum(axis=1).mean())
+        limits = np.maximum(_CLEAR_FOR_A_LABEL * rises.std(axis=0) / root, plain.mean(axis=0))
+        return not (is_worse or np.any(rises.mean(axis=0) > limits))
 
 
 def _own_rule(head: str, objective: Objective) -> Rule:
@@ -164,7 +170,7 @@ def _own_rule(head: str, objective: Objective) -> Rule:
 
 def _note_on(head: str, best: int, gain: float, optimism: float, objective: Objective) -> str:
     if not best:
-        return f"Fine-tuning {head} was dropped, because it gave outputs of NaN."
+        return f"Fine-tuning {head} was dropped."
     change = f"changed the validation rows' {title_of(objective)} by {points(gain, 1)} points"
     luck = f"choosing the best epoch explains {100 * optimism:.1f}"
     if gain > optimism:
