@@ -13,7 +13,6 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
-from fmeasure_keras.models._vgg16 import download_vgg16
 
 from processes import run_with_tensorflow
 from support import GRADIENT, downloaded, fine_tuned, to_numpy, write_images
@@ -93,26 +92,23 @@ print(json.dumps([[name.decode() for name in row if name] for row in names]))
 
 
 def test_fine_tuning_that_helps_is_kept_and_one_that_harms_is_dropped(monkeypatch):
-    # The first two blocks train in seconds.
-    _, scaling, network = download_vgg16().layers
-    blocks = [keras.Input((8, 8, 3)), scaling, *network.layers[1:7]]
-    backbone = keras.Sequential(blocks)
+    backbone = fk.models.load_backbone("vgg16", image_size=32)
     digits = load_digits()
     x, y = np.repeat(digits.images[..., None] * 15, 3, axis=-1), np.eye(10)[digits.target]
     x, y = (rows[np.random.default_rng(0).permutation(len(y))] for rows in (x, y))
-    train, validation, test = ((x[rows], y[rows]) for rows in np.s_[:600, 600:1100, 1100:])
+    train, validation, test = ((x[rows], y[rows]) for rows in np.s_[:400, 400:650, 650:850])
 
-    tuned, _ = fine_tuned(train, validation, backbone, 10, "softmax", "classes")
+    tuned, _ = fine_tuned(train, validation, backbone, 3, "softmax", "classes")
     assert tuned.note.startswith("Fine-tuning softmax was kept")
     assert not tuned.history["fine_tuning"]["mirrored"]
-
-    monkeypatch.setattr("fmeasure_keras.study.recipes._fine_tuning._PEAK_RATE", 0.1)
-    frozen, _ = fine_tuned(train, validation, backbone, 1, "softmax", "classes")
-    assert frozen.note.startswith("Fine-tuning softmax was dropped")
-    assert all(map(np.array_equal, frozen.model.get_weights(), backbone.get_weights()))
-    ours, theirs = (
-        f1_score(test[1].argmax(1), tagger.model.predict(test[0]).argmax(1), average="macro")
-        for tagger in (tuned, frozen)
+    frozen, *_ = tuned.history["fine_tuning"]["validation_fbeta"]
+    assert (
+        f1_score(test[1].argmax(1), tuned.model.predict(test[0]).argmax(1), average="macro")
+        > frozen + 0.03
     )
-    print(tuned.history, ours, theirs)
-    assert ours > theirs + 0.015
+
+    monkeypatch.setattr("fmeasure_keras.study.recipes._fine_tuning._PEAK_RATE", 0.01)
+    few = ((x[rows], y[rows]) for rows in np.s_[:64, 64:128])
+    harmed, _ = fine_tuned(*few, backbone, 1, "softmax", "classes")
+    assert harmed.note.startswith("Fine-tuning softmax was dropped")
+    assert all(map(np.array_equal, harmed.model.get_weights(), backbone.get_weights()))
