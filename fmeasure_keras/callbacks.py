@@ -191,9 +191,8 @@ class RefitDecoder(keras.callbacks.Callback):
         output = graph.output[choose_output(names, self._output)] if names[1:] else graph.output
         # Whatever the targets are, the output's shape alone tells masks from rows.
         task = self._request.task
-        return (
-            task_of_shapes(output, output, "auto") if task == "auto" else task
-        ) in SEGMENTATION_TASKS
+        task = task_of_shapes(output, output, "auto") if task == "auto" else task
+        return task in SEGMENTATION_TASKS
 
     def _batches(self) -> Iterator[Sequence[Any]]:
         if not isinstance(self._data, tuple | list):

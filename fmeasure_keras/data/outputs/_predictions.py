@@ -10,7 +10,7 @@ from fmeasure_keras.data.inference._ids import is_text
 from fmeasure_keras.data.outputs._alignment import align
 from fmeasure_keras.data.outputs._columns import groups_named_for, match_columns
 from fmeasure_keras.data.outputs._pair import Pair, read_pair
-from fmeasure_keras.data.outputs._score_values import FEWEST_TELLING_ROWS
+from fmeasure_keras.data.outputs._score_values import FEWEST_ROWS_TO_JUDGE
 from fmeasure_keras.data.outputs._writers import is_from_predict
 from fmeasure_keras.data.tables import _cells, _headings
 from fmeasure_keras.data.tables._lists import best_separator
@@ -40,7 +40,7 @@ def read_predicted_labels(
         doubt(f"{table.path} has no prediction for row {quoted(blank)}. Fill such rows in.")
     is_guess = not (pair.chosen or table.is_array or is_from_predict(table.headings))
     may_be_a_copy = is_guess and any(i not in columns and not is_text(table, i) for i in pair.free)
-    if may_be_a_copy and len(rows) >= FEWEST_TELLING_ROWS and not (truth.y != predicted.y).nnz:
+    if may_be_a_copy and len(rows) >= FEWEST_ROWS_TO_JUDGE and not (truth.y != predicted.y).nnz:
         doubt(
             f"{table.name_all(columns)} in {table.path} equals the truth, and may be a copy of it. "
             f"Name the predictions with {option(pair.option)}, even if they are those."

@@ -19,11 +19,11 @@ from fmeasure_keras.data.tables._table import Table
 from fmeasure_keras.ops._values import SLACK
 
 IF_RIGHT = f"If they are right, give {option('trust_scores')}."
-FEWEST_TELLING_ROWS = 30
+FEWEST_ROWS_TO_JUDGE = 30
 
 # Logits seldom pass this with none below 0.
 _LEAST_TOP_PERCENTAGE = 10
-_FEWEST_TELLING_LOGITS = 5
+_FEWEST_LOGITS = 5
 # Words that say nothing of which class a score is for.
 _ANY_CLASS = re.compile(rf"{_headings.SCORE}|{_headings.PREDICTION}|y|test|val|new|model|output")
 
@@ -61,7 +61,7 @@ def doubt_confidences(
     least = 1 / max(2, num_classes, *map(table.count, decided))
     # New rows may all be likely positives, but not beside predictions of several classes.
     has_several = any(table.count(column) > 1 for column in decided)
-    are_many = len(scores) >= FEWEST_TELLING_ROWS and not is_new
+    are_many = len(scores) >= FEWEST_ROWS_TO_JUDGE and not is_new
     if scores.min() >= least and (has_several or are_many):
         doubt(
             f"The scores under {quoted(heading)} in {table.path} are never below {least:.2g}, so "
@@ -91,7 +91,7 @@ def score_blocks(
         count += values.size
         are_probabilities &= bool(values.min() >= 0 and values.max() <= 1)
         yield ids, values
-    if from_logits and are_probabilities and count >= _FEWEST_TELLING_LOGITS and not trust_scores:
+    if from_logits and are_probabilities and count >= _FEWEST_LOGITS and not trust_scores:
         raise ValueError(
             f"This rule reads logits, but every score in {path} lies in [0, 1], as probabilities "
             f"do. Give the logits, or select a rule on probabilities. If these are logits, give "

@@ -14,7 +14,7 @@ from fmeasure_keras.data.outputs._alignment import align
 from fmeasure_keras.data.outputs._columns import groups_named_for, match_columns, only_group
 from fmeasure_keras.data.outputs._pair import Pair, read_pair
 from fmeasure_keras.data.outputs._score_values import (
-    FEWEST_TELLING_ROWS,
+    FEWEST_ROWS_TO_JUDGE,
     IF_RIGHT,
     check_values,
     doubt_confidences,
@@ -133,7 +133,7 @@ def _doubt_the_truth(
             f"The values under {table.name_all(copies)} in {table.path} equal the labels or their "
             f"opposites, so the truth would be scored against itself. {IF_RIGHT}"
         )
-    elif has_rivals and len(y) >= FEWEST_TELLING_ROWS and np.array_equal(decisions, y):
+    elif has_rivals and len(y) >= FEWEST_ROWS_TO_JUDGE and np.array_equal(decisions, y):
         doubt(
             f"{table.name_all(schema.labels)} in {table.path} is just what the scores predict. "
             f"Name the true labels with {option('label_columns')} or {option('tag_column')}."

@@ -104,10 +104,8 @@ class FineTuner:
         self, head: str, frozen: keras.Model, loss: keras.Loss, heads_to_come: int
     ) -> Iterator[list[np.ndarray]]:
         placement, epochs = self._settings.placement, self._settings.fine_tune_epochs
-        batches = self._train.kind.fit_arguments(self._train, self._validation, frozen, placement)[
-            "x"
-        ]
-        batches = augmented(batches, bool(self._may_mirror))
+        data = self._train.kind.fit_arguments(self._train, self._validation, frozen, placement)
+        batches = augmented(data["x"], bool(self._may_mirror))
         steps = math.ceil(len(self._train.y) / placement.round_up(BATCH_SIZE))
         warm_up = int(_WARM_UP_SHARE * steps * epochs)
         rate = keras.optimizers.schedules.CosineDecay(
@@ -119,14 +117,10 @@ class FineTuner:
 
         with stage(f"Fine-tuning {head}", self._settings.verbose) as reporter:
             progress = _TimeLeft(reporter, steps, epochs, heads_to_come)
+            fit = partial(trainee.fit, batches, callbacks=[progress], shuffle=False, verbose=0)
             for epoch in range(epochs):
                 with placement.shared():
-                    options: dict[str, Any] = {
-                        "callbacks": [progress],
-                        "shuffle": False,
-                        "verbose": 0,
-                    }
-                    trainee.fit(batches, initial_epoch=epoch, epochs=epoch + 1, **options)
+                    fit(initial_epoch=epoch, epochs=epoch + 1)
                 yield trainee.get_weights()
             reporter.description = progress.title
 
