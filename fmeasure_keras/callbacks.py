@@ -25,13 +25,13 @@ from fmeasure_keras.losses import AdaptiveBetaBCE
 from fmeasure_keras.metrics import BatchStatistics
 from fmeasure_keras.models._graphs import choose_output, graph_of, name_outputs
 from fmeasure_keras.models._predictor import with_decoder
-from fmeasure_keras.ops._dice import Ignored
+from fmeasure_keras.ops._ignored import Ignored
 from fmeasure_keras.ops._objective import ZeroDivision
 from fmeasure_keras.ops._task_choice import task_of_shapes
 from fmeasure_keras.ops._tasks import SEGMENTATION_TASKS
 from fmeasure_keras.ops.adaptive import STATISTICS
 from fmeasure_keras.report._report import Report
-from fmeasure_keras.rules._floors import Floor
+from fmeasure_keras.rules._floors import Floor, Minimum
 from fmeasure_keras.rules._shipping import layer_for_model
 from fmeasure_keras.selection import select_rule
 
@@ -57,17 +57,22 @@ class RefitDecoder(keras.callbacks.Callback):
             `"auto"` is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
             the mean of each row's or mask's F, and 0 for every other average.
-        min_precision: A floor on new rows' precision. The rule then gives the most recall that
-            keeps it, and not the highest F: for all labels together with the average `"micro"`,
-            and for each with `"macro"`.
-        min_recall: A floor on recall, with the most precision that keeps it.
-        confidence: The least chance that a floor holds, on rows like the held-out ones.
+        min_precision: The lowest precision that you can accept on new rows. The rule then aims for
+            the most recall at that precision, in place of the highest F. The floor holds for all
+            labels together with the average `"micro"`, and for each with `"macro"`. To give each
+            label its own, pass a dict by name, or a list in the order of the scores.
+        min_recall: The lowest recall that you can accept, likewise, with the most precision.
+        confidence: How sure you need to be that the floor holds on rows like the held-out ones.
+        max_labels: The most labels that a row may get. `None` means no limit.
+        rules: `"all"`, or `"thresholds"` to try only rules that are a threshold for each label,
+            which you can then apply anywhere, as in SQL.
         from_logits: Whether the model gives logits instead of probabilities.
         ignore_label: The value in `y`, such as -1 or NaN, of entries that are unknown.
         task: `"labels"` gives a row any number, and `"classes"` exactly one. `"masks"` decides
             each class's mask by itself, and `"class_map"` gives each position one class. `"auto"`
             goes by the shapes, and reads one-hot truth beside a softmax as classes.
-        ignore_classes: For masks, the numbers of classes to leave out, such as the background.
+        ignore_classes: The classes to leave out of F, by number or name, such as "no relation" or
+            the background. The others are then what scikit-learn calls `labels`.
         ignore_empty: For masks, whether to leave out those whose truth is empty.
         output: Of several outputs, the name or place of the one to decode.
         folds: The number of folds that each rule is cross-validated on.
@@ -97,13 +102,15 @@ class RefitDecoder(keras.callbacks.Callback):
         beta: float = 1.0,
         average: str = "auto",
         zero_division: ZeroDivision = "auto",
-        min_precision: float | None = None,
-        min_recall: float | None = None,
+        min_precision: Minimum = None,
+        min_recall: Minimum = None,
         confidence: float = 0.9,
+        max_labels: int | None = None,
+        rules: str = "all",
         from_logits: FromLogits = False,
         ignore_label: float | None = None,
         task: str = "auto",
-        ignore_classes: Iterable[int] = (),
+        ignore_classes: Iterable[int | str] = (),
         ignore_empty: bool = False,
         output: str | int | None = None,
         folds: int = 5,
@@ -118,6 +125,8 @@ class RefitDecoder(keras.callbacks.Callback):
             average=average,
             zero_division=zero_division,
             floor=Floor.checked(min_precision, min_recall, confidence),
+            max_labels=max_labels,
+            rules=rules,
             from_logits=from_logits,
             ignore_label=ignore_label,
             ignored=Ignored.checked(ignore_classes, ignore_empty),

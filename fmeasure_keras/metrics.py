@@ -1,6 +1,7 @@
 """Keras metrics: the F-measure of all rows, and the statistics of each batch."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import keras
@@ -14,23 +15,30 @@ from fmeasure_keras._utils.arguments import (
     check_sigmoid_logits,
 )
 from fmeasure_keras._utils.class_names import class_numbers, has_names
-from fmeasure_keras._utils.frames import absent_first, headings_of, matched_to, shape_of
+from fmeasure_keras._utils.frames import (
+    absent_first,
+    headings_of,
+    is_present_first,
+    matched_to,
+    shape_of,
+)
 from fmeasure_keras._utils.running_sums import RunningSums
 from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.layers._decoders import check_decoder
 from fmeasure_keras.layers._last_axis import LastAxisDecoder
 from fmeasure_keras.ops._class_choice import best_classes
-from fmeasure_keras.ops._dice import (
-    Ignored,
-    check_mask_shape,
-    mask_totals,
-    padding_mask,
-    zero_padding,
-)
+from fmeasure_keras.ops._dice import check_mask_shape, mask_totals, padding_mask, zero_padding
 from fmeasure_keras.ops._faults import Faults
+from fmeasure_keras.ops._ignored import Ignored
 from fmeasure_keras.ops._misread_masks import check_logits_of_class_map, check_mask_axes
-from fmeasure_keras.ops._objective import AVERAGES, Objective, ZeroDivision, check_zero_division
+from fmeasure_keras.ops._objective import (
+    AVERAGES,
+    Objective,
+    ZeroDivision,
+    check_as_iou,
+    check_zero_division,
+)
 from fmeasure_keras.ops._targets import (
     check_ignore_label,
     masked_as_unknown,
@@ -123,8 +131,11 @@ class FBeta(keras.metrics.Metric):
         task: `"labels"`, `"classes"` for exactly one a row, `"masks"`, or `"class_map"` for one
             class a position. `"auto"` goes by the decoder and the shapes, and reads one-hot truth
             beside a softmax as classes.
-        ignore_classes: For masks, the numbers of classes to leave out, such as the background.
+        ignore_classes: The classes to leave out of F, by number or name, such as "no relation" or
+            the background. The others are then what scikit-learn calls `labels`.
         ignore_empty: For masks, whether to leave out those whose truth is empty.
+        as_iou: Whether to give intersection over union, the Jaccard index, in place of F1. For a
+            class map, average="macro" then gives the mean IoU of Cityscapes and VOC.
         name: The key in the logs, so callbacks monitor `"val_fbeta"` by default.
 
     Example:
@@ -146,8 +157,9 @@ class FBeta(keras.metrics.Metric):
         from_logits: bool = False,
         ignore_label: float | None = None,
         task: str = "auto",
-        ignore_classes: Iterable[int] = (),
+        ignore_classes: Iterable[int | str] = (),
         ignore_empty: bool = False,
+        as_iou: bool = False,
         name: str = "fbeta",
     ) -> None:
         super().__init__(name=name, dtype="float32")
@@ -165,6 +177,7 @@ class FBeta(keras.metrics.Metric):
         self.task = check_task(task)
         self._ignored = Ignored.checked(ignore_classes, ignore_empty)
         self._ignored.check_task(task)
+        self.as_iou = check_as_iou(as_iou, self.beta)
         # Callbacks with mode="auto" read this to learn that higher is better.
         self._direction = "up"
         self._config_version = _CONFIG_VERSION
@@ -179,9 +192,11 @@ class FBeta(keras.metrics.Metric):
         if self.task == "auto":
             y_true = second_class_if_binary(y_true, y_pred, self.average)
         task = self._task_of(y_true, y_pred)
+        names = headings_of(y_pred) or getattr(self.decoder, "label_names", None)
         self._ignored.check_task(task)
         if task == "classes":
             if is_one_column(shape_of(y_true)) and not has_names(y_true):
+                names = None if is_present_first(y_pred) else names
                 y_pred = absent_first(y_pred)
             y_true = class_numbers(y_true, y_pred, ignore_label)
         y_true = as_float32(y_true)
@@ -194,7 +209,7 @@ class FBeta(keras.metrics.Metric):
         def totals_of(objective: Objective, labels: Tensor) -> Tensor:
             weighting = (sample_weight, ignore_label, objective)
             if task in SEGMENTATION_TASKS:
-                return mask_totals(y_true, labels, mask, *weighting, self._ignored)
+                return mask_totals(y_true, labels, mask, *weighting, self._ignored, names)
             if task == "classes":
                 return class_totals(y_true, labels, *weighting)
             values, labels = aligned_labels(y_true, labels)
@@ -203,7 +218,7 @@ class FBeta(keras.metrics.Metric):
                 targets, _ = one_hot_targets(targets)
             return fbeta_totals(targets, labels, sample_weight, objective)
 
-        objectives = [self._objective(task, num_labels)]
+        objectives = [self._objective(task, num_labels, names)]
         batch = {"totals": totals_of(objectives[0], labels)}
         scores = _as_constant(y_pred)
         has_labels, has_totals = (_has_no_nan(x) for x in (labels, batch["totals"]))
@@ -212,7 +227,7 @@ class FBeta(keras.metrics.Metric):
 
         # Only all the batches together show whether one-hot rows are classes, so both are counted.
         if other := self._task_if_one_hot(task, y_true, scores):
-            objectives.append(self._objective(other, num_labels))
+            objectives.append(self._objective(other, num_labels, names))
             is_decided = ops.all(ops.isfinite(labels), axis=-1)
             likeliest = best_classes(scores, is_decided)["labels"]
             batch["class_totals"] = totals_of(objectives[1], likeliest)
@@ -248,6 +263,7 @@ class FBeta(keras.metrics.Metric):
             "task": self.task,
             "ignore_classes": list(self._ignored.classes),
             "ignore_empty": self._ignored.empty,
+            "as_iou": self.as_iou,
             "version": self._config_version,
         }
 
@@ -268,8 +284,13 @@ class FBeta(keras.metrics.Metric):
     def _doubts_logits(self) -> bool:
         return self.from_logits and self._reads_values
 
-    def _objective(self, task: str, num_labels: int) -> Objective:
-        return Objective.settled(num_labels, self.beta, self.average, self.zero_division, task)
+    def _objective(self, task: str, num_labels: int, names: list[str] | None) -> Objective:
+        objective = Objective.settled(
+            num_labels, self.beta, self.average, self.zero_division, task, self.as_iou
+        )
+        if task != "classes":
+            return objective
+        return replace(objective, ignore_classes=self._ignored.columns(num_labels, names))
 
     def _task_of(self, y_true: Tensor, y_pred: Tensor) -> str:
         if self.task != "auto":
@@ -280,7 +301,7 @@ class FBeta(keras.metrics.Metric):
             return "class_map" if is_segmentation else self.decoder.task
         was_of_both = self.average in ("macro", "weighted") and not is_one_column(shape)
         average = self.average if self._reads_values or was_of_both else "auto"
-        return task_of_shapes(y_true, y_pred, average)
+        return self._ignored.implied_task(task_of_shapes(y_true, y_pred, average))
 
     def _task_if_one_hot(self, task: str, y_true: Tensor, y_pred: Tensor) -> str | None:
         is_open = self.task == "auto" and self.decoder is None and self._reads_values

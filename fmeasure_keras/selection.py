@@ -18,7 +18,7 @@ from fmeasure_keras.held_out._masks import HeldOutMasks
 from fmeasure_keras.held_out._one_sigmoid import BothClasses
 from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.layers import Decoder
-from fmeasure_keras.ops._dice import Ignored
+from fmeasure_keras.ops._ignored import Ignored
 from fmeasure_keras.ops._objective import ZeroDivision
 from fmeasure_keras.report._assembly import Findings, report_on
 from fmeasure_keras.report._mask_mistakes import MaskSource, draw_masks, worst_images
@@ -32,7 +32,7 @@ from fmeasure_keras.report._trade_off import (
     trade_off_of_masks,
 )
 from fmeasure_keras.rules._floor_cuts import kept_floor, note_on_failed_cuts
-from fmeasure_keras.rules._floors import Floor
+from fmeasure_keras.rules._floors import Floor, Minimum
 from fmeasure_keras.rules._shipping import layer_for_model
 
 # From here on, the wait is long enough to want progress.
@@ -64,15 +64,17 @@ def select_decoder(
     beta: float = 1.0,
     average: str = "auto",
     zero_division: ZeroDivision = "auto",
-    min_precision: float | None = None,
-    min_recall: float | None = None,
+    min_precision: Minimum = None,
+    min_recall: Minimum = None,
     confidence: float = 0.9,
+    max_labels: int | None = None,
+    rules: str = "all",
     from_logits: FromLogits = False,
     ignore_label: float | None = None,
     sample_weight: Tensor | None = None,
     groups: Any = None,
     task: str = "auto",
-    ignore_classes: Iterable[int] = (),
+    ignore_classes: Iterable[int | str] = (),
     ignore_empty: bool = False,
     trust_scores: bool = False,
     folds: int = 5,
@@ -99,11 +101,15 @@ def select_decoder(
             `"auto"` is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
             the mean of each row's or mask's F, and 0 for every other average.
-        min_precision: A floor on new rows' precision. The rule then gives the most recall that
-            keeps it, and not the highest F: for all labels together with the average `"micro"`,
-            and for each with `"macro"`.
-        min_recall: A floor on recall, with the most precision that keeps it.
-        confidence: The least chance that a floor holds, on rows like the held-out ones.
+        min_precision: The lowest precision that you can accept on new rows. The rule then aims for
+            the most recall at that precision, in place of the highest F. The floor holds for all
+            labels together with the average `"micro"`, and for each with `"macro"`. To give each
+            label its own, pass a dict by name, or a list in the order of the scores.
+        min_recall: The lowest recall that you can accept, likewise, with the most precision.
+        confidence: How sure you need to be that the floor holds on rows like the held-out ones.
+        max_labels: The most labels that a row may get. `None` means no limit.
+        rules: `"all"`, or `"thresholds"` to try only rules that are a threshold for each label,
+            which you can then apply anywhere, as in SQL.
         from_logits: Whether `y_prob` holds logits. The decoder then reads logits too. They go
             through a sigmoid, or through a softmax for one class or with `"softmax"`.
         ignore_label: The value in `y_true`, such as -1 or NaN, of entries that are unknown. For
@@ -114,7 +120,8 @@ def select_decoder(
         task: `"labels"` gives a row any number, and `"classes"` exactly one. `"masks"` decides
             each class's mask by itself, and `"class_map"` gives each position one class. `"auto"`
             goes by the shapes, and reads one-hot truth beside a softmax as classes.
-        ignore_classes: For masks, the numbers of classes to leave out, such as the background.
+        ignore_classes: The classes to leave out of F, by number or name, such as "no relation" or
+            the background. The others are then what scikit-learn calls `labels`.
         ignore_empty: For masks, whether to leave out those whose truth is empty.
         trust_scores: Whether to accept scores that seem to be the other class's, to have their
             columns or axes in another order, or to be probabilities under `from_logits`.
@@ -143,6 +150,8 @@ def select_decoder(
         average=average,
         zero_division=zero_division,
         floor=Floor.checked(min_precision, min_recall, confidence),
+        max_labels=max_labels,
+        rules=rules,
         from_logits=from_logits,
         ignore_label=ignore_label,
         ignored=Ignored.checked(ignore_classes, ignore_empty),

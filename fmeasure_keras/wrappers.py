@@ -2,7 +2,7 @@
 
 import json
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -41,11 +41,12 @@ from fmeasure_keras.held_out._misread_scores import loses_order_in_float32
 from fmeasure_keras.held_out._rows import TooFewRowsError
 from fmeasure_keras.layers import ClassDecoder, ThresholdDecoder
 from fmeasure_keras.layers._running import decide
+from fmeasure_keras.ops._ignored import Ignored
 from fmeasure_keras.ops._objective import AVERAGES, ZeroDivision
 from fmeasure_keras.ops._targets import check_ignore_label
 from fmeasure_keras.ops._tasks import is_one_column
 from fmeasure_keras.report._report import Report
-from fmeasure_keras.rules._floors import Floor
+from fmeasure_keras.rules._floors import Floor, Minimum
 from fmeasure_keras.selection import select_rule
 
 __all__ = ["TunedDecisionClassifierCV", "fbeta_score"]
@@ -84,7 +85,10 @@ def fbeta_score(
     """
     check_choice("average", average, [*filter(None, AVERAGES)])
     are_columns = is_one_column(shape_of(y_true)) and is_one_column(shape_of(y_pred))
-    if are_columns and average in ("auto", "binary") and kwargs.get("task", "auto") == "auto":
+    may_be_binary = kwargs.get("task", "auto") == "auto" and not np.size(
+        kwargs.get("ignore_classes", ())
+    )
+    if are_columns and average in ("auto", "binary") and may_be_binary:
         y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
         ignore_label = check_ignore_label(kwargs.pop("ignore_label", None))
         rows, classes, (y_true, y_pred) = numbered_together(y_true, y_pred, ignore_label)
@@ -136,9 +140,16 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             `"samples"` for several labels. `"micro"` and, for classes, `"weighted"` work too.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
             the mean of each row's or mask's F, and 0 for every other average.
-        min_precision: A floor on new rows' precision, with the most recall that keeps it.
-        min_recall: A floor on recall, with the most precision that keeps it.
-        confidence: The least chance that a floor holds.
+        min_precision: The lowest precision that you can accept on new rows. The rule then aims for
+            the most recall at that precision, in place of the highest F. The floor holds for all
+            labels together with the average `"micro"`, and for each with `"macro"`. To give each
+            label its own, pass a dict by name, or a list in the order of the scores.
+        min_recall: The lowest recall that you can accept, likewise, with the most precision.
+        confidence: How sure you need to be that the floor holds on rows like the held-out ones.
+        max_labels: The most labels that a row may get. `None` means no limit.
+        rules: `"all"`, or `"thresholds"` to try only rules that are a threshold for each label,
+            which you can then apply anywhere, as in SQL.
+        ignore_classes: The classes to leave out of F, such as "no relation".
         pos_label: Of two classes, the one that matters. It is required for binary F, unless the
             classes are 0 and 1, or -1 and 1.
         response_method: `"predict_proba"`, or `"decision_function"`, which is read as logits.
@@ -169,7 +180,10 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
 
     # Under metadata routing, an outer search hands these on unasked.
     __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True}
-    # Wrappers from release 0.3.0 lack this.
+    # Wrappers from release 0.3.0 lack these.
+    max_labels: int | None = None
+    rules = "all"
+    ignore_classes: Iterable[int | str] = ()
     _takes_logits_of_probabilities = False
 
     def __init__(
@@ -179,9 +193,12 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         beta: float = 1.0,
         average: str = "auto",
         zero_division: ZeroDivision = "auto",
-        min_precision: float | None = None,
-        min_recall: float | None = None,
+        min_precision: Minimum = None,
+        min_recall: Minimum = None,
         confidence: float = 0.9,
+        max_labels: int | None = None,
+        rules: str = "all",
+        ignore_classes: Iterable[int | str] = (),
         pos_label: Any = None,
         response_method: str = "auto",
         cv: Any = 5,
@@ -195,6 +212,9 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         self.min_precision = min_precision
         self.min_recall = min_recall
         self.confidence = confidence
+        self.max_labels = max_labels
+        self.rules = rules
+        self.ignore_classes = ignore_classes
         self.pos_label = pos_label
         self.response_method = response_method
         self.cv = cv
@@ -364,6 +384,9 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             average=self.average,
             zero_division=self.zero_division,
             floor=Floor.checked(self.min_precision, self.min_recall, self.confidence),
+            max_labels=self.max_labels,
+            rules=self.rules,
+            ignored=Ignored.checked(self.ignore_classes),
             from_logits=self._method == "decision_function",
             seed=self._seed(),
         )
@@ -371,7 +394,7 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         if self._task == "labels" and not self._has_labels:
             _is_positive(self.classes_, self.pos_label)
         # What cannot be asked for is refused before any fitting.
-        request.contest(self._task, y.shape[1] if self._has_labels else 1)
+        request.check_for(self._task, y.shape[1] if self._has_labels else 1)
         return replace(request, task=self._task)
 
     def _seed(self) -> int:

@@ -70,6 +70,10 @@ def check_sigmoid_logits(from_logits: Any) -> bool:
     return bool(from_logits)
 
 
+def check_max_labels(max_labels: Any) -> int | None:
+    return None if max_labels is None else check_integer("max_labels", max_labels, 1)
+
+
 def check_size_limits(min_labels: Any, max_labels: Any) -> tuple[int, int | None]:
     min_labels = check_integer("min_labels", min_labels, 0)
     if max_labels is None:

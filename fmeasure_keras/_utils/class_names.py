@@ -20,7 +20,7 @@ from fmeasure_keras._utils.messages import listing
 
 def has_names(y: Any) -> bool:
     """Whether `y` is one column of text that is more than numerals."""
-    return _holds_text(y) and not all(_is_numeral(_spelled(x)) for x in set(_values_of(y)))
+    return _holds_text(y) and not all(_is_numeral(spelled(x)) for x in set(_values_of(y)))
 
 
 def class_numbers(
@@ -45,8 +45,8 @@ def class_numbers(
         return y_true
 
     rows, classes = _distinct(y_true, "y_true", ignore_label)
-    found = [*map(_spelled, classes)]
-    position = {_spelled(name): column for column, name in enumerate(names)}
+    found = [*map(spelled, classes)]
+    position = {spelled(name): column for column, name in enumerate(names)}
     if is_text and not position.keys() >= {*found}:
         # Letter case and a shared prefix do not matter.
         columns = {stem: column for column, stem in enumerate(stems_of(names))}
@@ -61,6 +61,18 @@ def class_numbers(
     numbers = [position[name] for name in found]
     # The last entry serves the rows whose class is unknown.
     return np.array([*numbers, ignore_label or 0], "float32")[rows]
+
+
+def column_of_class(name: int | str, headings: Sequence[str]) -> int:
+    """Return the column that a true class of this name or number would have, or -1."""
+    if isinstance(name, int) and only_count(headings):
+        return name
+    import pandas as pd
+
+    try:
+        return int(class_numbers([name], pd.DataFrame(columns=headings), None, headings)[0])
+    except ValueError:
+        return -1
 
 
 def _as_numerals(headings: list[str], scores: Any) -> list[str]:
@@ -141,7 +153,7 @@ def _distinct(y: Any, name: str, ignore_label: float | None) -> tuple[np.ndarray
     return places[rows], classes[is_known]
 
 
-def _spelled(name: Any) -> str:
+def spelled(name: Any) -> str:
     """Spell 1.0 as 1, and bytes as text."""
     if isinstance(name, bool | np.bool_):
         return str(int(name))

@@ -1,6 +1,6 @@
 """The `select` command, which finds the best rule for a file of scores and saves it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,11 @@ from fmeasure_keras.data.tables._rows import UNKNOWN
 from fmeasure_keras.inputs._features import score_model
 from fmeasure_keras.models._onnx import require_onnx
 from fmeasure_keras.models._predictor import with_decoder
+from fmeasure_keras.ops._ignored import Ignored
 from fmeasure_keras.ops._objective import ZeroDivision
 from fmeasure_keras.ops._tasks import ROW_TASKS
 from fmeasure_keras.report._report import Report
-from fmeasure_keras.rules._floors import Floor
+from fmeasure_keras.rules._floors import Floor, Minimum
 from fmeasure_keras.runs._folder import run_folder
 from fmeasure_keras.runs._results import write_results
 from fmeasure_keras.selection import select_rule
@@ -39,9 +40,12 @@ def select_from_files(
     beta: float = 1.0,
     average: str = "auto",
     zero_division: ZeroDivision = "auto",
-    min_precision: float | None = None,
-    min_recall: float | None = None,
+    min_precision: Minimum = None,
+    min_recall: Minimum = None,
     confidence: float = 0.9,
+    max_labels: int | None = None,
+    rules: str = "all",
+    ignore_classes: Iterable[int | str] = (),
     from_logits: bool = False,
     unknown_labels: str | None = None,
     trust_scores: bool = False,
@@ -64,6 +68,9 @@ def select_from_files(
         average=average,
         zero_division=zero_division,
         floor=Floor.checked(min_precision, min_recall, confidence),
+        max_labels=max_labels,
+        rules=rules,
+        ignored=Ignored.checked(ignore_classes),
         from_logits=from_logits,
         ignore_label=UNKNOWN,
         folds=folds,

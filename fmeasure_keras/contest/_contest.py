@@ -53,9 +53,11 @@ class Contest(NamedTuple):
         """
         if self.task.floor:
             return FLOOR_RULE
-        favourite = self.task.favourite(truth, self.objective) or ""
+        favourite = next(
+            (x for x in self.task.favourites(truth, self.objective) if x in records), None
+        )
         to_match = max(record.score for record in records.values())
-        if favourite in records and not self._is_clearly_beaten(favourite, records, truth):
+        if favourite and not self._is_clearly_beaten(favourite, records, truth):
             to_match = records[favourite].score
         return next(key for key, record in records.items() if record.score == to_match)
 

@@ -69,17 +69,17 @@ def _best_fixed_set(truth: Truth, objective: Objective) -> tuple[np.ndarray, flo
     weights = truth.row_weights
     true_size = np.einsum("n,nm->m", weights, truth.labels)
     known_size = _known_sizes(truth)
-    commonest = np.argsort(-true_size, kind="stable")
+    commonest = np.argsort(-true_size * objective.counted_classes(len(true_size)), kind="stable")
 
     if objective.is_multiclass:
         size = 1
     elif objective.averages_labels:
-        size = int(np.count_nonzero(true_size))
+        size = int(np.count_nonzero(true_size[commonest[: objective.max_labels]]))
     elif objective.pools_labels:
         hits, sizes = true_size[commonest].cumsum(), known_size[commonest].cumsum()
-        size = 1 + objective.fbeta(Counts(hits, hits[-1:], sizes)).argmax()
+        size = 1 + objective.fbeta(Counts(hits, hits[-1:], sizes))[: objective.max_labels].argmax()
     else:
-        columns = commonest[:_LARGEST_SET]
+        columns = commonest[:_LARGEST_SET][: objective.max_labels]
         row_sizes = truth.labels.sum(axis=1, keepdims=True, dtype="float64")
         known = None if truth.known is None else truth.known[:, columns]
         of_rows = objective.prefix_scores(truth.labels[:, columns], row_sizes, known)
@@ -92,4 +92,5 @@ def _best_fixed_set(truth: Truth, objective: Objective) -> tuple[np.ndarray, flo
 
 
 def _score_of(totals: Counts, objective: Objective) -> float:
-    return float(objective.score(np.stack(totals.summed(0) if objective.pools_labels else totals)))
+    terms = objective.row_terms(Counts(*(total[None] for total in totals)))
+    return float(objective.score(np.concatenate(terms)))

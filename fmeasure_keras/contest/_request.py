@@ -1,12 +1,21 @@
 """What a user asks of a selection, and the contest and rows that it comes to for their data."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fmeasure_keras._utils.arguments import FromLogits, check_from_logits, check_integer
-from fmeasure_keras._utils.frames import shape_of
+from fmeasure_keras._utils.arguments import (
+    FromLogits,
+    check_choice,
+    check_from_logits,
+    check_integer,
+    check_max_labels,
+)
+from fmeasure_keras._utils.frames import numbers_as_names, shape_of
+from fmeasure_keras._utils.messages import option
 from fmeasure_keras.contest._contest import Contest
-from fmeasure_keras.contest._tasks import TASKS, Task
+from fmeasure_keras.contest._tasks import TASKS
+from fmeasure_keras.held_out._one_sigmoid import BothClasses
 from fmeasure_keras.held_out._reading_masks import (
     are_batches,
     check_both_or_neither_in_batches,
@@ -14,7 +23,7 @@ from fmeasure_keras.held_out._reading_masks import (
 )
 from fmeasure_keras.held_out._related_rows import with_copies, with_related_rows_together
 from fmeasure_keras.held_out._rows import HeldOut
-from fmeasure_keras.ops._dice import Ignored
+from fmeasure_keras.ops._ignored import Ignored
 from fmeasure_keras.ops._objective import Objective, ZeroDivision
 from fmeasure_keras.ops._targets import check_ignore_label
 from fmeasure_keras.ops._task_choice import (
@@ -42,22 +51,45 @@ class Request:
     ignore_label: float | None = None
     ignored: Ignored = field(default_factory=Ignored)
     floor: Floor | None = None
+    max_labels: int | None = None
+    rules: str = "all"
     folds: int = 5
     seed: int = 0
     checks_scores: bool = False
 
     def __post_init__(self) -> None:
-        # The number of labels is not known yet, and one suits every average.
-        self._objective(check_task(self.task), 1)
-        self.ignored.check_task(self.task)
+        check_max_labels(self.max_labels)
+        if check_choice("rules", self.rules, ("all", "thresholds")) != "all" and self.max_labels:
+            raise ValueError(
+                f"Thresholds alone cannot limit a row's labels. Leave out {option('max_labels')} "
+                f"or {option('rules')}."
+            )
+        self.check_for(check_task(self.task))
         check_from_logits(self.from_logits)
         check_ignore_label(self.ignore_label)
         check_integer("folds", self.folds, 2)
         check_integer("seed", self.seed, 0)
 
-    def contest(self, task_name: str, num_labels: int) -> Contest:
-        task = self._task(task_name)
-        return Contest(task, self._objective(task.name, num_labels), self.folds, self.seed)
+    def check_for(self, task: str, num_labels: int = 1) -> None:
+        """Refuse what this task cannot have. One label suits every average, until more are known."""
+        self._objective(task, num_labels)
+        self.ignored.check_task(task)
+        if self.max_labels and task in SEGMENTATION_TASKS:
+            raise ValueError(f"`max_labels` is for a row's labels, and the task is {task!r}.")
+
+    def contest(
+        self, task_name: str, num_labels: int, names: Sequence[str] | None = None
+    ) -> Contest:
+        """Return the contest for labels or classes with these names, or else with numbers."""
+        self.check_for(task_name, num_labels)
+        task, objective = TASKS[task_name], self._objective(task_name, num_labels)
+        if self.rules == "thresholds":
+            task = task.with_thresholds_only()
+        if self.floor:
+            task = task.with_floor(self.floor.for_labels(names or numbers_as_names(num_labels)))
+        if task_name == "classes":
+            objective = replace(objective, ignore_classes=self.ignored.columns(num_labels, names))
+        return Contest(task, objective, self.folds, self.seed)
 
     def read(
         self,
@@ -77,14 +109,15 @@ class Request:
                 y_true = second_class_if_binary(y_true, y_prob, self.average)
             name = self.task_for(y_true, y_prob)
         # A wrong average is told before a long pass over masks.
-        self._objective(name, 1)
-        self.ignored.check_task(name)
+        self.check_for(name)
 
         arguments = (self.from_logits, self.ignore_label, sample_weight, groups, label_names)
         options: dict[str, Any] = {"ignored": self.ignored} if name in SEGMENTATION_TASKS else {}
         options["checks_scores"] = self.checks_scores
-        held_out = self._task(name).read(y_true, y_prob, *arguments, **options)
-        contest = self.contest(name, held_out.num_labels)
+        held_out = TASKS[name].read(y_true, y_prob, *arguments, **options)
+        contest = self.contest(name, held_out.num_labels, held_out.label_names)
+        if self.rules == "thresholds":
+            _check_has_thresholds(contest.objective, held_out)
         if originals is not None:
             held_out = with_copies(held_out, originals[held_out.places])
         held_out.check_enough(max(self.folds, _FEWEST_ROWS))
@@ -98,20 +131,24 @@ class Request:
             return self.task
         if self.floor:
             return task_of_shapes(y_true, y_prob, "auto")
-        return settle_task(y_true, y_prob, self.average, self.from_logits, self.ignore_label)
+        task = settle_task(y_true, y_prob, self.average, self.from_logits, self.ignore_label)
+        return self.ignored.implied_task(task)
 
     def task_to_train(self, y_true: Any) -> str:
         if self.task != "auto":
             return self.task
-        return "labels" if self.floor else settle_task_to_train(y_true, self.average)
+        if self.floor or self.ignored.classes:
+            return self.ignored.implied_task("labels")
+        return settle_task_to_train(y_true, self.average)
 
     def task_for_classes(self, num_classes: int) -> str:
-        return task_of_classes(num_classes, "auto" if self.floor else self.average)
+        task = task_of_classes(num_classes, "auto" if self.floor else self.average)
+        return self.ignored.implied_task(task)
 
     @property
     def leaves_f_open(self) -> bool:
         """Whether nothing says which F is meant, should there be two classes."""
-        return self.task == self.average == "auto" and not self.floor
+        return self.task == self.average == "auto" and not (self.floor or self.ignored.classes)
 
     def _task_of_batches(self, y_true: Any, y_prob: Any) -> tuple[str, Any, Any]:
         (truth, y_true), (output, y_prob) = peeked(y_true), peeked(y_prob)
@@ -124,14 +161,27 @@ class Request:
             )
         return name, y_true, y_prob
 
-    def _task(self, name: str) -> Task:
-        task = TASKS[name]
-        return task.with_floor(self.floor) if self.floor else task
-
     def _objective(self, task: str, num_labels: int) -> Objective:
-        objective = Objective.to_maximise(
-            num_labels, self.beta, self.average, self.zero_division, task
-        )
+        has_floor_for_each = self.floor and len(self.floor.minima or ()) > 1
+        average = "macro" if has_floor_for_each and self.average == "auto" else self.average
+        objective = Objective.to_maximise(num_labels, self.beta, average, self.zero_division, task)
+        if task == "labels":
+            # One class a row is within any limit.
+            objective = replace(objective, max_labels=check_max_labels(self.max_labels))
         if self.floor and task != "auto":
             self.floor.check_objective(objective)
         return objective
+
+
+def _check_has_thresholds(objective: Objective, held_out: HeldOut) -> None:
+    if objective.is_multiclass and not isinstance(held_out, BothClasses):
+        raise ValueError(
+            "Thresholds cannot give exactly one class, since none or several could pass. Leave "
+            f"{option('rules')} out. For a threshold on each class, give one-hot truth, and set "
+            f"{option('task')} to {'masks' if objective.is_segmentation else 'labels'!r}."
+        )
+    if held_out.form.is_rescaled and held_out.form.from_logits == "softmax":
+        raise ValueError(
+            "These logits are too far from 0 for a threshold on their softmax. Divide them by "
+            f"{held_out.form.logit_scale:.2g}, or leave {option('rules')} out."
+        )

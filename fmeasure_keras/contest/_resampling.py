@@ -28,6 +28,10 @@ class Record(NamedTuple):
     terms: list[Matrix]  # Sparse, and weighted
     score: float
 
+    def score_under(self, objective: Objective) -> float:
+        """Return the score by another objective that has the same terms."""
+        return float(objective.score(_totals(self.terms)))
+
 
 def record_of(task: Task, truth: Truth, counts: Counts, objective: Objective) -> Record:
     from scipy import sparse

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from fmeasure_keras.contest._contest import Contest
@@ -36,6 +36,7 @@ class RuleScore:
     With one class for each row or position, they are over argmax and over tuning for each class.
     Each interval is the middle 95% of paired bootstrap resamples. The selected rule's are wider,
     to allow for its having won, for the noise of fitting, and for gains that rest on few rows.
+    For a class map under the average `"macro"`, `iou` is the mean IoU, and the gains are in that.
     """
 
     description: str
@@ -44,6 +45,12 @@ class RuleScore:
     gain_interval: tuple[float, float]
     gain_over_threshold: float = 0.0
     gain_over_threshold_interval: tuple[float, float] = (0.0, 0.0)
+    iou: float | None = None
+
+    @property
+    def score(self) -> float:
+        """What the rules are ranked by."""
+        return self.fbeta if self.iou is None else self.iou
 
 
 class Gain(NamedTuple):
@@ -116,7 +123,11 @@ class Standings:
         baseline, rival = task.opponents
         scores = {
             key: RuleScore(
-                x.description, records[key].score, *gain(key, baseline), *gain(key, rival)
+                x.description,
+                records[key].score_under(replace(objective, as_iou=False)),
+                *gain(key, baseline),
+                *gain(key, rival),
+                iou=records[key].score if objective.as_iou else None,
             )
             for key, x in rules.items()
         }

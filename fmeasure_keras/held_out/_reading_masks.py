@@ -19,7 +19,7 @@ from fmeasure_keras.held_out._misread_scores import (
 )
 from fmeasure_keras.held_out._reading import group_numbers, rows_that_count
 from fmeasure_keras.held_out._rows import Truth
-from fmeasure_keras.ops._dice import Ignored
+from fmeasure_keras.ops._ignored import Ignored
 from fmeasure_keras.ops._misread_masks import (
     check_batch_is_no_image,
     check_logits_of_class_map,
@@ -99,7 +99,7 @@ def read_masks(
     held_out = HeldOutMasks(
         **arrays,
         labels=true_size > 0,
-        known=ignored.are_scored(true_size, known_size) > 0,
+        known=ignored.are_scored(true_size, known_size, label_names) > 0,
         weights=np.concatenate(weights) if weights else None,
         groups=None if groups is None else group_numbers(groups, len(images)),
         places=np.arange(len(images)),

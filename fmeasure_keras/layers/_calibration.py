@@ -271,6 +271,10 @@ class CalibratedDecoder(Decoder):
     def threshold(self, value: Any) -> None:
         self.decoder.threshold = value
 
+    @property
+    def max_labels(self) -> int | None:
+        return self.decoder.max_labels
+
     def build(self, input_shape: Shape) -> None:
         self.decoder.build((input_shape[0], self._count_labels(input_shape)))
 

@@ -1,15 +1,17 @@
 """The decoder for one class a row."""
 
-from typing import Any
+from typing import Any, Self
 
+import keras
 from keras import ops
 
 from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._utils.arguments import FromLogits, check_finite, check_label_count
 from fmeasure_keras._utils.serialization import register
+from fmeasure_keras.layers._calibration import ClassCalibration
 from fmeasure_keras.layers._last_axis import LastAxisDecoder
 from fmeasure_keras.ops._class_choice import best_classes
-from fmeasure_keras.ops._dice import check_mask_shape
+from fmeasure_keras.ops._dice import check_mask_shape, zero_padding
 from fmeasure_keras.ops._tasks import check_class_shape
 from fmeasure_keras.ops._values import spoil_rows, valid_rows
 
@@ -68,5 +70,43 @@ class ClassDecoder(LastAxisDecoder):
     def _decode(self, probabilities: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
         valid = valid_rows(probabilities, "inputs")
         scales, offsets = map(ops.convert_to_tensor, (self.scales, self.offsets))
+        probabilities = self._corrected(probabilities, mask)
         found = best_classes(probabilities * scales - offsets, valid)
         return {**found, "marginals": spoil_rows(valid, probabilities)}
+
+    def _corrected(self, probabilities: Tensor, mask: Tensor | None) -> Tensor:
+        return probabilities
+
+
+@register
+class CalibratedMapDecoder(ClassDecoder):
+    """A `ClassDecoder` that first corrects each pixel's probabilities. `select_decoder` fits it.
+
+    Args:
+        calibration: The `ClassCalibration` that every pixel goes through.
+        scales: A number, or one for each class.
+        offsets: A number, or one for each class.
+    """
+
+    def __init__(
+        self, calibration: ClassCalibration, scales: Any = 1.0, offsets: Any = 0.0, **kwargs: Any
+    ) -> None:
+        super().__init__(scales, offsets, **kwargs)
+        self.calibration = calibration
+
+    def get_config(self) -> dict[str, Any]:
+        calibration = keras.saving.serialize_keras_object(self.calibration)
+        return {**super().get_config(), "calibration": calibration}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**keras.saving.deserialize_keras_object(config))
+
+    def _check_input(self, input_shape: Shape) -> int:
+        return self.calibration._check_input((None, super()._check_input(input_shape)))
+
+    def _corrected(self, probabilities: Tensor, mask: Tensor | None) -> Tensor:
+        pixels = self.calibration._correct(
+            ops.reshape(probabilities, (-1, probabilities.shape[-1]))
+        )
+        return zero_padding(ops.reshape(pixels, ops.shape(probabilities)), mask)

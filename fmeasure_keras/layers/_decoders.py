@@ -11,6 +11,7 @@ from fmeasure_keras._utils.arguments import (
     check_beta,
     check_finite,
     check_label_count,
+    check_max_labels,
     check_size_limits,
 )
 from fmeasure_keras._utils.serialization import register
@@ -191,14 +192,36 @@ class LFPDecoder(_ExpectedFDecoder):
     """
 
 
+class _CappedDecoder(Decoder):
+    def __init__(self, max_labels: int | None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._max_labels = check_max_labels(max_labels)
+
+    @property
+    def max_labels(self) -> int | None:
+        return self._max_labels
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "max_labels": self.max_labels}
+
+    def _decide(self, output: Output) -> dict[str, Tensor]:
+        thresholds = self._thresholds(output.marginals)
+        return {"labels": above_threshold(output.marginals, thresholds, self.max_labels)}
+
+    def _thresholds(self, marginals: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
 @register
-class ThresholdDecoder(Decoder):
+class ThresholdDecoder(_CappedDecoder):
     """Predicts each label whose probability is strictly above a threshold.
 
     `thresholds.fit_average` and `thresholds.fit_global` return a fitted one.
 
     Args:
         threshold: A number in [0, 1], or one for each label. It becomes the weight `threshold`.
+        max_labels: The most labels to predict for a row. If more pass, those that are furthest
+            above their thresholds are kept. `None` means no limit.
         from_logits: Whether the model gives logits instead of probabilities. The threshold
             is a probability all the same.
 
@@ -209,9 +232,14 @@ class ThresholdDecoder(Decoder):
     """
 
     def __init__(
-        self, threshold: Any = 0.5, *, from_logits: FromLogits = False, **kwargs: Any
+        self,
+        threshold: Any = 0.5,
+        *,
+        max_labels: int | None = None,
+        from_logits: FromLogits = False,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(from_logits=from_logits, **kwargs)
+        super().__init__(max_labels, from_logits=from_logits, **kwargs)
         self.threshold = self._add_fitted("threshold", check_threshold("threshold", threshold))
 
     def _check_input(self, input_shape: Shape) -> int:
@@ -220,12 +248,12 @@ class ThresholdDecoder(Decoder):
             check_label_count("threshold", self.threshold.shape[0], "the input", num_labels)
         return num_labels
 
-    def _decide(self, output: Output) -> dict[str, Tensor]:
-        return {"labels": above_threshold(output.marginals, self.threshold)}
+    def _thresholds(self, marginals: Tensor) -> Tensor:
+        return self.threshold
 
 
 @register
-class StackedThresholdDecoder(Decoder):
+class StackedThresholdDecoder(_CappedDecoder):
     """Gives each row its own threshold, predicted from that row's probabilities.
 
     The threshold is `(marginals - means) @ coefficients + intercept`, where the marginals are each
@@ -236,6 +264,8 @@ class StackedThresholdDecoder(Decoder):
         coefficients: How far each label's probability moves the threshold.
         intercept: The threshold of a row whose probabilities are `means`.
         means: A typical probability for each label. `None` means zeros.
+        max_labels: The most labels to predict for a row. If more pass, those that are furthest
+            above their thresholds are kept. `None` means no limit.
         from_logits: Whether the model gives logits instead of probabilities.
 
     Example:
@@ -251,10 +281,11 @@ class StackedThresholdDecoder(Decoder):
         intercept: float = 0.5,
         means: Any = None,
         *,
+        max_labels: int | None = None,
         from_logits: FromLogits = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(from_logits=from_logits, **kwargs)
+        super().__init__(max_labels, from_logits=from_logits, **kwargs)
         slopes = check_finite("coefficients", coefficients, ranks=(1,))
         centre = np.zeros_like(slopes) if means is None else check_finite("means", means, (1,))
         check_label_count("means", len(centre), "`coefficients`", len(slopes))
@@ -266,10 +297,6 @@ class StackedThresholdDecoder(Decoder):
         num_labels = super()._check_input(input_shape)
         check_label_count("coefficients", self.coefficients.shape[0], "the input", num_labels)
         return num_labels
-
-    def _decide(self, output: Output) -> dict[str, Tensor]:
-        thresholds = self._thresholds(output.marginals)
-        return {"labels": above_threshold(output.marginals, thresholds)}
 
     def _thresholds(self, marginals: Tensor) -> Tensor:
         return thresholds_of_rows(marginals, self.coefficients, self.intercept, self.means)

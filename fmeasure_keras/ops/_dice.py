@@ -1,16 +1,14 @@
 """The counts behind the Dice of masks, `(batch, *positions, classes)`, and their padding."""
 
 import math
-from collections.abc import Iterable
-from typing import NamedTuple, Self
+from collections.abc import Sequence
 
 import keras
-import numpy as np
 from keras import ops
 
 from fmeasure_keras._backend import Shape, Tensor, long_sum
-from fmeasure_keras._utils.arguments import check_integer
-from fmeasure_keras.ops._counts import Counts, library_of
+from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._ignored import Ignored
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._targets import (
     check_target_shape,
@@ -18,40 +16,7 @@ from fmeasure_keras.ops._targets import (
     class_targets,
     usable_weights,
 )
-from fmeasure_keras.ops._tasks import SEGMENTATION_TASKS
 from fmeasure_keras.ops._values import as_float32, nan_unless, same_shape
-
-
-class Ignored(NamedTuple):
-    """The masks that a user leaves out of the score."""
-
-    classes: tuple[int, ...] = ()
-    empty: bool = False
-
-    @classmethod
-    def checked(cls, ignore_classes: Iterable[int], ignore_empty: bool) -> Self:
-        given = ignore_classes if np.iterable(ignore_classes) else [ignore_classes]
-        classes = {check_integer("ignore_classes", number, 0) for number in given}
-        return cls(tuple(sorted(classes)), bool(ignore_empty))
-
-    def check_task(self, task: str) -> None:
-        if any(self) and task not in ("auto", *SEGMENTATION_TASKS):
-            raise ValueError(
-                f"`ignore_classes` and `ignore_empty` are for masks, and the task is {task!r}."
-            )
-
-    def are_scored(self, true_size: Tensor, known_size: Tensor) -> Tensor:
-        """Map the sizes of masks, `(n, classes)`, to 1 for each that counts, and else 0."""
-        library = library_of(true_size)
-        num_classes = true_size.shape[1]
-        is_kept = np.isin(range(num_classes), self.classes, invert=True).astype("float32")
-        if max(self.classes, default=0) >= num_classes or not is_kept.any():
-            raise ValueError(
-                f"`ignore_classes` must name some, but not all, of the classes from 0 to "
-                f"{num_classes - 1}. Received: ignore_classes={self.classes}"
-            )
-        counts = library.sign(true_size if self.empty else known_size)
-        return counts * (is_kept if library is np else as_float32(is_kept))
 
 
 def by_position(x: Tensor) -> Tensor:
@@ -97,6 +62,7 @@ def mask_totals(
     ignore_label: float | None,
     objective: Objective,
     ignored: Ignored,
+    names: Sequence[str] | None = None,
 ) -> Tensor:
     """Return what `objective.score` takes, for float32 masks. It adds up over batches."""
     check_target_shape(y_true.shape, labels.shape)
@@ -109,7 +75,7 @@ def mask_totals(
     entries = (*Counts.of_entries(values, labels), 1.0)
     *sizes, known_size = (long_sum(x * position_weights, axis=1) for x in entries)
     counts = Counts(*sizes)
-    terms = objective.mask_terms(counts, ignored.are_scored(counts.true_size, known_size))
+    terms = objective.mask_terms(counts, ignored.are_scored(counts.true_size, known_size, names))
     valid = ops.all(valid, axis=tuple(range(1, len(valid.shape))))
     # A mask that could not be decoded is NaN all over, and so are sums with a bad weight.
     valid = ops.logical_and(valid, ops.all(ops.isfinite(counts.predicted_size), axis=1))

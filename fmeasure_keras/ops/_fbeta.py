@@ -1,6 +1,7 @@
 """`fbeta_score`, which lines a user's truth and predictions up, and scores them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from keras import ops
@@ -8,10 +9,11 @@ from keras import ops
 from fmeasure_keras._backend import Tensor, has_values
 from fmeasure_keras._utils.arguments import check_beta, check_choice
 from fmeasure_keras._utils.class_names import class_numbers, numbered_together
-from fmeasure_keras._utils.frames import absent_first, matched_to, shape_of
+from fmeasure_keras._utils.frames import absent_first, headings_of, matched_to, shape_of
 from fmeasure_keras.ops._class_choice import best_classes
 from fmeasure_keras.ops._counts import Counts
-from fmeasure_keras.ops._dice import Ignored, check_mask_shape, mask_totals
+from fmeasure_keras.ops._dice import check_mask_shape, mask_totals
+from fmeasure_keras.ops._ignored import Ignored
 from fmeasure_keras.ops._misread_masks import check_mask_axes
 from fmeasure_keras.ops._objective import AVERAGES, Objective, ZeroDivision, check_zero_division
 from fmeasure_keras.ops._targets import (
@@ -52,8 +54,9 @@ def fbeta_score(
     sample_weight: Tensor | None = None,
     ignore_label: float | None = None,
     task: str = "auto",
-    ignore_classes: Iterable[int] = (),
+    ignore_classes: Iterable[int | str] = (),
     ignore_empty: bool = False,
+    as_iou: bool = False,
 ) -> Tensor:
     """Return the F-measure of predictions, which balances their precision and recall.
 
@@ -80,8 +83,11 @@ def fbeta_score(
         task: `"labels"`, `"classes"` for exactly one a row, `"masks"`, or `"class_map"` for one
             class a position. `"auto"` goes by the shapes, and reads one-hot truth beside one-hot
             predictions or a softmax as classes.
-        ignore_classes: For masks, the numbers of classes to leave out, such as the background.
+        ignore_classes: The classes to leave out of F, by number or name, such as "no relation" or
+            the background. The others are then what scikit-learn calls `labels`.
         ignore_empty: For masks, whether to leave out those whose truth is empty.
+        as_iou: Whether to give intersection over union, the Jaccard index, in place of F1. For a
+            class map, average="macro" then gives the mean IoU of Cityscapes and VOC.
 
     Returns:
         A float32 scalar, or `(m,)` if `average=None`. In a graph, invalid values give NaN.
@@ -103,14 +109,14 @@ def fbeta_score(
     y_pred, sample_weight = matched_to(y_true, y_pred, sample_weight)
     if check_task(task) == "auto":
         y_true = second_class_if_binary(y_true, y_pred, average)
-        task = settle_task_of_decisions(y_true, y_pred, average, ignore_label)
+        task = ignored.implied_task(settle_task_of_decisions(y_true, y_pred, average, ignore_label))
     ignored.check_task(task)
     is_one_label = is_one_column(shape_of(y_true)) and task == "labels"
     if is_one_label and shape_of(y_pred)[1:] == (2,):
         y_pred = _highest(as_float32(absent_first(y_pred)))[:, 1:]
     shape = shape_of(y_pred)
     width = (shape[-1] or 0) if len(shape) > 1 else 1
-    objective = Objective.settled(width, beta, average, zero_division, task)
+    objective = Objective.settled(width, beta, average, zero_division, task, as_iou)
 
     if task in SEGMENTATION_TASKS:
         y_true, y_pred = as_float32(y_true), as_float32(y_pred)
@@ -119,8 +125,9 @@ def fbeta_score(
         labels = _as_masks(y_true, y_pred, objective)
         totals = mask_totals(y_true, labels, None, sample_weight, ignore_label, objective, ignored)
     elif task == "classes" and is_one_column(shape):
-        totals = _totals_of_pairs(y_true, y_pred, sample_weight, ignore_label, objective)
+        return _score_of_pairs(y_true, y_pred, sample_weight, ignore_label, objective, ignored)
     elif task == "classes":
+        objective = replace(objective, ignore_classes=ignored.columns(width, headings_of(y_pred)))
         y_true = as_float32(class_numbers(y_true, y_pred, ignore_label))
         labels = _highest(as_float32(y_pred))
         totals = class_totals(y_true, labels, sample_weight, ignore_label, objective)
@@ -160,26 +167,31 @@ def _highest(scores: Tensor) -> Tensor:
     return ops.where(ops.all(is_flag, axis=-1, keepdims=True), scores, labels)
 
 
-def _totals_of_pairs(
+def _score_of_pairs(
     y_true: Tensor,
     y_pred: Tensor,
     sample_weight: Tensor | None,
     ignore_label: float | None,
     objective: Objective,
+    ignored: Ignored,
 ) -> Tensor:
-    """Count two vectors of classes, which would be far larger as one-hot rows."""
+    """Score two vectors of classes, which would be far larger as one-hot rows."""
     from scipy import sparse
 
     if any(ops.is_tensor(x) and not has_values(x) for x in (y_true, y_pred)):
         # A graph cannot count the classes, so it can take only 0 and 1.
         decided = as_columns(as_float32(y_pred))
         labels = ops.concatenate([1 - decided, decided], axis=1)
-        return class_totals(as_float32(y_true), labels, sample_weight, ignore_label, objective)
+        objective = replace(objective, ignore_classes=ignored.columns(2))
+        totals = class_totals(as_float32(y_true), labels, sample_weight, ignore_label, objective)
+        return objective.score(totals)
     rows, classes, pair = numbered_together(y_true, y_pred, ignore_label)
     objective.check_label_count(len(classes))
+    objective = replace(objective, ignore_classes=ignored.among(classes.tolist()))
     blank = ops.zeros((shape_of(y_true)[0], 1))
     weights = ops.convert_to_numpy(checked_weights(sample_weight, blank)).astype("float64")[rows]
     shape = (len(weights), len(classes))
     answered = ((np.flatnonzero(x >= 0), x[x >= 0]) for x in pair)
     one_hot = (sparse.csr_array((np.ones(len(x[0])), x), shape) for x in answered)
-    return np.stack([weights @ x for x in objective.row_terms(Counts.of_entries(*one_hot))])
+    terms = objective.row_terms(Counts.of_entries(*one_hot))
+    return as_float32(objective.score(np.stack([weights @ x for x in terms])))

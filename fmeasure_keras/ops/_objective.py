@@ -29,12 +29,20 @@ class Objective:
 
     F is computed in two steps, so that batches, weights and resamples all work alike: `row_terms`
     gives what adds up over rows, and `score` turns the totals into F.
+
+    Attributes:
+        ignore_classes: For one class a row, the columns that F leaves out.
+        as_iou: Whether each F1 is turned into IoU before any mean is taken.
+        max_labels: The most labels that a rule may give a row.
     """
 
     beta: float = 1.0
     average: str | None = "samples"
     zero_division: float = 1.0
     task: str = "labels"
+    ignore_classes: tuple[int, ...] = ()
+    as_iou: bool = False
+    max_labels: int | None = None
 
     @classmethod
     def settled(
@@ -44,12 +52,14 @@ class Objective:
         average: str | None,
         zero_division: ZeroDivision,
         task: str,
+        as_iou: bool = False,
     ) -> Self:
         """Settle each `"auto"`. The average is macro for classes, and binary for one label."""
         if average == "auto":
             is_binary = task == "labels" and num_labels == 1
             average = "macro" if task == "classes" else "binary" if is_binary else "samples"
-        objective = cls(beta, average, check_zero_division(zero_division, average), task)
+        zero_division = check_zero_division(zero_division, average)
+        objective = cls(beta, average, zero_division, task, as_iou=check_as_iou(as_iou, beta))
         objective.check_label_count(num_labels)
         return objective
 
@@ -64,7 +74,9 @@ class Objective:
     ) -> Self:
         """Return the objective of a decision rule, from a user's arguments."""
         check_choice("average", average, _AVERAGES_WITH_RULES[task])
-        return cls.settled(num_labels, check_beta(beta), average, zero_division, task)
+        # Class maps that are scored class by class are judged by their mean IoU.
+        as_iou = (task, average, check_beta(beta)) == ("class_map", "macro", 1)
+        return cls.settled(num_labels, check_beta(beta), average, zero_division, task, as_iou)
 
     def check_label_count(self, num_labels: int) -> None:
         if self.is_binary and num_labels > 1:
@@ -106,6 +118,15 @@ class Objective:
     def by_label(self) -> Self:
         return replace(self, average="macro")
 
+    @property
+    def _skips_absent_classes(self) -> bool:
+        """Whether a class counts only once it is true or predicted.
+
+        So it is in scikit-learn, unless `labels` lists the classes, and in Cityscapes' mean IoU.
+        """
+        is_mean_iou = self.task == "class_map" and self.as_iou
+        return is_mean_iou or (self.task == "classes" and not self.ignore_classes)
+
     def simplest_for(self, num_labels: int) -> Self:
         """Call micro and macro F by the name of binary F, where one label makes them that."""
         is_binary = num_labels == 1 and not self.is_instance_wise
@@ -125,6 +146,11 @@ class Objective:
 
     def fbeta(self, counts: Counts) -> Tensor:
         return counts.fbeta(self.beta, self.zero_division)
+
+    def measure(self, counts: Counts) -> Tensor:
+        """Return what is averaged: F, or IoU."""
+        scores = self.fbeta(counts)
+        return scores / (2 - scores) if self.as_iou else scores
 
     def prefix_scores(
         self, labels: np.ndarray, true_size: np.ndarray, weights: np.ndarray | None = None
@@ -149,11 +175,11 @@ class Objective:
 
         They may be sparse, and are 0 where `known` is. A row or label with none known has no F.
         """
-        if self.pools_labels:
+        if self.pools_labels and not self.ignore_classes:
             return list(counts.summed(axis=1))
         if not self.is_instance_wise:
             return list(counts) if known is None else [*counts, known]
-        scores = self.fbeta(counts.summed(axis=1))
+        scores = self.measure(counts.summed(axis=1))
         if known is None:
             return [scores, library_of(scores).ones_like(scores)]
         is_scored = ops.max(known, axis=1, keepdims=True)
@@ -162,13 +188,18 @@ class Objective:
     def mask_terms(self, counts: Counts, is_scored: Tensor) -> list[Tensor]:
         """Map each mask's dense counts, `(n, m)`, to terms like those of `row_terms`."""
         if self.is_instance_wise:
-            terms = (self.fbeta(counts) * is_scored, is_scored)
+            terms = (self.measure(counts) * is_scored, is_scored)
             return [library_of(x).sum(x, axis=1, keepdims=True) for x in terms]
         return self.row_terms(Counts(*(count * is_scored for count in counts)), is_scored)
 
+    def counted_classes(self, num_classes: int) -> np.ndarray:
+        """Return whether each class counts in F."""
+        return np.isin(range(num_classes), self.ignore_classes, invert=True)
+
     def class_weights(self, true_size: np.ndarray) -> np.ndarray:
         """Return how much each class's F counts in a mean over classes."""
-        return true_size if self.average == "weighted" else np.ones_like(true_size)
+        weights = true_size if self.average == "weighted" else np.ones_like(true_size)
+        return weights * self.counted_classes(len(true_size))
 
     def score(self, totals: Tensor) -> Tensor:
         """Map sums of `row_terms`, `(terms, ..., 1 or m)`, to F: `(...)`, or each label's."""
@@ -176,14 +207,18 @@ class Objective:
         if self.is_instance_wise:
             sum_of_scores, num_rows = totals[0, ..., 0], totals[1, ..., 0]
             return _mean(sum_of_scores, num_rows)
+        if self.ignore_classes:
+            counted = np.flatnonzero(self.counted_classes(totals.shape[-1])).astype("int32")
+            totals = library.take(totals, counted, axis=-1)
+            if self.pools_labels:
+                totals = library.sum(totals, axis=-1, keepdims=True)
         counts = Counts(hits=totals[0], true_size=totals[1], predicted_size=totals[2])
-        scores = self.fbeta(counts)
+        scores = self.measure(counts)
         if self.average is None:
             return scores
         has_known = totals.shape[0] > len(counts)
         weights = library.sign(totals[-1]) if has_known else library.ones_like(scores)
-        if self.task == "classes":
-            # As in scikit-learn, a class counts once it is true or predicted.
+        if self._skips_absent_classes:
             weights = library.sign(counts.true_size + counts.predicted_size)
         if self.average == "weighted":
             # With no positives at all there is nothing to weight by, and labels count equally.
@@ -206,3 +241,11 @@ def check_zero_division(zero_division: ZeroDivision, average: str | None = "samp
     if check_choice("zero_division", zero_division, ("auto", 0, 1)) == "auto":
         return float(average == "samples")
     return float(zero_division)
+
+
+def check_as_iou(as_iou: bool, beta: float) -> bool:
+    if as_iou and beta != 1:
+        raise ValueError(
+            f"IoU weighs precision and recall alike, so leave `beta` out. Received: {beta=}"
+        )
+    return bool(as_iou)

@@ -19,6 +19,7 @@ from fmeasure_keras.ops._values import nan_unless, run_checked
 from fmeasure_keras.ops.decoding._gfm import are_marginals, joint_marginals, search_gfm
 from fmeasure_keras.ops.decoding._lfp_search import search_lfp
 from fmeasure_keras.ops.decoding._search import allowed_sizes, score_of_empty
+from fmeasure_keras.ops.decoding._sorting import mark_largest
 from fmeasure_keras.ops.logit_terms import sigmoid
 
 ONE_CLASS_SOFTMAX = "A softmax over one class is always 1. Pass from_logits=True."
@@ -210,10 +211,19 @@ def _best_sets(values: Tensor, beta: Tensor, *, decoding: Decoding, name: str) -
     return {**found._asdict(), "marginals": marginals}
 
 
-def above_threshold(marginals: Tensor, threshold: Tensor) -> Tensor:
+def above_threshold(marginals: Tensor, threshold: Tensor, max_labels: int | None = None) -> Tensor:
     """Return 1 where a marginal is strictly above the threshold, else 0. NaN stays NaN."""
     labels = ops.cast(ops.greater(marginals, threshold), "float32")
+    if max_labels is not None:
+        labels = labels * highest_margins(ops.subtract(marginals, threshold), max_labels)
     return nan_unless(ops.logical_not(ops.isnan(marginals)), labels)
+
+
+def highest_margins(margins: Tensor, count: int) -> Tensor:
+    """Return 1 at the `count` highest entries of each row, and among equals at the first."""
+    count = min(count, margins.shape[1])
+    lowest = ops.top_k(margins, count)[0][:, -1]
+    return mark_largest(margins, count * ops.ones_like(lowest), lowest, axis=1)
 
 
 def thresholds_of_rows(

@@ -47,6 +47,10 @@ class Report:
     thresholds: dict[str, float] | None = None
     logit_thresholds: dict[str, float] | None = None
     beats_guessing: bool = True
+    ignore_classes: tuple[int, ...] = ()
+    as_iou: bool = False
+    max_labels: int | None = None
+    thresholds_only: bool = False
     # This is no field, so that `asdict` gives only the figures.
     write_page: InitVar[Callable[[], str] | None] = None
 

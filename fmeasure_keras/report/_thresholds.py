@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from keras import ops
 
 from fmeasure_keras.layers import CalibratedDecoder, Calibration, Decoder, ThresholdDecoder
 from fmeasure_keras.layers._masks import MaskThresholdDecoder
-from fmeasure_keras.ops.logit_terms import calibrated_marginals
-from fmeasure_keras.rules._scan import cuts_where
+from fmeasure_keras.rules._scan import cuts_before
 
 _LARGEST_LOGIT = float(np.finfo("float32").max)
 
@@ -18,6 +16,8 @@ def thresholds_of(decoder: Decoder, names: Sequence[str]) -> dict[str, float] | 
 
     If the decoder rescales its logits, these are logits, since no probability could state them.
     """
+    if getattr(decoder, "max_labels", None):
+        return None
     cuts = None
     if isinstance(decoder, ThresholdDecoder | MaskThresholdDecoder):
         cuts = decoder.threshold.numpy()
@@ -34,13 +34,6 @@ def _before(calibration: object, cuts: np.ndarray, num_labels: int) -> np.ndarra
     """A calibration that keeps each label's order only moves its threshold."""
     if not isinstance(calibration, Calibration):
         return None
-    weights = (calibration.low_slopes, calibration.high_slopes, calibration.intercepts)
-    low, high, intercepts = map(ops.convert_to_tensor, weights)
-    if ops.any(ops.minimum(low, high) < 0):
+    if min(calibration.low_slopes.numpy().min(), calibration.high_slopes.numpy().min()) < 0:
         return None
-
-    def is_off(probabilities: np.ndarray) -> np.ndarray:
-        corrected = calibrated_marginals(ops.array(probabilities), low, high, intercepts)
-        return ops.convert_to_numpy(corrected) <= cuts
-
-    return cuts_where(is_off, num_labels)
+    return cuts_before(calibration._correct, cuts, num_labels)

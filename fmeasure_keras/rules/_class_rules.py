@@ -24,6 +24,8 @@ _MOST_STEPS = 30
 _STEP = 0.4
 _STEPS_WITHOUT_A_GAIN = 4
 _NEGLIGIBLE_GAIN = 1e-5
+# A row that is worth no class which counts in F gets the likeliest of the others, by this scale.
+_SCALE_IF_IGNORED = 1e-9
 
 _MOST_SWEEPS = 4
 # A class is tried with up to this many times its true rows, and a few more.
@@ -50,22 +52,24 @@ def suits_argmax(truth: Truth, objective: Objective) -> bool:
     sizes = truth.row_weights @ truth.labels
     beyond_chance = sizes.var() - sizes.mean()
     is_balanced = beyond_chance < (_BALANCED_SPREAD * sizes.mean()) ** 2
-    return objective.pools_labels or is_balanced
+    return (objective.pools_labels or is_balanced) and not objective.ignore_classes
 
 
-def _expected_f(held_out: HeldOut, objective: Objective) -> ClassLines:
-    if objective.pools_labels:
+def expected_lines(held_out: HeldOut, objective: Objective) -> ClassLines:
+    if objective.pools_labels and not objective.ignore_classes:
         return ClassLines()
     rows = held_out.labels.sum(axis=0)
-    lines, fbeta = _best_lines(held_out, objective, is_sought=rows > 0)
+    is_seen = (rows > 0) | objective.pools_labels
+    lines, fbeta = _best_lines(held_out, objective, is_sought=is_seen)
     # A class that is predicted and then never true adds a 0 to the mean, which may cost more than
     # its F earns. This is the chance of that in as many rows again, under Jeffreys' prior.
     chance_of_none = 0.5 ** (rows + 0.5)
-    is_sought = (rows > 0) & (fbeta >= chance_of_none * fbeta.mean())
-    if not np.array_equal(is_sought, rows > 0):
+    is_sought = is_seen & (fbeta >= chance_of_none * fbeta.mean())
+    if not np.array_equal(is_sought, is_seen):
         lines, _ = _best_lines(held_out, objective, is_sought)
-    scales, offsets = lines
-    return ClassLines(scales / scales.max(), offsets / scales.max())
+    scales, offsets = np.divide(lines, lines[0].max())
+    scales[[*objective.ignore_classes]] = _SCALE_IF_IGNORED
+    return ClassLines(scales, offsets)
 
 
 def _best_lines(
@@ -78,20 +82,24 @@ def _best_lines(
     true_size = held_out.row_weights @ held_out.marginals
     least_f = np.where(is_sought, 0, 0.5 / size_weights(objective.beta)[1])
     lines = (np.ones_like(true_size), np.zeros_like(true_size))
-    counts = found = _expected_counts(held_out, true_size, *lines)
+    counts = found = _expected_counts(held_out, true_size, lines, objective)
     weights = objective.class_weights(true_size)
+    # Where no class that counts is sought, any lines will do.
+    shares = weights * is_sought if np.any(weights * is_sought) else weights
 
-    tried = [(lines, objective.fbeta(found))]
+    tried = [(lines, objective.measure(found))]
     for _ in range(_MOST_STEPS):
         pairs = zip(counts, found, strict=True)
         counts = Counts(*(old + _STEP * (new - old) for old, new in pairs))
         fbeta = np.maximum(objective.fbeta(counts), least_f)
-        scales, offsets = gain_lines(fbeta, true_size, counts.predicted_size, objective.beta)
-        lines = (weights * scales, weights * offsets)
-        found = _expected_counts(held_out, true_size, *lines)
-        tried.append((lines, objective.fbeta(found)))
+        scales, offsets = gain_lines(fbeta, counts.true_size, counts.predicted_size, objective.beta)
+        # IoU is F / (2 - F), so a gain in F is worth more to a class whose F is high.
+        worth = weights / np.square(2 - fbeta) if objective.as_iou else weights
+        lines = (worth * scales, worth * offsets)
+        found = _expected_counts(held_out, true_size, lines, objective)
+        tried.append((lines, objective.measure(found)))
 
-        scores = np.array([np.average(x, weights=weights * is_sought) for _, x in tried])
+        scores = np.array([np.average(x, weights=shares) for _, x in tried])
         best = int(np.argmax(scores > scores.max() - _NEGLIGIBLE_GAIN))
         if len(tried) - best > _STEPS_WITHOUT_A_GAIN:
             break
@@ -99,13 +107,18 @@ def _best_lines(
 
 
 def _expected_counts(
-    held_out: HeldOut, true_size: np.ndarray, scales: np.ndarray, offsets: np.ndarray
+    held_out: HeldOut, true_size: np.ndarray, lines: _Lines, objective: Objective
 ) -> Counts:
+    """Return the counts behind each class's F. For micro F, they all have the same."""
     q = held_out.marginals
-    classes = ClassLines(scales, offsets).classes(q)
+    classes = ClassLines(*lines).classes(q)
     hits = held_out.row_weights * q[np.arange(len(q)), classes]
-    hits, sizes = (np.bincount(classes, x, len(scales)) for x in (hits, held_out.row_weights))
-    return Counts(hits, true_size, sizes)
+    hits, sizes = (np.bincount(classes, x, q.shape[1]) for x in (hits, held_out.row_weights))
+    counts = Counts(hits, true_size, sizes)
+    if not objective.pools_labels:
+        return counts
+    is_counted = objective.counted_classes(q.shape[1])
+    return Counts(*(np.full_like(count, count @ is_counted) for count in counts))
 
 
 def _tuned_biases(held_out: HeldOut, objective: Objective) -> ClassLines:
@@ -152,6 +165,8 @@ class _BiasSearch:
         self._true_size = np.where(true_size > 0, true_size, 1)
         self._classes = held_out.marginals.argmax(axis=1)
         self._scores = self._logs.max(axis=0)
+        self._is_counted = objective.counted_classes(held_out.num_labels)
+        self._pooled_size = true_size @ self._is_counted
         self._totals = self._totals_of(np.s_[:], self._classes)
 
     def improve(self, own: int) -> bool:
@@ -201,9 +216,17 @@ class _BiasSearch:
     def _values(self, classes: np.ndarray | int, hits: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Return what these classes add to the objective."""
         if self._objective.pools_labels:
-            return hits
+            return self._is_counted[classes] * (hits - self._price_of_a_row() * sizes)
         fbeta = fbeta_ratio(hits, self._true_size[classes], sizes, self._objective.beta)
         return self._class_weights[classes] * fbeta
+
+    def _price_of_a_row(self) -> float:
+        """Micro F rises with any change that raises the hits less this for each predicted row."""
+        if not (self._objective.ignore_classes and self._pooled_size):
+            return 0.0
+        hits, size = self._totals @ self._is_counted
+        beta = self._objective.beta
+        return size_weights(beta)[1] * fbeta_ratio(hits, self._pooled_size, size, beta)
 
     def _totals_of(self, rows: np.ndarray | slice, classes: np.ndarray) -> np.ndarray:
         """Return each class's hits and predicted size, if these rows get these classes."""
@@ -221,7 +244,7 @@ def _logs_of(probabilities: np.ndarray) -> np.ndarray:
 
 
 ARGMAX = Rule("argmax", "Takes the likeliest class, as most code does", _argmax, can_overfit=False)
-_EXPECTED = Rule("expected F", "Takes the class that adds most to the expected F", _expected_f)
+_EXPECTED = Rule("expected F", "Takes the class that adds most to the expected F", expected_lines)
 
 # Simpler rules come first, and win ties. The keys are in users' reports, so they never change.
 CLASS_RULES = {

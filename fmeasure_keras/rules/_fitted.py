@@ -28,7 +28,7 @@ from fmeasure_keras.layers._running import ENTRIES_A_CALL
 from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._values import as_float32
-from fmeasure_keras.ops.outputs import Decoding, Form, thresholds_of_rows
+from fmeasure_keras.ops.outputs import Decoding, Form, highest_margins, thresholds_of_rows
 
 
 class FittedRule(Protocol):
@@ -56,16 +56,17 @@ class Thresholds:
     """One threshold, or one for each label."""
 
     threshold: Any
+    max_labels: int | None = None
 
     @property
     def cuts(self) -> np.ndarray:
         return np.asarray(self.threshold, "float32")
 
     def counts(self, rows: HeldOut) -> Counts:
-        return rows.count(rows.marginals > self.cuts)
+        return rows.count(labels_above(rows.marginals, self.cuts, self.max_labels))
 
     def layer(self, **reading: Any) -> ThresholdDecoder:
-        return ThresholdDecoder(self.threshold, **reading)
+        return ThresholdDecoder(self.threshold, max_labels=self.max_labels, **reading)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,14 +76,18 @@ class StackedThresholds:
     coefficients: np.ndarray
     intercept: float
     means: np.ndarray
+    max_labels: int | None = None
 
     def counts(self, rows: HeldOut) -> Counts:
         weights = map(as_float32, (self.coefficients, self.intercept, self.means))
-        cuts = _in_blocks(thresholds_of_rows, rows.marginals, *weights)
-        return rows.count(rows.marginals > np.concatenate([*map(ops.convert_to_numpy, cuts)]))
+        blocks = _in_blocks(thresholds_of_rows, rows.marginals, *weights)
+        cuts = np.concatenate([*map(ops.convert_to_numpy, blocks)])
+        return rows.count(labels_above(rows.marginals, cuts, self.max_labels))
 
     def layer(self, **reading: Any) -> StackedThresholdDecoder:
-        return StackedThresholdDecoder(self.coefficients, self.intercept, self.means, **reading)
+        return StackedThresholdDecoder(
+            self.coefficients, self.intercept, self.means, max_labels=self.max_labels, **reading
+        )
 
 
 @dataclass(frozen=True)
@@ -157,3 +162,10 @@ def corrected_by(rows: HeldOut, calibration: FittedCalibration) -> HeldOut:
 
 def _in_blocks(function: Callable[..., Any], x: np.ndarray, *arguments: Any) -> Iterator[Any]:
     return (function(as_float32(x[rows]), *arguments) for rows in row_blocks(x, ENTRIES_A_CALL))
+
+
+def labels_above(marginals: np.ndarray, cuts: Any, max_labels: int | None) -> np.ndarray:
+    if max_labels is None:
+        return marginals > cuts
+    blocks = _in_blocks(highest_margins, marginals - cuts, max_labels)
+    return (marginals > cuts) & (np.concatenate([*map(ops.convert_to_numpy, blocks)]) > 0)

@@ -1,9 +1,12 @@
 """Fitted rules for masks and class maps, which are judged on each image's summaries."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from keras import ops
 
 from fmeasure_keras.held_out._masks import (
     EDGES,
@@ -14,11 +17,13 @@ from fmeasure_keras.held_out._masks import (
     HeldOutMasks,
 )
 from fmeasure_keras.layers import MaskDecoder
+from fmeasure_keras.layers._classes import CalibratedMapDecoder
 from fmeasure_keras.layers._masks import GatedMaskDecoder, MaskThresholdDecoder
 from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._presence import exclusive_lines
-from fmeasure_keras.rules._fitted import ClassLines
+from fmeasure_keras.ops._values import as_float32
+from fmeasure_keras.rules._fitted import ClassLines, FittedCalibration
 from fmeasure_keras.rules._mask_search import Search, corrected_pixels, plain_search, search
 
 
@@ -47,6 +52,24 @@ class PixelLines(ClassLines):
             return _counts_of_lines(rows, self.scales, self.offsets)
         assert rows.likeliest is not None
         return rows.scored(Counts(rows.likeliest[:, 0], rows.true_size, rows.likeliest[:, 1]))
+
+
+@dataclass(frozen=True, eq=False)
+class CalibratedPixels:
+    """A rule for one class a row, which takes each pixel as a row."""
+
+    calibration: FittedCalibration
+    lines: ClassLines
+
+    def counts(self, rows: HeldOutMasks) -> Counts:
+        def correct(probabilities: np.ndarray) -> np.ndarray:
+            return ops.convert_to_numpy(self.calibration.correct(as_float32(probabilities)))
+
+        return _counts_of_lines(rows, self.lines.scales, self.lines.offsets, correct)
+
+    def layer(self, **reading: Any) -> CalibratedMapDecoder:
+        lines = (self.lines.scales, self.lines.offsets)
+        return CalibratedMapDecoder(self.calibration.layer(), *lines, **reading)
 
 
 @dataclass(frozen=True)
@@ -103,11 +126,14 @@ def _counts_of_drawn(
         )
     mass = found.evidence.mass
     lines = exclusive_lines(is_drawn, found.expected_f, mass, found.size, objective.beta)
-    return _counts_of_lines(rows, *lines, calibration)
+    return _counts_of_lines(rows, *lines, partial(corrected_pixels, calibration=calibration))
 
 
 def _counts_of_lines(
-    rows: HeldOutMasks, scales: Any, offsets: Any, calibration: np.ndarray | None = None
+    rows: HeldOutMasks,
+    scales: Any,
+    offsets: Any,
+    correct: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> Counts:
     """Give each sampled pixel the class of the highest line. Lines may be for each image."""
     assert rows.samples is not None
@@ -117,7 +143,7 @@ def _counts_of_lines(
     counts = np.empty((3, *rows.labels.shape))
     for image, (probabilities, truth, weights) in enumerate(rows.samples):
         lines = ClassLines(scales[image], offsets[image])
-        classes = lines.classes(corrected_pixels(probabilities, calibration))
+        classes = lines.classes(correct(probabilities))
         counted = ((classes, weights * (classes == truth)), (truth, weights), (classes, weights))
         counts[:, image] = [np.bincount(x, amounts, rows.num_labels) for x, amounts in counted]
     return rows.scored(Counts(*counts))

@@ -121,8 +121,8 @@ def _pool(held_out: HeldOut, objective: Objective, label: int, lowest: Floor) ->
 
 @once
 def _cuts(held_out: HeldOut, objective: Objective, floor: Floor) -> list[FloorCut]:
-    labels = range(1 if objective.pools_labels else held_out.num_labels)
-    return [_cut_of(_pool(held_out, objective, label, floor), floor) for label in labels]
+    floors = floor.of_each(1 if objective.pools_labels else held_out.num_labels)
+    return [_cut_of(_pool(held_out, objective, label, x), x) for label, x in enumerate(floors)]
 
 
 def pooled_cuts(held_out: HeldOut, floors: Sequence[Floor]) -> Iterator[FloorCut]:
@@ -160,10 +160,12 @@ def note_on_failed_cuts(held_out: HeldOut, objective: Objective, kept: KeptFloor
     if not failed:
         return None
     places = dict(zip(kept.cuts, np.flatnonzero(held_out.known_labels).tolist(), strict=False))
+    floors = kept.of_each(held_out.num_labels)
     advice = []
     for name in failed[:_MOST_ADVISED]:
-        pool = _pool(held_out, objective, places[name], replace(kept, minimum=_LOWEST_ADVISED))
-        remedy = _remedy(pool, kept, len(held_out))
+        floor = floors[places[name]]
+        pool = _pool(held_out, objective, places[name], replace(floor, minimum=_LOWEST_ADVISED))
+        remedy = _remedy(pool, floor, len(held_out))
         advice.append(f"For {quoted(name)}: {remedy}" if len(places) > 1 else remedy)
     if len(failed) > _MOST_ADVISED:
         advice.append("For another's advice, select a rule for that label alone.")
@@ -171,9 +173,12 @@ def note_on_failed_cuts(held_out: HeldOut, objective: Objective, kept: KeptFloor
     if len(failed) < len(places):
         prediction = MEASURES[kept.measure].fallback
         outcome = f" for {listing(failed)}, so the rule predicts {prediction} there"
+    wanted = (
+        f"the floor on {kept.measure}" if kept.minima else f"a {kept.measure} of {kept.minimum:g}"
+    )
     return (
-        f"No cut keeps a {kept.measure} of {kept.minimum:g} with a confidence of "
-        f"{kept.confidence:g}{outcome}. {' '.join(advice)}"
+        f"No threshold keeps {wanted} with a confidence of {kept.confidence:g}{outcome}. "
+        f"{' '.join(advice)}"
     )
 
 

@@ -10,7 +10,7 @@ from fmeasure_keras.ops.outputs import OutputKind
 from fmeasure_keras.rules import _thresholds
 from fmeasure_keras.rules._calibrating import calibrate, calibrate_in_context
 from fmeasure_keras.rules._fitted import BestSets, Thresholds
-from fmeasure_keras.rules._rule import Rule, calibrated, for_instance_wise
+from fmeasure_keras.rules._rule import Rule, as_thresholds, calibrated, for_instance_wise
 
 # A ridge regression on all labels would take time cubic in their number.
 _MOST_STACKED_LABELS = 256
@@ -118,4 +118,8 @@ LABEL_RULES = {
     "expected_cal": calibrated("expected-F thresholds", _EXPECTED, calibrate),
     "expected_context": calibrated("expected F in context", _EXPECTED, *_IN_CONTEXT),
     "lfp_context": calibrated("LFP in context", _LIMITED_LFP, *_IN_CONTEXT),
+}
+THRESHOLD_RULES = {
+    key: as_thresholds(LABEL_RULES[key])
+    for key in ("half", "global", "global_cal", "per_label", "average", "expected", "expected_cal")
 }

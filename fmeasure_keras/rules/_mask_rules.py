@@ -1,5 +1,7 @@
 """The rules that compete at masks, and at one class a pixel."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -17,12 +19,20 @@ from fmeasure_keras.held_out._masks import (
     HeldOutMasks,
     above_edges,
 )
+from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.ops._counts import Counts, fbeta_ratio
 from fmeasure_keras.ops._objective import Objective
-from fmeasure_keras.rules._calibrating import beta_calibration
-from fmeasure_keras.rules._class_rules import ARGMAX
+from fmeasure_keras.rules._calibrating import Calibrated, beta_calibration
+from fmeasure_keras.rules._class_calibration import calibrate_classes, calibrate_classes_in_context
+from fmeasure_keras.rules._class_rules import ARGMAX, CLASS_RULES, expected_lines
 from fmeasure_keras.rules._fitted import FittedRule
-from fmeasure_keras.rules._fitted_masks import BestMasks, GatedMasks, MaskThresholds, PixelLines
+from fmeasure_keras.rules._fitted_masks import (
+    BestMasks,
+    CalibratedPixels,
+    GatedMasks,
+    MaskThresholds,
+    PixelLines,
+)
 from fmeasure_keras.rules._mask_search import search
 from fmeasure_keras.rules._regression import Entries, Prior, fit_each_label
 from fmeasure_keras.rules._rule import Rule, for_instance_wise
@@ -33,6 +43,8 @@ _LEAST_SCALE = 1e-8
 _TIE = 1e-12
 # An image's pixels are far from independent, so against a prior they count as this many.
 _PIXELS_AN_IMAGE = 1000
+_ROWS_AN_IMAGE = 100
+_MOST_ENTRIES_OF_PIXELS = 2**19
 # Without evidence, a mask is drawn where its peak passes 0.5.
 _PEAK_ABOVE_HALF = (1.0, 0.0, 0.0, 0.0)
 _GATE_PRIOR = Prior(
@@ -140,6 +152,42 @@ def _pixel_calibration(held_out: HeldOutMasks) -> np.ndarray:
     return beta_calibration(entries, VALUES[bins])
 
 
+def _expected_classes(
+    held_out: HeldOutMasks, objective: Objective, calibrate: Callable[[HeldOut], Calibrated]
+) -> FittedRule:
+    """A class's pooled Dice is its F over all pixels, so the rule for one class a row applies."""
+    calibration, pixels = calibrate(_pixels_as_rows(held_out))
+    left_out = tuple(np.flatnonzero(~held_out.known_labels).tolist())
+    lines = expected_lines(pixels, replace(objective, ignore_classes=left_out))
+    return CalibratedPixels(calibration, lines)
+
+
+@once
+def _pixels_as_rows(held_out: HeldOutMasks) -> HeldOut:
+    """Return every so many of the sampled pixels, weighted to stand for all."""
+    assert held_out.samples is not None
+    sizes = np.array([len(sample.classes) for sample in held_out.samples])
+    step = math.ceil(sizes.sum() * held_out.num_labels / _MOST_ENTRIES_OF_PIXELS)
+    firsts = (sizes - sizes.cumsum()) % step
+    parts = (
+        (probabilities[first::step], classes[first::step], weight * weights[first::step])
+        for (probabilities, classes, weights), first, weight in zip(
+            held_out.samples, firsts, held_out.row_weights, strict=True
+        )
+    )
+    probabilities, classes, weights = map(np.concatenate, zip(*parts, strict=True))
+    return HeldOut(
+        labels=classes[:, None] == np.arange(held_out.num_labels),
+        marginals=probabilities.clip(0, 1),
+        weights=weights * (_ROWS_AN_IMAGE * held_out.row_weights.sum() / weights.sum()),
+        places=np.arange(len(classes)),
+    )
+
+
+def _for_pooled_pixels(held_out: HeldOutMasks, objective: Objective) -> bool:
+    return not objective.is_instance_wise
+
+
 def _for_several(held_out: HeldOutMasks, objective: Objective) -> bool:
     return held_out.num_labels > 1
 
@@ -174,7 +222,7 @@ _OF_LFP = {
 }
 
 # Simpler rules come first, and win ties. The keys are in users' reports, so they never change.
-MASK_RULES = {
+MASK_THRESHOLD_RULES = {
     "half": Rule(
         "threshold 0.5", "Draws the pixels above 0.5, as most code does", _half, can_overfit=False
     ),
@@ -185,8 +233,8 @@ MASK_RULES = {
         _cut_for_each_class,
         suits=_for_several,
     ),
-    **_OF_LFP,
 }
+MASK_RULES = MASK_THRESHOLD_RULES | _OF_LFP
 CLASS_MAP_RULES = {
     "argmax": replace(ARGMAX, fit=lambda held_out, objective: PixelLines()),
     "per_class": Rule(
@@ -195,4 +243,14 @@ CLASS_MAP_RULES = {
         _cut_for_each_class,
     ),
     **_OF_LFP,
+    "expected_cal": replace(
+        CLASS_RULES["expected_cal"],
+        fit=partial(_expected_classes, calibrate=calibrate_classes),
+        suits=_for_pooled_pixels,
+    ),
+    "expected_context": replace(
+        CLASS_RULES["expected_context"],
+        fit=partial(_expected_classes, calibrate=calibrate_classes_in_context),
+        suits=_for_pooled_pixels,
+    ),
 }

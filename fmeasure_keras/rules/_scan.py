@@ -8,13 +8,16 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
+from keras import ops
 
+from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.floats import highest_floats_where
 from fmeasure_keras._utils.matrices import row_blocks
 from fmeasure_keras._utils.once import once
 from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._objective import Objective
+from fmeasure_keras.ops._values import as_float32
 
 # A threshold that keeps a probability of 0.
 BELOW_ALL = -5e-7
@@ -215,3 +218,8 @@ def cuts_where(is_off: Callable[[np.ndarray], np.ndarray], count: int) -> np.nda
     """Return the thresholds of some decisions, each of which is off up to some probability."""
     at_0, at_1 = (is_off(np.full(count, end, "float32")) for end in (0, 1))
     return np.select([at_1, at_0], [1.0, highest_floats_where(is_off, count)], BELOW_ALL)
+
+
+def cuts_before(correct: Callable[[Tensor], Tensor], cuts: np.ndarray, count: int) -> np.ndarray:
+    """Return where labels' own probabilities pass these cuts on their calibrated ones."""
+    return cuts_where(lambda p: ops.convert_to_numpy(correct(as_float32(p))) <= cuts, count)

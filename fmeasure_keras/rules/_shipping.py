@@ -20,7 +20,8 @@ def layer_for_model(fitted: FittedRule | FittedCalibration, rows: HeldOut) -> An
     form, label_names = rows.form, rows.label_names
     if isinstance(rows, BothClasses):
         fitted, label_names = _as_threshold(fitted.layer()), None
-    if isinstance(fitted, Thresholds) and _can_be_probabilities(fitted.cuts, form):
+    is_plain = isinstance(fitted, Thresholds) and not fitted.max_labels
+    if is_plain and _can_be_probabilities(fitted.cuts, form):
         # Those are easier to read than thresholds on rescaled logits.
         fitted = Thresholds(form.probabilities_at(fitted.cuts))
         form = replace(form, logit_offset=0.0, logit_scale=1.0)

@@ -10,7 +10,7 @@ from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.ops._counts import Counts, size_weights
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._calibrating import lone_probabilities
-from fmeasure_keras.rules._fitted import StackedThresholds, Thresholds
+from fmeasure_keras.rules._fitted import StackedThresholds, Thresholds, labels_above
 from fmeasure_keras.rules._scan import Pools, pool_thresholds, shared_threshold
 
 SHRINKAGE = 10.0
@@ -36,6 +36,10 @@ def average_threshold(held_out: HeldOut, objective: Objective) -> Thresholds:
 
 
 def global_threshold(held_out: HeldOut, objective: Objective) -> Thresholds:
+    if objective.max_labels:
+        # A label that is not among a row's likeliest is never predicted, whatever the threshold.
+        is_kept = labels_above(held_out.marginals, 0, objective.max_labels)
+        held_out = replace(held_out, marginals=held_out.marginals * is_kept)
     return Thresholds(shared_threshold(held_out, objective))
 
 

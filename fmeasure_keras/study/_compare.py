@@ -1,6 +1,6 @@
 """The main job: train, compare, select and save."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,9 +18,10 @@ from fmeasure_keras.data.digits import COMPOSED_SIDE
 from fmeasure_keras.models._onnx import check_onnx_export, require_onnx
 from fmeasure_keras.models._placement import choose_placement
 from fmeasure_keras.models._predictor import with_decoder
+from fmeasure_keras.ops._ignored import Ignored
 from fmeasure_keras.ops._objective import ZeroDivision
 from fmeasure_keras.ops._tasks import ROW_TASKS
-from fmeasure_keras.rules._floors import Floor
+from fmeasure_keras.rules._floors import Floor, Minimum
 from fmeasure_keras.runs._folder import RunFolder, run_folder
 from fmeasure_keras.runs._results import DisplayedReport, write_results
 from fmeasure_keras.study._findings import (
@@ -59,9 +60,11 @@ def compare(
     beta: float = 1.0,
     average: str = "auto",
     zero_division: ZeroDivision = "auto",
-    min_precision: float | None = None,
-    min_recall: float | None = None,
+    min_precision: Minimum = None,
+    min_recall: Minimum = None,
     confidence: float = 0.9,
+    max_labels: int | None = None,
+    ignore_classes: Iterable[int | str] = (),
     recipe: str = "paper",
     seed: int = 0,
     device: str = "auto",
@@ -111,11 +114,14 @@ def compare(
             `"auto"` is `"macro"` for classes, `"binary"` for one label, and otherwise `"samples"`.
         zero_division: F where nothing is true and nothing is predicted, 0 or 1. `"auto"` is 1 for
             the mean of each row's or mask's F, and 0 for every other average.
-        min_precision: A floor on new rows' precision. The rule then gives the most recall that
-            keeps it, and not the highest F: for all labels together with the average `"micro"`,
-            and for each with `"macro"`.
-        min_recall: A floor on recall, with the most precision that keeps it.
-        confidence: The least chance that a floor holds, on rows like the held-out ones.
+        min_precision: The lowest precision that you can accept on new rows. The rule then aims for
+            the most recall at that precision, in place of the highest F. The floor holds for all
+            labels together with the average `"micro"`, and for each with `"macro"`. To give each
+            label its own, pass a dict by name, or a list in the order of the scores.
+        min_recall: The lowest recall that you can accept, likewise, with the most precision.
+        confidence: How sure you need to be that the floor holds on rows like the held-out ones.
+        max_labels: The most labels that a row may get. `None` means no limit.
+        ignore_classes: For one class a row, the classes to leave out of F, such as "no relation".
         recipe: `"paper"` follows Decubber et al., and validates on a fifth of the training rows.
             `"tuned"` averages several kinds of head over five folds, and validates out of fold.
         seed: Seeds the split and the training.
@@ -156,10 +162,12 @@ def compare(
         average=average,
         zero_division=zero_division,
         floor=Floor.checked(min_precision, min_recall, confidence),
+        max_labels=max_labels,
+        ignored=Ignored.checked(ignore_classes),
         seed=seed,
     )
-    # The number of labels is not known yet, and one suits every average.
-    request.contest("classes" if is_multiclass or average == "weighted" else "labels", 1)
+    is_multiclass = is_multiclass or bool(request.ignored.classes)
+    request.check_for("classes" if is_multiclass or average == "weighted" else "labels")
     shortcuts = {
         "encoding": encoding,
         "positive_label": positive_label,
@@ -251,5 +259,5 @@ def _run(
 def _contest_for(request: Request, splits: Splits) -> Contest:
     num_labels = len(splits.label_names)
     y = np.concatenate([splits.train.y, splits.validation.y])
-    contest = request.contest(request.task_to_train(y), num_labels)
+    contest = request.contest(request.task_to_train(y), num_labels, splits.label_names)
     return contest._replace(objective=contest.objective.simplest_for(num_labels))

@@ -20,7 +20,7 @@ from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._fitted import BestSets
 from fmeasure_keras.rules._floor_cuts import kept_floor, note_on_failed_cuts
 from fmeasure_keras.rules._label_rules import LABEL_RULES
-from fmeasure_keras.rules._rule import Rule
+from fmeasure_keras.rules._rule import Rule, capped
 from fmeasure_keras.study.recipes._networks import ADAPTIVE_HEADS, HEADS, SOFTMAX
 from fmeasure_keras.study.recipes._recipes import Trained
 
@@ -169,7 +169,7 @@ def _methods_for(task: Task, trained: Trained, objective: Objective) -> dict[str
     rules = task.suitable_rules(trained.held_out[plain], objective)
     papers_first = [key for key in dict.fromkeys([*_METHODS_OF_RULES, *rules]) if key in rules]
     methods = {_method_of(key): _Method(plain, rules[key]) for key in papers_first}
-    return methods | {head: _Method(head, _RULES_OF_HEADS[head]) for head in others}
+    return methods | {head: _Method(head, capped(_RULES_OF_HEADS[head])) for head in others}
 
 
 def widened(x: np.ndarray, num_labels: int) -> np.ndarray:

@@ -12,7 +12,8 @@ from sklearn import metrics
 import fmeasure_keras as fk
 from fmeasure_keras.contest._request import Request
 from fmeasure_keras.rules import _class_calibration
-from fmeasure_keras.rules._class_rules import CLASS_RULES, _BiasSearch, _expected_f
+from fmeasure_keras.rules._class_rules import CLASS_RULES, _BiasSearch
+from fmeasure_keras.rules._mask_search import _expected_f
 
 from support import ON_TORCH, assert_close, serve_without_the_package, softmax_outputs, to_numpy
 
