@@ -71,7 +71,7 @@ class Request:
         check_integer("seed", self.seed, 0)
 
     def check_for(self, task: str, num_labels: int = 1) -> None:
-        """Refuse what this task cannot have. One label suits every average, until more are known."""
+        """Refuse what this task cannot have, even before the number of labels is known."""
         self._objective(task, num_labels)
         self.ignored.check_task(task)
         if self.max_labels and task in SEGMENTATION_TASKS:

@@ -173,6 +173,7 @@ CLASS_MAP = replace(
     read=partial(read_masks, task="class_map"),
     rules=CLASS_MAP_RULES,
     threshold_rules={},
+    favourites=lambda truth, objective: ["expected_context"] if objective.averages_labels else [],
     baseline=CLASSES.baseline,
     rival=Opponent("per_class", "tuned thresholds"),
 )

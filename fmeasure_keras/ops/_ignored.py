@@ -61,7 +61,7 @@ class Ignored(NamedTuple):
         given = [*map(spelled, self.classes)]
         if missing := [x for x in given if x not in names and (are_names or not x.isdecimal())]:
             raise ValueError(
-                f"`ignore_classes` has {listing(missing)}, but the classes are {listing(names, 12)}."
+                f"`ignore_classes` has {listing(missing)}, but the classes are {listing(names)}."
             )
         return tuple(place for place, name in enumerate(names) if name in given)
 

@@ -1,7 +1,6 @@
 """The rules that compete at masks, and at one class a pixel."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -22,9 +21,9 @@ from fmeasure_keras.held_out._masks import (
 from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.ops._counts import Counts, fbeta_ratio
 from fmeasure_keras.ops._objective import Objective
-from fmeasure_keras.rules._calibrating import Calibrated, beta_calibration
+from fmeasure_keras.rules._calibrating import beta_calibration
 from fmeasure_keras.rules._class_calibration import calibrate_classes, calibrate_classes_in_context
-from fmeasure_keras.rules._class_rules import ARGMAX, CLASS_RULES, expected_lines
+from fmeasure_keras.rules._class_rules import ARGMAX, CLASS_RULES, expected_lines, shows_every_class
 from fmeasure_keras.rules._fitted import FittedRule
 from fmeasure_keras.rules._fitted_masks import (
     BestMasks,
@@ -43,7 +42,6 @@ _LEAST_SCALE = 1e-8
 _TIE = 1e-12
 # An image's pixels are far from independent, so against a prior they count as this many.
 _PIXELS_AN_IMAGE = 1000
-_ROWS_AN_IMAGE = 100
 _MOST_ENTRIES_OF_PIXELS = 2**19
 # Without evidence, a mask is drawn where its peak passes 0.5.
 _PEAK_ABOVE_HALF = (1.0, 0.0, 0.0, 0.0)
@@ -152,17 +150,18 @@ def _pixel_calibration(held_out: HeldOutMasks) -> np.ndarray:
     return beta_calibration(entries, VALUES[bins])
 
 
-def _expected_classes(
-    held_out: HeldOutMasks, objective: Objective, calibrate: Callable[[HeldOut], Calibrated]
-) -> FittedRule:
+def _expected_classes(held_out: HeldOutMasks, objective: Objective) -> FittedRule:
     """A class's pooled Dice is its F over all pixels, so the rule for one class a row applies."""
-    calibration, pixels = calibrate(_pixels_as_rows(held_out))
+    pixels = _pixels_as_rows(held_out)
+    has_context = shows_every_class(pixels, objective)
+    calibration, pixels = (calibrate_classes_in_context if has_context else calibrate_classes)(
+        pixels
+    )
     left_out = tuple(np.flatnonzero(~held_out.known_labels).tolist())
     lines = expected_lines(pixels, replace(objective, ignore_classes=left_out))
     return CalibratedPixels(calibration, lines)
 
 
-@once
 def _pixels_as_rows(held_out: HeldOutMasks) -> HeldOut:
     """Return every so many of the sampled pixels, weighted to stand for all."""
     assert held_out.samples is not None
@@ -179,7 +178,7 @@ def _pixels_as_rows(held_out: HeldOutMasks) -> HeldOut:
     return HeldOut(
         labels=classes[:, None] == np.arange(held_out.num_labels),
         marginals=probabilities.clip(0, 1),
-        weights=weights * (_ROWS_AN_IMAGE * held_out.row_weights.sum() / weights.sum()),
+        weights=weights * (_PIXELS_AN_IMAGE * held_out.row_weights.sum() / weights.sum()),
         places=np.arange(len(classes)),
     )
 
@@ -243,14 +242,9 @@ CLASS_MAP_RULES = {
         _cut_for_each_class,
     ),
     **_OF_LFP,
-    "expected_cal": replace(
-        CLASS_RULES["expected_cal"],
-        fit=partial(_expected_classes, calibrate=calibrate_classes),
-        suits=_for_pooled_pixels,
-    ),
     "expected_context": replace(
         CLASS_RULES["expected_context"],
-        fit=partial(_expected_classes, calibrate=calibrate_classes_in_context),
+        fit=_expected_classes,
         suits=_for_pooled_pixels,
     ),
 }
