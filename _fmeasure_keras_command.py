@@ -16,7 +16,7 @@ from typing import Any
 # The prefix of the options that go to a reader.
 READ = "read_"
 
-_ENCODING_HELP = "that of any file which is not Unicode, such as cp1251 or gbk"
+_ENCODING_HELP = "the encoding of any file that is not Unicode, such as cp1252 or gbk"
 _COLUMNS: dict[str, Any] = {
     "type": lambda text: [name.strip() for name in text.split(",")],
     "metavar": "A,B",
@@ -28,6 +28,7 @@ _INPUT_PATHS = (
     "labels",
     "scores",
     "predictions",
+    "new_predictions",
     "model",
     "inputs",
     "like",
@@ -52,7 +53,8 @@ def fail(cause: object) -> int:
 
 
 def _missing_paths(options: dict[str, Any]) -> Iterator[str]:
-    paths = (options[name] for name in _INPUT_PATHS if name in options)
+    given = (options[name] for name in _INPUT_PATHS if name in options)
+    paths = (path for x in given for path in (x if isinstance(x, list) else [x]))
     return (
         path for path in paths if not (path.startswith("tfds:") or Path(path).expanduser().exists())
     )
@@ -95,10 +97,10 @@ def parser() -> argparse.ArgumentParser:
     )
     commands = program.add_subparsers(required=True, metavar="COMMAND")
     for name, add_arguments, summary in (
-        ("select", _select_arguments, "Find the best rule for any model's scores."),
-        ("compare", _compare_arguments, "Train, score each method, and save the best."),
-        ("predict", _predict_arguments, "Tag images, texts, features or scores."),
-        ("score", _score_arguments, "Measure the F of a file of predicted tags."),
+        ("select", _select_arguments, "Find the best way to turn any model's scores into labels."),
+        ("compare", _compare_arguments, "Train models, compare ways to decide, and save the best."),
+        ("predict", _predict_arguments, "Apply a saved model or rule to new data."),
+        ("score", _score_arguments, "Measure the F of predictions, or compare two sets of them."),
     ):
         # Options that are left out take the defaults of the function.
         command = commands.add_parser(
@@ -114,7 +116,16 @@ def parser() -> argparse.ArgumentParser:
         if name in ("select", "compare"):
             add("--onnx", action="store_true", help="also write model.onnx, for ONNX Runtime")
         if name in ("compare", "predict"):
-            add("--skip-bad-images", action="store_true", help="go on without unreadable images")
+            add(
+                "--skip-bad-images",
+                action="store_true",
+                help="skip images that cannot be read, instead of stopping",
+            )
+            add(
+                "--allow-new-categories",
+                action="store_true",
+                help="accept categories that training never saw, which are otherwise taken for typos",
+            )
         if name != "score":
             add("--overwrite", action="store_true", help="replace earlier results in --out")
         add("--quiet", action="store_false", dest="verbose", help="show no progress")
@@ -127,7 +138,7 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
         "data",
         nargs="?",
         metavar="DATA",
-        help="a label file, a VOC folder, or tfds:NAME (default: composed digits)",
+        help="a file of labels, a VOC folder, or tfds:NAME (default: a demo on digits)",
     )
     add("--images", metavar="DIR", help="the folder that holds the images")
     add(
@@ -135,7 +146,7 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="the column of text to learn from (default: the only one)",
     )
-    add("--test", metavar="DATA", help="the test rows (default: a fifth of DATA)")
+    add("--test", metavar="DATA", help="a file of test rows (default: a fifth of DATA is held out)")
     _objective_arguments(command)
     _floor_arguments(command)
     add(
@@ -147,28 +158,34 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
         "--unknown-labels",
         dest=f"{READ}unknown_labels",
         choices=("absent", "drop"),
-        help="read -1 and blanks beside 0 as absent, or drop their rows",
+        help="treat unknown labels (-1 or blank) as absent, or drop their rows",
     )
-    add("--seed", type=int, metavar="N", help="seeds the split and the training (default: 0)")
+    add(
+        "--seed",
+        type=int,
+        metavar="N",
+        help="the random seed for splitting and training (default: 0)",
+    )
     add("--out", metavar="DIR", help="the folder for results (default: a new fmeasure-run-N)")
 
     add = command.add_argument_group("training").add_argument
     add(
         "--backbone",
         metavar="NAME",
-        help="a keras-hub preset, a .keras model, or VGG16 weights (default: vgg16, or TF-IDF)",
+        help="the pretrained network: a keras-hub preset, a .keras file or VGG16 weights "
+        "(default: vgg16 for images, TF-IDF for text)",
     )
     add(
         "--image-size",
         type=int,
         metavar="N",
-        help="the side that images are resized to (default: the backbone's, or 224)",
+        help="resize images to N by N pixels (default: the backbone's size, or 224)",
     )
     add(
         "--fine-tune-epochs",
         type=int,
         metavar="N",
-        help="how many epochs to train the backbone too; the best one is kept (default: 0)",
+        help="fine-tune the backbone for N epochs, and keep the best epoch (default: 0)",
     )
     add(
         "--device",
@@ -187,19 +204,24 @@ def _compare_arguments(command: argparse.ArgumentParser) -> None:
 
 def _select_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("labels", metavar="LABELS", help="held-out rows' labels, in any label file")
+    add(
+        "labels", metavar="LABELS", help="the true labels of rows that the model was not trained on"
+    )
     add(
         "scores",
-        nargs="?",
+        nargs="*",
         metavar="SCORES",
-        help="a table with a column for each label, or .npy (default: LABELS has them too)",
+        help="the model's scores, as a table or .npy file; give several files to compare and "
+        "blend several models (default: the scores are in LABELS)",
     )
     add(
         "--score-columns",
         **_COLUMNS,
-        help="the scores, in the labels' order; only their labels are scored; A..B is a range",
+        help="the columns that hold the scores, in the labels' order; A..B is a range",
     )
-    add("--from-logits", action="store_true", help="the scores are logits, not probabilities")
+    add(
+        "--from-logits", action="store_true", help="read the scores as logits, not as probabilities"
+    )
     add(
         "--trust-scores",
         action="store_true",
@@ -207,26 +229,47 @@ def _select_arguments(command: argparse.ArgumentParser) -> None:
     )
     _objective_arguments(command)
     _floor_arguments(command)
+    add(
+        "--rules",
+        choices=("all", "thresholds"),
+        help="try all rules (default), or only thresholds that any system can apply",
+    )
     _truth_arguments(command)
-    add("--folds", type=int, metavar="N", help="the folds of cross-validation (default: 5)")
-    add("--seed", type=int, metavar="N", help="seeds the folds and the bootstrap (default: 0)")
+    add(
+        "--folds",
+        type=int,
+        metavar="N",
+        help="the number of folds for cross-validation (default: 5)",
+    )
+    add(
+        "--seed",
+        type=int,
+        metavar="N",
+        help="the random seed for the folds and the intervals (default: 0)",
+    )
     add("--out", metavar="DIR", help="the folder for the rule (default: a new fmeasure-run-N)")
     _reading_arguments(command)
 
 
 def _score_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("labels", metavar="LABELS", help="the true labels, in any label file")
+    add("labels", metavar="LABELS", help="a file of true labels")
     add(
         "predictions",
         nargs="?",
         metavar="PREDICTIONS",
-        help="what predict wrote, or any other label file (default: LABELS has them too)",
+        help="a file of predicted labels (default: the predictions are in LABELS)",
+    )
+    add(
+        "new_predictions",
+        nargs="?",
+        metavar="NEW",
+        help="a second file of predictions, to measure how much better it is than the first",
     )
     add(
         "--predicted-columns",
         **_COLUMNS,
-        help="in PREDICTIONS, the column of tags or classes, or the columns of 0 and 1",
+        help="the columns of PREDICTIONS that hold the predicted labels",
     )
     add(
         "--skip-unpredicted",
@@ -235,85 +278,151 @@ def _score_arguments(command: argparse.ArgumentParser) -> None:
     )
     _objective_arguments(command)
     _truth_arguments(command)
-    add("--seed", type=int, metavar="N", help="seeds the bootstrap (default: 0)")
+    add("--seed", type=int, metavar="N", help="the random seed for the intervals (default: 0)")
     _reading_arguments(command)
 
 
 def _truth_arguments(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument_group("which entries count").add_argument
+    add = command.add_argument_group("unknown labels and weights").add_argument
     add(
         "--unknown-labels",
         choices=("keep", "absent", "drop"),
-        help="count -1 and blanks beside 0 nowhere, read them as absent, or drop their rows",
+        help="leave unknown labels (-1 or blank) out of F, treat them as absent, or drop rows",
     )
     add(
         "--weight-column",
         dest=f"{READ}weight_column",
         metavar="COLUMN",
-        help="each row's weight, in LABELS",
+        help="the column of LABELS that gives each row a weight",
     )
 
 
 def _objective_arguments(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument_group("which F").add_argument
+    add = command.add_argument_group("which F-measure").add_argument
     add(
         "--task",
         choices=("auto", "labels", "classes"),
-        help="classes for exactly one a row, from a column of them (default: as the data show)",
+        help="whether a row has any number of labels, or exactly one class (default: auto)",
     )
-    add("--beta", type=float, metavar="B", help="2 for F2; above 1 favours recall (default: 1)")
+    add(
+        "--beta",
+        type=float,
+        metavar="B",
+        help="how many times more recall matters than precision, such as 2 for F2 (default: 1)",
+    )
     add(
         "--average",
         choices=("auto", "samples", "micro", "macro", "weighted", "binary"),
-        help="which F is meant (default: samples; macro for classes; binary for one label)",
+        help="how F is averaged (default: samples; macro for classes; binary for one label)",
     )
+    add("--ignore-classes", **_COLUMNS, help="leave these classes out of F, such as no_relation")
     add(
         "--zero-division",
         type=lambda text: text if text == "auto" else float(text),
         metavar="auto|0|1",
-        help="F where nothing is true or predicted (default: 1 for samples, and otherwise 0)",
+        help="the value of F where nothing is true or predicted (default: 1 for samples, else 0)",
     )
 
 
 def _floor_arguments(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument_group("keeping a floor").add_argument
-    add("--min-precision", type=float, metavar="P", help="keep this floor, with the most recall")
-    add("--min-recall", type=float, metavar="R", help="keep this floor, with the most precision")
-    add("--confidence", type=float, metavar="C", help="that the floor holds (default: 0.9)")
+    add = command.add_argument_group("constraints").add_argument
+    add(
+        "--min-precision",
+        type=_floors,
+        metavar="P",
+        help="get the most recall at this precision or more; for each label's own, write spam=0.99,rude=0.8",
+    )
+    add(
+        "--min-recall",
+        type=_floors,
+        metavar="R",
+        help="get the most precision at this recall or more, for all labels or each",
+    )
+    add(
+        "--confidence",
+        type=float,
+        metavar="C",
+        help="how sure you need to be that new rows reach that precision or recall (default: 0.9)",
+    )
+    add("--max-labels", type=int, metavar="K", help="give each row at most this many labels")
+
+
+def _floors(text: str) -> float | list[float] | dict[str, float]:
+    """Read `0.8`, `0.99,0.8` or `spam=0.99,rude=0.8`."""
+    parts = [part.rpartition("=") for part in text.split(",")]
+    names = [name.strip() for name, _, _ in parts]
+    try:
+        floors = [float(value) for _, _, value in parts]
+    except ValueError:
+        floors = []
+    if floors and not any(names):
+        return floors if len(floors) > 1 else floors[0]
+    if floors and all(names) and len(set(names)) == len(names):
+        return dict(zip(names, floors, strict=True))
+    raise argparse.ArgumentTypeError(
+        "give a number such as 0.8, or one for each label, as in spam=0.99,rude=0.8"
+    )
 
 
 def _reading_arguments(command: argparse.ArgumentParser) -> None:
-    group = command.add_argument_group("reading label files, where that is ambiguous")
+    group = command.add_argument_group("how to read files, if that is ambiguous")
 
     def add_read(flag: str, **settings: Any) -> None:
         group.add_argument(f"--{flag}", dest=READ + flag.replace("-", "_"), **settings)
 
-    add_read("header", action=argparse.BooleanOptionalAction, help="whether there are headings")
-    add_read("id-column", metavar="COLUMN", help="the ids, or none to number the rows")
-    add_read("label-columns", **_COLUMNS, help="the columns of 0 and 1; A..B is a range")
-    add_read("tag-column", metavar="COLUMN", help="the column of tags or classes, or A..B")
-    add_read("tag-separator", metavar="TEXT", help="what is between tags, or space, list or none")
+    add_read(
+        "header", action=argparse.BooleanOptionalAction, help="whether the first row holds headings"
+    )
+    add_read("id-column", metavar="COLUMN", help="the column of ids, or none to number the rows")
+    add_read(
+        "label-columns",
+        **_COLUMNS,
+        help="the columns that hold the labels as 0 and 1; A..B is a range",
+    )
+    add_read(
+        "tag-column",
+        metavar="COLUMN",
+        help="the column that lists each row's tags or class; A..B is a range",
+    )
+    add_read(
+        "tag-separator",
+        metavar="TEXT",
+        help="the text between tags, or one of the words space, list and none",
+    )
     add_read("ignore-columns", **_COLUMNS, help="columns that are neither labels nor features")
-    add_read("positive-label", metavar="CLASS", help="in a column of classes, the one that matters")
+    add_read(
+        "positive-label",
+        metavar="CLASS",
+        help="the class to detect, such as fraud; F is computed for that class alone",
+    )
     add_read(
         "group-column",
         metavar="COLUMN",
-        help="the column that says which rows belong together, or none",
+        help="the column that marks related rows, such as a patient id, or none",
     )
     add_read(
         "label-names",
         metavar="FILE",
-        help="the labels' order, or numbered labels' names, one a line",
+        help="a file with one label name a line, to order the labels or name numbered ones",
     )
     add_read("encoding", metavar="NAME", help=_ENCODING_HELP)
     add_read("split", metavar="NAME", help="VOC's split to train on (default: trainval)")
-    add_read("include-difficult", action="store_true", help="count VOC's difficult objects")
+    add_read(
+        "include-difficult",
+        action="store_true",
+        help="count the objects that VOC marks as difficult",
+    )
 
 
 def _predict_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help="a .keras file, or the folder of a select or compare run")
-    add("inputs", metavar="INPUT", help="a folder of images, or a file of features or texts")
+    add(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="a folder of images, or a file of features, texts or scores; for a rule on several models, a file for each",
+    )
     add("--out", metavar="FILE", help="where to write (default: standard output)")
     add(
         "--format",
@@ -321,17 +430,29 @@ def _predict_arguments(command: argparse.ArgumentParser) -> None:
         help="how to write each row (default: by the suffix of --out, or csv)",
     )
     add("--probabilities", action="store_true", help="add each label's probability")
-    add("--headings", **_COLUMNS, help="those of --format kaggle (default: image_name,tags)")
+    add(
+        "--headings",
+        **_COLUMNS,
+        help="the two headings for --format kaggle (default: image_name,tags)",
+    )
     add(
         "--like",
         metavar="FILE",
         help="write the headings, ids and form of labels of this sample submission",
     )
-    add("--trust-scores", action="store_true", help="accept scores that seem to be of another kind")
-    add("--id-column", metavar="COLUMN", help="the table's ids: a heading, or a number from 1")
+    add(
+        "--trust-scores",
+        action="store_true",
+        help="accept scores that do not look like those the rule was selected on",
+    )
+    add(
+        "--id-column",
+        metavar="COLUMN",
+        help="the column of ids, by its heading or its number from 1",
+    )
     add(
         "--text-column",
         metavar="COLUMN",
-        help="the table's texts, if they are headed otherwise than in training",
+        help="the column of text, if its heading differs from that in training",
     )
     add("--encoding", metavar="NAME", help=_ENCODING_HELP)

@@ -19,8 +19,11 @@ class _OldReport(Report):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         page = state.pop("_page", None)
+        if page and (trade_off := page.trade_off.value):
+            # Its points for other values of β were not what those values gave.
+            trade_off.others[:] = [x for x in trade_off.others if "beta" not in x.options]
         self.__class__ = Report  # type: ignore[assignment]
-        Report.__init__(self, **state, write_page=page and page.html)
+        Report.__init__(self, **state, write_pages=page and page.html)
 
 
 _old_reports = types.ModuleType("fmeasure_keras.rules._report")

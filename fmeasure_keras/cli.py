@@ -70,7 +70,7 @@ def _score(**options: Any) -> None:
 def _compare(**options: Any) -> None:
     report = compare(**_with_read_options(options))
     print(report.text)
-    print(f"Wrote the model, report.html and the other results to {report['settings']['out']}")
+    print(f"Wrote the model, report.html and the other results to {report.folder}")
 
 
 def _with_read_options(options: dict[str, Any]) -> dict[str, Any]:

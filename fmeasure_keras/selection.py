@@ -1,6 +1,6 @@
 """Choosing the best decision rule for a model that is already trained."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,18 +9,22 @@ import numpy as np
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.arguments import FromLogits, check_choice
 from fmeasure_keras._utils.frames import numbers_as_names
-from fmeasure_keras._utils.messages import stage, warn
+from fmeasure_keras._utils.messages import stage
 from fmeasure_keras._utils.threads import one_blas_thread
-from fmeasure_keras.contest._contest import Contest, Entrant
+from fmeasure_keras.contest._contest import Contest, Trial
+from fmeasure_keras.contest._model_choice import choose_model
 from fmeasure_keras.contest._request import Request
 from fmeasure_keras.contest._standings import Standings
 from fmeasure_keras.held_out._masks import HeldOutMasks
+from fmeasure_keras.held_out._models import HeldOutModels
 from fmeasure_keras.held_out._one_sigmoid import BothClasses
 from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.layers import Decoder
+from fmeasure_keras.layers._blends import BlendedDecoder
 from fmeasure_keras.ops._ignored import Ignored
 from fmeasure_keras.ops._objective import ZeroDivision
 from fmeasure_keras.report._assembly import Findings, report_on
+from fmeasure_keras.report._label_scores import weak_classes
 from fmeasure_keras.report._mask_mistakes import MaskSource, draw_masks, worst_images
 from fmeasure_keras.report._mistakes import Predictions, worst_mistakes
 from fmeasure_keras.report._page import Lazy, Page
@@ -31,7 +35,7 @@ from fmeasure_keras.report._trade_off import (
     trade_off_of_labels,
     trade_off_of_masks,
 )
-from fmeasure_keras.rules._floor_cuts import kept_floor, note_on_failed_cuts
+from fmeasure_keras.rules._floor_cuts import kept_floor
 from fmeasure_keras.rules._floors import Floor, Minimum
 from fmeasure_keras.rules._shipping import layer_for_model
 
@@ -54,12 +58,12 @@ class Outcome(NamedTuple):
 
     @property
     def report(self) -> Report:
-        return replace(self.page.report, write_page=self.page.html)
+        return replace(self.page.report, write_pages=self.page.html)
 
 
 def select_decoder(
     y_true: Tensor,
-    y_prob: Tensor,
+    y_prob: Tensor | Mapping[str, Tensor],
     *,
     beta: float = 1.0,
     average: str = "auto",
@@ -93,7 +97,9 @@ def select_decoder(
         y_prob: The model's output for those rows: probabilities, `(n, m)`; what scikit-learn's
             `predict_proba` gives; or the output of a GFM head. A DataFrame's columns are matched by
             name, and the decoder has their order. Masks are `(n, *positions, classes)`. They and
-            their truth may be memory maps, or lists or generators of batches of any sizes.
+            their truth may be memory maps, or lists or generators of batches of any sizes. For
+            several models of labels or classes, pass a dict from each one's name to its output.
+            The decoder then takes such a dict, and uses the best model or a blend of them all.
         beta: How many times more recall matters than precision: 1 for F1, 2 for F2.
         average: Which F to raise: `"samples"` is the mean of each row's F, or each mask's Dice;
             `"micro"` pools all entries; `"macro"` is the mean of each label's or class's F, and for
@@ -134,7 +140,8 @@ def select_decoder(
         A named tuple `(decoder, report)`. The report prints as a table, and a notebook shows it as
         a page, which its `save` writes. It has `selected`, `has_gain`, `notes`, `thresholds`,
         `rules`, with each rule's F and its gains over no tuning and over the usual tuning, and
-        `labels`, with each label's support, precision, recall and F.
+        `labels`, with each label's support, precision, recall and F. For several models, it also
+        has `selected_model`, and `models`, with each one's F.
 
     Example:
         >>> rng = np.random.default_rng(0)
@@ -173,18 +180,58 @@ def select_rule(
     verbose: bool | str,
     ids: Any = None,
     masks: MaskSource | None = None,
+    has_fixed_scores: bool = True,
 ) -> Outcome:
-    """`ids` and `masks` are those of all the rows that the user gave, and serve only the page."""
-    task, objective, *_ = contest
+    """Choose and fit the best rule. The last three arguments serve only the pages.
+
+    `ids` and `masks` are those of all the rows that the user gave. `has_fixed_scores` says whether
+    asking for a floor would leave the scores as they are.
+    """
     is_shown = held_out.labels.size >= _MANY_ENTRIES if verbose == "auto" else bool(verbose)
+    if not isinstance(held_out, HeldOutModels):
+        trial = contest.trial(held_out, is_shown)
+        return _outcome_of(contest, trial, len(held_out), is_shown, ids, masks, has_fixed_scores)
+
+    choice = choose_model(contest, held_out, is_shown)
+    decoder, page = _outcome_of(contest, choice.trial, len(held_out), is_shown, ids)
+    report = replace(
+        page.report,
+        models=choice.scores,
+        selected_model=choice.name,
+        notes=(*page.report.notes, *choice.notes),
+    )
+    if choice.scores[choice.name].is_blend:
+        # The cuts are on the blend's probabilities, which only the decoder can compute.
+        report = replace(report, thresholds=None)
+    names = None if isinstance(choice.trial.held_out, BothClasses) else held_out.label_names
+    first, *_ = held_out.as_read.values()
+    decoder = BlendedDecoder(
+        choice.source,
+        decoder,
+        held_out.as_read,
+        held_out.columns,
+        label_names=names,
+        from_logits=first.form.from_logits,
+    )
+    return Outcome(decoder, replace(page, report=report))
+
+
+def _outcome_of(
+    contest: Contest,
+    trial: Trial,
+    num_rows: int,
+    is_shown: bool,
+    ids: Any,
+    masks: MaskSource | None = None,
+    offers_floors: bool = False,
+) -> Outcome:
+    task, objective, *_ = contest
+    held_out, rules, records, winner = trial
     names = held_out.label_names or numbers_as_names(held_out.num_labels)
-    floor = kept_floor(held_out, objective, task.floor, names) if task.floor else None
-    rules = task.suitable_rules(held_out, objective)
-    entrants = {key: Entrant(rule, held_out) for key, rule in rules.items()}
-    with one_blas_thread():
-        records = contest.run(entrants, is_shown)
-    winner = contest.winner_of(records, held_out)
-    counts = records[winner].counts
+    floor, on_floor = (
+        kept_floor(held_out, objective, task.floor, names, num_rows) if task.floor else (None, [])
+    )
+    counts = trial.record.counts
 
     with stage("Measuring the gains", is_shown):
         rival = task.rival.key
@@ -192,30 +239,36 @@ def select_rule(
         standings = Standings.measure(
             contest, rules, records, held_out, winner, overfits=overfits, floor=floor
         )
-    del records
+    # The last fit needs their memory.
+    records.clear()
     with stage(f"Fitting the best: {rules[winner].description}", is_shown), one_blas_thread():
         decoder = layer_for_model(rules[winner].fit(held_out, objective), held_out)
 
     findings = Findings.of(held_out, names, counts, objective)
     decided = names[1:] if isinstance(held_out, BothClasses) else names
-    notes = list(held_out.notes)
-    if floor and (note := note_on_failed_cuts(held_out, objective, floor)):
-        warn(note)
-        notes.append(note)
+    notes = [*held_out.notes, *on_floor]
     report = report_on(standings, findings, len(held_out), decoder, decided, notes)
 
     chosen = Point.of(held_out.totals(counts))
     if isinstance(held_out, HeldOutMasks):
-        trade_off = Lazy(trade_off_of_masks, pooled_pixels(held_out), objective)
-        images = worst_images(masks, held_out, counts, objective)
+        trade_off = Lazy(trade_off_of_masks, pooled_pixels(held_out, objective))
+        weak = [names.index(name) for name in weak_classes(report.labels)]
+        images = worst_images(masks, held_out, counts, objective, weak)
         mistakes: Lazy[Any] = Lazy(draw_masks, images, decoder, names)
     else:
         # The fits live as long as `held_out` does, so the page gets a copy.
         rows = replace(held_out, joint=None)
-        trade_off = Lazy(trade_off_of_labels, rows, rows, rows.marginals, chosen, standings)
+        trade_off = Lazy(
+            trade_off_of_labels,
+            rows,
+            rows.marginals,
+            chosen,
+            standings,
+            rows if offers_floors else None,
+        )
         row_ids = rows.places if ids is None else np.asarray(ids, object)[rows.places]
         predictions = Predictions(row_ids, names, rows, counts.predicted_size, rows.marginals)
-        mistakes = Lazy(worst_mistakes, predictions, objective.is_multiclass)
+        mistakes = Lazy(worst_mistakes, predictions, report)
     page = Page(
         report=report,
         standings=standings,

@@ -262,7 +262,7 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             self.decoder_ = untuned(from_logits=request.from_logits, **options)
             self.report_ = None
             return self
-        outcome = select_rule(contest, held_out, "auto", rows)
+        outcome = select_rule(contest, held_out, "auto", rows, has_fixed_scores=self._is_prefit)
         self.decoder_, self.report_ = outcome.decoder, outcome.report
         return self
 

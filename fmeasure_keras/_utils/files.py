@@ -192,3 +192,14 @@ def _handled_by(
     finally:
         for number, earlier in before.items():
             signal.signal(number, earlier)
+
+
+def without_folders(value: Any) -> Any:
+    """Return a path as a report may name it, and all else as it is. Folders may name people."""
+    if not isinstance(value, str | os.PathLike):
+        return value
+    path = Path(value).expanduser()
+    if path.is_dir():
+        return "<folder>"
+    # A preset's name is no path.
+    return path.name if path.exists() else os.fspath(value)

@@ -8,7 +8,6 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
 from typing import Any
 
 import keras
@@ -21,7 +20,6 @@ _QUOTED_START = 60
 _QUOTED_END = 90
 _LONGEST_SUMMARY = 300
 
-_given_warnings: ContextVar[list[str] | None] = ContextVar("given_warnings", default=None)
 
 _SECONDS_BETWEEN_LOG_LINES = 20
 
@@ -32,26 +30,12 @@ class DataWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep in the package the doubt arose."""
-    given = _given_warnings.get()
-    if given is not None and message not in given:
-        given.append(message)
     frame = inspect.currentframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
         frame = frame.f_back
         level += 1
     warnings.warn(message, DataWarning, stacklevel=level)
-
-
-@contextmanager
-def recording_warnings() -> Iterator[list[str]]:
-    """Yield a list that gets each distinct warning, whether or not the user's filters show it."""
-    given: list[str] = []
-    token = _given_warnings.set(given)
-    try:
-        yield given
-    finally:
-        _given_warnings.reset(token)
 
 
 def listing(values: Sequence[str], limit: int = 5) -> str:
@@ -168,3 +152,12 @@ def stage(title: str, verbose: bool) -> Iterator[Reporter]:
         reporter = Reporter(title, bar)
         yield reporter
     tell(f"{reporter.description} ({time.monotonic() - start:.0f} s)", verbose)
+
+
+@contextmanager
+def about_model(name: str) -> Iterator[None]:
+    """Say in an error which model's scores it is about."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"For the model {quoted(name)}: {error}") from None

@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -21,14 +22,16 @@ from fmeasure_keras.data.outputs._writers import (
     predictions_of,
 )
 from fmeasure_keras.data.tables._options import Options
+from fmeasure_keras.inputs._features import SCORES
 from fmeasure_keras.inputs._kind import InputKind, Source
 from fmeasure_keras.inputs._recognition import kind_taken_by
+from fmeasure_keras.layers._blends import BlendedDecoder
 from fmeasure_keras.models._predictor import Predictor, gives_masks, names_or_numbers
 
 
 def predict(
     model: StrPath | keras.Model,
-    inputs: StrPath,
+    inputs: StrPath | Sequence[StrPath],
     *,
     out: StrPath | None = None,
     format: str | None = None,
@@ -39,6 +42,7 @@ def predict(
     text_column: str | int | None = None,
     encoding: str | None = None,
     skip_bad_images: bool = False,
+    allow_new_categories: bool = False,
     trust_scores: bool = False,
     overwrite: bool = False,
     verbose: bool = True,
@@ -53,7 +57,8 @@ def predict(
             `feature_names`.
         inputs: A folder of images or one image, or a table or ARFF file of features or scores,
             which are matched by name. A `.npy` file must have them in order. A model of text takes
-            a table, or a `.txt` file with one text a line.
+            a table, or a `.txt` file with one text a line. A rule that `select` chose among several
+            models takes a list of files, one for each.
         out: The file to write, whole or not at all. A link or a pipe is written through.
             `None` means standard output.
         format: `"csv"`, `"jsonl"`, or `"kaggle"` for `image_name,tags`. `None` means JSON Lines if
@@ -66,6 +71,8 @@ def predict(
         text_column: The table's column of text, if it is headed otherwise than in training.
         encoding: That of a file which is not Unicode, such as `"cp1251"` or `"gbk"`.
         skip_bad_images: Whether to leave out images that cannot be read, instead of raising.
+        allow_new_categories: Whether to accept values that a column of categories never had in
+            training. They then match no category. Otherwise they are refused as likely typos.
         trust_scores: Whether a rule from `select` accepts scores that seem to be of another kind.
         overwrite: Whether `out` may be replaced.
         verbose: Whether to show progress on standard error.
@@ -83,13 +90,20 @@ def predict(
         >>> rows = fk.predict(predictor, "new.csv", format="jsonl")
         {"id": "a", "labels": ["cat"], "expected_f": null}
     """
-    if not isinstance(inputs, str | os.PathLike):
+    given: Sequence[Any] = inputs if isinstance(inputs, list | tuple) and inputs else [inputs]
+    if not all(isinstance(x, str | os.PathLike) for x in given):
         raise TypeError(
             "`inputs` must be the path of a file or folder. For data in memory, call the "
             f"predictor's own `predict`. Received: {type(inputs).__name__}"
         )
-    options = Options(id_column=id_column, text_column=text_column, encoding=encoding)
-    source = Source(existing(inputs), options, skip_bad_images, trust_scores, verbose)
+    options = Options(
+        id_column=id_column,
+        text_column=text_column,
+        encoding=encoding,
+        allow_new_categories=allow_new_categories,
+    )
+    path, *more = map(existing, given)
+    source = Source(path, options, skip_bad_images, trust_scores, verbose, more)
     target = None if out is None else Path(out).expanduser()
     if like is not None and (format or probabilities or headings):
         raise ValueError(
@@ -98,11 +112,13 @@ def predict(
     format = choose_format(target, "csv" if like else format, probabilities, headings)
     sample = None if like is None else read_table(like, Options(header=True, encoding=encoding))
     if target is not None and target.exists():
-        _check_target(target, source.path, model)
+        _check_target(target, [path, *more], model)
 
     with whole_text(target, overwrite) as file:
         predictor = _load(model)
         kind = kind_taken_by(predictor)
+        if more and not (kind is SCORES and isinstance(predictor.decoder, BlendedDecoder)):
+            raise ValueError(f"This model takes one file or folder. Received: {len(given)}")
         if text_column is not None and not kind.has_text_column:
             raise ValueError(f"This model takes {kind.name}, so leave {option('text_column')} out.")
         layout = Layout(
@@ -143,8 +159,8 @@ def _outputs_of(
     return outputs["labels"], outputs["marginals"], outputs.get("expected_f")
 
 
-def _check_target(target: Path, source: Path, model: StrPath | keras.Model) -> None:
-    if target.is_dir() or target.samefile(source):
+def _check_target(target: Path, sources: Sequence[Path], model: StrPath | keras.Model) -> None:
+    if target.is_dir() or any(map(target.samefile, sources)):
         raise FileExistsError(f"{target} is a folder or the input. Choose another --out.")
     if not isinstance(model, keras.Model) and target.resolve() == _model_file(model).resolve():
         raise FileExistsError(f"{target} is the model. Choose another --out.")

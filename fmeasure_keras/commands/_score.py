@@ -10,22 +10,24 @@ from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras._utils.messages import quoted, tell
 from fmeasure_keras.commands._arguments import read_options_for, weights_of
-from fmeasure_keras.contest._contest import Contest
 from fmeasure_keras.contest._request import Request
 from fmeasure_keras.data._doubts import doubt, one_error, typed
-from fmeasure_keras.data.outputs._predictions import read_predicted_labels
+from fmeasure_keras.data.formats._choice import read_table
+from fmeasure_keras.data.outputs._predictions import on_the_same_labels, read_predicted_labels
 from fmeasure_keras.data.tables._rows import UNKNOWN, LabelledRows
 from fmeasure_keras.held_out._reading import group_numbers
 from fmeasure_keras.held_out._rows import Truth
 from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._ignored import Ignored
 from fmeasure_keras.ops._objective import ZeroDivision
 from fmeasure_keras.ops._task_choice import may_be_classes
-from fmeasure_keras.report._assembly import scorecard
+from fmeasure_keras.report._scorecard import scorecard, scorecard_of_two
 
 
 def score_files(
     labels: StrPath,
     predictions: StrPath | None = None,
+    new_predictions: StrPath | None = None,
     *,
     predicted_columns: Sequence[str] = (),
     read_options: dict[str, Any],
@@ -33,38 +35,55 @@ def score_files(
     beta: float = 1.0,
     average: str = "auto",
     zero_division: ZeroDivision = "auto",
+    ignore_classes: Sequence[str] = (),
     unknown_labels: str | None = None,
     skip_unpredicted: bool = False,
     seed: int = 0,
     verbose: bool = True,
 ) -> str:
-    """Return the text that gives the F of a file of predictions."""
-    predictions = labels if predictions is None else predictions
+    """Return the text that gives the F of a file of predictions, or that compares two."""
+    files = [x for x in (predictions or labels, new_predictions) if x is not None]
+    task = "classes" if task == "auto" and ignore_classes else task
     request = Request(
         task=task,
         beta=beta,
         average=average,
         zero_division=zero_division,
         ignore_label=UNKNOWN,
+        ignored=Ignored.checked(ignore_classes),
         seed=seed,
     )
     with one_error():
         options = read_options_for(read_options, task, unknown_labels)
-        truth, predicted = read_predicted_labels(
-            labels, predictions, options, predicted_columns, skip_unpredicted
+        table = read_table(labels, options)
+        truth, predicted = on_the_same_labels(
+            [
+                read_predicted_labels(table, x, options, predicted_columns, skip_unpredicted)
+                for x in files
+            ]
         )
         weights, groups = weights_of(truth, unknown_labels), truth.groups()
-        are_classes = _are_classes(request, truth, predicted)
-    source = predicted.table.name_all(predicted.schema.labels)
-    tell(f"{labels}: {truth}\n{predictions}: predictions in {source}", verbose)
-    if are_classes:
-        contest = request.contest("classes", len(truth.names))
-        return _scorecard_of_classes(contest, truth.y, predicted.y, weights, groups, truth.names)
-    y_true, y_pred = truth.dense_y(), predicted.dense_y() > 0
-    contest = request.contest(request.task_for(y_true, y_pred), len(truth.names))
-    decided = contest.task.read(y_true, y_pred, False, UNKNOWN, weights, groups, truth.names)
-    counts = decided.count(decided.marginals > 0)
-    return scorecard(contest, decided, counts, decided.label_names or truth.names)
+        are_classes = [_are_classes(request, truth, x) for x in predicted]
+    tell(f"{labels}: {truth}", verbose)
+    for file, rows in zip(files, predicted, strict=True):
+        tell(f"{file}: predictions in {rows.table.name_all(rows.schema.labels)}", verbose)
+
+    names = truth.names
+    if all(are_classes):
+        contest = request.contest("classes", len(names), names)
+        scored, counts = _count_classes(truth.y, [x.y for x in predicted], weights, groups)
+    else:
+        y_true, y_preds = truth.dense_y(), [x.dense_y() > 0 for x in predicted]
+        tasks = {request.task_for(y_true, y_pred) for y_pred in y_preds}
+        contest = request.contest(tasks.pop() if len(tasks) == 1 else "labels", len(names))
+        decided = [
+            contest.task.read(y_true, x, False, UNKNOWN, weights, groups, names) for x in y_preds
+        ]
+        scored, counts = decided[0], [x.count(x.marginals > 0) for x in decided]
+        names = decided[0].label_names or names
+    if len(counts) == 1:
+        return scorecard(contest, scored, counts[0], names)
+    return scorecard_of_two(contest, scored, counts[0], counts[1], names)
 
 
 def _are_classes(request: Request, truth: LabelledRows, predicted: LabelledRows) -> bool:
@@ -86,15 +105,13 @@ def _are_classes(request: Request, truth: LabelledRows, predicted: LabelledRows)
     return predicted.has_one_each
 
 
-def _scorecard_of_classes(
-    contest: Contest,
+def _count_classes(
     y_true: Matrix,
-    y_pred: Matrix,
+    y_preds: Sequence[Matrix],
     weights: np.ndarray | None,
     groups: Sequence[str] | None,
-    names: Sequence[str],
-) -> str:
-    """Both are one-hot and stay sparse. A true row that is empty has an unknown class."""
+) -> tuple[Truth, list[Counts]]:
+    """All are one-hot and stay sparse. A true row that is empty has an unknown class."""
     truth = Truth(
         labels=y_true > 0,
         weights=weights,
@@ -104,4 +121,4 @@ def _scorecard_of_classes(
     if not len(rows):
         raise ValueError("No row has both a known class and a weight above 0.")
     truth = replace(truth[rows], labels=truth.labels[rows])
-    return scorecard(contest, truth, Counts.of_entries(truth.labels, y_pred[rows] > 0), names)
+    return truth, [Counts.of_entries(truth.labels, y_pred[rows] > 0) for y_pred in y_preds]

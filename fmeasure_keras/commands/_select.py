@@ -1,6 +1,6 @@
 """The `select` command, which finds the best rule for a file of scores and saves it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,18 @@ import numpy as np
 
 from fmeasure_keras._utils.arguments import check_choice
 from fmeasure_keras._utils.extras import require_tensorflow
-from fmeasure_keras._utils.files import StrPath
-from fmeasure_keras._utils.messages import listing, recording_warnings, stage, tell
+from fmeasure_keras._utils.files import StrPath, without_folders
+from fmeasure_keras._utils.messages import listing, quoted, stage, tell
 from fmeasure_keras.commands._arguments import read_options_for, weights_of
 from fmeasure_keras.contest._request import Request
 from fmeasure_keras.data._doubts import one_error
-from fmeasure_keras.data.outputs._scores import read_scored_labels
+from fmeasure_keras.data._readers import shareable
+from fmeasure_keras.data.formats._choice import read_table
+from fmeasure_keras.data.outputs._scores import ScoredLabels, on_the_same_rows, read_scored_labels
 from fmeasure_keras.data.tables._rows import UNKNOWN
-from fmeasure_keras.inputs._features import score_model
+from fmeasure_keras.inputs._features import OF_MODEL, score_model
+from fmeasure_keras.layers import Decoder
+from fmeasure_keras.layers._blends import BlendedDecoder
 from fmeasure_keras.models._onnx import require_onnx
 from fmeasure_keras.models._predictor import with_decoder
 from fmeasure_keras.ops._ignored import Ignored
@@ -32,7 +36,7 @@ from fmeasure_keras.selection import select_rule
 
 def select_from_files(
     labels: StrPath,
-    scores: StrPath | None = None,
+    scores: Sequence[StrPath] = (),
     *,
     score_columns: Sequence[str] = (),
     read_options: dict[str, Any],
@@ -61,7 +65,8 @@ def select_from_files(
         require_tensorflow("`fmeasure-keras select`, which exports a SavedModel,")
     if onnx:
         require_onnx()
-    scores = labels if scores is None else scores
+    files = _by_model_name(scores or [labels])
+    task = "classes" if task == "auto" and ignore_classes else task
     request = Request(
         task=check_choice("task", task, ("auto", *ROW_TASKS)),
         beta=beta,
@@ -77,43 +82,82 @@ def select_from_files(
         seed=seed,
         checks_scores=not trust_scores,
     )
-    with run_folder(out, overwrite, onnx) as folder, recording_warnings() as warnings:
+    with run_folder(out, overwrite, onnx) as folder:
         with one_error():
             options = read_options_for(read_options, task, unknown_labels)
-            data = read_scored_labels(
-                labels, scores, options, score_columns, from_logits, trust_scores
+            table = read_table(labels, options)
+            reading = (options, score_columns, from_logits, trust_scores)
+            models = on_the_same_rows(
+                {k: read_scored_labels(table, x, *reading) for k, x in files.items()}
             )
-            truth = data.truth
+            first, *others = models.values()
+            truth = first.truth
             weights, groups = weights_of(truth, unknown_labels), truth.groups()
             if request.leaves_f_open:
                 truth.doubt_two_classes()
-        tell(f"{labels}: {truth}\n{scores}: scores in {listing(data.headings, 8)}", verbose)
-        y_true, names = truth.dense_y(), truth.names
-        request = replace(request, task=request.task_for(y_true, data.scores))
-        if request.task == "classes" and len(data.headings) > len(names):
-            names = data.headings
-        contest, held_out = request.read(y_true, data.scores, weights, groups, names)
-        decoder, page = select_rule(contest, held_out, verbose, truth.ids)
+        tell(f"{labels}: {truth}", verbose)
+        for name, data in models.items():
+            of_model = f", as the model {quoted(name)}" if others else ""
+            tell(f"{files[name]}: scores in {listing(data.headings, 8)}{of_model}", verbose)
 
-        model = score_model(len(data.inputs), data.places)
-        predictor = with_decoder(model, decoder, label_names=names, feature_names=data.inputs)
-        report = replace(page.report, notes=tuple(dict.fromkeys([*page.report.notes, *warnings])))
-        facts = {"Labels": str(labels), "Model": f"The one whose scores are in {scores}"}
-        page = replace(page, report=report, subject=Path(scores).name, facts=facts)
+        y_true, names = truth.dense_y(), truth.names
+        if any(request.task_for(y_true, data.scores) == "classes" for data in models.values()):
+            request = replace(request, task="classes")
+            names = first.headings if len(first.headings) > len(names) else names
+        else:
+            request = replace(request, task="labels")
+        y_prob = {name: data.scores for name, data in models.items()} if others else first.scores
+        contest, held_out = request.read(y_true, y_prob, weights, groups, names)
+        decoder, page = select_rule(contest, held_out, verbose, truth.ids)
+        predictor, inputs = _predictor_for(decoder, models, names)
+
+        note = f"Rows without scores were left out: {first.num_unscored:,}."
+        report = replace(
+            page.report, notes=(*page.report.notes, *[note] * bool(first.num_unscored))
+        )
+        sources = [without_folders(file) for file in files.values()]
+        facts = {"Labels": without_folders(labels), "Scores": ", ".join(sources)}
+        page = replace(page, report=report, subject=facts["Scores"], facts=facts)
         settings = {
-            "labels": str(labels),
-            "scores": str(scores),
+            "labels": facts["Labels"],
+            "scores": sources if others else sources[0],
             "score_columns": list(score_columns),
             "from_logits": from_logits,
             "unknown_labels": unknown_labels,
             "folds": folds,
             "seed": seed,
-            **read_options,
-            "out": str(folder.path),
+            **shareable(read_options),
         }
         with stage("Saving the rule", verbose):
             fields = {"command": "select", **asdict(report), "settings": settings}
-            inputs = np.zeros((len(data.scores), len(data.inputs)), "float32")
-            inputs[:, data.places] = data.scores
             write_results(folder, predictor, fields, page, inputs)
     return report, str(folder.path)
+
+
+def _by_model_name(files: Sequence[StrPath]) -> dict[str, StrPath]:
+    """Name each model after its file, and number them if two files have one name."""
+    names = [Path(file).stem for file in files]
+    if len(set(names)) < len(names):
+        names = [f"{name}-{number}" for number, name in enumerate(names, start=1)]
+    return dict(zip(names, files, strict=True))
+
+
+def _predictor_for(
+    decoder: Decoder, models: Mapping[str, ScoredLabels], label_names: list[str]
+) -> tuple[keras.Model, np.ndarray]:
+    """Return a predictor that takes the files' columns side by side, and its held-out input."""
+    is_of_several = isinstance(decoder, BlendedDecoder)
+    used = {name: models[name] for name in getattr(decoder, "models_used", models)}
+    feature_names: list[str] = []
+    places = {}
+    for name, data in used.items():
+        places[name] = [len(feature_names) + place for place in data.places]
+        feature_names += [f"{name}{OF_MODEL}{x}" if is_of_several else x for x in data.inputs]
+
+    parts = {name: score_model(len(feature_names), x) for name, x in places.items()}
+    inputs = np.zeros((len(next(iter(used.values())).scores), len(feature_names)), "float32")
+    for name, data in used.items():
+        inputs[:, places[name]] = data.scores
+    model = parts if is_of_several else next(iter(parts.values()))
+    predictor = with_decoder(model, decoder, label_names=label_names, feature_names=feature_names)
+    return predictor, inputs

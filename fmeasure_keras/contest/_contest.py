@@ -1,12 +1,13 @@
 """The contest between rules, in which none is judged on rows that it was fitted on."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fmeasure_keras._utils.matrices import stacked
 from fmeasure_keras._utils.messages import stage
+from fmeasure_keras._utils.threads import one_blas_thread
 from fmeasure_keras.contest._folds import deal_folds
 from fmeasure_keras.contest._resampling import Record, bootstrap, interval_of, record_of
 from fmeasure_keras.contest._tasks import FLOOR_RULE, Task
@@ -27,6 +28,23 @@ class Entrant(NamedTuple):
         return self.rule.fit(self.held_out, objective)
 
 
+class Trial(NamedTuple):
+    """How every rule did on one model's output, and which won."""
+
+    held_out: HeldOut
+    rules: dict[str, Rule]
+    records: dict[str, Record]
+    winner: str
+
+    @property
+    def record(self) -> Record:
+        return self.records[self.winner]
+
+
+# Given a fold's number, it returns all the rows as that fold is to see them.
+RowsOfFold: TypeAlias = Callable[[int], HeldOut]
+
+
 class Contest(NamedTuple):
     """What is to be maximised, and how the rows are split."""
 
@@ -34,6 +52,16 @@ class Contest(NamedTuple):
     objective: Objective
     folds: int
     seed: int
+
+    def trial(self, held_out: HeldOut, verbose: bool, of_fold: RowsOfFold | None = None) -> Trial:
+        """Try every suitable rule. Probabilities that were themselves fitted need `of_fold`."""
+        rules = self.task.suitable_rules(held_out, self.objective)
+        with one_blas_thread():
+            counts = self._cross_validate(rules, held_out, verbose, of_fold)
+        records = {
+            key: record_of(self.task, held_out, counts[key], self.objective) for key in rules
+        }
+        return Trial(held_out, rules, records, self.winner_of(records, held_out))
 
     def run(self, entrants: Mapping[str, Entrant], verbose: bool) -> dict[str, Record]:
         """Return each entrant's cross-validated record."""
@@ -75,19 +103,26 @@ class Contest(NamedTuple):
         return any(interval_of(resampled[other] - resampled[key])[0] > 0 for other in leaders)
 
     def _cross_validate(
-        self, rules: Mapping[str, Rule], held_out: HeldOut, verbose: bool
+        self,
+        rules: Mapping[str, Rule],
+        held_out: HeldOut,
+        verbose: bool,
+        of_fold: RowsOfFold | None = None,
     ) -> dict[str, Counts]:
         fold_of = deal_folds(held_out, self.folds, self.seed)
         folds = np.unique(fold_of)
-        parts: dict[str, list[Counts]] = {key: [] for key in rules if rules[key].can_overfit}
+        parts: dict[str, list[Counts]] = {
+            key: [] for key in rules if of_fold or rules[key].can_overfit
+        }
         for fold in folds:
             # One object for all the rules, so that they share its calibrations.
-            fitted_on, judged_on = held_out[fold_of != fold], held_out[fold_of == fold]
+            rows = of_fold(fold) if of_fold else held_out
+            fitted_on, judged_on = rows[fold_of != fold], rows[fold_of == fold]
             with stage(f"Trying the rules on fold {fold + 1} of {len(folds)}", verbose) as reporter:
                 for done, key in enumerate(parts, start=1):
                     reporter.show(done, len(parts))
                     parts[key].append(self._try(rules[key], fitted_on, judged_on))
-            del fitted_on, judged_on
+            del rows, fitted_on, judged_on
 
         places = np.argsort(np.argsort(fold_of, kind="stable"))
         counts = {

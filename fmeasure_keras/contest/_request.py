@@ -1,6 +1,6 @@
 """What a user asks of a selection, and the contest and rows that it comes to for their data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,9 +12,10 @@ from fmeasure_keras._utils.arguments import (
     check_max_labels,
 )
 from fmeasure_keras._utils.frames import numbers_as_names, shape_of
-from fmeasure_keras._utils.messages import option
+from fmeasure_keras._utils.messages import about_model, option
 from fmeasure_keras.contest._contest import Contest
 from fmeasure_keras.contest._tasks import TASKS
+from fmeasure_keras.held_out._models import HeldOutModels, check_models, in_one_order
 from fmeasure_keras.held_out._one_sigmoid import BothClasses
 from fmeasure_keras.held_out._reading_masks import (
     are_batches,
@@ -33,7 +34,7 @@ from fmeasure_keras.ops._task_choice import (
     task_of_classes,
     task_of_shapes,
 )
-from fmeasure_keras.ops._tasks import SEGMENTATION_TASKS, check_task
+from fmeasure_keras.ops._tasks import SEGMENTATION_TASKS, check_task, is_one_column
 from fmeasure_keras.rules._floors import Floor
 
 _FEWEST_ROWS = 4
@@ -101,20 +102,12 @@ class Request:
         originals: Any = None,
     ) -> tuple[Contest, HeldOut]:
         """`originals` has each row's first copy, where the model's inputs have shown that."""
-        check_both_or_neither_in_batches(y_true, y_prob)
-        if self.task == "auto" and are_batches(y_prob):
-            name, y_true, y_prob = self._task_of_batches(y_true, y_prob)
+        rows = (sample_weight, groups, label_names)
+        if isinstance(y_prob, Mapping):
+            name, held_out = self._read_models(y_true, y_prob, *rows)
         else:
-            if self.task == "auto" and label_names is None:
-                y_true = second_class_if_binary(y_true, y_prob, self.average)
-            name = self.task_for(y_true, y_prob)
-        # A wrong average is told before a long pass over masks.
-        self.check_for(name)
-
-        arguments = (self.from_logits, self.ignore_label, sample_weight, groups, label_names)
-        options: dict[str, Any] = {"ignored": self.ignored} if name in SEGMENTATION_TASKS else {}
-        options["checks_scores"] = self.checks_scores
-        held_out = TASKS[name].read(y_true, y_prob, *arguments, **options)
+            name, y_true, y_prob = self._with_task(y_true, y_prob, label_names)
+            held_out = self._read_as(name, y_true, y_prob, *rows)
         contest = self.contest(name, held_out.num_labels, held_out.label_names)
         if self.rules == "thresholds":
             _check_has_thresholds(contest.objective, held_out)
@@ -150,6 +143,48 @@ class Request:
         """Whether nothing says which F is meant, should there be two classes."""
         return self.task == self.average == "auto" and not (self.floor or self.ignored.classes)
 
+    def _with_task(
+        self, y_true: Any, y_prob: Any, label_names: list[str] | None = None
+    ) -> tuple[str, Any, Any]:
+        """Return the task, and the truth and output as that task reads them."""
+        check_both_or_neither_in_batches(y_true, y_prob)
+        if self.task == "auto" and are_batches(y_prob):
+            return self._task_of_batches(y_true, y_prob)
+        if self.task == "auto" and label_names is None:
+            y_true = second_class_if_binary(y_true, y_prob, self.average)
+        return self.task_for(y_true, y_prob), y_true, y_prob
+
+    def _read_as(self, task: str, y_true: Any, y_prob: Any, *of_rows: Any) -> HeldOut:
+        # A wrong average is told before a long pass over masks.
+        self.check_for(task)
+        options: dict[str, Any] = {"ignored": self.ignored} if task in SEGMENTATION_TASKS else {}
+        arguments = (y_true, y_prob, self.from_logits, self.ignore_label, *of_rows)
+        return TASKS[task].read(*arguments, checks_scores=self.checks_scores, **options)
+
+    def _read_models(
+        self, y_true: Any, outputs: Mapping[str, Any], *of_rows: Any
+    ) -> tuple[str, HeldOut]:
+        check_models(y_true, outputs)
+        tasks, truths = {}, {}
+        for name, y_prob in outputs.items():
+            with about_model(name):
+                tasks[name], truths[name], _ = self._with_task(y_true, y_prob)
+        if {*tasks.values()} & {*SEGMENTATION_TASKS}:
+            raise ValueError(
+                "Several models can be blended for labels and classes, but not for masks, which "
+                "are read once and not kept. Pass one model's output, or the mean of several."
+            )
+        # One softmax shows that one-hot rows are classes, whatever the other models give.
+        task = "classes" if "classes" in tasks.values() else "labels"
+        columns: dict[str, list[int]] = {}
+        if task == "classes" or not is_one_column(shape_of(y_true)):
+            outputs, columns = in_one_order(y_true, outputs)
+        models = {}
+        for name, y_prob in outputs.items():
+            with about_model(name):
+                models[name] = self._read_as(task, truths[name], y_prob, *of_rows)
+        return task, HeldOutModels.of(models, columns)
+
     def _task_of_batches(self, y_true: Any, y_prob: Any) -> tuple[str, Any, Any]:
         (truth, y_true), (output, y_prob) = peeked(y_true), peeked(y_prob)
         name = self.task_for(truth, output)
@@ -174,13 +209,16 @@ class Request:
 
 
 def _check_has_thresholds(objective: Objective, held_out: HeldOut) -> None:
-    if objective.is_multiclass and not isinstance(held_out, BothClasses):
+    if isinstance(held_out, HeldOutModels):
+        for rows in held_out.as_read.values():
+            _check_has_thresholds(objective, rows)
+    elif objective.is_multiclass and not isinstance(held_out, BothClasses):
         raise ValueError(
             "Thresholds cannot give exactly one class, since none or several could pass. Leave "
             f"{option('rules')} out. For a threshold on each class, give one-hot truth, and set "
             f"{option('task')} to {'masks' if objective.is_segmentation else 'labels'!r}."
         )
-    if held_out.form.is_rescaled and held_out.form.from_logits == "softmax":
+    elif held_out.form.is_rescaled and held_out.form.from_logits == "softmax":
         raise ValueError(
             "These logits are too far from 0 for a threshold on their softmax. Divide them by "
             f"{held_out.form.logit_scale:.2g}, or leave {option('rules')} out."

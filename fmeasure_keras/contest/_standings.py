@@ -63,6 +63,10 @@ class Gain(NamedTuple):
     def is_clear(self) -> bool:
         return self.interval[0] > 0
 
+    @property
+    def is_clear_loss(self) -> bool:
+        return self.interval[1] < 0
+
     def widened_to(self, margin: float) -> "Gain":
         low, high = self.interval
         ends = (min(low, self.size - margin), max(high, self.size + margin))
@@ -86,6 +90,7 @@ class Standings:
     floor: KeptFloor | None = None
     # Whether the selected rule clearly beats decisions that ignore the scores.
     beats_guessing: bool = True
+    thresholds_only: bool = False
 
     @classmethod
     def measure(
@@ -144,6 +149,7 @@ class Standings:
             intervals=intervals,
             explanations={key: rule.explanation for key, rule in rules.items()},
             floor=floor,
+            thresholds_only=task.thresholds_only,
             beats_guessing=beats_guessing(contest, truth, records[selected], lowest),
         )
 
@@ -165,3 +171,19 @@ class Standings:
         )
         pairs = zip(self.opponents, gains, strict=True)
         return [None if opponent.key == key else gain for opponent, gain in pairs]
+
+
+def paired_gains(
+    contest: Contest, records: Mapping[str, Record], truth: Truth, base: str, claimed: str | None
+) -> dict[str, Gain]:
+    """Return each record's gain over one of them. A gain that is claimed must also beat chance."""
+    _, objective, _, seed = contest
+    resampled = bootstrap(records, truth, objective, seed)
+    gains = {
+        key: Gain(x.score - records[base].score, interval_of(resampled[key] - resampled[base]))
+        for key, x in records.items()
+    }
+    if claimed is not None:
+        swapped = swapped_gains(records[claimed], records[base], truth, objective, seed)
+        gains[claimed] = gains[claimed].widened_to(margin_of_chance(swapped))
+    return gains

@@ -61,7 +61,7 @@ def encoded_blocks(
             ids = find_id(table, sorted(table.texts.keys() - encoder.columns), options.id_column)
         yield ids_of(table, ids, first), dense(encoder.encode(table))
         first += len(table.lines)
-    encoder.check_unseen()
+    encoder.check_unseen(options.allow_new_categories)
 
 
 def read_texts(path: Path, heading: str | None, options: Options) -> _Texts:

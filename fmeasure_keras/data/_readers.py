@@ -1,10 +1,10 @@
 """Reading a file of labels: its table, then its `Schema`, and then its rows."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fmeasure_keras._utils.files import StrPath
+from fmeasure_keras._utils.files import StrPath, without_folders
 from fmeasure_keras._utils.messages import tell
 from fmeasure_keras.data._doubts import one_error
 from fmeasure_keras.data._labels import Labels
@@ -105,3 +105,8 @@ def options_of(label_names: Sequence[str] | StrPath | None = None, **options: An
         lines = read_lines(existing(label_names), Options(**options).encoding)
         label_names = [line.strip() for _, line in lines]
     return Options(label_names=label_names and [*map(str, label_names)], **options)
+
+
+def shareable(read_options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options as a report may hold them. Only one can be a path."""
+    return {k: without_folders(x) if k == "label_names" else x for k, x in read_options.items()}

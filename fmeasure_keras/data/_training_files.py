@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -97,14 +98,15 @@ class TrainingFiles:
             )
         return [composed(x) for rows in self.each for x in rows.table.cells(rows.schema.texts[0])]
 
-    def features(self) -> list[Matrix]:
+    def features(self, allow_new_categories: bool) -> list[Matrix]:
         """Return each file's features, in the training file's columns."""
         if not (names := self.train.feature_names):
             raise ValueError(
                 f"{self.train.table.path} has labels but no features. Give its image folder with "
                 f"--images, or its column of text with {option('text_column')}."
             )
-        return [self.train.features, *(features_of(rows.table, names) for rows in self.each[1:])]
+        encode = partial(features_of, names=names, allow_new_categories=allow_new_categories)
+        return [self.train.features, *(encode(rows.table) for rows in self.each[1:])]
 
 
 def _read(source: Any, options: Options, train: LabelledRows | None) -> LabelledRows:

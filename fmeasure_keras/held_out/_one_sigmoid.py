@@ -25,6 +25,17 @@ class BothClasses(HeldOut):
         }
         return cls(**vars(label) | changes)
 
+    @property
+    def one_label(self) -> HeldOut:
+        """The second class alone."""
+        changes: dict[str, Any] = {
+            "labels": self.labels[:, 1:],
+            "known": None if self.known is None else self.known[:, 1:],
+            "marginals": self.marginals[:, 1:],
+            "label_names": None if self.label_names == ["0", "1"] else (self.label_names or [])[1:],
+        }
+        return HeldOut(**vars(self) | changes)
+
     def identities(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         marginals, labels, may_be_copy = super().identities()
         return marginals[:, 1:], labels[:, 1:], may_be_copy

@@ -1,6 +1,8 @@
 """Tables of features, `(n, d)`, which are standardised inside the model."""
 
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -9,15 +11,18 @@ from keras import layers
 
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.matrices import Matrix, is_sparse
-from fmeasure_keras._utils.messages import listing, option, quoted
+from fmeasure_keras._utils.messages import counted, listing, option, quoted
 from fmeasure_keras.data._new_rows import feature_blocks
-from fmeasure_keras.data.outputs._score_values import score_blocks
+from fmeasure_keras.data.outputs._score_values import score_blocks, side_by_side
 from fmeasure_keras.inputs._kind import Backbone, InputKind, Rows, Source, Stream, Usage
-from fmeasure_keras.models._graphs import outputs_of
+from fmeasure_keras.layers._blends import BlendedDecoder
+from fmeasure_keras.models._graphs import all_layers, outputs_of
 from fmeasure_keras.models._placement import Placement
 from fmeasure_keras.models._predictor import Predictor, names_or_numbers
 
 _SMALLEST_VARIANCE_SHARE = 0.01
+# In the feature names of a rule for several models, this is between a model and its column.
+OF_MODEL = ": "
 
 
 class _Features(InputKind):
@@ -71,10 +76,16 @@ class _Scores(_Features):
     def read(self, predictor: Predictor, source: Source) -> Stream:
         if predictor.feature_names is None or source.path.is_dir():
             return super().read(predictor, source)
-        names = (predictor.feature_names, names_or_numbers(predictor))
         from_logits = bool(predictor.decoder.from_logits)
-        blocks = score_blocks(source.path, *names, source.options, from_logits, source.trust_scores)
-        return Stream(blocks, None)
+        reading = (names_or_numbers(predictor), source.options, from_logits, source.trust_scores)
+        if not isinstance(predictor.decoder, BlendedDecoder):
+            return Stream(score_blocks(source.path, predictor.feature_names, *reading), None)
+        streams = {}
+        for model, path in _files_of_models(predictor.decoder, [source.path, *source.more]).items():
+            prefix = model + OF_MODEL
+            own = [x.removeprefix(prefix) for x in predictor.feature_names if x.startswith(prefix)]
+            streams[path] = score_blocks(path, own, *reading)
+        return Stream(side_by_side(streams), None)
 
     def describe_fault(self, predictor: Predictor, row: np.ndarray) -> str:
         return f"Its scores are {row.tolist()}, and those of two classes must add up to 1."
@@ -82,6 +93,28 @@ class _Scores(_Features):
 
 FEATURES: InputKind = _Features()
 SCORES: InputKind = _Scores()
+
+
+def _files_of_models(decoder: BlendedDecoder, paths: list[Path]) -> dict[str, Path]:
+    """Match files to models by their names if those show it, and otherwise in the order given."""
+    names = decoder.model_names if len(paths) == len(decoder.model_names) else decoder.models_used
+    if len(set(paths)) != len(names):
+        raise ValueError(
+            f"This rule needs one file of scores for each of the models {listing(names, 10)}, in "
+            f"that order. Received: {counted(len(set(paths)), 'file')}"
+        )
+    files = dict(zip(names, paths, strict=True))
+    longest_first = "|".join(map(re.escape, sorted(decoder.model_names, key=len, reverse=True)))
+    as_a_word = re.compile(rf"(?<![^\W_])({longest_first})(?![^\W_])")
+    named = {match[0] if (match := as_a_word.search(x.stem)) else "": x for x in paths}
+    if named.keys() == files.keys():
+        files = named
+    elif wrong := [path.name for name, path in named.items() if name and files.get(name) != path]:
+        raise ValueError(
+            f"This rule needs the scores of {listing(names, 10)}, in that order, but {wrong[0]} is "
+            "named for another model. Give the files in that order, or rename them."
+        )
+    return {name: files[name] for name in decoder.models_used}
 
 
 def score_model(width: int, places: list[int]) -> keras.Model:
@@ -93,7 +126,9 @@ def score_model(width: int, places: list[int]) -> keras.Model:
 
 def takes_scores(model: keras.Model) -> bool:
     inner = getattr(model, "model", model)
-    is_bare = all(isinstance(x, layers.InputLayer | layers.Identity) for x in inner.layers)
+    is_bare = all(
+        isinstance(x, layers.InputLayer | layers.Identity | keras.Model) for x in all_layers(inner)
+    )
     return is_bare and getattr(model.input, "name", None) == SCORES.name
 
 

@@ -42,6 +42,7 @@ class Source(NamedTuple):
     skip_bad_images: bool
     trust_scores: bool
     verbose: bool
+    more: Sequence[Path] = ()  # The other files, for a rule that reads several models' scores
 
 
 class Stream(NamedTuple):

@@ -23,7 +23,6 @@ from fmeasure_keras._utils.frames import (
     headings_of,
     is_list_of_outputs,
     stacked_outputs,
-    values_of,
     with_columns,
 )
 from fmeasure_keras.ops._tasks import logits_for
@@ -160,28 +159,33 @@ class ScoreLayer(FittedLayer):
 
     def _in_own_order(self, compute: Callable[[Tensor], Any], inputs: Any) -> Any:
         """Give `compute` an array with this layer's columns, and answer in those of `inputs`."""
+        return self._in_order_of(inputs, compute(self._arranged(inputs)))
+
+    def _arranged(self, inputs: Any) -> Tensor:
         if self.two_class and is_list_of_outputs(inputs):
             # A fitted layer has names, and its fitting has judged such outputs by the truth.
             inputs = stacked_outputs(inputs, may_be_always_true=self._label_names is None)
-        subjects = ("The DataFrame", f"`{self.name}`")
-        if self._form.is_one_label:
-            # One label needs no matching, and two columns of scores are its classes.
-            headings = headings_of(inputs)
-            if self._class_names and len(headings or ()) == 2:
-                inputs = with_columns(inputs, self._class_names, *subjects)
-            elif self.two_class:
-                inputs = absent_first(inputs)
-            return compute(_as_input(inputs))
-        order = column_order(headings_of(inputs), self.label_names, *subjects)
+        if not self._form.is_one_label:
+            inputs = with_columns(inputs, self.label_names, "The DataFrame", f"`{self.name}`")
+        # One label needs no matching, and two columns of scores are its classes.
+        elif self._class_names and len(headings_of(inputs) or ()) == 2:
+            inputs = with_columns(inputs, self._class_names, "The DataFrame", f"`{self.name}`")
+        elif self.two_class:
+            inputs = absent_first(inputs)
+        # Keras itself would refuse a list or a sparse matrix, and drop a masked array's mask.
+        return inputs if isinstance(inputs, keras.KerasTensor) else as_tensor(inputs)
+
+    def _in_order_of(self, inputs: Any, outputs: Any) -> Any:
+        names = None if self._form.is_one_label else self.label_names
+        order = column_order(headings_of(inputs), names, "The DataFrame", f"`{self.name}`")
         if order is None:
-            return compute(_as_input(inputs))
+            return outputs
 
         def in_given_order(x: Tensor) -> Tensor:
             if keras.backend.standardize_dtype(x.dtype) == "int32":
                 return ops.take(ops.convert_to_tensor(order, "int32"), x)
             return ops.take(x, np.argsort(order), axis=1) if len(x.shape) == 2 else x
 
-        outputs = compute(np.asarray(values_of(inputs))[:, order])
         return keras.tree.map_structure(in_given_order, outputs)
 
     def _count_labels(self, input_shape: Shape) -> int:
@@ -196,11 +200,6 @@ class ScoreLayer(FittedLayer):
 
     def _apply(self, output: Output) -> Any:
         raise NotImplementedError
-
-
-def _as_input(x: Any) -> Tensor:
-    """Keras itself would refuse a list or a sparse matrix, and drop a masked array's mask."""
-    return x if isinstance(x, keras.KerasTensor) else as_tensor(x)
 
 
 def reading_like(inner: ScoreLayer, **arguments: Any) -> dict[str, Any]:

@@ -317,4 +317,9 @@ def check_decoder(decoder: Any) -> Decoder:
             "`decoder` must be a decoder layer, such as `layers.LFPDecoder()` or the result of "
             f"`thresholds.fit_global`. Received: decoder={decoder!r}"
         )
+    if hasattr(decoder, "model_names"):
+        raise ValueError(
+            "This decoder was selected for several models, and takes a dict of their outputs. Call "
+            "it on such a dict, or give `with_decoder` a dict of the models, by the same names."
+        )
     return decoder

@@ -7,7 +7,8 @@ import keras
 import numpy as np
 from keras import layers
 
-from fmeasure_keras.layers import Decoder, GFMDecoder, GFMMultinomial, GFMOrdinal
+from fmeasure_keras.layers import GFMDecoder, GFMMultinomial, GFMOrdinal
+from fmeasure_keras.layers._base import ScoreLayer
 from fmeasure_keras.layers._heads import IndependentJoint
 from fmeasure_keras.losses import GFMMultinomialLoss, GFMOrdinalLoss
 from fmeasure_keras.models._graphs import all_layers
@@ -41,7 +42,7 @@ _SATURATED = 1e-6
 _PROBE_LENGTH = 64
 
 
-def check_reading(graph: keras.Model, decoder: Decoder, loss: Any) -> None:
+def check_reading(graph: keras.Model, decoder: ScoreLayer, loss: Any) -> None:
     """Check a graph with one output, given the loss that it was compiled with."""
     if problem := _wrong_axes(graph, decoder, loss) or _wrong_scale(graph, decoder, loss):
         raise ValueError(problem)
@@ -57,7 +58,7 @@ def loss_of(model: keras.Model, names: list[str], name: str) -> Any:
     return loss.get(name) if isinstance(loss, Mapping) else loss
 
 
-def _wrong_axes(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
+def _wrong_axes(graph: keras.Model, decoder: ScoreLayer, loss: Any) -> str | None:
     shape = graph.output.shape
     if output_kind(shape) is not OutputKind.JOINT or (decoder.two_class and shape[2] == 2):
         return None
@@ -79,7 +80,7 @@ def _wrong_axes(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
     )
 
 
-def _wrong_scale(graph: keras.Model, decoder: Decoder, loss: Any) -> str | None:
+def _wrong_scale(graph: keras.Model, decoder: ScoreLayer, loss: Any) -> str | None:
     scale = _scale_of(graph)
     scale = scale or _scale_taken_by(loss) or _probed_scale(graph, bool(decoder.from_logits))
     if scale == "logits" and not decoder.from_logits:

@@ -1,6 +1,6 @@
 """A model joined to its decision rule."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import keras
@@ -16,9 +16,14 @@ from fmeasure_keras._utils.frames import (
     stems_of,
     with_columns,
 )
-from fmeasure_keras._utils.messages import listing
+from fmeasure_keras._utils.matrices import dense
+from fmeasure_keras._utils.messages import about_model, listing
 from fmeasure_keras._utils.serialization import for_any_keras, register
+from fmeasure_keras.data.formats._records import needs_encoding, read_dataframe
+from fmeasure_keras.data.tables._features import features_of
 from fmeasure_keras.layers import Decoder
+from fmeasure_keras.layers._base import ScoreLayer
+from fmeasure_keras.layers._blends import BlendedDecoder
 from fmeasure_keras.layers._decoders import check_decoder
 from fmeasure_keras.models._graphs import choose_output, graph_of
 from fmeasure_keras.models._misreadings import check_reading, loss_of
@@ -31,7 +36,7 @@ _OWN_KEYS = ("labels", "marginals", "expected_f", "label_names")
 
 
 def with_decoder(
-    model: keras.Model,
+    model: keras.Model | Mapping[str, keras.Model],
     decoder: Decoder,
     *,
     output: str | int | None = None,
@@ -47,7 +52,8 @@ def with_decoder(
     Args:
         model: A built model that gives probabilities or logits, `(batch, m)`, or ends in a GFM
             head, or segments, for `layers.MaskDecoder`. Without a `keras.Input`, it is taken to
-            read float32 in the shape that built it.
+            read float32 in the shape that built it. For a decoder that was selected for several
+            models, pass a dict of them by the same names. They must take the same input.
         decoder: A decoder layer. For logits, it must have `from_logits=True`.
         output: Of several outputs, the name or place of the one to decode. The others pass through
             under their names.
@@ -66,38 +72,77 @@ def with_decoder(
         >>> sorted(predictor.predict(np.ones((3, 4)), verbose=0))
         ['expected_f', 'labels', 'marginals']
     """
+    if isinstance(decoder, BlendedDecoder):
+        graph, decoded = _side_by_side(model, decoder, output), None
+    else:
+        graph, decoded = _checked_graph(model, check_decoder(decoder), output)
+    predictor = Predictor(graph, decoder, label_names, feature_names, decoded=decoded)
+    _check_label_order(predictor.label_names, decoder.label_names)
+    return predictor
+
+
+def _checked_graph(
+    model: Any, reader: ScoreLayer, output: str | int | None
+) -> tuple[keras.Model, str | None]:
+    """Return a model with its preprocessor, and if it has several outputs, the one to decode."""
     if not isinstance(model, keras.Model):
-        raise TypeError(f"`model` must be a `keras.Model`. Received: model={model!r}")
-    check_decoder(decoder)
+        raise TypeError(
+            "`model` must be a `keras.Model`. A dict of models needs the decoder that "
+            f"`select_decoder` gives for a dict of their outputs. Received: model={model!r}"
+        )
     graph, names = graph_of(model)
     name = choose_output(names, output)
-    own_keys = (*_OWN_KEYS, "classes") if decoder.task in MULTICLASS_TASKS else _OWN_KEYS
+    own_keys = (*_OWN_KEYS, "classes") if reader.task in MULTICLASS_TASKS else _OWN_KEYS
     if taken := [other for other in names if other != name and other in own_keys]:
         raise ValueError(f"The decoder's result needs {listing(taken)}. Rename that output.")
 
     has_several = len(names) > 1
     branch = keras.Model(graph.input, graph.output[name]) if has_several else graph
-    check_reading(branch, decoder, loss_of(model, names, name))
-    predictor = Predictor(
-        with_preprocessor(model, graph),
-        decoder,
-        label_names,
-        feature_names,
-        decoded=name if has_several else None,
+    check_reading(branch, reader, loss_of(model, names, name))
+    return with_preprocessor(model, graph), name if has_several else None
+
+
+def _side_by_side(models: Any, decoder: BlendedDecoder, output: str | int | None) -> keras.Model:
+    """Return one model that runs each model which the decoder uses, and gives a dict."""
+    decoder.check_keys(models)
+    graphs = {}
+    for name, reader in decoder.readers.items():
+        with about_model(name):
+            graphs[name] = _checked_graph(models[name], reader, output)
+    (first, _), *_ = graphs.values()
+    kinds = {
+        name: keras.tree.map_structure(lambda x: f"{x.dtype} {tuple(x.shape)}", graph.input)
+        for name, (graph, _) in graphs.items()
+    }
+    if len({*map(str, kinds.values())}) > 1:
+        raise ValueError(
+            f"The models must take the same input, and they take {kinds}. Start each with the "
+            "same `keras.Input` and its own preprocessing, or call the decoder on their outputs."
+        )
+    inputs = keras.tree.map_structure(
+        lambda x: keras.Input(batch_shape=x.shape, dtype=x.dtype, name=x.name), first.input
     )
-    given, fitted = predictor.label_names, decoder.label_names
-    if given and fitted and not only_count(fitted):
-        in_model = {name: place for place, name in enumerate(given)}
-        places = [in_model.get(name, place) for place, name in enumerate(fitted)]
-        if set(given) != set(fitted) and sorted(stems_of(given)) == sorted(stems_of(fitted)):
-            places = [*map(stems_of(given).index, stems_of(fitted))]
-        if moved := [given[x] for place, x in enumerate(places) if x != place]:
-            raise ValueError(
-                f"The decoder was fitted on labels in another order, {listing(fitted)}, so "
-                f"{listing(moved)} would get other labels' values. Fit it on columns in the order "
-                "of the model's output, and give `label_names` in that order too."
-            )
-    return predictor
+    outputs = {}
+    for place, (name, (graph, decoded)) in enumerate(graphs.items()):
+        # Models that were loaded from files often have the same name.
+        graph.name = f"model_{place}"
+        outputs[name] = graph(inputs) if decoded is None else graph(inputs)[decoded]
+    return keras.Model(inputs, outputs, name="models")
+
+
+def _check_label_order(given: list[str] | None, fitted: list[str] | None) -> None:
+    if not (given and fitted) or only_count(fitted):
+        return
+    in_model = {name: place for place, name in enumerate(given)}
+    places = [in_model.get(name, place) for place, name in enumerate(fitted)]
+    if set(given) != set(fitted) and sorted(stems_of(given)) == sorted(stems_of(fitted)):
+        places = [*map(stems_of(given).index, stems_of(fitted))]
+    if moved := [given[x] for place, x in enumerate(places) if x != place]:
+        raise ValueError(
+            f"The decoder was fitted on labels in another order, {listing(fitted)}, so "
+            f"{listing(moved)} would get other labels' values. Fit it on columns in the order "
+            "of the model's output, and give `label_names` in that order too."
+        )
 
 
 @register
@@ -175,11 +220,12 @@ class Predictor(keras.Model):
         return cls(model, decoder, *names, config["name"], config.get("decoded"))
 
     def _as_input(self, x: Any) -> Any:
-        if getattr(self.input, "dtype", None) != "string":
-            return with_columns(
-                masked_as_missing(x), self.feature_names, "The DataFrame", "`feature_names`"
-            )
-        return as_strings(x, self.feature_names[0] if self.feature_names else None)
+        names = self.feature_names
+        if getattr(self.input, "dtype", None) == "string":
+            return as_strings(x, names[0] if names else None)
+        if names and hasattr(x, "columns") and needs_encoding(x, names):
+            return dense(features_of(read_dataframe(x), names))
+        return with_columns(masked_as_missing(x), names, "The DataFrame", "`feature_names`")
 
 
 def gives_masks(predictor: Predictor) -> bool:

@@ -30,6 +30,12 @@ class Counts(NamedTuple):
             return Counts(*(count.sum(axis, keepdims=True) for count in self))
         return Counts(*(ops.expand_dims(long_sum(count, axis), axis) for count in self))
 
+    def pooled_precision_and_recall(self) -> tuple[float | None, float | None]:
+        """Return those of all these NumPy counts together. Either is None if it is 0 out of 0."""
+        hits, true_size, predicted_size = (float(np.sum(count)) for count in self)
+        precision = hits / predicted_size if predicted_size else None
+        return precision, hits / true_size if true_size else None
+
     def fbeta(self, beta: float, zero_division: float) -> Tensor:
         """Return F, which is `zero_division` where nothing is true and nothing is predicted."""
         library = library_of(self.hits)

@@ -1,6 +1,6 @@
 """What calibrations are linear in, on the logit scale. Each takes tensors or NumPy arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from keras import ops
 
@@ -88,3 +88,25 @@ def calibrated_classes(
         directions, loadings = context
         logits = logits + exact_matmul(exact_matmul(roots, directions), loadings)
     return ops.softmax(logits)
+
+
+def blend_features(of_models: Sequence[Tensor]) -> list[Tensor]:
+    """Return each model's logits, and then 1."""
+    logits = [low + high for low, high in map(calibration_features, of_models)]
+    return [*logits, library_of(logits[0]).ones_like(logits[0])]
+
+
+def blended(
+    of_models: Sequence[Tensor], shares: Tensor, slopes: Tensor, is_multiclass: bool
+) -> Tensor:
+    """Return the mean of two blends: a weighted mean, and a regression on the models' logits.
+
+    The regression gains most where models differ in kind, and the mean is safer from few rows.
+    """
+    mean = sum(marginals * shares[index] for index, marginals in enumerate(of_models))
+    stack = sigmoid(sum(x * slopes[index] for index, x in enumerate(blend_features(of_models))))
+    if is_multiclass:
+        mean, stack = (
+            x / ops.sum(x, axis=1, keepdims=True) for x in (mean + _MARGIN, stack + _MARGIN)
+        )
+    return (mean + stack) / 2

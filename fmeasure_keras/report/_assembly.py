@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import NamedTuple, Self
 
-from fmeasure_keras.contest._contest import Contest
-from fmeasure_keras.contest._resampling import interval_of_score, record_of
 from fmeasure_keras.contest._standings import Standings
 from fmeasure_keras.held_out._rows import Truth
 from fmeasure_keras.layers import Decoder
@@ -19,9 +17,7 @@ from fmeasure_keras.report._label_scores import (
 )
 from fmeasure_keras.report._notes import notes_on
 from fmeasure_keras.report._report import Report
-from fmeasure_keras.report._tables import as_text, confusion_table, label_columns, label_table
 from fmeasure_keras.report._thresholds import thresholds_of
-from fmeasure_keras.report._wording import title_of
 
 
 class Findings(NamedTuple):
@@ -58,7 +54,8 @@ def report_on(
         )
     elif thresholds and decoder.from_logits:
         notes.append(
-            "Thresholds are probabilities, so compare them with those, and not with logits."
+            "The thresholds apply to probabilities. Put the model's logits through their sigmoid "
+            "or softmax before you compare them."
         )
     return Report(
         **asdict(standings.objective),
@@ -72,18 +69,5 @@ def report_on(
         thresholds=None if is_rescaled else thresholds,
         logit_thresholds=thresholds if is_rescaled else None,
         beats_guessing=standings.beats_guessing,
+        thresholds_only=standings.thresholds_only,
     )
-
-
-def scorecard(contest: Contest, truth: Truth, counts: Counts, names: Sequence[str]) -> str:
-    """Return the text on decisions that no rule of ours made, and that so have no standings."""
-    task, objective, _, seed = contest
-    record = record_of(task, truth, counts, objective)
-    low, high = (100 * end for end in interval_of_score(record, truth, objective, seed))
-    headline = (
-        f"{title_of(objective)}: {100 * record.score:.2f}% (95% interval: {low:.2f} to "
-        f"{high:.2f}), on {len(truth):,} rows"
-    )
-    labels, confusions, notes = Findings.of(truth, names, counts, objective)
-    table = label_table(list(labels), label_columns(labels, objective, decimals=2), objective)
-    return as_text([table, confusion_table(confusions)], notes, [headline])

@@ -1,6 +1,6 @@
 """How decisions did on each label or class: their scores, and the commonest confusions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._objective import Objective
 
 _MOST_CONFUSIONS = 10
+_MOST_WEAK_CLASSES = 8
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def label_scores(
     scores = [LabelScore(*column, is_predicted=is_predicted) for *column, is_predicted in columns]
     is_listed = truth.known_labels
     if objective.task == "classes":
-        is_listed = totals.true_size + totals.predicted_size > 0
+        is_listed = (totals.true_size + totals.predicted_size > 0) | bool(objective.ignore_classes)
     elif objective.is_segmentation:
         scores = _for_masks(scores, truth, counts, objective)
     return {names[index]: scores[index] for index in np.flatnonzero(is_listed).tolist()}
@@ -111,3 +112,11 @@ def commonest_confusions(
     pairs, rows = np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0, return_counts=True)
     commonest = np.argsort(-rows, kind="stable")[:_MOST_CONFUSIONS]
     return tuple(Confusion(names[pairs[i, 0]], names[pairs[i, 1]], int(rows[i])) for i in commonest)
+
+
+def weak_classes(labels: Mapping[str, LabelScore]) -> list[str]:
+    """Return the classes that occur and score below the mean, from the lowest F up."""
+    scores = {name: label.fbeta for name, label in labels.items() if label.support}
+    mean = sum(scores.values()) / max(len(scores), 1)
+    weak = [name for name in scores if scores[name] < mean]
+    return sorted(weak, key=scores.__getitem__)[:_MOST_WEAK_CLASSES]

@@ -1,6 +1,7 @@
 """Pictures of the true and predicted masks of the images that a rule got most wrong."""
 
 import io
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from fmeasure_keras.ops._targets import masked_as_unknown
 from fmeasure_keras.ops._tasks import holds_class_numbers
 
 _MOST_SHOWN = 6
-_MOST_KEPT_BYTES = 2**25
+_MOST_KEPT_BYTES = 2**26
 _LONGEST_SIDE = 256
 # Paul Tol's muted and bright schemes, which most colour-blind readers can tell apart.
 _COLOURS = (
@@ -57,6 +58,8 @@ class _Kept(NamedTuple):
     of_classes: dict[int, float]  # The Dice of each scored class that is true or predicted
     truth: np.ndarray
     output: np.ndarray
+    # Each list that it is in, by its class or None for all classes, and its place there.
+    ranks: dict[int | None, int]
 
 
 class Key(NamedTuple):
@@ -76,10 +79,15 @@ class MaskMistake(NamedTuple):
     true: bytes
     predicted: bytes
     layer: int | None  # Of a volume, along its first axis
+    weak_class: str | None = None  # The class that it is one of the worst for, or None for all
 
 
 def worst_images(
-    source: MaskSource | None, held_out: HeldOut, counts: Counts, objective: Objective
+    source: MaskSource | None,
+    held_out: HeldOut,
+    counts: Counts,
+    objective: Objective,
+    weak: Sequence[int],
 ) -> list[_Kept] | None:
     """Copy the few images that a page would show, so that the others need not be kept."""
     if source is None or not source.can_be_read_again:
@@ -89,23 +97,44 @@ def worst_images(
     is_scored = held_out.where_known(np.ones(scores.shape, bool))
     means = np.mean(scores, axis=1, where=is_scored)
     is_shown = is_scored & (of_masks.true_size + of_masks.predicted_size > 0)
-    is_wrong = (2 * of_masks.hits < of_masks.true_size + of_masks.predicted_size).any(axis=1)
-    worst_first = np.argsort(means, kind="stable")
+    is_wrong = 2 * of_masks.hits < of_masks.true_size + of_masks.predicted_size
 
-    kept: list[_Kept] = []
-    for row in worst_first[is_wrong[worst_first]][:_MOST_SHOWN]:
-        if sum(x.truth.nbytes + x.output.nbytes for x in kept) > _MOST_KEPT_BYTES:
-            break
-        place = int(held_out.places[row])
-        of_classes = {int(i): float(scores[row, i]) for i in np.flatnonzero(is_shown[row])}
-        kept.append(_Kept(place, float(means[row]), of_classes, *source.image(place)))
-    return kept
+    def worst(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+        order = np.argsort(values, kind="stable")
+        return order[among[order]][:_MOST_SHOWN]
+
+    lists: dict[int | None, np.ndarray] = {None: worst(means, is_wrong.any(axis=1))}
+    lists |= {i: worst(scores[:, i], is_wrong[:, i]) for i in weak}
+    kept: dict[int, _Kept] = {}
+    # Each list gets its worst image before any gets a second, in case they do not all fit.
+    for rank, rows in enumerate(itertools.zip_longest(*lists.values())):
+        for owner, row in zip(lists, rows, strict=True):
+            is_full = (
+                sum(x.truth.nbytes + x.output.nbytes for x in kept.values()) > _MOST_KEPT_BYTES
+            )
+            if row is not None and row not in kept and not is_full:
+                place = int(held_out.places[row])
+                of_classes = {int(i): float(scores[row, i]) for i in np.flatnonzero(is_shown[row])}
+                kept[row] = _Kept(place, float(means[row]), of_classes, *source.image(place), {})
+            if row in kept:
+                kept[row].ranks[owner] = rank
+    return list(kept.values())
 
 
 def draw_masks(
     images: list[_Kept] | None, decoder: Decoder, names: Sequence[str]
 ) -> list[MaskMistake] | None:
-    return None if images is None else [_drawn(image, decoder, names) for image in images]
+    """Return the pictures of every list, each list's worst first."""
+    if images is None:
+        return None
+    ranked = []
+    for image in images:
+        drawn = _drawn(image, decoder, names)
+        for owner, rank in image.ranks.items():
+            ranked.append(
+                (rank, drawn._replace(weak_class=None if owner is None else names[owner]))
+            )
+    return [mistake for _, mistake in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def _drawn(image: _Kept, decoder: Decoder, names: Sequence[str]) -> MaskMistake:

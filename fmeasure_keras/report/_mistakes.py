@@ -7,8 +7,11 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix, dense
 from fmeasure_keras.held_out._rows import Truth
+from fmeasure_keras.report._label_scores import weak_classes
+from fmeasure_keras.report._report import Report
 
 _MOST_SHOWN = 12
+_SHOWN_OF_A_CLASS = 6
 
 # A JPEG file, or a text.
 _Preview = bytes | str | None
@@ -43,9 +46,10 @@ class Mistakes(NamedTuple):
     num_wrong: int
     by_misses: list[Mistake]
     by_false_alarms: list[Mistake]
+    by_weak_class: dict[str, list[Mistake]] | None = None
 
 
-def worst_mistakes(predictions: Predictions, is_multiclass: bool) -> Mistakes:
+def worst_mistakes(predictions: Predictions, report: Report) -> Mistakes:
     """Rank rows by how far from the truth their misses, or false alarms, are in all."""
     y, marginals = predictions.truth.labels, predictions.marginals
     is_wrong = predictions.truth.where_known(dense(predictions.labels) != y)
@@ -68,14 +72,21 @@ def worst_mistakes(predictions: Predictions, is_multiclass: bool) -> Mistakes:
         kinds = (is_missed[row], is_false[row], y[row] & ~is_missed[row])
         return Mistake(str(predictions.ids[row]), preview, *map(chances, kinds))
 
+    def shown(rows: list[int]) -> list[Mistake]:
+        return [*map(mistake, rows, predictions.previews(rows))]
+
+    counts = int(is_missed.sum()), int(is_false.sum())
+    if report.task != "classes":
+        misses, false_alarms = _shared_out(ranked(is_missed), ranked(is_false))
+        return Mistakes(*counts, shown(misses), shown(false_alarms))
+    by_class = {
+        name: ranked(is_wrong & y[:, [predictions.label_names.index(name)]])[:_SHOWN_OF_A_CLASS]
+        for name in weak_classes(report.labels)
+    }
     # With one class a row, each miss is a false alarm too.
-    lists = (
-        [ranked(is_wrong), []]
-        if is_multiclass
-        else _shared_out(*map(ranked, (is_missed, is_false)))
+    return Mistakes(
+        *counts, shown(ranked(is_wrong)), [], {k: shown(x) for k, x in by_class.items() if x}
     )
-    by_misses, by_false_alarms = ([*map(mistake, x, predictions.previews(x))] for x in lists)
-    return Mistakes(int(is_missed.sum()), int(is_false.sum()), by_misses, by_false_alarms)
 
 
 def _shared_out(*rankings: list[int]) -> list[list[int]]:

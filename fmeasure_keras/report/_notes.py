@@ -20,6 +20,10 @@ def notes_on(
         yield from _notes_on_labels(truth, objective)
     elif objective.task == "classes" and np.count_nonzero(truth.labels.sum(axis=0)) == 1:
         yield "Every row has the same class, so these rows cannot show which rule is best."
+    if objective.ignore_classes:
+        ignored = [names[place] for place in objective.ignore_classes]
+        labels = {name: label for name, label in labels.items() if name not in ignored}
+        yield f"The overall F leaves out {listing(ignored)}."
     free = [name for name, label in labels.items() if not label.support and label.fbeta]
     if objective.averages_labels and free:
         overall = np.mean([label.fbeta for label in labels.values()])
@@ -34,8 +38,8 @@ def notes_on(
     few = [name for name in labels if positives[name] < _FEWEST_POSITIVES]
     if few and (objective.averages_labels or len(labels) == 1):
         yield (
-            f"Fewer than {_FEWEST_POSITIVES} independent positives are too few to judge by: "
-            f"{listing(few)}. On new rows, F may be far from what is reported."
+            f"There are fewer than {_FEWEST_POSITIVES} independent positives for {listing(few)}. "
+            "That is too few to judge by, so F on new rows may be far from what is reported."
         )
 
 

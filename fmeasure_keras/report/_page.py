@@ -4,20 +4,24 @@ import base64
 import datetime
 import functools
 import hashlib
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from fmeasure_keras._version import __version__
 from fmeasure_keras.contest._standings import Standings
 from fmeasure_keras.inputs._kind import Usage
-from fmeasure_keras.report._label_scores import LabelScore
+from fmeasure_keras.report._label_scores import LabelScore, weak_classes
 from fmeasure_keras.report._mask_mistakes import MaskMistake
 from fmeasure_keras.report._mistakes import Mistakes
 from fmeasure_keras.report._report import Report, columns_of, conclusions_of, with_title
 from fmeasure_keras.report._trade_off import Point, TradeOff
 from fmeasure_keras.report._wording import (
+    headline_of,
     meaning_of,
     points,
     threshold_text,
@@ -25,6 +29,9 @@ from fmeasure_keras.report._wording import (
 )
 
 _WEAKEST = 5
+# Of the chart's height, which a line of its text takes.
+_LINE = 0.06
+_MOST_NAMED_IN_CHART = 12
 
 _Value = TypeVar("_Value")
 
@@ -55,6 +62,9 @@ class Shipped(NamedTuple):
     has_backbone: bool
     has_onnx: bool
     has_saved_model: bool
+    # If some features come from columns of words or categories, the words that mean "0" and "1".
+    flags: Mapping[str, str] | None = None
+    models: Sequence[str] = ()  # Those whose scores it reads, if it was selected among several
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,19 +84,34 @@ class Page:
     pictures: Sequence[Picture] = ()
     shipped: Shipped | None = None
 
-    def html(self) -> str:
-        report, objective = self.report, self.standings.objective
-        page = _template().render(
-            vars(self),
-            title=title_of(objective),
-            meaning=meaning_of(objective),
-            trade_off=self.trade_off.value,
-            mistakes=self.mistakes.value,
-            columns=columns_of(report, decimals=1),
-            commonest_first=sorted(report.labels, key=lambda name: -report.labels[name].support),
-            conclusions=conclusions_of(report, self.standings),
-            weakest=_weakest(report.labels),
-            version=__version__,
+    def html(self, name: str) -> str:
+        """Return the page "report", which holds nothing of any one row, or "mistakes"."""
+        report, objective, floor = self.report, self.standings.objective, self.standings.floor
+        own = (
+            {"mistakes": self.mistakes.value}
+            if name == "mistakes"
+            else {"trade_off": self.trade_off.value}
+        )
+        page = (
+            _environment()
+            .get_template(f"{name}.html")
+            .render(
+                vars(self) | own,
+                headline=headline_of(
+                    self.standings, getattr(self.chosen, floor.other) if floor else None
+                ),
+                title=title_of(objective),
+                meaning=meaning_of(objective),
+                columns=columns_of(report, decimals=1),
+                commonest_first=sorted(
+                    report.labels, key=lambda name: -report.labels[name].support
+                ),
+                conclusions=conclusions_of(report, self.standings),
+                weakest=_weakest(report.labels),
+                weak_classes=weak_classes(report.labels),
+                name_heights=_heights_of_names(report.labels),
+                version=__version__,
+            )
         )
         return with_title(page, self.subject)
 
@@ -98,8 +123,20 @@ def _weakest(labels: Mapping[str, LabelScore]) -> list[str]:
     return ranked[:_WEAKEST] if len(ranked) > 2 * _WEAKEST else []
 
 
+def _heights_of_names(labels: Mapping[str, LabelScore]) -> dict[str, float]:
+    """Give each class's name a line of its own in the chart, as near to its precision as can be."""
+    heights = {name: x.precision if x.recall else 0 for name, x in labels.items() if x.support}
+    if len(heights) > _MOST_NAMED_IN_CHART:
+        return {}
+    names = sorted(heights, key=heights.__getitem__)
+    steps = _LINE * np.arange(len(names))
+    lowest = np.maximum.accumulate([heights[name] for name in names] - steps)
+    spread = np.minimum(lowest, 1 - steps.max(initial=0)) + steps
+    return dict(zip(names, spread.tolist(), strict=True))
+
+
 @functools.cache
-def _template() -> Any:
+def _environment() -> Any:
     import jinja2
 
     environment = jinja2.Environment(
@@ -113,12 +150,12 @@ def _template() -> Any:
         "base64": lambda data: base64.b64encode(data).decode(),
         "percent": lambda share: "-" if share is None else f"{100 * share:.1f}",
         "points": lambda share: points(share, 1).replace("-", "−"),
+        "shell": shlex.quote,
         "thousands": "{:,}".format,
         "threshold": threshold_text,
     }
     # The page lets this script run, and no other.
     script = resources.files(__package__).joinpath("templates", "page.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return environment.get_template(
-        "page.html", globals={"script": script, "script_digest": digest}
-    )
+    environment.globals |= {"script": script, "script_digest": digest}
+    return environment

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from fmeasure_keras._utils.messages import printable
-from fmeasure_keras.contest._standings import Standings
+from fmeasure_keras.contest._model_choice import ModelScore
+from fmeasure_keras.contest._standings import Gain, Standings
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.report._label_scores import Confusion, LabelScore, MaskScore
 from fmeasure_keras.report._wording import are_all_one, gain_text, threshold_text, title_of
@@ -24,6 +25,7 @@ def label_columns(
     floor: KeptFloor | None = None,
     *,
     decimals: int,
+    are_exact: bool = False,
 ) -> dict[str, dict[str, str]]:
     """Return the cells of the table of labels, by heading and then by name."""
 
@@ -38,7 +40,9 @@ def label_columns(
         for heading, share in _shares_of(label).items():
             columns[heading][name] = percent(share)
         if thresholds and has_own_thresholds:
-            columns["threshold"][name] = threshold_text(thresholds.get(name, 1.0))
+            columns["threshold"][name] = threshold_text(thresholds.get(name, 1.0), are_exact)
+        if floor and isinstance(floor.minima, dict):
+            columns["floor"][name] = percent(floor.minima.get(name))
         if cuts:
             columns["bound"][name] = percent(cuts[name].bound if name in cuts else None)
             columns["cost"][name] = percent(cuts[name].cost if name in cuts else None)
@@ -65,7 +69,28 @@ def label_table(
 ) -> list[str]:
     if not names:
         return []
-    noun = "label" if objective.task == "labels" else "class"
+    return _laid_out("label" if objective.task == "labels" else "class", names, columns)
+
+
+def model_table(models: Mapping[str, ModelScore], selected: str | None) -> list[str]:
+    if not models:
+        return []
+    columns = {
+        "best rule": {name: x.description for name, x in models.items()},
+        "F": {name: f"{100 * x.fbeta:.2f}" for name, x in models.items()},
+        "gain over the best model": {
+            name: gain_text(Gain(x.gain, x.gain_interval)) if x.gain or x.is_blend else ""
+            for name, x in models.items()
+        },
+    }
+    heading, *lines = _laid_out("model", list(models), columns)
+    marks = ("*" if name == selected else " " for name in models)
+    return [heading, *(mark + line[1:] for mark, line in zip(marks, lines, strict=True))]
+
+
+def _laid_out(
+    noun: str, names: Sequence[str], columns: Mapping[str, Mapping[str, str]]
+) -> list[str]:
     rows = [[noun, *columns], *([printable(x), *(c[x] for c in columns.values())] for x in names)]
     first, *widths = (max(*map(len, cells), _NARROWEST_COLUMN) for cells in zip(*rows, strict=True))
     return [
@@ -95,6 +120,8 @@ def rule_table(standings: Standings, num_rows: int) -> list[str]:
         return f"{mark} {method}{name:<{_NAME_WIDTH}}{figures}    {cells}"
 
     columns = {"F": {key: rule.fbeta for key, rule in standings.rules.items()}}
+    if standings.objective.as_iou:
+        columns = {"Dice": columns["F"], "IoU": {k: x.score for k, x in standings.rules.items()}}
     how = "measured" if standings.floor else "cross-validated"
     unit = "images" if standings.objective.is_segmentation else "rows"
     if standings.are_test_rows:

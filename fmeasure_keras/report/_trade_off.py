@@ -12,14 +12,12 @@ from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._floor_cuts import pooled_cuts
 from fmeasure_keras.rules._floors import CONFIDENCE, Floor
-from fmeasure_keras.rules._scan import shared_threshold
 
 _CURVE_POINTS = 200
 _FLOORS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _MOST_FLOORS = {"precision": 3, "recall": 2}
 # A floor this near to the chosen point would show nothing new.
 _LEAST_STEP = 0.02
-_BETAS = (0.25, 0.5, 2, 4)
 
 
 class Point(NamedTuple):
@@ -32,9 +30,7 @@ class Point(NamedTuple):
 
     @classmethod
     def of(cls, totals: Counts, threshold: float | None = None) -> Self:
-        hits, true_size, predicted_size = (float(np.sum(count)) for count in totals)
-        precision = hits / predicted_size if predicted_size else None
-        return cls(precision, hits / true_size if true_size else None, threshold)
+        return cls(*totals.pooled_precision_and_recall(), threshold)
 
 
 class TradeOff(NamedTuple):
@@ -45,20 +41,26 @@ class TradeOff(NamedTuple):
 
 
 def trade_off_of_labels(
-    held_out: HeldOut, truth: Truth, marginals: np.ndarray, chosen: Point, standings: Standings
+    truth: Truth,
+    marginals: np.ndarray,
+    chosen: Point,
+    standings: Standings,
+    held_out: HeldOut | None = None,
 ) -> TradeOff | None:
-    """Fit the other points on the held-out rows, and measure all on these labels and marginals."""
+    """Measure each threshold on these labels and marginals.
+
+    Other points are offered only where asking for one gives exactly that point: for floors, on
+    `held_out` rows that would be the same again. Another β may select another rule altogether.
+    """
     if standings.objective.is_multiclass or not truth.labels.any():
         return None
     floor = standings.floor
     # Even steps in recall.
     scores = np.quantile(marginals[truth.labels], np.linspace(0, 1, _CURVE_POINTS), method="lower")
     cuts = np.unique(np.nextafter(scores, np.float32(-1)))
-    if np.ptp(held_out.row_weights) > 0:
-        # Weighted rows can have no floor.
-        asked = _best_for_each_beta(held_out)
-    else:
-        asked = _floors_beyond(chosen, held_out, floor.confidence if floor else CONFIDENCE)
+    if held_out is None or np.ptp(held_out.row_weights) > 0 or standings.objective.max_labels:
+        return TradeOff([*_points_at(cuts, truth, marginals).values()], [])
+    asked = _floors_beyond(chosen, held_out, floor.confidence if floor else CONFIDENCE)
     pooling = {"average": "micro"} if held_out.num_labels > 1 else {}
 
     asked_cuts = np.array([cut for cut, _ in asked if cut is not None], "float32")
@@ -107,23 +109,15 @@ def _floors_beyond(
     return asked
 
 
-def _best_for_each_beta(held_out: HeldOut) -> list[tuple[float | None, dict[str, Any]]]:
-    objectives = (Objective(beta, "micro", zero_division=0) for beta in _BETAS)
-    return [(float(shared_threshold(held_out, x)), {"beta": x.beta}) for x in objectives]
-
-
-def pooled_pixels(held_out: HeldOutMasks) -> Counts:
+def pooled_pixels(held_out: HeldOutMasks, objective: Objective) -> Counts | None:
     """Return the counts of all the masks that are scored, together, at each of `EDGES`."""
+    if objective.is_multiclass:
+        return None
     return Counts(*(count.sum(axis=0) for count in held_out.counts_at_cuts()))
 
 
-def trade_off_of_masks(counts: Counts, objective: Objective) -> TradeOff | None:
-    """Masks can have no floor, so the other points are those of other values of β."""
-    if objective.is_multiclass:
+def trade_off_of_masks(counts: Counts | None) -> TradeOff | None:
+    if counts is None:
         return None
     curve = [Point.of(Counts(*x), cut) for cut, *x in zip(EDGES.tolist(), *counts, strict=True)]
-    others = [
-        curve[counts.fbeta(beta, 0).argmax()]._replace(options={"beta": beta, "average": "micro"})
-        for beta in _BETAS
-    ]
-    return TradeOff([point for point in curve if point.precision is not None], others)
+    return TradeOff([point for point in curve if point.precision is not None], [])

@@ -58,7 +58,7 @@ _LBFGS_OPTIONS = {"maxiter": 40, "ftol": 1e-4}
 
 
 @once
-def _sampled_entries(held_out: HeldOut) -> Entries:
+def sampled_entries(held_out: HeldOut) -> Entries:
     """Return every known entry of a small problem, and an importance sample of a large one.
 
     Nearly all of those are negatives that the model already calls unlikely, which say little.
@@ -128,7 +128,7 @@ class Calibrated(NamedTuple):
 
 @once
 def calibrate(held_out: HeldOut, prior: Prior = _CALIBRATION_PRIOR) -> Calibrated:
-    entries = _sampled_entries(held_out)
+    entries = sampled_entries(held_out)
     calibration = _OfEachLabel(beta_calibration(entries, entries.of(held_out.marginals), prior))
     return Calibrated(calibration, corrected_by(held_out, calibration))
 
@@ -156,7 +156,7 @@ def calibrate_in_context(held_out: HeldOut) -> Calibrated:
     logits = np.empty_like(corrected.marginals)
     for rows in row_blocks(logits):
         logits[rows] = shared_logits(corrected.marginals[rows], slopes)
-    links = _fit_links(_sampled_entries(held_out), summaries, logits)
+    links = _fit_links(sampled_entries(held_out), summaries, logits)
     loadings, intercepts = links[:-1], links[-1]
     shifts = intercepts - centre @ directions @ loadings
     with_context = _InContext(calibration, (slopes, directions, loadings, shifts))

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fmeasure_keras._utils.messages import listing, quoted
+from fmeasure_keras._utils.messages import listing, quoted, warn
 from fmeasure_keras._utils.once import once
 from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.ops._objective import Objective
@@ -138,9 +138,12 @@ def floor_thresholds(held_out: HeldOut, objective: Objective, floor: Floor) -> T
 
 
 def kept_floor(
-    held_out: HeldOut, objective: Objective, floor: Floor, label_names: Sequence[str]
-) -> KeptFloor:
-    """Return what each cut keeps, or raise if none keeps the floor."""
+    held_out: HeldOut, objective: Objective, floor: Floor, label_names: Sequence[str], num_rows: int
+) -> tuple[KeptFloor, list[str]]:
+    """Return what each cut keeps, and any note on those that fail. Raise if they all do.
+
+    `num_rows` is how many rows the user gave, of which these may be a part.
+    """
     cuts = [
         replace(cut, threshold=held_out.form.probabilities_at(cut.threshold))
         for cut in _cuts(held_out, objective, floor)
@@ -149,26 +152,29 @@ def kept_floor(
     if len(cuts) == len(label_names):
         named = dict(compress(zip(label_names, cuts, strict=True), held_out.known_labels))
     kept = KeptFloor(**vars(floor), cuts=named)
-    if all(cut.bound is None for cut in named.values()):
-        raise ValueError(note_on_failed_cuts(held_out, objective, kept))
-    return kept
+    if not (failed := [name for name, cut in named.items() if cut.bound is None]):
+        return kept, []
+    note = _note_on(failed, held_out, objective, kept, num_rows)
+    if len(failed) == len(named):
+        raise ValueError(note)
+    warn(note)
+    return kept, [note]
 
 
-def note_on_failed_cuts(held_out: HeldOut, objective: Objective, kept: KeptFloor) -> str | None:
+def _note_on(
+    failed: list[str], held_out: HeldOut, objective: Objective, kept: KeptFloor, num_rows: int
+) -> str:
     """Say where no cut keeps the floor, and what would do instead."""
-    failed = [name for name, cut in kept.cuts.items() if cut.bound is None]
-    if not failed:
-        return None
     places = dict(zip(kept.cuts, np.flatnonzero(held_out.known_labels).tolist(), strict=False))
     floors = kept.of_each(held_out.num_labels)
     advice = []
     for name in failed[:_MOST_ADVISED]:
         floor = floors[places[name]]
         pool = _pool(held_out, objective, places[name], replace(floor, minimum=_LOWEST_ADVISED))
-        remedy = _remedy(pool, floor, len(held_out))
+        remedy = _remedy(pool, floor, num_rows)
         advice.append(f"For {quoted(name)}: {remedy}" if len(places) > 1 else remedy)
     if len(failed) > _MOST_ADVISED:
-        advice.append("For another's advice, select a rule for that label alone.")
+        advice.append("For advice on another label, select a rule for that label alone.")
     outcome = ""
     if len(failed) < len(places):
         prediction = MEASURES[kept.measure].fallback
@@ -184,13 +190,17 @@ def note_on_failed_cuts(held_out: HeldOut, objective: Objective, kept: KeptFloor
 
 def _remedy(pool: Pool, floor: Floor, rows: int) -> str:
     if not pool.positives:
-        return "No row has it. Hold out rows that do."
+        return "No held-out row has this label. Hold out some that do."
     hundredths = range(math.ceil(round(100 * floor.minimum, 6)) - 1, 0, -1)
     lower = (replace(floor, minimum=x / 100) for x in hundredths)
     reached = next((x.minimum for x in lower if _best_passing(pool, x)), None)
-    of_floor = f"A floor of {reached:g} would do." if reached else "No lower floor would do."
+    of_floor = (
+        f"These rows can guarantee a floor of {reached:g}."
+        if reached
+        else "These rows cannot guarantee any lower floor either."
+    )
     growth = next((x for x in _GROWTHS if _best_passing(pool, floor, x)), None)
     if growth is None:
-        return f"{of_floor} These rows cannot show whether more would keep {floor.minimum:g}."
+        return f"{of_floor} They do not show whether more rows would allow {floor.minimum:g}."
     more = float(f"{(MEASURES[floor.measure].spare_rows * growth - 1) * rows:.2g}")
     return f"{of_floor} To keep {floor.minimum:g}, hold out about {more:,.0f} more rows."

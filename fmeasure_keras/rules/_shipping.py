@@ -20,8 +20,7 @@ def layer_for_model(fitted: FittedRule | FittedCalibration, rows: HeldOut) -> An
     form, label_names = rows.form, rows.label_names
     if isinstance(rows, BothClasses):
         fitted, label_names = _as_threshold(fitted.layer()), None
-    is_plain = isinstance(fitted, Thresholds) and not fitted.max_labels
-    if is_plain and _can_be_probabilities(fitted.cuts, form):
+    if isinstance(fitted, Thresholds) and _can_be_probabilities(fitted, form):
         # Those are easier to read than thresholds on rescaled logits.
         fitted = Thresholds(form.probabilities_at(fitted.cuts))
         form = replace(form, logit_offset=0.0, logit_scale=1.0)
@@ -42,9 +41,10 @@ def _as_threshold(of_two_classes: Decoder) -> Thresholds:
     return Thresholds(cuts_where(is_off, 1)[0])
 
 
-def _can_be_probabilities(cuts: np.ndarray, form: Form) -> bool:
+def _can_be_probabilities(thresholds: Thresholds, form: Form) -> bool:
     """Whether cuts on rescaled logits lie where the model's own sigmoid keeps logits apart."""
-    if not (form.is_rescaled and form.from_logits is True):
+    # A limit on labels ranks them by their margins, which another scale would change.
+    if thresholds.max_labels or not (form.is_rescaled and form.from_logits is True):
         return False
-    logits = form.logits_at(cuts)
+    logits = form.logits_at(thresholds.cuts)
     return bool(np.all((SAFE_LOGITS[0] < logits) & (logits < SAFE_LOGITS[1])))

@@ -25,6 +25,7 @@ ONNX = "model.onnx"
 FIGURES = "figures"
 REPORT = "report.json"
 PAGE = "report.html"
+MISTAKES = "mistakes.html"
 PREDICTIONS = "test_predictions.csv"
 
 # What a run may be about to write.
@@ -41,6 +42,7 @@ _USUAL_FILES = (
     f"{FIGURES}/batch_history.png",
     REPORT,
     PAGE,
+    MISTAKES,
     PREDICTIONS,
 )
 
@@ -51,6 +53,7 @@ class RunFolder(NamedTuple):
     path: Path
     replaceable_report: bytes | None = None
     has_onnx: bool = False  # Whether the results include that file
+    is_numbered: bool = False  # Whether we named it, so that its name says nothing of the user
 
 
 @contextmanager
@@ -58,7 +61,7 @@ def run_folder(out: StrPath | None, overwrite: bool, has_onnx: bool = False) -> 
     """Yield where results will go, having proved that they can, before any time is spent."""
     if out is None:
         with new_run_folder(Path()) as folder:
-            yield folder._replace(has_onnx=has_onnx)
+            yield folder._replace(has_onnx=has_onnx, is_numbered=True)
         return
     path = Path(out).expanduser()
     with writable_folder(path):
@@ -107,9 +110,8 @@ def _files_to_replace(folder: RunFolder) -> list[str]:
     in_the_way = [name for name in names if os.path.lexists(folder.path / name)]
     if others := [name for name in in_the_way if name not in ours]:
         raise FileExistsError(
-            f"{folder.path} holds {listing(others)}, which no run wrote, or which no digest in "
-            f"{REPORT} vouches for. Such a file is never replaced. Move it, or choose another "
-            "--out."
+            f"{folder.path} holds {listing(others)}, which no run wrote, or which has changed "
+            "since. Such a file is never replaced. Move it, or choose another --out."
         )
     return ours
 

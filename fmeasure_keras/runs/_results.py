@@ -1,7 +1,7 @@
 """What a run writes. A part that fails does not take the others with it."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from fmeasure_keras.inputs._recognition import kind_taken_by
 from fmeasure_keras.models._onnx import write_onnx
 from fmeasure_keras.report._mistakes import Predictions
 from fmeasure_keras.report._page import Page, Picture, Shipped
-from fmeasure_keras.report._report import framed, text_of
+from fmeasure_keras.report._report import for_notebook, text_of
 from fmeasure_keras.runs import _folder
 from fmeasure_keras.runs._figures import Material, draw_figures
 
@@ -29,11 +29,12 @@ _REPORT_FORMAT = 1
 class DisplayedReport(dict[str, Any]):
     """A report, which a notebook shows as its page."""
 
+    folder = Path()  # Where it was written
     page = ""
     text = ""  # What the command prints
 
     def _repr_html_(self) -> str | None:
-        return framed(self.page) if self.page else None
+        return for_notebook(self.page, self.text) if self.page else None
 
 
 def write_results(
@@ -43,11 +44,12 @@ def write_results(
     page: Page,
     held_out_inputs: Any,
     material: Material | None = None,
+    flags: Mapping[str, str] | None = None,
 ) -> DisplayedReport:
     """Write the model and its report, and return the report as it was written.
 
     An ONNX file is checked on `held_out_inputs`. A comparison has `material` for figures, and its
-    predictions are written too.
+    predictions are written too. `flags` is for the page's code, as `Shipped` describes it.
 
     Raises:
         OSError: If a part cannot be written, or `folder` was taken meanwhile. The message says
@@ -67,8 +69,13 @@ def write_results(
         writers[_folder.FIGURES] = lambda path: pictures.extend(draw(path))
         writers[_folder.PREDICTIONS] = partial(_write_predictions, material.predictions, standings)
     has_backbone = bool(report["settings"].get("backbone"))
-    shipped = Shipped(kind.name, kind.usage, has_backbone, folder.has_onnx, has_saved_model)
-    writers[_folder.PAGE] = partial(_write_page, replace(page, pictures=pictures, shipped=shipped))
+    models = getattr(predictor.decoder, "models_used", ())
+    shipped = Shipped(
+        kind.name, kind.usage, has_backbone, folder.has_onnx, has_saved_model, flags, models
+    )
+    page = replace(page, pictures=pictures, shipped=shipped)
+    writers |= dict.fromkeys((_folder.PAGE, _folder.MISTAKES), partial(_write_page, page))
+    report["settings"]["out"] = folder.path.name if folder.is_numbered else None
     with scratch_in(folder.path) as scratch:
         failures = _write_each(writers, scratch)
         files = _folder.digests_of(scratch)
@@ -90,13 +97,14 @@ def write_results(
     if failures:
         raise OSError(f"{' '.join(failures)} The rest of this run is kept in {folder.path}.")
     displayed = DisplayedReport(report)
+    displayed.folder = folder.path
     displayed.text = text_of(page.report, standings)
     displayed.page = (folder.path / _folder.PAGE).read_text("utf-8")
     return displayed
 
 
 def _write_page(page: Page, path: Path) -> None:
-    path.write_text(page.html(), "utf-8", errors="backslashreplace")
+    path.write_text(page.html(path.stem), "utf-8", errors="backslashreplace")
 
 
 def _write_predictions(predictions: Predictions, standings: Standings, path: Path) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from fmeasure_keras._utils.arguments import check_choice, check_integer
 from fmeasure_keras._utils.extras import require_tensorflow_graphs
 from fmeasure_keras._utils.files import StrPath
-from fmeasure_keras._utils.messages import listing, option, recording_warnings, stage, tell
+from fmeasure_keras._utils.messages import listing, option, stage, tell
 from fmeasure_keras.contest._contest import Contest
 from fmeasure_keras.contest._request import Request
 from fmeasure_keras.data import Labels
@@ -53,6 +53,7 @@ def compare(
     encoding: str | None = None,
     read_options: Mapping[str, Any] | None = None,
     skip_bad_images: bool = False,
+    allow_new_categories: bool = False,
     backbone: StrPath | keras.Model | None = None,
     image_size: int | None = None,
     fine_tune_epochs: int = 0,
@@ -97,6 +98,8 @@ def compare(
         encoding: That of any file which is not Unicode, such as `"cp1251"` or `"gbk"`.
         read_options: Keyword arguments of `data.read_labels`, for both files.
         skip_bad_images: Whether to leave out missing and unreadable images, instead of raising.
+        allow_new_categories: Whether to accept values that a column of categories never had in
+            training. They then match no category. Otherwise they are refused as likely typos.
         backbone: The network that turns images into features, which is never changed: `"vgg16"`, an
             `.h5` file of VGG16 weights, a keras-hub preset, or a `keras.Model` or `.keras` file
             that takes pixels in [0, 255]. `None` means VGG16. For text, a keras-hub encoder
@@ -139,7 +142,8 @@ def compare(
         verbose: Whether to show progress on standard error.
 
     Returns:
-        The report, as written to `report.json`. A notebook shows it as `report.html`.
+        The report, as written to `report.json`. A notebook shows it as `report.html`, and its
+        attribute `folder` says where the files are.
 
     Example:
         >>> report = fk.compare("scene-train.arff", test="scene-test.arff", beta=2, out="run")
@@ -189,6 +193,7 @@ def compare(
         is_multiclass=is_multiclass,
         needs_one_f=request.leaves_f_open,
         skip_bad_images=skip_bad_images,
+        allow_new_categories=allow_new_categories,
         backbone=backbone,
         image_size=image_size,
         fine_tune_epochs=check_integer("fine_tune_epochs", fine_tune_epochs, 0),
@@ -198,16 +203,11 @@ def compare(
         cache_dir=cache_dir,
         verbose=verbose,
     )
-    with run_folder(out, overwrite, onnx) as folder, recording_warnings() as warnings:
-        return _run(settings, request, folder, warnings)
+    with run_folder(out, overwrite, onnx) as folder:
+        return _run(settings, request, folder)
 
 
-def _run(
-    settings: Settings,
-    request: Request,
-    folder: RunFolder,
-    warnings: list[str],
-) -> DisplayedReport:
+def _run(settings: Settings, request: Request, folder: RunFolder) -> DisplayedReport:
     keras.utils.set_random_seed(settings.seed)
     splits = load_splits(settings)
     if splits.unseen_labels:
@@ -243,17 +243,19 @@ def _run(
 
     predictions = predictions_of(comparison, splits)
     material = material_of(comparison, trained, predictions)
-    options = settings.for_report(trainer.kind, trainer.backbone, folder.path)
+    options = settings.for_report(trainer.kind, trainer.backbone)
     weights = options["backbone_weights"]
     on_backbone = [f"The backbone is VGG16, with {weights}."] if weights else []
     on_stages = [tagger.note for tagger in trained.taggers.values() if tagger.note]
-    notes = [*trained.left_out, *on_stages, *on_backbone, *warnings]
+    notes = [*trained.left_out, *on_stages, *on_backbone]
     report = report_of(comparison, predictions, splits, notes)
     fields = fields_of(report, comparison, splits, trained) | {"settings": options}
     page = page_of(report, fields, comparison, material, trained)
     saving = f"Saving {comparison.selected}, the selected method, and its report in {folder.path}"
     with stage(saving, settings.verbose):
-        return write_results(folder, predictor, fields, page, splits.validation.x, material)
+        return write_results(
+            folder, predictor, fields, page, splits.validation.x, material, splits.flags
+        )
 
 
 def _contest_for(request: Request, splits: Splits) -> Contest:

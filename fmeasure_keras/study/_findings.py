@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from functools import partial
-from pathlib import PurePath
+from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,7 @@ def report_of(
     findings = Findings.of(truth, predictions.label_names, counts, standings.objective)
     notes = [
         *(_notes_on_floor(standings.floor, comparison, truth) if standings.floor else ()),
+        *comparison.notes,
         *_notes_on_data(splits),
         *other_notes,
     ]
@@ -86,7 +87,7 @@ def fields_of(
             "label_names": splits.label_names,
             "feature_names": splits.feature_names,
             "unseen_labels": splits.unseen_labels,
-            "skipped_ids": splits.skipped_ids,
+            "skipped_ids": [PureWindowsPath(id_).name for id_ in splits.skipped_ids],
         },
         "training": {head: tagger.history for head, tagger in trained.taggers.items()},
     }
@@ -102,16 +103,15 @@ def page_of(
     predictions, standings = material.predictions, comparison.standings
     truth = predictions.truth
     chosen = Point.of(truth.totals(comparison.selected_counts))
-    plain, *_ = trained.held_out.values()
     marginals = widened(material.plain_marginals, truth.num_labels)
     source = fields["settings"]["data"]
     return Page(
         report=report,
         standings=standings,
         chosen=chosen,
-        trade_off=Lazy(trade_off_of_labels, plain, truth, marginals, chosen, standings),
-        mistakes=Lazy(worst_mistakes, predictions, standings.objective.is_multiclass),
-        subject="Composed digits" if source is None else PurePath(source).name.strip("<>"),
+        trade_off=Lazy(trade_off_of_labels, truth, marginals, chosen, standings),
+        mistakes=Lazy(worst_mistakes, predictions, report),
+        subject="Composed digits" if source is None else None if source.startswith("<") else source,
         facts=_facts_of(fields["settings"], fields["data"], bool(standings.floor)),
     )
 
@@ -138,9 +138,12 @@ def _notes_on_floor(floor: Floor, comparison: Comparison, truth: Truth) -> Itera
     if comparison.standings.objective.pools_labels:
         totals = totals.summed(axis=0)
     trials = totals.predicted_size if floor.measure == "precision" else totals.true_size
-    reached = totals.hits[trials > 0] / trials[trials > 0]
+    # A label that only test rows have was given no floor of its own.
+    minima = np.array([x.minimum for x in floor.of_each(len(trials))])
+    counted = np.flatnonzero(trials[: len(minima)])
+    reached = totals.hits[counted] / trials[counted]
     if len(trials) > 1:
-        met = np.sum(reached >= floor.minimum)
+        met = np.sum(reached >= minima[counted])
         which = "were predicted" if floor.measure == "precision" else "occur"
         yield f"On test rows, the floor was met by {met:,} of {len(reached):,} labels that {which}."
     elif len(reached):
@@ -154,4 +157,4 @@ def _notes_on_data(splits: Splits) -> Iterator[str]:
     if splits.unseen_labels:
         yield f"Labels that training never saw count as misses: {listing(splits.unseen_labels)}."
     if splits.skipped_ids:
-        yield f"Rows without a readable image were left out: {listing(splits.skipped_ids)}."
+        yield f"Rows without a readable image were left out: {len(splits.skipped_ids):,}."

@@ -1,12 +1,13 @@
 """The methods that a comparison scores. A method is a head and a rule."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix
-from fmeasure_keras._utils.messages import stage, warn
+from fmeasure_keras._utils.messages import stage
 from fmeasure_keras.contest._contest import Contest, Entrant
 from fmeasure_keras.contest._resampling import record_of
 from fmeasure_keras.contest._standings import Standings
@@ -18,7 +19,7 @@ from fmeasure_keras.layers._running import decide
 from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.rules._fitted import BestSets
-from fmeasure_keras.rules._floor_cuts import kept_floor, note_on_failed_cuts
+from fmeasure_keras.rules._floor_cuts import kept_floor
 from fmeasure_keras.rules._label_rules import LABEL_RULES
 from fmeasure_keras.rules._rule import Rule, capped
 from fmeasure_keras.study.recipes._networks import ADAPTIVE_HEADS, HEADS, SOFTMAX
@@ -82,6 +83,7 @@ class Comparison:
     decoders: dict[str, Decoder]
     results: dict[str, dict[str, Any]]  # The report's `methods`
     test_outputs: dict[str, np.ndarray]  # For each head
+    notes: Sequence[str] = ()
 
     @property
     def selected(self) -> str:
@@ -104,10 +106,8 @@ def with_kept_floor(comparison: Comparison, trained: Trained, names: list[str]) 
     if not comparison.task.floor:
         return comparison
     held_out, objective = trained.held_out[comparison.selected_head], comparison.standings.objective
-    floor = kept_floor(held_out, objective, comparison.task.floor, names)
-    if note := note_on_failed_cuts(held_out, objective, floor):
-        warn(note)
-    return replace(comparison, standings=replace(comparison.standings, floor=floor))
+    floor, notes = kept_floor(held_out, objective, comparison.task.floor, names, len(held_out))
+    return replace(comparison, standings=replace(comparison.standings, floor=floor), notes=notes)
 
 
 def compare_methods(trained: Trained, test: Rows, contest: Contest, verbose: bool) -> Comparison:

@@ -4,12 +4,12 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import keras
 
-from fmeasure_keras._utils.files import StrPath
+from fmeasure_keras._utils.files import StrPath, without_folders
+from fmeasure_keras.data._readers import shareable
 from fmeasure_keras.inputs._kind import Backbone, InputKind
 from fmeasure_keras.models._placement import Placement
 from fmeasure_keras.models._vgg16 import downloaded_weights_of
@@ -28,6 +28,7 @@ class Settings:
     is_multiclass: bool = False
     needs_one_f: bool = False  # Whether nothing says which F is meant, if there are two classes
     skip_bad_images: bool = False
+    allow_new_categories: bool = False
     backbone: Backbone = None
     image_size: int | None = None
     fine_tune_epochs: int = 0
@@ -37,12 +38,12 @@ class Settings:
     cache_dir: StrPath | None = None
     verbose: bool = False
 
-    def for_report(self, kind: InputKind, backbone: keras.Model, out: Path) -> dict[str, Any]:
+    def for_report(self, kind: InputKind, backbone: keras.Model) -> dict[str, Any]:
         return {
             "data": _name(self.data),
             "images": _name(self.images),
             "test": _name(self.test),
-            "read_options": json.loads(json.dumps(dict(self.read_options), default=str)),
+            "read_options": json.loads(json.dumps(shareable(self.read_options), default=str)),
             "backbone": _name(self.backbone) or kind.default_backbone,
             "backbone_weights": downloaded_weights_of(backbone),
             "image_size": None if self.image_size is None else int(self.image_size),
@@ -51,7 +52,6 @@ class Settings:
             "seed": self.seed,
             "devices": list(self.placement.devices),
             "dtype_policy": self.placement.policy,
-            "out": str(out),
         }
 
 
@@ -61,4 +61,4 @@ def _name(source: Any) -> str | None:
     if isinstance(source, keras.Model):
         return source.name
     is_path = isinstance(source, str | os.PathLike)
-    return os.fspath(source) if is_path else f"<{type(source).__name__}>"
+    return without_folders(source) if is_path else f"<{type(source).__name__}>"

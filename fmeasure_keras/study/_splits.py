@@ -24,6 +24,7 @@ from fmeasure_keras.data.formats._objects import find_voc_root
 from fmeasure_keras.data.formats._tfds import read_tfds
 from fmeasure_keras.data.images._image_files import find_images
 from fmeasure_keras.data.inference._ids import TEST, TRAINING, VALIDATION
+from fmeasure_keras.data.tables._features import flag_words
 from fmeasure_keras.inputs._features import FEATURES
 from fmeasure_keras.inputs._images import IMAGES
 from fmeasure_keras.inputs._kind import InputKind, Rows
@@ -55,6 +56,7 @@ class Splits:
     is_copy: np.ndarray | None = None  # For each row of the training file, if many are
     for_floor: Rows | None = None  # Rows that only set a floor's threshold
     notes: Sequence[str] = ()  # On how the rows were split
+    flags: dict[str, str] | None = None  # As `flag_words` gives them
 
     @property
     def unseen_labels(self) -> list[str]:
@@ -118,7 +120,11 @@ def _table_splits(settings: Settings) -> Splits:
     names = files.train.names
     check_room_for_labels(len(files.ids), len(names))
     y, extra_labels = files.labels()
-    inputs = _inputs_in_tables(files) if images is None else _images_of(files, images, settings)
+    inputs = (
+        _inputs_in_tables(files, settings)
+        if images is None
+        else _images_of(files, images, settings)
+    )
     related = find_related(
         files, inputs.x, inputs.contents, y, named_groups, parts, inputs.is_usable
     )
@@ -163,6 +169,9 @@ def _table_splits(settings: Settings) -> Splits:
         test_ids=ids[held].tolist(),
         is_copy=related.is_copy,
         notes=[*files.notes(), *[note] * bool(left_out)],
+        flags=flag_words(files.train.table, files.train.schema.features)
+        if inputs.kind is FEATURES
+        else None,
     )
 
 
@@ -232,12 +241,12 @@ def _images_of(files: TrainingFiles, folder: StrPath, settings: Settings) -> _In
     return _Inputs(paths, IMAGES, None, contents != "", contents)
 
 
-def _inputs_in_tables(files: TrainingFiles) -> _Inputs:
+def _inputs_in_tables(files: TrainingFiles, settings: Settings) -> _Inputs:
     is_usable = np.ones(len(files.ids), bool)
     if texts := files.texts():
         heading = files.train.table.headings[files.train.schema.texts[0]]
         return _Inputs(np.array(texts, object), TEXT, [heading], is_usable)
-    parts = files.features()
+    parts = files.features(settings.allow_new_categories)
     stays_sparse = _stays_sparse(parts[0])
     check_room_for_features(parts, stays_sparse)
     x = stacked(parts) if stays_sparse else dense(stacked(parts))

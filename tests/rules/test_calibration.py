@@ -136,7 +136,7 @@ def test_a_sample_of_a_large_problem_calibrates_as_well_as_all_of_it(sharpness, 
 
     whole = regret(False), regret(True)
     monkeypatch.setattr(_calibrating, "_MOST_ENTRIES_READ_WHOLE", 10**5)
-    entries = _calibrating._sampled_entries(read_held_out(y[:12_000], p[:12_000]))
+    entries = _calibrating.sampled_entries(read_held_out(y[:12_000], p[:12_000]))
     assert len(entries.rows) < y[:12_000].size / 3
     assert regret(False) < 1.05 * whole[0]
     # Context closes most of the gap to the truth, and the sample closes nearly as much.

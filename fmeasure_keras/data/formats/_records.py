@@ -1,7 +1,7 @@
 """DataFrames, Parquet and JSON, read as text so that they are understood as a CSV file is."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,13 @@ from fmeasure_keras.data.tables._table import Table
 _LISTS = list | tuple | set | frozenset | np.ndarray
 # The keys that lead to a value, from the outermost object.
 _Keys = tuple[str, ...]
+
+
+def needs_encoding(frame: Any, feature_names: Sequence[str]) -> bool:
+    """Whether a DataFrame has words or categories, where a model has features such as `a=b`."""
+    headings = {str(heading) for heading in frame.columns}
+    lacks_categories = any("=" in name and name not in headings for name in feature_names)
+    return lacks_categories or not frame.select_dtypes(exclude=["number", "bool"]).empty
 
 
 def read_dataframe(frame: Any) -> Table:

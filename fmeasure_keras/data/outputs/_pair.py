@@ -44,15 +44,14 @@ class Pair(NamedTuple):
 
 
 def read_pair(
-    labels_file: StrPath,
+    of_truth: Table,
     outputs_file: StrPath,
     chosen: Sequence[str],
     option: str,
     options: Options,
 ) -> Pair:
     """`option` gave the `chosen` columns. Those to ignore, and the ids, may be in either file."""
-    is_one_file = existing(outputs_file).samefile(existing(labels_file))
-    of_truth = read_table(labels_file, options)
+    is_one_file = existing(outputs_file).samefile(of_truth.path)
     plain = Options(
         header=options.header, encoding=options.encoding, tag_separator=options.tag_separator
     )
@@ -97,3 +96,14 @@ def _holds_outputs(table: Table, column: int) -> bool:
     heading, kind = table.headings[column], table.kind(column)
     is_score = kind == "fraction" or (kind == "whole" and names_a_score(heading))
     return is_score or names_a_prediction(heading)
+
+
+def shared_rows(truths: Sequence[LabelledRows]) -> list[list[int]]:
+    """Return, for the truth as each of some files of outputs left it, the rows that all have."""
+    first, *others = truths
+    if all(rows.ids == first.ids for rows in others):
+        return [list(range(len(first.ids)))] * len(truths)
+    shared = set(first.ids).intersection(*(rows.ids for rows in others))
+    if not shared:
+        raise ValueError(f"No row of {first.table.path} is in all of the other files.")
+    return [[row for row, id_ in enumerate(rows.ids) if id_ in shared] for rows in truths]

@@ -9,7 +9,7 @@ from fmeasure_keras.data._doubts import doubt
 from fmeasure_keras.data.inference._ids import is_text
 from fmeasure_keras.data.outputs._alignment import align
 from fmeasure_keras.data.outputs._columns import groups_named_for, match_columns
-from fmeasure_keras.data.outputs._pair import Pair, read_pair
+from fmeasure_keras.data.outputs._pair import Pair, read_pair, shared_rows
 from fmeasure_keras.data.outputs._score_values import FEWEST_ROWS_TO_JUDGE
 from fmeasure_keras.data.outputs._writers import is_from_predict
 from fmeasure_keras.data.tables import _cells, _headings
@@ -17,20 +17,21 @@ from fmeasure_keras.data.tables._lists import best_separator
 from fmeasure_keras.data.tables._options import Options
 from fmeasure_keras.data.tables._rows import LabelledRows
 from fmeasure_keras.data.tables._schema import Schema
+from fmeasure_keras.data.tables._table import Table
 from fmeasure_keras.data.tables._table_labels import any_of, labels_of, with_names
 
 _TO_DECIDE = "Find their threshold with `select`, and turn them into labels with `predict`."
 
 
 def read_predicted_labels(
-    labels_file: StrPath,
+    labels: Table,
     predictions_file: StrPath,
     options: Options,
     predicted_columns: Sequence[str] = (),
     skip_unpredicted: bool = False,
 ) -> tuple[LabelledRows, LabelledRows]:
     """Return the truth and the predictions, with the same rows and names."""
-    pair = read_pair(labels_file, predictions_file, predicted_columns, "predicted_columns", options)
+    pair = read_pair(labels, predictions_file, predicted_columns, "predicted_columns", options)
     table, columns = pair.table, pair.chosen or _find_columns(pair)
     truth, predicted = _read(pair, columns)
     true_rows, rows = align(pair, predicted.ids, columns, skip_unpredicted, may_have_more=True)
@@ -46,6 +47,27 @@ def read_predicted_labels(
             f"Name the predictions with {option(pair.option)}, even if they are those."
         )
     return truth, predicted
+
+
+def on_the_same_labels(
+    pairs: Sequence[tuple[LabelledRows, LabelledRows]],
+) -> tuple[LabelledRows, list[LabelledRows]]:
+    """Return the truth and each file's predictions, with the rows that they share and all names."""
+    (first, _), *others = pairs
+    if not others:
+        return first, [pairs[0][1]]
+    names = list(dict.fromkeys(name for truth, _ in pairs for name in truth.names))
+    truths, predictions = [], []
+    for (truth, predicted), rows in zip(pairs, shared_rows([x for x, _ in pairs]), strict=True):
+        truths.append(with_names(truth.take(rows), names))
+        predictions.append(with_names(predicted.take(rows), names))
+    if any((truth.y != truths[0].y).nnz for truth in truths):
+        paths = " and ".join(str(predicted.table.path) for predicted in predictions)
+        raise ValueError(
+            f"{paths} predict different labels, so their F cannot be compared. Name those that "
+            f"both have with {option('label_columns')}."
+        )
+    return truths[0], predictions
 
 
 def _find_columns(pair: Pair) -> list[int]:

@@ -1,18 +1,18 @@
 """What `select` reads: true labels, and a model's scores for the same rows."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fmeasure_keras._utils.files import StrPath
-from fmeasure_keras._utils.frames import only_count, stems_of
+from fmeasure_keras._utils.frames import describe_mismatch, only_count, stems_of
 from fmeasure_keras._utils.matrices import dense
 from fmeasure_keras._utils.messages import option, quoted
 from fmeasure_keras.data._doubts import doubt
 from fmeasure_keras.data.outputs._alignment import align
 from fmeasure_keras.data.outputs._columns import groups_named_for, match_columns, only_group
-from fmeasure_keras.data.outputs._pair import Pair, read_pair
+from fmeasure_keras.data.outputs._pair import Pair, read_pair, shared_rows
 from fmeasure_keras.data.outputs._score_values import (
     FEWEST_ROWS_TO_JUDGE,
     IF_RIGHT,
@@ -24,6 +24,7 @@ from fmeasure_keras.data.tables._features import features_of
 from fmeasure_keras.data.tables._headings import names_a_prediction, names_a_score
 from fmeasure_keras.data.tables._options import Options
 from fmeasure_keras.data.tables._rows import UNKNOWN, LabelledRows, ids_of
+from fmeasure_keras.data.tables._table import Table
 from fmeasure_keras.data.tables._table_labels import with_names
 from fmeasure_keras.ops._values import SUM_SLACK
 
@@ -40,17 +41,34 @@ class ScoredLabels(NamedTuple):
     # The columns that a later file must have, as it will have them, and the scores' places there.
     inputs: list[str]
     places: list[int]
+    num_unscored: int  # True rows that were left out
+
+    def take(self, rows: list[int], names: list[str]) -> Self:
+        """Keep these rows, and put the labels in this order."""
+        truth, left_out = self.truth.take(rows), len(self.scores) - len(rows)
+        kept = self._replace(
+            truth=truth, scores=self.scores[rows], num_unscored=self.num_unscored + left_out
+        )
+        if truth.names == names:
+            return kept
+        order = [*map(truth.names.index, names)]
+        return kept._replace(
+            truth=with_names(truth, names),
+            scores=kept.scores[:, order],
+            headings=[self.headings[i] for i in order],
+            places=[self.places[i] for i in order],
+        )
 
 
 def read_scored_labels(
-    labels_file: StrPath,
+    labels: Table,
     scores_file: StrPath,
     options: Options,
     score_columns: Sequence[str] = (),
     from_logits: bool = False,
     trust_scores: bool = False,
 ) -> ScoredLabels:
-    pair = read_pair(labels_file, scores_file, score_columns, "score_columns", options)
+    pair = read_pair(labels, scores_file, score_columns, "score_columns", options)
     truth, table = pair.truth, pair.table
     numeric = table.of_kind(pair.free, "fraction", "whole", "flag")
     candidates = pair.chosen or numeric or pair.only_choice([])
@@ -83,7 +101,19 @@ def read_scored_labels(
     if table.is_array and taken == columns and len(taken) == len(truth.names):
         inputs = truth.names
     position = {column: place for place, column in enumerate(taken)}
-    return ScoredLabels(truth, scores, headings, inputs, [position[i] for i in columns])
+    places = [position[i] for i in columns]
+    return ScoredLabels(truth, scores, headings, inputs, places, len(pair.truth.ids) - len(rows))
+
+
+def on_the_same_rows(models: Mapping[str, ScoredLabels]) -> dict[str, ScoredLabels]:
+    """Give several models' scores the rows that they share, and the first one's order of labels."""
+    (name, first), *_ = models.items()
+    for other, data in models.items():
+        subjects = (quoted(other), quoted(name))
+        if problem := describe_mismatch("labels", data.truth.names, first.truth.names, *subjects):
+            raise ValueError(f"{problem} Every model must score the same labels.")
+    pairs = zip(models.items(), shared_rows([x.truth for x in models.values()]), strict=True)
+    return {other: data.take(rows, first.truth.names) for (other, data), rows in pairs}
 
 
 def _columns_of_one_label(pair: Pair, candidates: list[int], from_logits: bool) -> list[int]:

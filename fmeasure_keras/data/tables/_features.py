@@ -1,6 +1,5 @@
 """A table's features or scores, as numbers."""
 
-import itertools
 import math
 import re
 from collections import Counter, defaultdict
@@ -10,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix, is_sparse
-from fmeasure_keras._utils.messages import listing, quoted, warn
+from fmeasure_keras._utils.messages import listing, option, quoted
 from fmeasure_keras.data._doubts import doubt
 from fmeasure_keras.data._limits import check_distinct, check_entries
 from fmeasure_keras.data.tables import _cells
@@ -22,8 +21,6 @@ LARGEST = float(np.finfo("float32").max)
 _NO_CATEGORY = {"", "?"}
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _MOST_LISTED = 5
-# A category that is really new is seldom in more rows than both of these.
-_MOST_NEW_SHARE, _MOST_NEW_ROWS = 0.2, 4
 
 
 def holds_categories(table: Table, column: int) -> bool:
@@ -50,12 +47,26 @@ def name_features(table: Table, columns: Sequence[int]) -> list[str]:
     return names
 
 
+def flag_words(table: Table, columns: Sequence[int]) -> dict[str, str] | None:
+    """Return the cells that stand for 0 and 1 among these features, or None if all are numbers."""
+    categories = {i for i in columns if i in table.texts and holds_categories(table, i)}
+    words: dict[str, str] = {}
+    for column in table.of_kind({*columns} - categories, "flag"):
+        cells = [x.lower() for x in table.distinct(column)[0] if not _cells.is_number(x)]
+        words |= {x: str(flag) for x in cells if (flag := _cells.flag_of(x)) is not None}
+    return words if words or categories else None
+
+
 def features_of(
-    table: Table, names: Sequence[str], dtype: str = "float32", may_ignore: bool = False
+    table: Table,
+    names: Sequence[str],
+    dtype: str = "float32",
+    may_ignore: bool = False,
+    allow_new_categories: bool = False,
 ) -> Matrix:
     encoder = Encoder(table, names, dtype)
     x = encoder.encode(table, may_ignore)
-    encoder.check_unseen()
+    encoder.check_unseen(allow_new_categories)
     return x
 
 
@@ -69,7 +80,6 @@ class Encoder:
         # By heading, the place among the features of a number, and of each category.
         self._numbers: dict[str, int] = {}
         self._categories: dict[str, dict[str, int]] = defaultdict(dict)
-        self._seen: dict[str, Counter[str]] = defaultdict(Counter)
         self._unseen: dict[str, Counter[str]] = defaultdict(Counter)
         self._indices: set[str] = set()
 
@@ -115,21 +125,16 @@ class Encoder:
             order += ready.values()
         return _placed(parts, order, self._width)
 
-    def check_unseen(self) -> None:
-        """After the last block, name the values and indices that training never saw."""
-        for heading, counts in self._unseen.items():
-            problem = (
+    def check_unseen(self, allow_new_categories: bool) -> None:
+        """After the last block, refuse the values and indices that training never saw."""
+        for heading, counts in () if allow_new_categories else self._unseen.items():
+            doubt(
                 f"{self._path}, column {quoted(heading)}: training never saw the value in "
-                f"{counts.total():,} of the rows, such as {listing(list(counts))}."
+                f"{counts.total():,} of the rows, such as {listing(list(counts))}. If they stand "
+                f"for {listing(list(self._categories[heading]))}, spell them so. If they are new, "
+                f"empty those cells, or give {option('allow_new_categories')} to `predict` or "
+                "`compare`."
             )
-            absent = [x for x in self._categories[heading] if x not in self._seen[heading]]
-            if _may_be_respelt(counts, absent, self._seen[heading].total()):
-                doubt(
-                    f"{problem} No row has {listing(absent)}, so spell them as training did. If "
-                    "they are new categories, empty those cells."
-                )
-            else:
-                warn(f"{problem} They match no category.")
         if unseen := self._indices - self._numbers.keys():
             has_moved_up = "0" in self._numbers.keys() - self._indices
             if "0" in unseen or (has_moved_up and unseen == {str(self._width)}):
@@ -166,24 +171,11 @@ class Encoder:
                 row[:] = np.nan
             elif spelt[cell] in categories:
                 row[categories.index(spelt[cell])] = 1
-                self._seen[heading][spelt[cell]] += count
             else:
                 # Beyond a few examples, only the count is kept.
                 counts = self._unseen[heading]
                 counts[cell if len(counts) < _MOST_LISTED else next(iter(counts))] += count
         return encoded[rows]
-
-
-def _may_be_respelt(unseen: Counter[str], absent: list[str], known_rows: int) -> bool:
-    """Whether new values seem to stand for categories that no row has, as F may for female."""
-    pairs = itertools.product(map(str.casefold, unseen), map(str.casefold, absent))
-    if any(new in (old, old[:1]) or old == new[:1] for new, old in pairs):
-        return True
-    rows = unseen.total()
-    is_common = rows > max(
-        _MOST_NEW_SHARE * (rows + known_rows), _MOST_NEW_ROWS if known_rows else 1
-    )
-    return is_common and bool(absent)
 
 
 def _shows_decimal_comma(table: Table, column: int) -> bool:

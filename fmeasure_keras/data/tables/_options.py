@@ -11,7 +11,7 @@ Column = str | int
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The arguments of `read_labels`, and the last three, which the commands add."""
+    """The arguments of `read_labels`, and the last four, which the commands add."""
 
     header: bool | None = None
     id_column: Column | None = None
@@ -28,6 +28,7 @@ class Options:
     include_difficult: bool = False
     encoding: str | None = None
     weight_column: Column | None = None
+    allow_new_categories: bool = False
     is_multiclass: bool = False  # Whether the task is "classes"
     expected_headings: Collection[str] = ()  # A first row with one of these is a header.
 

@@ -1,0 +1,156 @@
+"""Choosing among several models and their blend.
+
+Each is judged under its own best rule, and the blend is fitted anew for every fold. F alone is too
+noisy to tell a useful blend from a useless one, so the blend must also fit the truth better.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fmeasure_keras._utils.messages import quoted, stage
+from fmeasure_keras._utils.threads import one_blas_thread
+from fmeasure_keras.contest._contest import Contest, Trial
+from fmeasure_keras.contest._folds import deal_folds
+from fmeasure_keras.contest._resampling import optimism_of_best
+from fmeasure_keras.contest._standings import paired_gains
+from fmeasure_keras.held_out._models import HeldOutModels
+from fmeasure_keras.layers._blends import Blend
+from fmeasure_keras.rules._blending import FittedBlend
+
+# The share of the best model's cross-entropy that a blend must save, to be worth running them all.
+_LEAST_SAVING = 0.005
+# Under a floor, one of this many parts of the rows fits the blend and chooses.
+_PARTS_FOR_A_FLOOR = 3
+
+
+@dataclass(frozen=True)
+class ModelScore:
+    """How a model, or the blend, did under its own best rule.
+
+    Precision and recall are those of all labels together. The gain in F is over the best single
+    model, with its paired 95% interval.
+    """
+
+    rule: str
+    description: str
+    fbeta: float
+    precision: float | None
+    recall: float | None
+    gain: float
+    gain_interval: tuple[float, float]
+    is_blend: bool = False
+
+
+class ModelChoice(NamedTuple):
+    """The winner, with its trial, and all the scores from the highest down."""
+
+    name: str
+    trial: Trial
+    source: Blend | str
+    scores: dict[str, ModelScore]
+    notes: tuple[str, ...] = ()
+
+
+def choose_model(contest: Contest, held_out: HeldOutModels, verbose: bool) -> ModelChoice:
+    names = list(held_out.as_read)
+    if contest.task.floor and len(names) > 1:
+        return _choose_for_a_floor(contest, held_out, verbose)
+    trials = _trials_of_each(contest, held_out, verbose)
+    records = {name: trial.record for name, trial in trials.items()}
+    best = max(records, key=lambda name: records[name].score)
+    if len(names) == 1 or contest.task.thresholds_only:
+        return ModelChoice(best, trials[best], best, _scores(contest, trials, best))
+
+    key = _name_of_blend(names)
+    with stage("Trying the blend", verbose), one_blas_thread():
+        of_folds, losses = _blends_of_folds(contest, held_out)
+        blend = FittedBlend.of(held_out, contest.objective)
+        trials[key] = contest.trial(
+            blend.rows(held_out), False, lambda fold: of_folds[fold].rows(held_out)
+        )
+    scores = _scores(contest, trials, best, key)
+    # The best of several models' scores is partly luck, which the blend need not match.
+    luck = optimism_of_best(records, held_out, contest.objective, contest.seed)
+    lowest_gain, _ = scores[key].gain_interval
+    if lowest_gain > 0 or (_fits_better(losses) and scores[key].gain + luck > 0):
+        return ModelChoice(key, trials[key], blend.layer(held_out), scores)
+    return ModelChoice(best, trials[best], best, scores)
+
+
+def _choose_for_a_floor(contest: Contest, held_out: HeldOutModels, verbose: bool) -> ModelChoice:
+    """A floor holds only if the rows that set its threshold had no say in what it is applied to."""
+    chooses = deal_folds(held_out, _PARTS_FOR_A_FLOOR, contest.seed) == 0
+    choosing, setting = held_out[chooses], held_out[~chooses]
+    trials = _trials_of_each(contest, setting, verbose)
+    names = list(trials)
+    with one_blas_thread():
+        _, losses = _blends_of_folds(contest, choosing)
+        blend = FittedBlend.of(choosing, contest.objective)
+    best = names[losses[:-1].argmin()]
+    notes = (
+        f"{len(choosing):,} of the {len(held_out):,} rows only chose among the models, by how well "
+        "their probabilities fit. The others only set the threshold, so that the floor holds.",
+    )
+    if contest.task.thresholds_only:
+        return ModelChoice(best, trials[best], best, _scores(contest, trials, best), notes)
+    key = _name_of_blend(names)
+    trials[key] = contest.trial(blend.rows(setting), verbose=False)
+    scores = _scores(contest, trials, best, key)
+    if _fits_better(losses):
+        return ModelChoice(key, trials[key], blend.layer(held_out), scores, notes)
+    return ModelChoice(best, trials[best], best, scores, notes)
+
+
+def _trials_of_each(contest: Contest, held_out: HeldOutModels, verbose: bool) -> dict[str, Trial]:
+    trials = {}
+    for name in held_out.as_read:
+        with stage(f"Trying the rules on {quoted(name)}", verbose):
+            trials[name] = contest.trial(held_out.model(name), verbose=False)
+    return trials
+
+
+def _blends_of_folds(
+    contest: Contest, held_out: HeldOutModels
+) -> tuple[dict[int, FittedBlend], np.ndarray]:
+    """Return the blend that is fitted without each fold, and the sum of their `losses` on those."""
+    fold_of = deal_folds(held_out, contest.folds, contest.seed)
+    blends = {
+        fold: FittedBlend.of(held_out[fold_of != fold], contest.objective)
+        for fold in np.unique(fold_of).tolist()
+    }
+    losses = [blend.losses(held_out[fold_of == fold]) for fold, blend in blends.items()]
+    return blends, np.sum(losses, axis=0)
+
+
+def _fits_better(losses: np.ndarray) -> bool:
+    *of_models, of_blend = losses
+    return bool(of_blend < (1 - _LEAST_SAVING) * min(of_models))
+
+
+def _name_of_blend(model_names: list[str]) -> str:
+    name = "blend"
+    while name in model_names:
+        name = f"new {name}"
+    return name
+
+
+def _scores(
+    contest: Contest, trials: Mapping[str, Trial], best: str, blend: str | None = None
+) -> dict[str, ModelScore]:
+    truth = trials[best].held_out
+    records = {name: trial.record for name, trial in trials.items()}
+    gains = paired_gains(contest, records, truth, best, claimed=blend)
+    return {
+        name: ModelScore(
+            trial.winner,
+            trial.rules[trial.winner].description,
+            trial.record.score,
+            *truth.totals(trial.record.counts).pooled_precision_and_recall(),
+            *gains[name],
+            is_blend=name == blend,
+        )
+        for name, trial in sorted(trials.items(), key=lambda item: -item[1].record.score)
+    }
