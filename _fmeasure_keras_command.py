@@ -124,7 +124,7 @@ def parser() -> argparse.ArgumentParser:
             add(
                 "--allow-new-categories",
                 action="store_true",
-                help="accept categories that training never saw, which are otherwise taken for typos",
+                help="accept categories that training never saw, instead of stopping",
             )
         if name != "score":
             add("--overwrite", action="store_true", help="replace earlier results in --out")
@@ -330,7 +330,8 @@ def _floor_arguments(command: argparse.ArgumentParser) -> None:
         "--min-precision",
         type=_floors,
         metavar="P",
-        help="get the most recall at this precision or more; for each label's own, write spam=0.99,rude=0.8",
+        help="get the most recall at this precision or more; for a floor on each label, "
+        "write spam=0.99,rude=0.8",
     )
     add(
         "--min-recall",
@@ -421,7 +422,8 @@ def _predict_arguments(command: argparse.ArgumentParser) -> None:
         "inputs",
         nargs="+",
         metavar="INPUT",
-        help="a folder of images, or a file of features, texts or scores; for a rule on several models, a file for each",
+        help="a folder of images, or a file of features, texts or scores; "
+        "for a rule on several models, a file for each",
     )
     add("--out", metavar="FILE", help="where to write (default: standard output)")
     add(

@@ -18,6 +18,7 @@ import fmeasure_keras as fk
 from fmeasure_keras.contest._request import Request
 from fmeasure_keras.data._doubts import one_error
 from fmeasure_keras.data._readers import options_of
+from fmeasure_keras.data.formats._choice import read_table
 from fmeasure_keras.data.outputs._scores import read_scored_labels
 from fmeasure_keras.inputs._recognition import rows_of
 from fmeasure_keras.study._settings import Settings
@@ -218,8 +219,8 @@ def needed(encoding):
 def read_scores(labels, scores, score_columns=(), from_logits=False, trust_scores=False, **options):
     """Read two files as `select` does."""
     with one_error():
-        arguments = (score_columns, from_logits, trust_scores)
-        return read_scored_labels(labels, scores, options_of(**options), *arguments)
+        options, arguments = options_of(**options), (score_columns, from_logits, trust_scores)
+        return read_scored_labels(read_table(labels, options), scores, options, *arguments)
 
 
 def write_arff(path, x, y, order=range(5)):

@@ -1,7 +1,8 @@
 """Choosing among several models and their blend.
 
-Each is judged under its own best rule, and the blend is fitted anew for every fold. F alone is too
-noisy to tell a useful blend from a useless one, so the blend must also fit the truth better.
+Each is judged under its own best rule, and the blend is fitted anew for every fold. F is noisy, and
+the best of several models' F is partly luck. So unless F clearly settles it, the blend wins only if
+its probabilities fit the truth better than one model's, which far fewer rows can show.
 """
 
 from collections.abc import Mapping
@@ -14,8 +15,7 @@ from fmeasure_keras._utils.messages import quoted, stage
 from fmeasure_keras._utils.threads import one_blas_thread
 from fmeasure_keras.contest._contest import Contest, Trial
 from fmeasure_keras.contest._folds import deal_folds
-from fmeasure_keras.contest._resampling import optimism_of_best
-from fmeasure_keras.contest._standings import paired_gains
+from fmeasure_keras.contest._standings import Gain, paired_gains
 from fmeasure_keras.held_out._models import HeldOutModels
 from fmeasure_keras.layers._blends import Blend
 from fmeasure_keras.rules._blending import FittedBlend
@@ -59,8 +59,7 @@ def choose_model(contest: Contest, held_out: HeldOutModels, verbose: bool) -> Mo
     if contest.task.floor and len(names) > 1:
         return _choose_for_a_floor(contest, held_out, verbose)
     trials = _trials_of_each(contest, held_out, verbose)
-    records = {name: trial.record for name, trial in trials.items()}
-    best = max(records, key=lambda name: records[name].score)
+    best = max(trials, key=lambda name: trials[name].record.score)
     if len(names) == 1 or contest.task.thresholds_only:
         return ModelChoice(best, trials[best], best, _scores(contest, trials, best))
 
@@ -72,10 +71,8 @@ def choose_model(contest: Contest, held_out: HeldOutModels, verbose: bool) -> Mo
             blend.rows(held_out), False, lambda fold: of_folds[fold].rows(held_out)
         )
     scores = _scores(contest, trials, best, key)
-    # The best of several models' scores is partly luck, which the blend need not match.
-    luck = optimism_of_best(records, held_out, contest.objective, contest.seed)
-    lowest_gain, _ = scores[key].gain_interval
-    if lowest_gain > 0 or (_fits_better(losses) and scores[key].gain + luck > 0):
+    gain = Gain(scores[key].gain, scores[key].gain_interval)
+    if gain.is_clear or (_fits_better(losses) and not gain.is_clear_loss):
         return ModelChoice(key, trials[key], blend.layer(held_out), scores)
     return ModelChoice(best, trials[best], best, scores)
 
@@ -89,7 +86,7 @@ def _choose_for_a_floor(contest: Contest, held_out: HeldOutModels, verbose: bool
     with one_blas_thread():
         _, losses = _blends_of_folds(contest, choosing)
         blend = FittedBlend.of(choosing, contest.objective)
-    best = names[losses[:-1].argmin()]
+    best = names[losses[:, :-1].sum(axis=0).argmin()]
     notes = (
         f"{len(choosing):,} of the {len(held_out):,} rows only chose among the models, by how well "
         "their probabilities fit. The others only set the threshold, so that the floor holds.",
@@ -115,19 +112,21 @@ def _trials_of_each(contest: Contest, held_out: HeldOutModels, verbose: bool) ->
 def _blends_of_folds(
     contest: Contest, held_out: HeldOutModels
 ) -> tuple[dict[int, FittedBlend], np.ndarray]:
-    """Return the blend that is fitted without each fold, and the sum of their `losses` on those."""
+    """Return the blend that is fitted without each fold, and its `losses` on that fold."""
     fold_of = deal_folds(held_out, contest.folds, contest.seed)
     blends = {
         fold: FittedBlend.of(held_out[fold_of != fold], contest.objective)
         for fold in np.unique(fold_of).tolist()
     }
     losses = [blend.losses(held_out[fold_of == fold]) for fold, blend in blends.items()]
-    return blends, np.sum(losses, axis=0)
+    return blends, np.array(losses)
 
 
 def _fits_better(losses: np.ndarray) -> bool:
-    *of_models, of_blend = losses
-    return bool(of_blend < (1 - _LEAST_SAVING) * min(of_models))
+    """Choosing a model is a fit too, so each fold judges the one that the other folds choose."""
+    of_models, of_blend = losses[:, :-1], losses[:, -1]
+    chosen = (of_models.sum(axis=0) - of_models).argmin(axis=1)
+    return bool(of_blend.sum() < (1 - _LEAST_SAVING) * of_models[range(len(losses)), chosen].sum())
 
 
 def _name_of_blend(model_names: list[str]) -> str:

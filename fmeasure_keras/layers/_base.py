@@ -141,10 +141,13 @@ class ScoreLayer(FittedLayer):
         self._count_labels(input_shape)
 
     def call(self, inputs: Tensor) -> Any:
-        return self._apply(self._form.read(self._checked(inputs), "inputs"))
+        return self._apply(self._read(inputs))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), **_reading_of(self)}
+
+    def _read(self, inputs: Tensor) -> Output:
+        return self._form.read(self._checked(inputs), "inputs")
 
     def _checked(self, inputs: Tensor) -> Tensor:
         inputs = as_float32(inputs)

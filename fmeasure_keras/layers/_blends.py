@@ -15,6 +15,7 @@ from fmeasure_keras._utils.serialization import register
 from fmeasure_keras.layers import Calibration, Decoder
 from fmeasure_keras.layers._base import FittedLayer, ScoreLayer
 from fmeasure_keras.layers._decoders import check_decoder
+from fmeasure_keras.ops._values import nan_unless
 from fmeasure_keras.ops.logit_terms import blended
 
 
@@ -27,8 +28,9 @@ class Blend(FittedLayer):
     Args:
         calibrations: For each model, the `Calibration` that reads and corrects its output.
         shares: Each model's weight in the mean of their probabilities.
-        slopes: `(models + 1, m)`. For each label, what multiplies each model's logit, and then
-            what is added.
+        correction: `(3, m)`: the arguments of the `Calibration` that corrects that mean.
+        slopes: `(2 * models + 1, m)`. For each label, these multiply each model's calibrated logit,
+            then each model's own probability, and then 1.
         is_multiclass: Whether the result is to sum to 1.
     """
 
@@ -36,6 +38,7 @@ class Blend(FittedLayer):
         self,
         calibrations: Sequence[Calibration],
         shares: Any,
+        correction: Any,
         slopes: Any,
         is_multiclass: bool = False,
         **kwargs: Any,
@@ -45,19 +48,24 @@ class Blend(FittedLayer):
         self._is_multiclass = bool(is_multiclass)
         arrays = {
             "shares": check_finite("shares", shares, ranks=(1,)),
+            "correction": check_finite("correction", correction, ranks=(2,)),
             "slopes": check_finite("slopes", slopes, ranks=(2,)),
         }
         count, num_labels = len(calibrations), calibrations[0].intercepts.shape[0]
-        self._add_all_fitted(arrays, [(count,), (count + 1, num_labels)])
+        self._add_all_fitted(arrays, [(count,), (3, num_labels), (2 * count + 1, num_labels)])
 
     def build(self, input_shape: Sequence[Shape]) -> None:
         for calibration, shape in zip(self.calibrations, input_shape, strict=True):
             calibration.build(shape)
 
     def call(self, inputs: Sequence[Tensor]) -> Tensor:
-        of_models = [layer(x) for layer, x in zip(self.calibrations, inputs, strict=True)]
-        shares, slopes = map(ops.convert_to_tensor, (self.shares, self.slopes))
-        return blended(of_models, shares, slopes, self._is_multiclass)
+        outputs = [*map(ScoreLayer._read, self.calibrations, inputs)]
+        calibrated = [layer._apply(x) for layer, x in zip(self.calibrations, outputs, strict=True)]
+        given = [output.marginals for output in outputs]
+        weights = map(ops.convert_to_tensor, (self.shares, self.correction, self.slopes))
+        marginals = blended(calibrated, given, *weights, is_multiclass=self._is_multiclass)
+        # Clipping may hide the NaN of an invalid row.
+        return nan_unless(ops.logical_not(ops.isnan(sum(given))), marginals)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return self.calibrations[0].compute_output_shape(input_shape[0])

@@ -90,23 +90,29 @@ def calibrated_classes(
     return ops.softmax(logits)
 
 
-def blend_features(of_models: Sequence[Tensor]) -> list[Tensor]:
-    """Return each model's logits, and then 1."""
-    logits = [low + high for low, high in map(calibration_features, of_models)]
-    return [*logits, library_of(logits[0]).ones_like(logits[0])]
+def blend_features(calibrated: Sequence[Tensor], given: Sequence[Tensor]) -> list[Tensor]:
+    """Return each model's calibrated logit, then each one's own probability, and then 1.
+
+    Logits suit a network. A forest's votes, which are often exactly 0 or 1, say more as they are.
+    """
+    logits = [low + high for low, high in map(calibration_features, calibrated)]
+    return [*logits, *given, library_of(logits[0]).ones_like(logits[0])]
+
+
+def weighted_mean(of_models: Sequence[Tensor], shares: Tensor) -> Tensor:
+    return sum(marginals * shares[index] for index, marginals in enumerate(of_models))
 
 
 def blended(
-    of_models: Sequence[Tensor], shares: Tensor, slopes: Tensor, is_multiclass: bool
+    calibrated: Sequence[Tensor], given: Sequence[Tensor], *weights: Tensor, is_multiclass: bool
 ) -> Tensor:
-    """Return the mean of two blends: a weighted mean, and a regression on the models' logits.
+    """Return the mean of two blends: a calibrated weighted mean, and a logistic regression.
 
-    The regression gains most where models differ in kind, and the mean is safer from few rows.
+    The regression gains most where models differ in kind. The mean is safer from few rows, and
+    where a model is sometimes sure and wrong.
     """
-    mean = sum(marginals * shares[index] for index, marginals in enumerate(of_models))
-    stack = sigmoid(sum(x * slopes[index] for index, x in enumerate(blend_features(of_models))))
-    if is_multiclass:
-        mean, stack = (
-            x / ops.sum(x, axis=1, keepdims=True) for x in (mean + _MARGIN, stack + _MARGIN)
-        )
-    return (mean + stack) / 2
+    shares, correction, slopes = weights
+    mean = calibrated_marginals(weighted_mean(given, shares), *ops.unstack(correction))
+    features = blend_features(calibrated, given)
+    both = (mean + sigmoid(sum(x * slopes[index] for index, x in enumerate(features)))) / 2
+    return ops.softmax(class_features(both)[0]) if is_multiclass else both

@@ -13,21 +13,21 @@ from fmeasure_keras.layers._blends import Blend
 from fmeasure_keras.layers._running import ENTRIES_A_CALL
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._values import as_float32
-from fmeasure_keras.ops.logit_terms import blend_features, blended
+from fmeasure_keras.ops.logit_terms import blend_features, blended, weighted_mean
 from fmeasure_keras.ops.outputs import Form
-from fmeasure_keras.rules._calibrating import calibrate, sampled_entries
+from fmeasure_keras.rules._calibrating import beta_calibration, calibrate, sampled_entries
 from fmeasure_keras.rules._fitted import FittedCalibration, corrected_by
 from fmeasure_keras.rules._regression import Entries, Prior, fit_each_label
 from fmeasure_keras.rules._shipping import layer_for_model
 
 # Each model starts with this many entries in its favour, so that few rows leave the shares even.
 _PRIOR_ENTRIES = 1.0
-_MOST_STEPS = 100
-_SETTLED = 1e-4
+_STEPS = 100
 # No entry is taken as less likely than this, so that one sure mistake cannot decide anything.
 _LEAST_CHANCE = 1e-6
-# Of the priors of a model's slope, and of the intercept: for all labels, and each one's departure.
-_SHARED_SPREADS, _OWN_SPREADS = (0.5, 3.0), (0.1, 0.3)
+# The spreads of the priors, for a logit and for a probability, which are shared out among the
+# models, and for the intercept. The first are for all labels, and the others each one's departure.
+_SHARED_SPREADS, _OWN_SPREADS = (1.0, 4.0, 3.0), (0.2, 0.2, 0.2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,27 +35,25 @@ class FittedBlend:
     """What a `Blend` holds."""
 
     calibrations: dict[str, FittedCalibration]
-    shares: np.ndarray
-    slopes: np.ndarray
+    weights: tuple[np.ndarray, ...]  # The shares, the correction and the slopes
     is_multiclass: bool
 
     @classmethod
     def of(cls, held_out: HeldOutModels, objective: Objective) -> Self:
-        """Calibrate each model, and then weigh them by the likelihood of the truth."""
+        """Calibrate each model, and fit both halves of `blended` by the likelihood of the truth."""
         models = {name: _blended_part(held_out, name) for name in held_out.as_read}
         fitted = {name: calibrate(rows) for name, rows in models.items()}
         first, *_ = models.values()
         entries = sampled_entries(first)
-        chances = [entries.of(x.held_out.marginals) for x in fitted.values()]
+        given = [entries.of(rows.marginals) for rows in models.values()]
+        calibrated = [entries.of(x.held_out.marginals) for x in fitted.values()]
 
-        count = len(chances)
-        mean = (*[1 / count] * count, 0.0)
-        spreads = ((*[slope] * count, shift) for slope, shift in (_SHARED_SPREADS, _OWN_SPREADS))
-        prior = Prior(mean, next(spreads), next(spreads), mean)
+        shares = _shares(entries, np.stack(given))
+        correction = beta_calibration(entries, weighted_mean(given, shares))
+        features = np.stack(blend_features(calibrated, given))
         return cls(
             {name: x.calibration for name, x in fitted.items()},
-            _shares(entries, np.stack(chances)),
-            fit_each_label(entries, np.stack(blend_features(chances)), prior),
+            (shares, correction, fit_each_label(entries, features, _prior(len(models)))),
             objective.is_multiclass and first.num_labels > 1,
         )
 
@@ -70,10 +68,13 @@ class FittedBlend:
         """Return these rows with the blend's probabilities."""
         models = list(self.calibrated(held_out).values())
         marginals = np.empty_like(models[0].marginals)
-        weights = (as_float32(self.shares), as_float32(self.slopes))
+        given = [_blended_part(held_out, name) for name in self.calibrations]
         for block in row_blocks(marginals, ENTRIES_A_CALL):
-            of_models = [as_float32(rows.marginals[block]) for rows in models]
-            marginals[block] = as_marginals(blended(of_models, *weights, self.is_multiclass))
+            calibrated, own = ([as_float32(x.marginals[block]) for x in y] for y in (models, given))
+            blend = blended(
+                calibrated, own, *map(as_float32, self.weights), is_multiclass=self.is_multiclass
+            )
+            marginals[block] = as_marginals(blend)
         rows = replace(models[0], marginals=marginals, form=Form(), class_names=None)
         if rows.num_labels < held_out.num_labels:
             return BothClasses.of(rows)
@@ -84,7 +85,8 @@ class FittedBlend:
             layer_for_model(calibration, _blended_part(held_out, name))
             for name, calibration in self.calibrations.items()
         ]
-        return Blend(calibrations, self.shares, self.slopes, self.is_multiclass)
+        shares, correction, slopes = self.weights
+        return Blend(calibrations, shares, correction, slopes, self.is_multiclass)
 
     def losses(self, held_out: HeldOutModels) -> np.ndarray:
         """Return the cross-entropy of each model once it is calibrated, and then the blend's."""
@@ -112,11 +114,17 @@ def _shares(entries: Entries, marginals: np.ndarray) -> np.ndarray:
     """Return the weights of the likeliest mean of `(models, entries)`, by the EM algorithm."""
     likelihoods = _likelihoods(entries.labels, marginals)
     shares = np.full(len(marginals), 1 / len(marginals), "float32")
-    for _ in range(_MOST_STEPS):
-        counts = (
-            shares * (likelihoods @ (entries.weights / (shares @ likelihoods))) + _PRIOR_ENTRIES
-        )
-        before, shares = shares, counts / counts.sum()
-        if np.abs(shares - before).max() < _SETTLED:
-            break
+    for _ in range(_STEPS):
+        counts = shares * (likelihoods @ (entries.weights / (shares @ likelihoods)))
+        shares = (counts + _PRIOR_ENTRIES) / np.sum(counts + _PRIOR_ENTRIES)
     return shares
+
+
+def _prior(num_models: int) -> Prior:
+    """Without evidence, the regression gives the mean of the models' calibrated logits."""
+
+    def of_each(logit: float, probability: float, intercept: float) -> tuple[float, ...]:
+        return (*np.repeat([logit, probability], num_models) / num_models, intercept)
+
+    mean = of_each(1, 0, 0)
+    return Prior(mean, of_each(*_SHARED_SPREADS), of_each(*_OWN_SPREADS), mean)

@@ -11,8 +11,6 @@ from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
-from fmeasure_keras.data.outputs._scores import read_scored_labels
-from fmeasure_keras.data.tables._options import Options
 
 from support import read_scores, softmax_outputs
 
@@ -415,7 +413,7 @@ def test_scores_that_sum_to_one_show_which_columns_are_classes(rng):
 def test_a_warning_names_the_callers_line_and_is_in_the_report(no_saved_model):
     files = [save("labels.csv", **ONE), save("scores.csv", np.s_[5:], id=IDS, p=P_CAT)]
     with pytest.warns(UserWarning, match="Only the 55 rows") as said:
-        read_scored_labels(*files, Options())
+        read_scores(*files)
     assert said[0].filename == __file__
     assert cli.main(["select", *files, "--out", "rule", "--quiet"]) == 0
     notes = json.loads(Path("rule/report.json").read_text())["notes"]
