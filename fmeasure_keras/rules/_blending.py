@@ -1,5 +1,6 @@
 """Fitting a blend of several models' probabilities."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -16,7 +17,7 @@ from fmeasure_keras.ops._values import as_float32
 from fmeasure_keras.ops.logit_terms import blend_features, blended, weighted_mean
 from fmeasure_keras.ops.outputs import Form
 from fmeasure_keras.rules._calibrating import beta_calibration, calibrate, sampled_entries
-from fmeasure_keras.rules._fitted import FittedCalibration, corrected_by
+from fmeasure_keras.rules._fitted import FittedCalibration
 from fmeasure_keras.rules._regression import Entries, Prior, fit_each_label
 from fmeasure_keras.rules._shipping import layer_for_model
 
@@ -35,13 +36,15 @@ class FittedBlend:
     """What a `Blend` holds."""
 
     calibrations: dict[str, FittedCalibration]
-    weights: tuple[np.ndarray, ...]  # The shares, the correction and the slopes
+    shares: np.ndarray
+    correction: np.ndarray
+    slopes: np.ndarray
     is_multiclass: bool
 
     @classmethod
-    def of(cls, held_out: HeldOutModels, objective: Objective) -> Self:
-        """Calibrate each model, and fit both halves of `blended` by the likelihood of the truth."""
-        models = {name: _blended_part(held_out, name) for name in held_out.as_read}
+    def of(cls, held_out: HeldOutModels, objective: Objective, names: Iterable[str] = ()) -> Self:
+        """Fit a blend of the named models, or of all, by the likelihood of the truth."""
+        models = {name: _blended_part(held_out, name) for name in names or held_out.as_read}
         fitted = {name: calibrate(rows) for name, rows in models.items()}
         first, *_ = models.values()
         entries = sampled_entries(first)
@@ -53,29 +56,26 @@ class FittedBlend:
         features = np.stack(blend_features(calibrated, given))
         return cls(
             {name: x.calibration for name, x in fitted.items()},
-            (shares, correction, fit_each_label(entries, features, _prior(len(models)))),
+            shares,
+            correction,
+            fit_each_label(entries, features, _prior(len(models))),
             objective.is_multiclass and first.num_labels > 1,
         )
 
-    def calibrated(self, held_out: HeldOutModels) -> dict[str, HeldOut]:
-        """Return each model's rows, as its own calibration corrects them."""
-        return {
-            name: corrected_by(_blended_part(held_out, name), calibration)
-            for name, calibration in self.calibrations.items()
-        }
-
     def rows(self, held_out: HeldOutModels) -> HeldOut:
         """Return these rows with the blend's probabilities."""
-        models = list(self.calibrated(held_out).values())
+        models = [_blended_part(held_out, name) for name in self.calibrations]
         marginals = np.empty_like(models[0].marginals)
-        given = [_blended_part(held_out, name) for name in self.calibrations]
         for block in row_blocks(marginals, ENTRIES_A_CALL):
-            calibrated, own = ([as_float32(x.marginals[block]) for x in y] for y in (models, given))
-            blend = blended(
-                calibrated, own, *map(as_float32, self.weights), is_multiclass=self.is_multiclass
+            given = [as_float32(rows.marginals[block]) for rows in models]
+            calibrated = [
+                x.correct(p) for x, p in zip(self.calibrations.values(), given, strict=True)
+            ]
+            weights = map(as_float32, (self.shares, self.correction, self.slopes))
+            marginals[block] = as_marginals(
+                blended(calibrated, given, *weights, is_multiclass=self.is_multiclass)
             )
-            marginals[block] = as_marginals(blend)
-        rows = replace(models[0], marginals=marginals, form=Form(), class_names=None)
+        rows = replace(models[0], marginals=marginals, joint=None, form=Form(), class_names=None)
         if rows.num_labels < held_out.num_labels:
             return BothClasses.of(rows)
         return replace(rows, label_names=held_out.label_names)
@@ -85,20 +85,12 @@ class FittedBlend:
             layer_for_model(calibration, _blended_part(held_out, name))
             for name, calibration in self.calibrations.items()
         ]
-        shares, correction, slopes = self.weights
-        return Blend(calibrations, shares, correction, slopes, self.is_multiclass)
+        return Blend(calibrations, self.shares, self.correction, self.slopes, self.is_multiclass)
 
-    def losses(self, held_out: HeldOutModels) -> np.ndarray:
-        """Return the cross-entropy of each model once it is calibrated, and then the blend's."""
-        models = list(self.calibrated(held_out).values())
-        truth = models[0]
-        scores = [rows.marginals for rows in models]
-        if self.is_multiclass:
-            scores = [x / np.maximum(x.sum(axis=1, keepdims=True), _LEAST_CHANCE) for x in scores]
-        scores.append(self.rows(held_out).marginals[:, -truth.num_labels :])
-        return np.array(
-            [-truth.weighted(np.log(_likelihoods(truth.labels, x))).sum() for x in scores]
-        )
+    def loss(self, held_out: HeldOutModels) -> float:
+        """Return the cross-entropy of the blend on these rows."""
+        rows = self.rows(held_out)
+        return -float(rows.weighted(np.log(_likelihoods(rows.labels, rows.marginals))).sum())
 
 
 def _blended_part(held_out: HeldOutModels, name: str) -> HeldOut:
