@@ -1,11 +1,10 @@
 """Choosing among several models and their blend.
 
 Each is judged under its own best rule, and the blend is fitted anew for every fold. F is noisy, and
-the best of several models' F is partly luck. So unless F clearly settles it, the choice goes by how
-well the probabilities fit the truth, which far fewer rows can show.
+the best of several models' F is partly luck. So unless F clearly settles it, the blend wins only if
+its probabilities fit the truth better than one model's, which far fewer rows can show.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -24,9 +23,6 @@ from fmeasure_keras.rules._blending import FittedBlend
 
 # The share of the best model's cross-entropy that a blend must save, to be worth running them all.
 _LEAST_SAVING = 0.005
-# A model stands out if it has this much of the weight in the blend's mean.
-_DOMINANT_SHARE = 0.75
-_STANDARD_ERRORS = 2
 # Under a floor, one of this many parts of the rows fits the blend and chooses.
 _PARTS_FOR_A_FLOOR = 3
 
@@ -77,7 +73,7 @@ def choose_model(contest: Contest, held_out: HeldOutModels, verbose: bool) -> Mo
         )
     scores = _scores(contest, trials, best, key)
     gain = Gain(scores[key].gain, scores[key].gain_interval)
-    if gain.is_clear or (_is_worth_blending(blend, losses) and not gain.is_clear_loss):
+    if gain.is_clear or (_fits_better(losses) and not gain.is_clear_loss):
         return ModelChoice(key, trials[key], blend.layer(held_out), scores)
     return ModelChoice(best, trials[best], best, scores)
 
@@ -101,7 +97,7 @@ def _choose_for_a_floor(contest: Contest, held_out: HeldOutModels, verbose: bool
     key = _name_of_blend(names)
     trials[key] = contest.trial(blend.rows(setting), verbose=False)
     scores = _scores(contest, trials, best, key)
-    if _is_worth_blending(blend, losses):
+    if _fits_better(losses):
         return ModelChoice(key, trials[key], blend.layer(held_out), scores, notes)
     return ModelChoice(best, trials[best], best, scores, notes)
 
@@ -133,15 +129,11 @@ def _blends_of_folds(
     return blends, np.array(losses)
 
 
-def _is_worth_blending(blend: FittedBlend, losses: np.ndarray) -> bool:
-    # Choosing a model is a fit too, so each fold judges the one that the other folds choose.
+def _fits_better(losses: np.ndarray) -> bool:
+    """Choosing a model is a fit too, so each fold judges the one that the other folds choose."""
     of_models, of_blend = losses[:, :-1], losses[:, -1]
-    of_chosen = of_models[range(len(losses)), (of_models.sum(axis=0) - of_models).argmin(axis=1)]
-    savings = (of_chosen - of_blend) / of_chosen.sum()
-    # Where no model stands out, a blend is usually better, so it gets the benefit of any doubt.
-    error = savings.std(ddof=1) * math.sqrt(len(savings))
-    doubt = _STANDARD_ERRORS * error if blend.shares.max() < _DOMINANT_SHARE else 0
-    return bool(savings.sum() + doubt > _LEAST_SAVING)
+    chosen = (of_models.sum(axis=0) - of_models).argmin(axis=1)
+    return bool(of_blend.sum() < (1 - _LEAST_SAVING) * of_models[range(len(losses)), chosen].sum())
 
 
 def _name_of_blend(model_names: list[str]) -> str:

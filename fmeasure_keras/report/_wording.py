@@ -105,10 +105,7 @@ def verdict_on_models(models: Mapping[str, ModelScore], selected: str | None) ->
     gain = Gain(blend.gain, blend.gain_interval)
     yield f"The blend's gain over the best single model is {_judged(gain)}."
     if models[selected] is blend and gain.size <= 0:
-        yield (
-            "The best single model's lead may be luck, and a blend of such models usually does better "
-            "on new rows."
-        )
+        yield "It is used since its probabilities fit the held-out rows better than one model's."
     elif models[selected] is not blend and gain.size > 0:
         yield "It is not used, since its probabilities fit the held-out rows hardly any better."
 
