@@ -30,7 +30,7 @@ from fmeasure_keras.layers._last_axis import LastAxisDecoder
 from fmeasure_keras.ops._class_choice import best_classes
 from fmeasure_keras.ops._dice import check_mask_shape, mask_totals, padding_mask, zero_padding
 from fmeasure_keras.ops._faults import Faults
-from fmeasure_keras.ops._ignored import Ignored
+from fmeasure_keras.ops._ignored import Ignored, IgnoreEmpty
 from fmeasure_keras.ops._misread_masks import check_logits_of_class_map, check_mask_axes
 from fmeasure_keras.ops._objective import (
     AVERAGES,
@@ -133,7 +133,8 @@ class FBeta(keras.metrics.Metric):
             beside a softmax as classes.
         ignore_classes: The classes to leave out of F, by number or name, such as "no relation" or
             the background. The others are then what scikit-learn calls `labels`.
-        ignore_empty: For masks, whether to leave out those whose truth is empty.
+        ignore_empty: For masks, whether to leave out those whose truth is empty. `"both"` leaves
+            out only those whose prediction is empty too.
         as_iou: Whether to give intersection over union, the Jaccard index, in place of F1. For a
             class map, average="macro" then gives the mean IoU of Cityscapes and VOC.
         name: The key in the logs, so callbacks monitor `"val_fbeta"` by default.
@@ -158,7 +159,7 @@ class FBeta(keras.metrics.Metric):
         ignore_label: float | None = None,
         task: str = "auto",
         ignore_classes: Iterable[int | str] = (),
-        ignore_empty: bool = False,
+        ignore_empty: IgnoreEmpty = False,
         as_iou: bool = False,
         name: str = "fbeta",
     ) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 import fmeasure_keras as fk
 from fmeasure_keras.layers._calibration import ClassCalibration, ContextCalibration
+from fmeasure_keras.layers._classes import CalibratedMapDecoder
 from fmeasure_keras.layers._heads import IndependentJoint
 from fmeasure_keras.layers._masks import GatedMaskDecoder, MaskThresholdDecoder
 
@@ -40,6 +41,9 @@ DECODERS = {
     "LFPDecoder": lambda m, s: fk.layers.LFPDecoder(0.5, min_labels=1),
     "ThresholdDecoder": lambda m, s: fk.layers.ThresholdDecoder(0.3),
     "ThresholdDecoder-each": lambda m, s: fk.layers.ThresholdDecoder(np.linspace(0.2, 0.8, m)),
+    "ThresholdDecoder-limit": lambda m, s: fk.layers.ThresholdDecoder(
+        np.linspace(0.1, 0.3, m), max_labels=2
+    ),
     "StackedThresholdDecoder": lambda m, s: fk.layers.StackedThresholdDecoder(
         np.linspace(-0.1, 0.2, m), 0.4, np.full(m, 0.3)
     ),
@@ -53,6 +57,9 @@ MASKS = {
     "GatedMaskDecoder": lambda m, s: GatedMaskDecoder(
         np.outer([1, 0.2, -0.1, -1], np.linspace(1, 2, s + 1)),
         np.linspace(0.5, 1.5, 3 * (s + 1)).reshape(3, -1),
+    ),
+    "CalibratedMapDecoder": lambda m, s: CalibratedMapDecoder(
+        FOR_CLASSES["ClassCalibration"](s, s), np.linspace(1, 2, s + 1), 0.1
     ),
     "ClassDecoder": lambda m, s: fk.layers.ClassDecoder(np.linspace(1, 2, s + 1), 0.1),
 }

@@ -19,6 +19,7 @@ from matplotlib import pyplot
 import fmeasure_keras as fk
 from fmeasure_keras.inputs._features import score_model
 from fmeasure_keras.inputs._text import fit_tf_idf
+from fmeasure_keras.layers._blends import Blend, BlendedDecoder
 from fmeasure_keras.layers._heads import IndependentJoint
 from fmeasure_keras.layers._sparse_features import ColumnSelection
 from fmeasure_keras.models._preprocessing import Preprocessing
@@ -153,7 +154,21 @@ def newer_predictors():
     head.optimizer.build(head.trainable_variables)
     names = {"label_names": ["cat", "dog"], "feature_names": [*"abcd", "p_cat", "p_dog"]}
     cuts = fk.layers.ThresholdDecoder([0.3, 0.6], from_logits=True)
+    models = {
+        name: keras.Sequential([keras.Input((6,)), keras.layers.Dense(3, "sigmoid")])
+        for name in "ab"
+    }
+    calibrations = [fk.layers.Calibration(*np.full((3, 3), x)) for x in (0.8, 1.1)]
+    blend = Blend(
+        calibrations, [0.3, 0.7], np.full((3, 3), 0.9), np.linspace(-0.2, 0.6, 15).reshape(5, 3)
+    )
     return {
+        "BlendedDecoder": fk.with_decoder(
+            models, BlendedDecoder(blend, fk.layers.LFPDecoder(), ["a", "b"], {"b": [2, 0, 1]})
+        ),
+        "BlendedDecoder-one": fk.with_decoder(
+            models, BlendedDecoder("b", fk.layers.LFPDecoder(), ["a", "b"])
+        ),
         "select-rule": fk.with_decoder(score_model(6, [4, 5]), cuts, **names),
         "Preprocessing": fk.with_decoder(model, decoder, output="pairs"),
         "MaskDecoder-softmax": fk.with_decoder(pixels, masks),

@@ -60,6 +60,11 @@ class Request:
 
     def __post_init__(self) -> None:
         check_max_labels(self.max_labels)
+        if self.ignored.empty == "both":
+            raise ValueError(
+                "ignore_empty='both' is only for measuring, since each rule would then be scored "
+                "on different masks. To select a rule, leave it out, or pass True."
+            )
         if check_choice("rules", self.rules, ("all", "thresholds")) != "all" and self.max_labels:
             raise ValueError(
                 f"Thresholds alone cannot limit a row's labels. Leave out {option('max_labels')} "

@@ -75,7 +75,8 @@ def mask_totals(
     entries = (*Counts.of_entries(values, labels), 1.0)
     *sizes, known_size = (long_sum(x * position_weights, axis=1) for x in entries)
     counts = Counts(*sizes)
-    terms = objective.mask_terms(counts, ignored.are_scored(counts.true_size, known_size, names))
+    size = counts.true_size + counts.predicted_size if ignored.empty == "both" else counts.true_size
+    terms = objective.mask_terms(counts, ignored.are_scored(size, known_size, names))
     valid = ops.all(valid, axis=tuple(range(1, len(valid.shape))))
     # A mask that could not be decoded is NaN all over, and so are sums with a bad weight.
     valid = ops.logical_and(valid, ops.all(ops.isfinite(counts.predicted_size), axis=1))

@@ -13,7 +13,7 @@ from fmeasure_keras._utils.frames import absent_first, headings_of, matched_to, 
 from fmeasure_keras.ops._class_choice import best_classes
 from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._dice import check_mask_shape, mask_totals
-from fmeasure_keras.ops._ignored import Ignored
+from fmeasure_keras.ops._ignored import Ignored, IgnoreEmpty
 from fmeasure_keras.ops._misread_masks import check_mask_axes
 from fmeasure_keras.ops._objective import AVERAGES, Objective, ZeroDivision, check_zero_division
 from fmeasure_keras.ops._targets import (
@@ -55,7 +55,7 @@ def fbeta_score(
     ignore_label: float | None = None,
     task: str = "auto",
     ignore_classes: Iterable[int | str] = (),
-    ignore_empty: bool = False,
+    ignore_empty: IgnoreEmpty = False,
     as_iou: bool = False,
 ) -> Tensor:
     """Return the F-measure of predictions, which balances their precision and recall.
@@ -85,7 +85,8 @@ def fbeta_score(
             predictions or a softmax as classes.
         ignore_classes: The classes to leave out of F, by number or name, such as "no relation" or
             the background. The others are then what scikit-learn calls `labels`.
-        ignore_empty: For masks, whether to leave out those whose truth is empty.
+        ignore_empty: For masks, whether to leave out those whose truth is empty. `"both"` leaves
+            out only those whose prediction is empty too.
         as_iou: Whether to give intersection over union, the Jaccard index, in place of F1. For a
             class map, average="macro" then gives the mean IoU of Cityscapes and VOC.
 

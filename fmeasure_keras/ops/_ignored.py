@@ -1,12 +1,12 @@
 """The classes and masks that a user leaves out of the score."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras._utils.arguments import check_integer
+from fmeasure_keras._utils.arguments import check_choice, check_integer
 from fmeasure_keras._utils.class_names import column_of_class, spelled
 from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras._utils.messages import listing, option
@@ -14,21 +14,28 @@ from fmeasure_keras.ops._counts import library_of
 from fmeasure_keras.ops._tasks import ROW_TASKS
 from fmeasure_keras.ops._values import as_float32
 
+IgnoreEmpty: TypeAlias = bool | Literal["both"]
+
 
 class Ignored(NamedTuple):
-    """Classes, by number or by name, and whether masks whose truth is empty are left out too."""
+    """Classes, by number or by name, and masks that are empty in the truth, or in `"both"`."""
 
     classes: tuple[int | str, ...] = ()
-    empty: bool = False
+    empty: IgnoreEmpty = False
 
     @classmethod
-    def checked(cls, ignore_classes: Iterable[int | str], ignore_empty: bool = False) -> Self:
+    def checked(
+        cls, ignore_classes: Iterable[int | str], ignore_empty: IgnoreEmpty = False
+    ) -> Self:
         is_one = isinstance(ignore_classes, str) or not np.iterable(ignore_classes)
         given: Iterable[Any] = [ignore_classes] if is_one else ignore_classes
         classes = (
             str(x) if isinstance(x, str) else check_integer("ignore_classes", x, 0) for x in given
         )
-        return cls(tuple(dict.fromkeys(classes)), bool(ignore_empty))
+        check_choice("ignore_empty", ignore_empty, (False, True, "both"))
+        return cls(
+            tuple(dict.fromkeys(classes)), "both" if ignore_empty == "both" else bool(ignore_empty)
+        )
 
     def implied_task(self, task: str) -> str:
         """Where shapes alone would say labels, leaving a class out says that there are classes."""

@@ -35,7 +35,7 @@ def test_select_keeps_a_floor_for_each_label_and_predict_applies_it(rng, capsys)
     floor = "--min-precision 0.85 --confidence 0.95 --average macro"
     assert cli.main(f"select labels.csv scores.csv {floor} --out rule".split()) == 0
     printed = capsys.readouterr()
-    assert "Warning: No cut keeps a precision of 0.85" in printed.err
+    assert "Warning: No threshold keeps a precision of 0.85" in printed.err
     assert "2 of 3 labels keep a precision of 85%" in " ".join(printed.out.split())
 
     report = json.loads(Path("rule/report.json").read_text())

@@ -127,7 +127,7 @@ def test_probabilities_come_back_exactly(files, rng, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "arff"])
-def test_categories_match_in_any_spelling_or_are_reported(suffix, tmp_path, monkeypatch, capsys):
+def test_categories_match_in_any_spelling_or_are_refused(suffix, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("fmeasure_keras.data._new_rows._BLOCK_ROWS", 3)
     categories = ["north", "north east", "café", "2", "ab", "AB", "it's 1"]
     known = {"North": 0, "NORTH_EAST": 1, "North-east": 1, "CAFE\u0301": 2, "2.0": 3, "AB": 5}
@@ -142,14 +142,15 @@ def test_categories_match_in_any_spelling_or_are_reported(suffix, tmp_path, monk
         fk.layers.ThresholdDecoder(),
         feature_names=[f"region={category}" for category in categories],
     )
-    with pytest.warns(UserWarning, match="training never saw") as said:
-        fk.predict(predictor, tmp_path / f"new.{suffix}", format="jsonl", verbose=False)
+    with pytest.raises(ValueError, match="--allow-new-categories") as said:
+        fk.predict(predictor, f"new.{suffix}", format="jsonl", verbose=False)
+    fk.predict(predictor, f"new.{suffix}", format="jsonl", allow_new_categories=True)
     printed = capsys.readouterr()
     tags = [json.loads(line)["labels"] for line in printed.out.splitlines()]
     assert tags == [[str(known[value])] if value in known else [] for value in values]
-    (warning,) = (str(each.message) for each in said)
-    assert "'region': training never saw the value in 5 of the rows" in warning
-    assert "such as 'south', 'Ab', '-2', " in warning
+    error = str(said.value)
+    assert "'region': training never saw the value in 5 of the rows" in error
+    assert "such as 'south', 'Ab', '-2', " in error
 
 
 def test_corrupt_images_can_be_skipped(files, tmp_path, capsys):
@@ -216,7 +217,7 @@ def test_a_tilde_is_home_and_tsv_has_tabs(tmp_path, monkeypatch):
 
 def test_a_column_with_no_known_value_is_refused(tmp_path):
     (tmp_path / "new.csv").write_text("id,sex\na,F\nb,M")
-    with pytest.raises(ValueError, match=r"'sex'.*No row has 'female', 'male'"):
+    with pytest.raises(ValueError, match=r"'sex'.*stand for 'female', 'male'"):
         fk.predict(two_labels(features=["sex=female", "sex=male"]), tmp_path / "new.csv")
 
 
@@ -257,12 +258,12 @@ def test_rows_without_ids_take_the_samples_and_classes_keep_their_spaces(tmp_pat
     assert capsys.readouterr().out.split("\n") == ["id,Label", "2,pug", "1,hot dog", ""]
 
 
-@pytest.mark.parametrize("values", [["male"] * 30 + ["F"], ["male", "woman"] * 5])
+@pytest.mark.parametrize("values", [["male"] * 30 + ["F"], ["male", "female"] * 30 + ["femle"]])
 def test_a_respelt_category_is_refused_beside_known_ones(values, tmp_path):
     (tmp_path / "new.csv").write_text("\n".join(["sex", *values]))
     model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
     names = ["sex=female", "sex=male"]
     predictor = fk.with_decoder(model, fk.layers.ThresholdDecoder(), feature_names=names)
-    with pytest.raises(ValueError, match="No row has 'female', so spell them as training did"):
+    with pytest.raises(ValueError, match="stand for 'female', 'male', spell them so"):
         fk.predict(predictor, tmp_path / "new.csv", out=tmp_path / "tags.csv", verbose=False)
     assert not (tmp_path / "tags.csv").exists()

@@ -11,6 +11,9 @@ from sklearn.metrics import f1_score
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
+from fmeasure_keras.data.formats._choice import read_table
+from fmeasure_keras.data.outputs._scores import read_scored_labels
+from fmeasure_keras.data.tables._options import Options
 
 from support import read_scores, softmax_outputs
 
@@ -241,7 +244,7 @@ def test_a_rule_for_one_logit_shows_its_threshold_and_checks_new_scores(capsys):
     threshold = json.loads(Path("rule/report.json").read_text())["thresholds"]["left"]
     printed = " ".join(capsys.readouterr().out.split())
     assert f"above the threshold {threshold:.4g}" in printed
-    assert "not with logits" in printed
+    assert "thresholds apply to probabilities" in printed
 
     expected = [["left"] if p > threshold else [] for p in P_CAT]
     assert tagged(capsys, id=IDS, oof=logits) == (expected, "")
@@ -413,8 +416,9 @@ def test_scores_that_sum_to_one_show_which_columns_are_classes(rng):
 def test_a_warning_names_the_callers_line_and_is_in_the_report(no_saved_model):
     files = [save("labels.csv", **ONE), save("scores.csv", np.s_[5:], id=IDS, p=P_CAT)]
     with pytest.warns(UserWarning, match="Only the 55 rows") as said:
-        read_scores(*files)
+        read_scored_labels(read_table(files[0], Options()), files[1], Options())
     assert said[0].filename == __file__
     assert cli.main(["select", *files, "--out", "rule", "--quiet"]) == 0
     notes = json.loads(Path("rule/report.json").read_text())["notes"]
-    assert sum("Only the 55 rows" in note for note in notes) == 1
+    assert notes.count("Rows without scores were left out: 5.") == 1
+    assert not any(id_ in note for id_ in IDS[:5] for note in notes if len(id_) > 1)

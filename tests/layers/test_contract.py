@@ -72,6 +72,7 @@ def test_the_tables_cover_every_public_class():
     public = {*fk.layers.__all__, *fk.losses.__all__, *fk.metrics.__all__} - {"Decoder"}
     # Users get these only by fitting.
     fitted = {"ClassCalibration", "ContextCalibration", "GatedMaskDecoder", "MaskThresholdDecoder"}
+    fitted.add("CalibratedMapDecoder")
     assert public | fitted == {name.partition("-")[0] for name in EVERYTHING}
 
 

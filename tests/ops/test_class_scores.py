@@ -96,7 +96,7 @@ def test_a_mean_over_two_classes_has_both(average, rng):
         (["a", "x"], pd.DataFrame(np.eye(2), columns=["a", "b"]), {}, "no column for: 'x'"),
         (["a", None], pd.DataFrame(np.eye(2), columns=["a", "b"]), {}, "no class in row 1"),
         ([0, 1, 2], np.eye(3), {"average": "binary"}, "for one label"),
-        ([0, 1, 2], np.eye(3), {"ignore_empty": True}, "are for masks"),
+        ([0, 1, 2], np.eye(3), {"ignore_empty": True}, "is for masks"),
         ([0, 1, 2], np.full((3, 3), np.nan), {}, "NaN"),
         ([0, 1, 2], np.eye(3), {"task": "multiclass"}, "`task` must be"),
     ],

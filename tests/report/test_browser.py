@@ -1,12 +1,15 @@
 """The page in Chromium: sorting, printing, a phone's width, and hostile names and texts."""
 
 import io
+import itertools
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import fmeasure_keras as fk
 
@@ -27,7 +30,7 @@ HOSTILE = [
     "w" * 150,
 ]
 NAMES = [*HOSTILE, *(f"label {number}" for number in range(90))]
-KINDS = ["labels", "floor", "classes", "masks", "texts"]
+KINDS = ["labels", "floor", "classes", "masks", "texts", "models"]
 
 
 @pytest.fixture(scope="module")
@@ -46,10 +49,26 @@ def reports(tmp_path_factory):
         "classes": fk.select_decoder(classes, pd.DataFrame(softmax, columns=HOSTILE)),
         "masks": fk.select_decoder(np.eye(3)[maps], pixels),
     }
+    alike = rng.permutation(240) % 12
+    sure = pd.DataFrame(np.eye(12)[alike], columns=[f"long class name {i}" for i in range(12)])
+    found["alike"] = fk.select_decoder(alike, sure)
+    models = {HOSTILE[1]: p.iloc[:, 6:8], HOSTILE[-1]: p.iloc[:, 6:8] ** 2}
+    found["models"] = fk.select_decoder(y.iloc[:, 6:8], models, average="micro")
+    with pytest.warns(UserWarning, match="No threshold keeps"):
+        found["silenced"] = fk.select_decoder(
+            y.iloc[:, [1, 90]],
+            p.iloc[:, [1, 90]].assign(**{NAMES[90]: rng.random(1200)}),
+            average="macro",
+            min_precision=0.8,
+        )
     for kind, (_, report) in found.items():
         report.save(folder / kind / "report.html", title=HOSTILE[0])
+    shown = found["labels"].report._repr_html_()
     (folder / "notebook").mkdir()
-    (folder / "notebook/report.html").write_text(found["labels"].report._repr_html_(), "utf-8")
+    (folder / "notebook/report.html").write_text(shown, "utf-8")
+    # Jupyter removes these two elements from a notebook that is not trusted.
+    untrusted = re.sub(r"<(style|iframe)\b.*?</\1>", "", shown, flags=re.S)
+    (folder / "notebook/untrusted.html").write_text(untrusted, "utf-8")
 
     table = comments(rng, 150).rename(columns={"praise": HOSTILE[1]})
     table["comment"] += " " + " ".join(HOSTILE[:2]) + " " + HOSTILE[-1]
@@ -75,9 +94,9 @@ def browser():
 def browse(reports, browser):
     faults = []
 
-    def browse(kind, width=1000, **options):
+    def browse(kind, width=1000, file="report.html", **options):
         page = browser.new_page(viewport={"width": width, "height": 800}, **options)
-        url = Path(reports, kind, "report.html").as_uri()
+        url = Path(reports, kind, file).as_uri()
         page.on("request", lambda x: x.url == url or faults.append(x.url))
         page.on("pageerror", faults.append)
         page.on("console", lambda x: faults.append(x.text))
@@ -118,6 +137,7 @@ def test_it_reads_without_scripts(browse):
         float(f) for f, n in zip(column(page, 5), column(page, 2), strict=True) if n != "0"
     )
     assert f"({lowest:.1f}%)" in page.locator("#weakest .tag").first.inner_text()
+    page = browse("labels", file="mistakes.html", java_script_enabled=False)
     more = page.locator("details").first
     assert not more.locator(".tag").last.is_visible()
     more.locator("summary").click()
@@ -139,27 +159,84 @@ def test_printing_drops_nothing_and_repeats_the_headings(browse):
     assert all(any(row in sheet for sheet in sheets) for row in rows)
     assert len(with_rows) > 1
     assert all("support precision recall" in sheet.lower() for sheet in with_rows)
-    tags = page.locator(".card .tag").count()
-    assert "".join(sheets).partition("The worst mistakes")[2].count("%)") == tags
+    page = browse("labels", file="mistakes.html")
+    assert "".join(printed(page)).count("%)") == page.locator(".card .tag").count() > 0
 
     page = browse("texts")
     text = "".join("".join(printed(page)).split())
     assert all("".join(code.split()) in text for code in page.locator("pre").all_text_contents())
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_on_a_phone_nothing_is_cut_and_nothing_hostile_runs(kind, browse):
-    page = browse(kind, width=390)
-    cut = page.evaluate("""() => [...document.querySelectorAll("html, main *:not(svg *)")]
+def cut_off(page):
+    return page.evaluate("""() => [...document.querySelectorAll("html, main *:not(svg *)")]
         .filter(x => x.checkVisibility())
         .filter(x => x.getBoundingClientRect().right > 390.5
             || (x.clientWidth && x.scrollWidth > x.clientWidth + 1))
         .map(x => x.outerHTML.slice(0, 80))""")
-    assert cut == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_on_a_phone_nothing_is_cut_and_nothing_hostile_runs(kind, browse):
+    page = browse(kind, width=390)
+    assert cut_off(page) == []
     assert page.locator("svg text").first.bounding_box()["height"] >= 12
     assert page.locator("svg .chosen").count() == 1
     assert page.evaluate("[window.ran, document.scripts.length]") == [None, 1]
-    shown = page.locator("main").text_content()
-    assert HOSTILE[0] in shown
-    assert kind == "masks" or HOSTILE[1] in column(page, 1)
+    assert kind == "texts" or HOSTILE[0] in page.locator("main").text_content()
+    assert kind in ("masks", "models") or HOSTILE[1] in column(page, 1)
+    assert page.locator(".card").count() == 0
+
+    page = browse(kind, width=390, file="mistakes.html")
+    assert cut_off(page) == []
+    assert page.evaluate("[window.ran, document.scripts.length]") == [None, 0]
+    assert HOSTILE[0] in page.locator("main").text_content()
+    assert (
+        page.locator(".private").bounding_box()["y"]
+        < page.locator(".card").first.bounding_box()["y"]
+    )
     assert page.locator(".card").count() >= 6
+    assert (page.locator("h2.weak").count() > 0) == (kind in ("classes", "masks"))
+
+
+def test_sorting_moves_no_column(browse):
+    page = browse("floor")
+    headings = page.locator("#labels th").all()
+    before = [heading.bounding_box()["width"] for heading in headings]
+    for heading in headings:
+        heading.click()
+        assert [x.bounding_box()["width"] for x in headings] == before
+
+
+def test_the_names_of_alike_classes_do_not_overlap(browse):
+    boxes = [x.bounding_box() for x in browse("alike").locator("svg .name").all()]
+    assert len(boxes) == 12
+    for upper, lower in itertools.pairwise(sorted(boxes, key=lambda box: box["y"])):
+        assert upper["y"] + upper["height"] <= lower["y"]
+
+
+@pytest.mark.parametrize("mode", ["light", "dark", "forced dark", "forced colours"])
+def test_the_charts_text_stands_out_in_every_mode(mode, browse):
+    options = {"color_scheme": "dark"} if mode in ("dark", "forced colours") else {}
+    page = browse(
+        "classes", forced_colors="active" if mode == "forced colours" else "none", **options
+    )
+    if mode == "forced dark":
+        session = page.context.new_cdp_session(page)
+        session.send("Emulation.setAutoDarkModeOverride", {"enabled": True})
+    picture = page.locator("svg text", has_text="Recall").screenshot()
+    greys = np.array(Image.open(io.BytesIO(picture)).convert("L"))
+    assert (np.median(greys) > 128) == (not options)
+    assert np.ptp(greys) > 150
+
+
+def test_a_notebook_shows_the_verdict_and_the_table_trusted_or_not(browse):
+    text = browse("notebook", file="untrusted.html").locator("body").inner_text()
+    assert all(words in text for words in ("Selected:", "gain over 0.5", "global threshold"))
+    assert not browse("notebook").locator("pre").is_visible()
+
+
+def test_the_page_says_what_is_tied_and_what_a_floor_silences(browse):
+    page = browse("silenced")
+    assert page.locator("h1").inner_text().count("1 of 2 labels predict nothing") == 1
+    assert page.locator("#points .selected td").last.inner_text() == "One for each label"
+    assert browse("alike").locator("#methods .selected .tie").is_visible()

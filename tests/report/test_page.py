@@ -19,7 +19,7 @@ import fmeasure_keras as fk
 from fmeasure_keras.report._thresholds import thresholds_of
 from fmeasure_keras.report._wording import points, threshold_text
 
-from support import page_text, segmentations, to_numpy
+from support import page_text, segmentations, softmax_outputs, to_numpy
 
 
 def scored(rng, shape):
@@ -27,38 +27,81 @@ def scored(rng, shape):
     return rng.random(shape) < p, p
 
 
-def saved(report):
+def saved(report, page="report"):
     report.save("report.html", overwrite=True)
-    return Path("report.html").read_text("utf-8")
+    return Path(f"{page}.html").read_text("utf-8")
 
 
-another_rule_wins = pytest.mark.xfail(
-    reason="the page lists one threshold for each β, though that β may select another rule",
-    raises=AssertionError,
-    strict=True,
-)
-
-
-@pytest.mark.parametrize("weighted", [False, pytest.param(True, marks=another_rule_wins)])
 @pytest.mark.parametrize("num_labels", [1, 3])
-def test_each_other_point_is_what_its_options_give(num_labels, weighted, rng):
+def test_each_other_point_is_what_its_options_give(num_labels, rng):
     y, p = scored(rng, (1500, num_labels))
-    weights = rng.integers(1, 4, 1500) if weighted else None
-    _, report = fk.select_decoder(y, p, sample_weight=weights)
+    _, report = fk.select_decoder(y, p)
     rows = re.findall(
         r"[A-E]\. (\S+(?:, \S+)*) ([\d.]+) ([\d.]+) ([\d.]+)", page_text(saved(report))
     )
     assert len(rows) >= 3
-    stakes = None if weights is None else np.repeat(weights, num_labels)
     for options, precision, recall, threshold in rows:
-        decoder, other = eval(f"fk.select_decoder(y, p, sample_weight=weights, {options})")
+        decoder, other = eval(f"fk.select_decoder(y, p, {options})")
         labels = to_numpy(decoder(p)["labels"]).ravel()
-        found = metrics.precision_recall_fscore_support(
-            y.ravel(), labels, sample_weight=stakes, average="binary"
-        )
+        found = metrics.precision_recall_fscore_support(y.ravel(), labels, average="binary")
         listed = [float(precision), float(recall)]
         np.testing.assert_allclose(100 * np.array(found[:2]), listed, atol=0.051)
         assert {*map(threshold_text, (other.thresholds or {}).values())} == {threshold}
+
+
+@pytest.mark.parametrize("case", ["weights", "limit", "models", "masks"])
+def test_no_point_is_listed_that_its_options_would_not_give(case, rng):
+    y, p = scored(rng, (300, 3))
+    options = {"weights": {"sample_weight": rng.random(300)}, "limit": {"max_labels": 1}}
+    if case == "masks":
+        y, p = scored(rng, (8, 4, 4, 1))
+    p = {"a": p} if case == "models" else p
+    page = saved(fk.select_decoder(y, p, average="micro", **options.get(case, {})).report)
+    assert 'class="curve"' in page
+    assert 'id="points"' not in page
+
+
+def test_the_headline_says_how_many_labels_a_floor_silences(rng):
+    y, p = scored(rng, (2000, 3))
+    p[:, 1:] = rng.random((2000, 2))
+    with pytest.warns(UserWarning, match="No threshold keeps"):
+        _, report = fk.select_decoder(y, p, average="macro", min_precision=0.7)
+    assert "<h1>2 of 3 labels predict nothing, since they cannot keep a floor of 70%" in saved(
+        report
+    )
+
+
+def test_ties_and_the_chosen_threshold_are_shown(rng):
+    y = rng.random(400) < 0.3
+    _, report = fk.select_decoder(y, np.where(y, 0.9, 0.1) + rng.normal(0, 0.01, 400))
+    assert "tied with global threshold" in " ".join(str(report).split())
+    assert "(chosen) Tied with global threshold" in page_text(saved(report))
+    _, report = fk.select_decoder(*scored(rng, 1500))
+    cell = threshold_text(report.thresholds["0"])
+    assert re.search(rf"The chosen method [\d.]+ [\d.]+ {cell} ", page_text(saved(report)))
+
+
+def test_each_weak_class_has_its_own_worst_rows(rng):
+    classes, p = softmax_outputs(rng, 1500)
+    _, report = fk.select_decoder(classes, p)
+    _, *sections = page_text(saved(report, "mistakes")).split("A weak class: ")
+    mean = np.mean([label.fbeta for label in report.labels.values()])
+    assert {x[0] for x in sections} == {k for k, x in report.labels.items() if x.fbeta < mean}
+    for section in sections:
+        rows = [*map(int, re.findall(r"Row (\d+)", section))]
+        assert classes[rows].tolist() == [int(section[0])] * 6
+
+
+def test_each_weak_class_has_its_own_worst_images(rng):
+    classes, p = segmentations(rng, 40)
+    has_it = (classes == 2).any(axis=(1, 2))
+    missed = np.flatnonzero(has_it)[:8]
+    p[missed] = np.eye(3)[np.where(classes == 2, 0, classes)[missed]]
+    text = page_text(saved(fk.select_decoder(classes, p).report, "mistakes"))
+    assert "judged out of fold" in text
+    shown = re.findall(r"Image (\d+)", text.split("A weak class: ")[1])
+    assert len(shown) == 6
+    assert {*map(int, shown)} <= {*missed}
 
 
 def test_a_floor_that_is_out_of_reach_is_shown_as_that(rng):
@@ -93,7 +136,9 @@ def test_both_kinds_of_mistake_are_shown_by_their_ids(rng):
     ids = pd.Index([f"case-{row}" for row in range(2000)])
     _, report = fk.select_decoder(pd.Series(y, ids), p, min_precision=0.9)
     labels = p > report.thresholds["0"]
-    text = page_text(saved(report))
+    assert "case-" not in saved(report) + report._repr_html_()
+    text = page_text(saved(report, "mistakes"))
+    assert text.index("This page shows your data") < text.index("case-")
     counts, misses, alarms = re.split(" Misses | False alarms (?=Row)", text)
     assert f"missed: {np.sum(y & ~labels)}. False alarms: {np.sum(labels & ~y)}." in counts
     by_score = np.argsort(p)
@@ -118,7 +163,8 @@ def test_the_worst_images_masks_are_drawn(form, rng):
     predicted = to_numpy(decoder(p[17:18])["labels"]).reshape(16, 20, 3)
     p[:] = 0
 
-    page = saved(report)
+    assert "data:image" not in saved(report)
+    page = saved(report, "mistakes")
     assert re.search(r"Image (\d+)", page)[1] == "17"
     files = re.findall(r"data:image/png;base64,([^\"]+)", page)[:2]
     pictures = [np.array(Image.open(io.BytesIO(base64.b64decode(file)))) for file in files]
@@ -139,7 +185,7 @@ def test_the_worst_images_masks_are_drawn(form, rng):
 def test_masks_from_a_generator_say_why_none_is_drawn(rng):
     classes, p = segmentations(rng, 12)
     _, report = fk.select_decoder(iter([classes]), iter([p]))
-    assert "read once" in page_text(saved(report))
+    assert "read once" in page_text(saved(report, "mistakes"))
 
 
 def test_a_report_is_saved_shown_and_pickled_without_its_rows(rng):
@@ -151,6 +197,10 @@ def test_a_report_is_saved_shown_and_pickled_without_its_rows(rng):
     assert str(datetime.date.today().year) in text
     with pytest.raises(FileExistsError, match="overwrite=True"):
         report.save("out/page.html")
+    Path("out/page.html").unlink()
+    with pytest.raises(FileExistsError, match=r"page-mistakes\.html exists"):
+        report.save("out/page.html")
+    assert not Path("out/page.html").exists()
     with pytest.raises(ValueError, match="is HTML"):
         report.save("out/page.pdf")
     assert json.loads(json.dumps(dataclasses.asdict(report)))["rows"] == 20_000

@@ -12,8 +12,7 @@ from sklearn import metrics
 import fmeasure_keras as fk
 from fmeasure_keras.contest._request import Request
 from fmeasure_keras.rules import _class_calibration
-from fmeasure_keras.rules._class_rules import CLASS_RULES, _BiasSearch
-from fmeasure_keras.rules._mask_search import _expected_f
+from fmeasure_keras.rules._class_rules import CLASS_RULES, _BiasSearch, expected_lines
 
 from support import ON_TORCH, assert_close, serve_without_the_package, softmax_outputs, to_numpy
 
@@ -105,7 +104,7 @@ def test_groups_widen_the_interval(rng):
         ({"y_true": np.tile([1, 1, 0, 0], (40, 1)), "task": "classes"}, "one-hot"),
         ({"y_prob": np.full((40, 4), 2.0)}, "from_logits"),
         ({"y_prob": np.full(40, 0.5), "task": "classes"}, "only 0 and 1"),
-        ({"ignore_classes": [0]}, "are for masks"),
+        ({"ignore_empty": True}, "is for masks"),
     ],
 )
 def test_misuse_is_explained(change, message):
@@ -129,7 +128,7 @@ def test_the_lines_expect_as_much_as_a_direct_search(beta, average, rng):
         return -expected_f((p * np.exp([0, *x[:2]]) - [0, *x[2:]]).argmax(axis=1))
 
     best = -optimize.differential_evolution(loss, [(-3, 3)] * 4, seed=0, maxiter=40, tol=1e-5).fun
-    ours = expected_f(classes_of(_expected_f(held_out, contest.objective).layer(), p))
+    ours = expected_f(classes_of(expected_lines(held_out, contest.objective).layer(), p))
     assert ours > best - 3e-4
     assert ours > expected_f(p.argmax(axis=1)) + 1e-3
 

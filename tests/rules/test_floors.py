@@ -14,7 +14,7 @@ from fmeasure_keras.contest._request import Request
 from fmeasure_keras.rules._floor_cuts import floor_thresholds
 from fmeasure_keras.rules._floors import Floor
 
-NO_CUT = "No cut keeps"
+NO_CUT = "No threshold keeps"
 
 
 def calibrated(rng, rows, means=(-1,)):
@@ -104,7 +104,7 @@ def test_the_advised_floor_and_the_advised_rows_both_do(rng):
     y |= p > 0.6
     with pytest.raises(ValueError, match=NO_CUT) as given:
         fk.select_decoder(y, p, min_precision=0.85)
-    advice = r"A floor of ([\d.]+) would do.* about ([\d,]+) more rows"
+    advice = r"guarantee a floor of (0\.\d+).* about ([\d,]+) more rows"
     lower, more = re.search(advice, str(given.value)).groups()
     assert fk.select_decoder(y, p, min_precision=float(lower)).report.floor.cuts["0"].bound
     rows = 100 + int(more.replace(",", ""))
@@ -114,11 +114,11 @@ def test_the_advised_floor_and_the_advised_rows_both_do(rng):
 
 def test_a_floor_that_no_label_can_keep_is_refused(rng):
     y, p = np.arange(100) < 10, rng.random(100)
-    with pytest.raises(ValueError, match=r"No cut keeps a recall of 0\.95") as given:
+    with pytest.raises(ValueError, match=r"No threshold keeps a recall of 0\.95") as given:
         fk.select_decoder(y, p, min_recall=0.95)
     # With 45 positives, the lowest would do: 0.95 ** 45 < 0.1.
     assert 350 <= int(re.search(r"about (\d+) more rows", str(given.value))[1]) < 800
-    with pytest.raises(ValueError, match=r"No cut keeps a precision.*For '0': .*For '1': "):
+    with pytest.raises(ValueError, match=r"No threshold keeps a precision.*For '0': .*For '1': "):
         fk.select_decoder(np.c_[y, y], np.c_[p, p], average="macro", min_precision=0.9)
 
 

@@ -197,7 +197,7 @@ def spoiled(x, value):
         (lambda y, p: {"y_true": y[:3], "y_prob": p[:3]}, "5 or more images"),
         (lambda y, p: {"y_true": 0 * p}, "not empty"),
         (lambda y, p: {"sample_weight": np.ones_like(y)}, r"each image.*shape=\(8, 16, 20\)"),
-        (lambda y, p: {"ignore_classes": [3]}, "from 0 to 2"),
+        (lambda y, p: {"ignore_classes": [3]}, "of the classes '0', '1', '2'"),
         (lambda y, p: {"y_true": y > 0, "y_prob": p[..., :1], "task": "class_map"}, "two or more"),
     ],
 )

@@ -200,16 +200,24 @@ def test_tables_from_training_to_predictions(few_epochs, no_saved_model, rng, tm
     frame[:200].to_csv(tmp_path / "train.csv", index=False)
     test = frame[200:].iloc[:, ::-1]
     test.to_csv(tmp_path / "test.csv", index=False, sep=";", decimal=",")
-    with pytest.warns(UserWarning, match="never saw the value in 1 of the rows, such as 'green'"):
-        report = fk.compare(
-            tmp_path / "train.csv", test=tmp_path / "test.csv", out=tmp_path / "run"
-        )
+    with pytest.raises(ValueError, match="never saw the value in 1 of the rows, such as 'green'"):
+        fk.compare("train.csv", test="test.csv", out="run")
+    report = fk.compare("train.csv", test="test.csv", out="run", allow_new_categories=True)
     assert report["data"]["unseen_labels"] == ["brand new"]
     said = capsys.readouterr().err
     assert "never saw, which count as misses: 'brand new'" in said
 
     assert (
-        main(["predict", str(tmp_path / "run"), str(tmp_path / "test.csv"), "--format", "jsonl"])
+        main(
+            [
+                "predict",
+                str(tmp_path / "run"),
+                "test.csv",
+                "--format",
+                "jsonl",
+                "--allow-new-categories",
+            ]
+        )
         == 0
     )
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]

@@ -128,3 +128,31 @@ def test_a_tiny_threshold_holds_and_a_file_with_other_labels_is_refused(monkeypa
     monkeypatch.setattr("fmeasure_keras.ops.outputs.sigmoid", keras.ops.sigmoid)
     with pytest.raises(ValueError, match=r"other labels than Keras for \d+ of 500"):
         write_onnx(fk.with_decoder(model, decoder), [z], Path("wrong.onnx"))
+
+
+def test_the_pages_code_runs_on_the_users_own_columns_and_no_row_is_named(
+    few_epochs, rng, monkeypatch
+):
+    x = pd.DataFrame({"size": rng.normal(size=200), "colour": rng.choice(["red", "Blue"], 200)})
+    x["member"] = rng.choice(["yes", "no"], 200)
+    x.loc[3, ["size", "colour"]] = np.nan
+    tags = np.where(x["size"] + (x.colour == "red") - (x.member == "yes") > 0, "a|b", "b|c")
+    Path("ward 7").mkdir()
+    table = x.assign(id=[f"jane{row}" for row in range(200)], tags=tags)
+    table.to_csv("ward 7/people.csv", index=False)
+    options = {"average": "micro", "onnx": True, "out": "ward 7/run", "verbose": False}
+    report = fk.compare(Path("ward 7/people.csv").resolve(), **options)
+    monkeypatch.chdir(report.folder)
+    page = Path("report.html").read_text("utf-8")
+    for text in (page, Path("report.json").read_text("utf-8")):
+        assert not re.search("jane|ward 7", text)
+
+    fk.predict(".", "../people.csv", out="tags.jsonl", verbose=False)
+    rows = [json.loads(line)["labels"] for line in Path("tags.jsonl").read_text().splitlines()]
+    expected = [[name in row for name in report["data"]["label_names"]] for row in rows]
+    snippets = re.findall(r'<pre id="\w+">(.*?)</pre>', page, re.S)
+    assert len(snippets) == 3
+    for code in snippets:
+        variables = {"x": pd.read_csv("../people.csv").iloc[:, ::-1]}
+        exec(html.unescape(code), variables)
+        np.testing.assert_array_equal(variables["labels"], expected)
