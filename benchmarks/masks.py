@@ -110,6 +110,22 @@ def gain() -> None:
         print_table([task, *(COLUMNS[key] for key in keys)], rows)
 
 
+def iou() -> None:
+    """Mean IoU, with each half of the images held out in turn."""
+    rows = []
+    for name in ("camvid", "acdc"):
+        halves, scores = [real(split, name) for split in ("held", "test")], []
+        options = {"average": "macro", "ignore_label": VOID}
+        for held, (y, p) in (halves, halves[::-1]):
+            (task, objective, *_), held_out = Request(**options).read(*held)
+            decoders = [task.rules[x.key].fit(held_out, objective).layer() for x in task.opponents]
+            decoders.append(fk.select_decoder(*held, **options).decoder)
+            maps = (decoder(p)["labels"] for decoder in decoders)
+            scores.append([float(fk.ops.fbeta_score(y, x, as_iou=True, **options)) for x in maps])
+        rows.append([name, *(f"{100 * x:.1f}" for x in np.mean(scores, axis=0))])
+    print_table(["Mean IoU", "Argmax", "Tuned thresholds", "Selected rule"], rows)
+
+
 def rectangles(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return noisy images and their pixels' classes. Each of four shapes is in 40% of them."""
     classes = np.zeros((count, 24, 24), int)
@@ -250,7 +266,7 @@ def picture() -> Figure:
 
 
 def main() -> None:
-    sections = {f.__name__: f for f in (gain, losses, speed, exclusive, memory, selection)}
+    sections = {f.__name__: f for f in (gain, iou, losses, speed, exclusive, memory, selection)}
     arguments = parse_sections(__doc__, sections)
     if arguments.figure:
         picture().savefig(arguments.figure, dpi=90)

@@ -150,7 +150,7 @@ class TunedDecisionClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         rules: `"all"`, or `"thresholds"` to try only rules that are a threshold for each label,
             which you can then apply anywhere, as in SQL.
         ignore_classes: The classes to leave out of F, such as "no relation".
-        pos_label: Of two classes, the one that matters. It is required for binary F, unless the
+        pos_label: Which of two classes is to be detected. Binary F requires it, unless the
             classes are 0 and 1, or -1 and 1.
         response_method: `"predict_proba"`, or `"decision_function"`, which is read as logits.
             `"auto"` takes the first that the estimator has.

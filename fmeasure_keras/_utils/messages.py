@@ -66,7 +66,7 @@ def spreadsheet_text(cell: str) -> str:
     Many spreadsheets split lines at semicolons, so a cell may start after any of those too.
     """
     cell = printable(cell)
-    # Without brackets, spaces or operators, an id such as -0DLPz can call nothing.
+    # An id such as -0DLPz has no brackets, spaces or operators, so it cannot run a function.
     if re.fullmatch(r"[+@-][\w./-]*", cell):
         return cell
     return re.sub(r"""(^|;)(?=[\s"]*[=+@-])""", r"\1'", cell)

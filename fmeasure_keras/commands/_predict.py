@@ -67,9 +67,9 @@ def predict(
         headings: For `"kaggle"`, the submission's two headings.
         like: A sample submission. The result then has its headings, its order and spelling of ids,
             and its form of labels.
-        id_column: The table's column of ids, if it is not plain which that is.
-        text_column: The table's column of text, if it is headed otherwise than in training.
-        encoding: That of a file which is not Unicode, such as `"cp1251"` or `"gbk"`.
+        id_column: The table's column of ids, if it is not clear which that is.
+        text_column: The table's column of text, if its heading differs from that in training.
+        encoding: The encoding of a file that is not Unicode, such as `"cp1251"` or `"gbk"`.
         skip_bad_images: Whether to leave out images that cannot be read, instead of raising.
         allow_new_categories: Whether to accept values that a column of categories never had in
             training. They then match no category. Otherwise they are refused as likely typos.
@@ -107,7 +107,8 @@ def predict(
     target = None if out is None else Path(out).expanduser()
     if like is not None and (format or probabilities or headings):
         raise ValueError(
-            f"{option('like')} settles the format. Leave the other options for it out."
+            f"{option('like')} takes the format from the sample, so leave out --format, "
+            "--probabilities and --headings."
         )
     format = choose_format(target, "csv" if like else format, probabilities, headings)
     sample = None if like is None else read_table(like, Options(header=True, encoding=encoding))
@@ -188,5 +189,8 @@ def _load(model: StrPath | keras.Model) -> Predictor:
     if not isinstance(model, Predictor):
         raise ValueError("The model has no decoder. Save the result of `with_decoder` instead.")
     if gives_masks(model):
-        raise ValueError("The model gives masks, and this writes tags. Call the model's `predict`.")
+        raise ValueError(
+            "This model predicts masks, which cannot be written as rows. In Python, call its own "
+            "`predict`."
+        )
     return model

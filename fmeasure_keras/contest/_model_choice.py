@@ -89,8 +89,8 @@ def _choose_for_a_floor(contest: Contest, held_out: HeldOutModels, verbose: bool
         blend = FittedBlend.of(choosing, contest.objective)
     best = names[losses[:, :-1].sum(axis=0).argmin()]
     notes = (
-        f"{len(choosing):,} of the {len(held_out):,} rows only chose among the models, by how well "
-        "their probabilities fit. The others only set the threshold, so that the floor holds.",
+        f"{len(choosing):,} of the {len(held_out):,} rows were used to choose among the models. "
+        "The floor needs fresh rows, so only the others were used to set the threshold.",
     )
     if contest.task.thresholds_only:
         return ModelChoice(best, trials[best], best, _scores(contest, trials, best), notes)

@@ -70,7 +70,9 @@ def read_texts(path: Path, heading: str | None, options: Options) -> _Texts:
     # A column's number says nothing of another file.
     named = "" if named.isdecimal() else named
     if path.is_dir():
-        raise ValueError(f"This model takes text, and {path} is no table or file of lines.")
+        raise ValueError(
+            f"This model takes text, and {path} is a folder. Give a table, or a .txt file."
+        )
     with open_file(path, options.encoding) as file:
         read = reader_of(file)
         if read is read_delimited and not _has_columns(file, named):
@@ -94,7 +96,7 @@ def _find_text(table: Table, named: str, options: Options) -> int:
     columns = table.find_all(choice, "text_column") or [i for i in table.texts if is_text(table, i)]
     if len(columns) != 1:
         raise ValueError(
-            f"This model takes text, and it is not plain which column of {table.path} has it: "
+            f"This model takes text, and it is not clear which column of {table.path} has it: "
             f"{listing(table.headings)}. Say which with {option('text_column')}, or give a .txt "
             "file with one text a line."
         )

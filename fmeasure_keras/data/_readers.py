@@ -51,7 +51,7 @@ def read_labels(
         tag_separator: What is between those labels: any text, `"space"`, `"list"` for Python or
             JSON lists, or `"none"`.
         ignore_columns: Columns that are neither labels nor features.
-        positive_label: For a column of classes, such as `sick` and `well`, the one that matters.
+        positive_label: The class to detect, such as `sick` in a column of `sick` and `well`.
             The result has that one label.
         group_column: The column that says which rows belong together, for `compare`.
             `"none"` says that no column does.
@@ -62,7 +62,7 @@ def read_labels(
             numbers its labels from 0, these are their names.
         split: VOC's split. `None` means `"trainval"`, or else `"train"`.
         include_difficult: Whether a VOC label counts if all its instances are marked difficult.
-        encoding: That of any file which is not Unicode, such as `"cp1251"` or `"gbk"`.
+        encoding: The encoding of any file that is not Unicode, such as `"cp1251"` or `"gbk"`.
         verbose: Whether to print what was understood, on standard error.
 
     Returns:

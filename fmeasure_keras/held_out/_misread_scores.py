@@ -43,7 +43,8 @@ def check_one_softmax(probabilities: np.ndarray) -> None:
     if models > 1 and np.all(np.abs(sums - models) <= models * SUM_SLACK):
         raise ValueError(
             f"Every row's probabilities sum to {models}, as those of {models} models side by side "
-            f"would. Pass one model's columns, or their mean. {_IF_MEANT}"
+            "would. Pass each model's columns under its own key of a dict, or in a file of its "
+            f"own. {_IF_MEANT}"
         )
 
 

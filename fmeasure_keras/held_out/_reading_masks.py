@@ -141,8 +141,8 @@ def _check_summaries(held_out: HeldOutMasks) -> None:
     if held_out.form.from_logits and far_errors > sizes[TRUE].sum() / 2:
         raise ValueError(
             "Many pixels have logits beyond ±16, on the wrong side of 0, where the rules for masks "
-            "cannot tell them apart. Shift or scale the logits in the model, so that the classes "
-            "part near 0."
+            "cannot tell them apart. Shift or scale the logits in the model, so that the boundary "
+            "between the classes is near 0."
         )
 
 

@@ -32,8 +32,9 @@ _LEAST_EFFECT = 1.2
 
 _GROUPS = "`groups` (--group-column)"
 _NOTE_ON_RUNS = (
-    "Neighbouring rows share their errors, as one patient's or author's do, so runs of {} rows "
-    f"were kept together in every split and resample. For better groups, give {_GROUPS}."
+    "The model makes similar errors on neighbouring rows, as it would on one patient's or "
+    "author's. So runs of {} rows were kept together in every split and resample. For better "
+    f"groups, give {_GROUPS}."
 )
 
 _Rows = TypeVar("_Rows", bound=HeldOut)
@@ -179,7 +180,8 @@ def note_on_copies(is_copy: np.ndarray) -> str:
     return (
         f"{is_copy.sum():,} of the {len(is_copy):,} rows are exact copies of others. Each set was "
         "kept together in every split and resample. If they come from oversampling, they are "
-        f"unlike new rows, so hold rows out first. If they are no copies, give ids as {_GROUPS}."
+        "unlike new rows, so hold rows out first. If they are equal only by chance, give each row "
+        f"its own id in {_GROUPS}."
     )
 
 

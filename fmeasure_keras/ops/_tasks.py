@@ -41,7 +41,7 @@ def check_several_classes(task: str, shape: Shape) -> None:
     if task in MULTICLASS_TASKS and shape[-1] == 1:
         raise ValueError(
             "To give each position one class, the last axis must have two or more, the background "
-            f"among them. One mask is the task 'masks'. Received: shape={tuple(shape)}"
+            f"among them. For a single mask, pass task='masks'. Received: shape={tuple(shape)}"
         )
 
 

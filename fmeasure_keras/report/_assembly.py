@@ -50,7 +50,8 @@ def report_on(
         notes.append(
             "These logits are too far from 0 for a sigmoid or softmax to keep their order, so the "
             f"rule first subtracts {decoder.logit_offset:g} from each, and divides it by "
-            f"{decoder.logit_scale:g}. Its probabilities are those of the results."
+            f"{decoder.logit_scale:g}. The decoder's probabilities are computed from these "
+            "rescaled logits."
         )
     elif thresholds and decoder.from_logits:
         notes.append(

@@ -99,8 +99,9 @@ def threshold_curve(
         best = score_curve(exact, objective).at(shared_threshold(exact, objective))
         if best > curve.at(shared_threshold(held_out, objective)) + 0.01:
             raise ValueError(
-                "These logits are so far from 0 that no probability states their best threshold. "
-                "Plot the `marginals` of the decoder that `thresholds.fit_global` returns."
+                "These logits are so far from 0 that their best threshold cannot be written as a "
+                "probability. Plot the `marginals` of the decoder that `thresholds.fit_global` "
+                "returns."
             )
 
     def score(threshold: Any) -> Any:

@@ -105,9 +105,9 @@ def verdict_on_models(models: Mapping[str, ModelScore], selected: str | None) ->
     gain = Gain(blend.gain, blend.gain_interval)
     yield f"The blend's gain over the best single model is {_judged(gain)}."
     if models[selected] is blend and gain.size <= 0:
-        yield "It is used since its probabilities fit the held-out rows better than one model's."
+        yield "The blend is used because its probabilities are more accurate than one model's."
     elif models[selected] is not blend and gain.size > 0:
-        yield "It is not used, since its probabilities fit the held-out rows hardly any better."
+        yield "The blend is not used, since its probabilities are hardly more accurate."
 
 
 def headline_of(standings: Standings, reached: float | None) -> str:

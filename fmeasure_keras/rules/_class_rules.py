@@ -259,6 +259,6 @@ CLASS_RULES = {
         "expected F in context",
         replace(_EXPECTED, suits=shows_every_class),
         calibrate_classes_in_context,
-        "corrected by how often each was true, and by which classes pass for which",
+        "corrected by how often each was true, and by which classes the model confuses",
     ),
 }

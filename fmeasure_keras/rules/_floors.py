@@ -36,7 +36,9 @@ class Floor:
         either = f"{option('min_precision')} or {option('min_recall')}"
         confidence = check_share("confidence", confidence, least=0.5, example=CONFIDENCE)
         if min_precision is not None and min_recall is not None:
-            raise ValueError(f"A rule keeps one floor, and maximises the other. Give {either}.")
+            raise ValueError(
+                f"A rule can guarantee precision or recall, but not both. Give {either}."
+            )
         for measure, minimum in (("precision", min_precision), ("recall", min_recall)):
             check = partial(check_share, f"min_{measure}")
             if hasattr(minimum, "items") and len(minimum):
@@ -48,7 +50,10 @@ class Floor:
             if minimum is not None:
                 return cls(measure, check(minimum), confidence)
         if confidence != CONFIDENCE:
-            raise ValueError(f"{option('confidence')} is that of a floor. Give {either} too.")
+            raise ValueError(
+                f"{option('confidence')} applies only to a floor on precision or recall. Give "
+                f"{either} too."
+            )
         return None
 
     @property

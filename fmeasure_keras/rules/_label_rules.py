@@ -67,7 +67,7 @@ _LFP = Rule(
 _LIMITED_LFP = replace(_LFP, fit=_lfp_with_fewest_labels)
 _EXPECTED = Rule(
     "expected-F cuts",
-    "Sets the thresholds where the probabilities expect the highest F",
+    "Sets the thresholds that would give the highest F if the probabilities were exact",
     _thresholds.expected_f_thresholds,
     suits=_for_micro_or_macro,
 )
@@ -111,7 +111,7 @@ LABEL_RULES = {
     ),
     "expected": Rule(
         "expected-F threshold",
-        "Sets one threshold by a smooth curve of the chances, which is steadier than tuning",
+        "Sets one threshold from smoothed probabilities, which is steadier than tuning it",
         _thresholds.smoothed_threshold,
         suits=_for_one_label,
     ),

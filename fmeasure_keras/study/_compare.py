@@ -89,13 +89,13 @@ def compare(
             features or the text in `data`, or a VOC folder's `JPEGImages`.
         test: The test rows, in a form like `data`. `None` takes the split that `data` has, in a
             column or as VOC and tfds do, or else holds out a fifth of it.
-        positive_label: For a column of classes, such as `sick` and `well`, the one that matters.
+        positive_label: The class to detect, such as `sick` in a column of `sick` and `well`.
         group_column: The column that says which rows belong together, such as one patient's. A
             group stays on one side of every split, and is resampled whole. `None` takes a column
             such as `patient_id` whose values repeat, and `"none"` takes no column.
-        text_column: The column of text to learn from, if that is not plain. The model then takes
+        text_column: The column of text to learn from, if that is not clear. The model then takes
             raw strings, and no features.
-        encoding: That of any file which is not Unicode, such as `"cp1251"` or `"gbk"`.
+        encoding: The encoding of any file that is not Unicode, such as `"cp1251"` or `"gbk"`.
         read_options: Keyword arguments of `data.read_labels`, for both files.
         skip_bad_images: Whether to leave out missing and unreadable images, instead of raising.
         allow_new_categories: Whether to accept values that a column of categories never had in

@@ -198,7 +198,10 @@ def _read_files(
     if isinstance(settings.data, Labels) and (
         unused := [*settings.read_options.keys() - {"encoding"}]
     ):
-        raise ValueError(f"`Labels` are read already. Give {listing(unused)} to `read_labels`.")
+        raise ValueError(
+            "This `Labels` object has already been read, so reading options cannot apply. Give "
+            f"{listing(unused)} to `read_labels`."
+        )
     options = options_of(**settings.read_options, is_multiclass=settings.is_multiclass)
     if has_images and options.text_column is not None:
         raise ValueError(f"A model reads images or text. Give --images or {option('text_column')}.")

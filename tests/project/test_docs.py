@@ -83,8 +83,8 @@ def write_examples(rng):
     rows = [
         f"{row:03},{r:.2f},{g:.2f},{b:.2f}" for row, (r, g, b) in enumerate(rng.random((40, 3)))
     ]
-    for name in ("scores.csv", "new-scores.csv"):
-        Path(name).write_text("\n".join(["id,red,green,blue", *rows]))
+    for name in ("scores", "new-scores", "cnn", "trees", "new-cnn", "new-trees"):
+        Path(f"{name}.csv").write_text("\n".join(["id,red,green,blue", *rows]))
     classes = [
         f"{row:03},{name}" for row, name in enumerate(rng.choice(["red", "green", "blue"], 40))
     ]

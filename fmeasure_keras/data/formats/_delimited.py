@@ -64,7 +64,7 @@ def csv_rows(lines: Lines, delimiter: str, path: Path) -> Iterator[Row]:
                 cells = next(_reader(rest, delimiter, strict=True))
             except csv.Error:
                 raise ValueError(
-                    f"{path}, line {number} opens a quote that no cell closes."
+                    f"{path}, line {number} has a quotation mark that is never closed."
                 ) from None
             following = next(lines, None)
         yield number, cells

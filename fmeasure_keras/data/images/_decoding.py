@@ -53,7 +53,7 @@ def decode_pixels(contents: bytes) -> np.ndarray:
     except Image.UnidentifiedImageError as error:
         if contents.startswith((b"II", b"MM")):
             raise ValueError("It is a TIFF of floats or of many bands, or is cut short") from error
-        raise ValueError(f"It is no kind of {FORMATS} that can be read") from error
+        raise ValueError(f"It is not a kind of {FORMATS} that can be read") from error
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ValueError(TOO_LARGE) from error
     except ValueError:

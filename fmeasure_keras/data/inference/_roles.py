@@ -30,7 +30,9 @@ def infer(table: Table, options: Options, outputs: Sequence[str] = ()) -> Schema
     free = [i for i in range(len(table.headings)) if i not in taken and i not in table.index]
     labels, are_tags = _stated_labels(table, options, free)
     if text is not None and text in (*labels, group):
-        raise ValueError(f"{option('text_column')} names a column that has another role.")
+        raise ValueError(
+            f"{option('text_column')} names a column that is already used for something else."
+        )
     free = sorted({*free} - {*labels})
     id_column = find_id(table, free, options.id_column, has_classes=are_tags)
     free = [i for i in free if i != id_column]
@@ -113,9 +115,9 @@ def _doubt_constant_labels(table: Table, labels: Sequence[int]) -> None:
     are_constant = all(table.count(column) == 1 for column in labels)
     if are_constant and len(table.lines) >= _cells.MANY_ROWS:
         doubt(
-            f"{table.path} has the same in every row of {table.name_all(labels)}, so the labels "
-            f"may be elsewhere. Give {option('label_columns')} or {option('tag_column')}, and for "
-            f"one class of two {option('positive_label')}."
+            f"{table.path} has the same value in every row of {table.name_all(labels)}, so the "
+            f"labels may be elsewhere. Give {option('label_columns')} or {option('tag_column')}, "
+            f"and for one class of two {option('positive_label')}."
         )
 
 

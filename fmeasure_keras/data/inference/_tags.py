@@ -80,7 +80,9 @@ def _find_separator(table: Table, schema: Schema, cells: list[str]) -> str:
     spaced = [cell for cell in cells if " " in cell and not any(x in cell for x in marks)]
 
     def ask(cell: str, first: str, second: str) -> str:
-        problem = f"has two readings. Give {typed('tag_separator', first)}, or else {second!r}"
+        problem = (
+            f"can be read in two ways. Give {typed('tag_separator', first)}, or else {second!r}"
+        )
         table.doubt_cell(column, cell, problem + " for one label a cell" * (second == "none"))
         return first
 

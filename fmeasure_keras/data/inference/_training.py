@@ -61,7 +61,8 @@ def _find_group(table: Table, schema: Schema) -> int | None:
     doubt(
         f"Rows of {table.path} share values in {table.name_all(owners)}, and would be split "
         f"between training and test. To keep them together, give "
-        f"{table.typed('group_column', owners[:1])}. If that is no leak, give 'none'."
+        f"{table.typed('group_column', owners[:1])}. If such rows may be on both sides, give "
+        "'none'."
     )
     return None
 

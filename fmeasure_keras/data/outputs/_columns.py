@@ -121,7 +121,7 @@ def _by_position(pair: Pair, columns: list[int], known: Group) -> Group:
         )
         return dict(zip(headings if takes_names else names, columns, strict=True))
 
-    advice = f"Head a column with each label's name, or give {option(pair.option)}."
+    advice = f"Use the labels' names as the columns' headings, or give {option(pair.option)}."
     if len(columns) == 1 and truth.has_one_each:
         advice = (
             "Save a score for every class, and not only the predicted class or its score. If this "

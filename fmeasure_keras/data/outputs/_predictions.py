@@ -163,7 +163,7 @@ def _one_label(pair: Pair, schema: Schema) -> LabelledRows:
         if positive != classes[-1] and not groups_named_for([positive], table, [column]):
             doubt(
                 f"{table.path} has 0 and 1, and not {listing(classes)}. If 1 stands for "
-                f"{quoted(positive)}, head the column with that."
+                f"{quoted(positive)}, use that name as the column's heading."
             )
         return replace(labels_of(table, schema), names=[name])
     # Transformers calls 0 and 1 by these names.

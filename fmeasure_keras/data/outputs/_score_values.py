@@ -38,7 +38,9 @@ def check_values(
     problem = "Every label needs a score in every row."
     if not (is_wrong.any() or from_logits):
         is_wrong = (values < -SLACK) | (values > 1 + SLACK)
-        problem = f"That is no probability. For logits, select a rule with {option('from_logits')}."
+        problem = (
+            f"That is not a probability. For logits, select a rule with {option('from_logits')}."
+        )
         if values.min() >= 0 and _LEAST_TOP_PERCENTAGE < values.max() <= 100:
             problem = "Scores from 0 to 100 are likely percentages: divide them by 100."
     if is_wrong.any():
@@ -120,7 +122,8 @@ def _headings_for(top: Table, inputs: list[str], names: list[str], options: Opti
     missing = [name for name in inputs if name not in top.headings]
     raise ValueError(
         f"{top.path} lacks the rule's columns {listing(missing)}, and has {listing(top.headings)}. "
-        "If those are the same scores, for the same classes, head them as they were for `select`."
+        "If those are the same scores, for the same classes, give them the headings that they had "
+        "for `select`."
     )
 
 

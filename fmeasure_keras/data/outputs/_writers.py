@@ -58,7 +58,7 @@ def choose_format(
     format = check_choice("format", format or _BY_SUFFIX.get(suffix, "csv"), WRITERS)
     written = "jsonl" if format == "jsonl" else "csv"
     if suffix in _NOT_WRITTEN or _BY_SUFFIX.get(suffix, written) != written:
-        raise ValueError(f"{out} would not hold what its suffix says. Name it .{written}.")
+        raise ValueError(f"{out} has the suffix of another format. End its name with .{written}.")
     if format == "kaggle" and probabilities:
         raise ValueError(
             f"Kaggle's format has two columns. For {option('probabilities')}, choose csv or jsonl."

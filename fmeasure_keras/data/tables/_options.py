@@ -41,14 +41,17 @@ class Options:
                 "all. Leave one of the two out."
             )
         if self.is_multiclass and self.unknown_labels == "absent":
-            raise ValueError(f"A class cannot be absent. Set {option('unknown_labels')} to 'drop'.")
+            raise ValueError(
+                "Each row needs a class, so an unknown one cannot be read as absent. Set "
+                f"{option('unknown_labels')} to 'drop'."
+            )
         if self.unknown_labels is not None:
             check_choice("unknown_labels", self.unknown_labels, ("absent", "drop", "keep"))
         try:
             "a".encode(self.encoding or "utf-8")
         except (LookupError, TypeError):
             raise ValueError(
-                f"{option('encoding')} must name one, such as 'cp1251' or 'gbk'. "
+                f"{option('encoding')} must be the name of an encoding, such as 'cp1251' or 'gbk'. "
                 f"Received: encoding={self.encoding!r}"
             ) from None
 

@@ -84,7 +84,9 @@ class LabelledRows:
             return None
         cells = self.table.cells(self.schema.group)
         for blank in filter(is_missing, dict.fromkeys(cells)):
-            self.table.doubt_cell(self.schema.group, blank, "is no group, and each row needs one")
+            self.table.doubt_cell(
+                self.schema.group, blank, "does not name a group, and each row needs one"
+            )
         return [*map(without_point_zero, cells)]
 
     def weights(self) -> np.ndarray | None:

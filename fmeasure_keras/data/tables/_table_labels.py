@@ -18,7 +18,7 @@ from fmeasure_keras.data.tables._table import Table
 
 _IS_UNKNOWN = (
     f"so it is unknown. Give {typed('unknown_labels', 'drop')} to leave such rows out, 'absent' to "
-    "read such cells as no label, or 'keep' to count them nowhere, which `compare` cannot"
+    "read such cells as no label, or 'keep' to leave just those cells out of F (not in `compare`)"
 )
 
 
@@ -97,7 +97,7 @@ def _other_layouts(schema: Schema) -> str:
     advice = f". If the column holds classes, give it as {option('tag_column')}"
     if schema.options.label_columns:
         return f"{advice} instead"
-    return f"{advice}. If it is no label, name those that are with {option('label_columns')}"
+    return f"{advice}. If it is not a label, name the label columns with {option('label_columns')}"
 
 
 def _from_vectors(table: Table, schema: Schema, ids: list[str]) -> LabelledRows:
