@@ -60,7 +60,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def _select(**options: Any) -> None:
     report, folder = select_from_files(**_with_read_options(options))
     print(report)
-    print(f"Wrote the rule, report.html and report.json to {folder}")
+    print(f"Wrote the rule, report.html and the other results to {folder}")
 
 
 def _score(**options: Any) -> None:

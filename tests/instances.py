@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 import fmeasure_keras as fk
+from fmeasure_keras.layers._blends import Blend, BlendedDecoder
 from fmeasure_keras.layers._calibration import ClassCalibration, ContextCalibration
 from fmeasure_keras.layers._classes import CalibratedMapDecoder
 from fmeasure_keras.layers._heads import IndependentJoint
@@ -128,6 +129,19 @@ def model_with(name, m=5, s=3):
     loss = LOSSES.get("AdaptiveBetaBCE" if name in BATCH_WISE else name, LOSSES["GFMOrdinalLoss"])
     model.compile("adam", loss(m, s), metrics=[METRICS[name](m, s)] if name in METRICS else None)
     return model
+
+
+def blend_of_two(chosen=None):
+    """Return a predictor of two models, which uses their blend or only the chosen one."""
+    models = {
+        x: keras.Sequential([keras.Input((6,)), keras.layers.Dense(3, "sigmoid")]) for x in "ab"
+    }
+    calibrations = [fk.layers.Calibration(*np.full((3, 3), x)) for x in (0.8, 1.1)]
+    slopes = np.linspace(-0.2, 0.6, 15).reshape(5, 3)
+    source = chosen or Blend(calibrations, [0.3, 0.7], np.full((3, 3), 0.9), slopes)
+    return fk.with_decoder(
+        models, BlendedDecoder(source, fk.layers.LFPDecoder(), models, {"b": [2, 0, 1]})
+    )
 
 
 def exact_parts(rng):

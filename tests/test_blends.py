@@ -3,6 +3,7 @@
 import json
 import pickle
 from pathlib import Path
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -13,8 +14,9 @@ from sklearn import metrics
 
 import fmeasure_keras as fk
 from fmeasure_keras import cli
+from fmeasure_keras.inputs._features import _files_of_models
 
-from support import ON_TENSORFLOW, compiled, head_output, page_text, to_numpy
+from support import ON_TENSORFLOW, assert_close, compiled, head_output, page_text, to_numpy
 
 pytestmark = pytest.mark.usefixtures("op_by_op")
 
@@ -118,6 +120,7 @@ def test_columns_are_matched_by_name_and_an_array_keeps_its_models_order(is_blen
     np.testing.assert_array_equal(labels_of(decoder, frames), expected)
     arrays = {name: frame.to_numpy() for name, frame in frames.items()}
     np.testing.assert_array_equal(labels_of(decoder, arrays), expected)
+    np.testing.assert_array_equal(labels_of(decoder, frames | {"a": arrays["a"]}), expected)
     turned = {name: frame[NAMES[::-1]] for name, frame in frames.items()}
     np.testing.assert_array_equal(labels_of(decoder, turned), expected[:, ::-1])
 
@@ -189,6 +192,44 @@ def test_two_keras_models_and_their_blend_are_saved_as_one(classes, rng):
     np.testing.assert_array_equal(loaded.predict(x, verbose=0)["labels"], expected)
 
 
+@pytest.mark.parametrize("one_input", [True, False])
+def test_models_that_share_a_layer_load_again(one_input, rng):
+    y, held = two_views(rng, 300)
+    decoder, _ = fk.select_decoder(y, held, average="micro", folds=2)
+    shared, first = keras.Sequential([keras.layers.Dense(4)]), keras.Input((6,))
+    models = {}
+    for name, inputs in (("a", first), ("b", first if one_input else keras.Input((6,)))):
+        outputs = {
+            "tags": keras.layers.Dense(3, "sigmoid")(shared(inputs)),
+            "features": shared(inputs),
+        }
+        models[name] = keras.Model(inputs, outputs if name == "a" else outputs["tags"])
+    fk.with_decoder(models, decoder, output="tags").save("both.keras")
+    x = rng.normal(size=(50, 6)).astype("float32")
+    expected = decoder({"a": models["a"](x)["tags"], "b": models["b"](x)})["marginals"]
+    assert_close(keras.saving.load_model("both.keras")(x)["marginals"], expected)
+
+
+@pytest.mark.parametrize(
+    ("files", "order"),
+    [
+        ("x y", [0, 1]),
+        ("new-new new-old", [1, 0]),
+        ("new-old new-new", [0, 1]),
+        ("x old", [1, 0]),
+        ("old-1 old-2", None),
+    ],
+)
+def test_files_go_to_the_models_that_they_are_named_for(files, order):
+    paths = [Path(f"{name}.csv") for name in files.split()]
+    decoder = SimpleNamespace(model_names=["old", "new"], models_used=["old", "new"])
+    if order is None:
+        with pytest.raises(ValueError, match="not named for those models"):
+            _files_of_models(decoder, paths)
+    else:
+        assert [*_files_of_models(decoder, paths).values()] == [paths[i] for i in order]
+
+
 def test_a_bad_row_is_nan_in_a_graph(rng):
     y, held = two_views(rng, 300)
     decoder, _ = fk.select_decoder(y, held, average="micro", folds=2)
@@ -232,7 +273,8 @@ def test_select_and_predict_take_a_file_for_each_model(no_saved_model, rng, caps
     assert not any(word in text for text in texts for word in ("private/", '"private', "jane"))
 
     expected = labels_of(fk.select_decoder(y, held, average="micro").decoder, held)
-    for given in (files, files[::-1]):
+    np.save("array.npy", held["b"][:, ::-1])
+    for given in (files, files[::-1], ["array.npy", files[0]]):
         fk.predict("private/rule", given, out="tags.jsonl", overwrite=True, verbose=False)
         rows = [json.loads(line) for line in Path("tags.jsonl").read_text().splitlines()]
         assert [row["id"] for row in rows] == list(ids)
@@ -241,7 +283,7 @@ def test_select_and_predict_take_a_file_for_each_model(no_saved_model, rng, caps
     pd.read_csv("trees.csv")[1:].to_csv("new-trees.csv", index=False)
     for given, message in (
         (files[:1], "one file of scores for each"),
-        ([files[0], "new-trees.csv"], "lacks rows"),
+        ([files[0], "new-trees.csv"], "lacks ids"),
     ):
         assert cli.main(["predict", "private/rule", *given, "--quiet"]) == 1
         assert message in capsys.readouterr().err

@@ -19,13 +19,12 @@ from matplotlib import pyplot
 import fmeasure_keras as fk
 from fmeasure_keras.inputs._features import score_model
 from fmeasure_keras.inputs._text import fit_tf_idf
-from fmeasure_keras.layers._blends import Blend, BlendedDecoder
 from fmeasure_keras.layers._heads import IndependentJoint
 from fmeasure_keras.layers._sparse_features import ColumnSelection
 from fmeasure_keras.models._preprocessing import Preprocessing
 from fmeasure_keras.models._text_encoder import TextEncoder
 
-from instances import BATCH_WISE, TEXTS, load, run, save_models
+from instances import BATCH_WISE, TEXTS, blend_of_two, load, run, save_models
 from processes import run_with_tensorflow
 from support import ON_TENSORFLOW, STORED, assert_close
 
@@ -70,11 +69,14 @@ def test_a_config_without_a_key_means_the_default_of_its_release():
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("name", sorted(path.stem for path in OF_0_3.glob("*.pickle")))
+@pytest.mark.parametrize(
+    "name", sorted(str(x.relative_to(STORED)) for x in STORED.rglob("*.pickle"))
+)
 def test_a_pickled_wrapper_opens_whole(name):
     pytest.importorskip("sklearn", "1.8", reason="an older one cannot run the stored estimator")
-    case = CASES_OF_0_3[name]
-    tuned = pickle.loads((OF_0_3 / f"{name}.pickle").read_bytes())
+    path = STORED / name
+    case = json.loads(path.with_name("results.json").read_text())[path.stem]
+    tuned = pickle.loads(path.read_bytes())
     assert tuned.predict(case["x"]).tolist() == case["predicted"]
     report = tuned.report_
     assert (report.selected, report.has_gain) == (case["selected"], case["has_gain"])
@@ -84,13 +86,23 @@ def test_a_pickled_wrapper_opens_whole(name):
     assert f"<b>{description}</b>" in Path("report.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize(("name", "said"), [("floor", "keep a recall of 70%"), ("masks", "Dice")])
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("0.3.0/report-floor", "keep a recall of 70%"),
+        ("0.3.0/report-masks", "Dice"),
+        ("0.4.0/report-models", "own floor on recall"),
+    ],
+)
 def test_a_pickled_report_opens_whole_and_is_stored_anew(name, said):
-    report = pickle.loads((OF_0_3 / f"report-{name}.pkl").read_bytes())
+    report = pickle.loads((STORED / f"{name}.pkl").read_bytes())
     again = pickle.loads(pickle.dumps(report))
     assert again == report
     assert said in str(again)
-    assert said in again._repr_html_()
+    again.save("report.html")
+    assert said in Path("report.html").read_text("utf-8")
+    assert "beta=" not in Path("report.html").read_text("utf-8")
+    assert "This page shows your data" in Path("mistakes.html").read_text("utf-8")
 
 
 @pytest.mark.backend
@@ -154,21 +166,9 @@ def newer_predictors():
     head.optimizer.build(head.trainable_variables)
     names = {"label_names": ["cat", "dog"], "feature_names": [*"abcd", "p_cat", "p_dog"]}
     cuts = fk.layers.ThresholdDecoder([0.3, 0.6], from_logits=True)
-    models = {
-        name: keras.Sequential([keras.Input((6,)), keras.layers.Dense(3, "sigmoid")])
-        for name in "ab"
-    }
-    calibrations = [fk.layers.Calibration(*np.full((3, 3), x)) for x in (0.8, 1.1)]
-    blend = Blend(
-        calibrations, [0.3, 0.7], np.full((3, 3), 0.9), np.linspace(-0.2, 0.6, 15).reshape(5, 3)
-    )
     return {
-        "BlendedDecoder": fk.with_decoder(
-            models, BlendedDecoder(blend, fk.layers.LFPDecoder(), ["a", "b"], {"b": [2, 0, 1]})
-        ),
-        "BlendedDecoder-one": fk.with_decoder(
-            models, BlendedDecoder("b", fk.layers.LFPDecoder(), ["a", "b"])
-        ),
+        "BlendedDecoder": blend_of_two(),
+        "BlendedDecoder-one": blend_of_two("b"),
         "select-rule": fk.with_decoder(score_model(6, [4, 5]), cuts, **names),
         "Preprocessing": fk.with_decoder(model, decoder, output="pairs"),
         "MaskDecoder-softmax": fk.with_decoder(pixels, masks),

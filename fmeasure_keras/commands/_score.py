@@ -56,7 +56,7 @@ def score_files(
     with one_error():
         options = read_options_for(read_options, task, unknown_labels)
         table = read_table(labels, options)
-        truth, predicted = on_the_same_labels(
+        truth, predicted, strays = on_the_same_labels(
             [
                 read_predicted_labels(table, x, options, predicted_columns, skip_unpredicted)
                 for x in files
@@ -83,7 +83,7 @@ def score_files(
         names = decided[0].label_names or names
     if len(counts) == 1:
         return scorecard(contest, scored, counts[0], names)
-    return scorecard_of_two(contest, scored, counts[0], counts[1], names)
+    return scorecard_of_two(contest, scored, counts[0], counts[1], names, strays)
 
 
 def _are_classes(request: Request, truth: LabelledRows, predicted: LabelledRows) -> bool:

@@ -62,7 +62,7 @@ def choose_model(contest: Contest, held_out: HeldOutModels, verbose: bool) -> Mo
     trials = _trials_of_each(contest, held_out, verbose)
     best = max(trials, key=lambda name: trials[name].record.score)
     if len(names) == 1 or contest.task.thresholds_only:
-        return ModelChoice(best, trials[best], best, _scores(contest, trials, best))
+        return ModelChoice(best, trials[best], best, _scores(contest, trials))
 
     key = _name_of_blend(names)
     with stage("Trying the blend", verbose), one_blas_thread():
@@ -71,7 +71,7 @@ def choose_model(contest: Contest, held_out: HeldOutModels, verbose: bool) -> Mo
         trials[key] = contest.trial(
             blend.rows(held_out), False, lambda fold: of_folds[fold].rows(held_out)
         )
-    scores = _scores(contest, trials, best, key)
+    scores = _scores(contest, trials, key)
     gain = Gain(scores[key].gain, scores[key].gain_interval)
     if gain.is_clear or (_fits_better(losses) and not gain.is_clear_loss):
         return ModelChoice(key, trials[key], blend.layer(held_out), scores)
@@ -93,10 +93,10 @@ def _choose_for_a_floor(contest: Contest, held_out: HeldOutModels, verbose: bool
         "The floor needs fresh rows, so only the others were used to set the threshold.",
     )
     if contest.task.thresholds_only:
-        return ModelChoice(best, trials[best], best, _scores(contest, trials, best), notes)
+        return ModelChoice(best, trials[best], best, _scores(contest, trials), notes)
     key = _name_of_blend(names)
     trials[key] = contest.trial(blend.rows(setting), verbose=False)
-    scores = _scores(contest, trials, best, key)
+    scores = _scores(contest, trials, key)
     if _fits_better(losses):
         return ModelChoice(key, trials[key], blend.layer(held_out), scores, notes)
     return ModelChoice(best, trials[best], best, scores, notes)
@@ -144,8 +144,9 @@ def _name_of_blend(model_names: list[str]) -> str:
 
 
 def _scores(
-    contest: Contest, trials: Mapping[str, Trial], best: str, blend: str | None = None
+    contest: Contest, trials: Mapping[str, Trial], blend: str | None = None
 ) -> dict[str, ModelScore]:
+    best = max((name for name in trials if name != blend), key=lambda x: trials[x].record.score)
     truth = trials[best].held_out
     records = {name: trial.record for name, trial in trials.items()}
     gains = paired_gains(contest, records, truth, best, claimed=blend)

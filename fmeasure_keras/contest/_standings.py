@@ -125,11 +125,13 @@ class Standings:
             is_claimed = key == selected != opponent.key
             return plain.widened_to(margin_over(opponent.key)) if is_claimed else plain
 
+        # Beside a mean IoU, Dice is a mean over the same classes: those that are true or predicted.
+        of_f = replace(objective, as_iou=False, task="classes") if objective.as_iou else objective
         baseline, rival = task.opponents
         scores = {
             key: RuleScore(
                 x.description,
-                records[key].score_under(replace(objective, as_iou=False)),
+                records[key].score_under(of_f),
                 *gain(key, baseline),
                 *gain(key, rival),
                 iou=records[key].score if objective.as_iou else None,

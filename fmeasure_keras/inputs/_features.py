@@ -97,23 +97,26 @@ SCORES: InputKind = _Scores()
 
 def _files_of_models(decoder: BlendedDecoder, paths: list[Path]) -> dict[str, Path]:
     """Match files to models by their names if those show it, and otherwise in the order given."""
+    from scipy.optimize import linear_sum_assignment
+
     names = decoder.model_names if len(paths) == len(decoder.model_names) else decoder.models_used
     if len(set(paths)) != len(names):
         raise ValueError(
             f"This rule needs one file of scores for each of the models {listing(names, 10)}, in "
             f"that order. Received: {counted(len(set(paths)), 'file')}"
         )
-    files = dict(zip(names, paths, strict=True))
     longest_first = "|".join(map(re.escape, sorted(decoder.model_names, key=len, reverse=True)))
-    as_a_word = re.compile(rf"(?<![^\W_])({longest_first})(?![^\W_])")
-    named = {match[0] if (match := as_a_word.search(x.stem)) else "": x for x in paths}
-    if named.keys() == files.keys():
-        files = named
-    elif wrong := [path.name for name, path in named.items() if name and files.get(name) != path]:
+    named = [re.findall(rf"(?<![^\W_])({longest_first})(?![^\W_])", path.stem) for path in paths]
+    # A file whose name has some models' names is for one of those. Otherwise its place decides.
+    misfits = np.array([[bool(found) and name not in found for found in named] for name in names])
+    models, places = linear_sum_assignment(misfits * len(names) * 2 - np.eye(len(names)))
+    if misfits[models, places].any():
         raise ValueError(
-            f"This rule needs the scores of {listing(names, 10)}, in that order, but {wrong[0]} is "
-            "named for another model. Give the files in that order, or rename them."
+            f"This rule needs a file of scores for each of {listing(names, 10)}, but "
+            f"{listing([path.name for path in paths], 10)} are not named for those models. Give "
+            "the right files, or rename them."
         )
+    files = {name: paths[place] for name, place in zip(names, places, strict=True)}
     return {name: files[name] for name in decoder.models_used}
 
 

@@ -150,7 +150,9 @@ class BlendedDecoder(Decoder):
             shapes = {name: tuple(x.shape) for name, x in arrays.items()}
             raise ValueError(f"Each model's output must have the same rows. Received: {shapes}")
         outputs = FittedLayer.__call__(self, arrays, *args, **kwargs)
-        return self._in_order_of(frames[0], outputs) if frames else outputs
+        # Beside an array, whose columns have no names, the answer keeps the decoder's own order.
+        are_all_frames = all(headings_of(inputs[x]) for x in self._model_names if x in inputs)
+        return self._in_order_of(frames[0], outputs) if are_all_frames else outputs
 
     def build(self, input_shape: Any) -> None:
         if not isinstance(self.source, str):

@@ -1,6 +1,7 @@
 """Looking inside any Keras model: its graph, outputs and images. Running and copying it."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -79,6 +80,26 @@ def _input_of_subclass(model: keras.Model) -> keras.KerasTensor:
             "`model = keras.Model(inputs, model(inputs))`."
         )
     return keras.Input(shape[1:])
+
+
+def in_parallel(graphs: Mapping[str, keras.Model]) -> keras.Model:
+    """Return one model that gives each of these the same input, and returns a dict."""
+    first, *_ = graphs.values()
+    inputs = first.input
+    owners = Counter(id(layer) for x in graphs.values() for layer in all_layers(x) if layer.weights)
+    outputs = {}
+    for place, (name, graph) in enumerate(graphs.items()):
+        if max(owners.values(), default=0) <= 1:
+            # Models that were loaded from files often have the same names, for their layers too.
+            graph.name = f"model_{place}"
+            outputs[name] = graph(inputs)
+        elif graph.input is inputs:
+            outputs[name] = graph.output
+        else:
+            # Keras cannot load a layer that is in two nested models, so these go in one graph.
+            flat = keras.models.clone_model(graph, inputs, clone_function=lambda layer: layer)
+            outputs[name] = flat.output
+    return keras.Model(inputs, outputs, name="models")
 
 
 def image_size_of(model: keras.Model) -> tuple[int, int] | None:

@@ -25,7 +25,7 @@ from fmeasure_keras.layers import Decoder
 from fmeasure_keras.layers._base import ScoreLayer
 from fmeasure_keras.layers._blends import BlendedDecoder
 from fmeasure_keras.layers._decoders import check_decoder
-from fmeasure_keras.models._graphs import choose_output, graph_of
+from fmeasure_keras.models._graphs import choose_output, graph_of, in_parallel
 from fmeasure_keras.models._misreadings import check_reading, loss_of
 from fmeasure_keras.models._onnx import add_names
 from fmeasure_keras.models._preprocessing import with_preprocessor
@@ -56,7 +56,7 @@ def with_decoder(
             models, pass a dict of them by the same names. They must take the same input.
         decoder: A decoder layer. For logits, it must have `from_logits=True`.
         output: Of several outputs, the name or place of the one to decode. The others pass through
-            under their names.
+            under their names, unless `model` is a dict.
         label_names: The m names, in the order of the output.
         feature_names: For an input `(batch, d)`, the d names that a table's or a DataFrame's
             columns are matched by in predicting. For strings, `(batch,)`, their column's name.
@@ -73,7 +73,7 @@ def with_decoder(
         ['expected_f', 'labels', 'marginals']
     """
     if isinstance(decoder, BlendedDecoder):
-        graph, decoded = _side_by_side(model, decoder, output), None
+        graph, decoded = _models_used(model, decoder, output), None
     else:
         graph, decoded = _checked_graph(model, check_decoder(decoder), output)
     predictor = Predictor(graph, decoder, label_names, feature_names, decoded=decoded)
@@ -102,32 +102,29 @@ def _checked_graph(
     return with_preprocessor(model, graph), name if has_several else None
 
 
-def _side_by_side(models: Any, decoder: BlendedDecoder, output: str | int | None) -> keras.Model:
+def _models_used(models: Any, decoder: BlendedDecoder, output: str | int | None) -> keras.Model:
     """Return one model that runs each model which the decoder uses, and gives a dict."""
     decoder.check_keys(models)
     graphs = {}
     for name, reader in decoder.readers.items():
         with about_model(name):
-            graphs[name] = _checked_graph(models[name], reader, output)
-    (first, _), *_ = graphs.values()
+            graphs[name] = _one_output(models[name], reader, output)
     kinds = {
         name: keras.tree.map_structure(lambda x: f"{x.dtype} {tuple(x.shape)}", graph.input)
-        for name, (graph, _) in graphs.items()
+        for name, graph in graphs.items()
     }
     if len({*map(str, kinds.values())}) > 1:
         raise ValueError(
             f"The models must take the same input, and they take {kinds}. Start each with the "
             "same `keras.Input` and its own preprocessing, or call the decoder on their outputs."
         )
-    inputs = keras.tree.map_structure(
-        lambda x: keras.Input(batch_shape=x.shape, dtype=x.dtype, name=x.name), first.input
-    )
-    outputs = {}
-    for place, (name, (graph, decoded)) in enumerate(graphs.items()):
-        # Models that were loaded from files often have the same name.
-        graph.name = f"model_{place}"
-        outputs[name] = graph(inputs) if decoded is None else graph(inputs)[decoded]
-    return keras.Model(inputs, outputs, name="models")
+    return in_parallel(graphs)
+
+
+def _one_output(model: Any, reader: ScoreLayer, output: str | int | None) -> keras.Model:
+    has_several = isinstance(model, keras.Model) and len(graph_of(model)[1]) > 1
+    graph, decoded = _checked_graph(model, reader, output if has_several else None)
+    return graph if decoded is None else keras.Model(graph.input, graph.output[decoded])
 
 
 def _check_label_order(given: list[str] | None, fitted: list[str] | None) -> None:

@@ -1,12 +1,13 @@
 """The classes and masks that a user leaves out of the score."""
 
+import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from fmeasure_keras._backend import Tensor
-from fmeasure_keras._utils.arguments import check_choice, check_integer
+from fmeasure_keras._utils.arguments import check_choice
 from fmeasure_keras._utils.class_names import column_of_class, spelled
 from fmeasure_keras._utils.frames import numbers_as_names
 from fmeasure_keras._utils.messages import listing, option
@@ -29,9 +30,7 @@ class Ignored(NamedTuple):
     ) -> Self:
         is_one = isinstance(ignore_classes, str) or not np.iterable(ignore_classes)
         given: Iterable[Any] = [ignore_classes] if is_one else ignore_classes
-        classes = (
-            str(x) if isinstance(x, str) else check_integer("ignore_classes", x, 0) for x in given
-        )
+        classes = (str(x) if isinstance(x, str) else _as_number(x) for x in given)
         check_choice("ignore_empty", ignore_empty, (False, True, "both"))
         return cls(
             tuple(dict.fromkeys(classes)), "both" if ignore_empty == "both" else bool(ignore_empty)
@@ -66,7 +65,9 @@ class Ignored(NamedTuple):
         are_names = any(isinstance(x, str | bytes) for x in found)
         names = [*map(spelled, found)]
         given = [*map(spelled, self.classes)]
-        if missing := [x for x in given if x not in names and (are_names or not x.isdecimal())]:
+        if missing := [
+            x for x in given if x not in names and (are_names or not x.lstrip("-").isdecimal())
+        ]:
             raise ValueError(
                 f"`ignore_classes` has {listing(missing)}, but the classes are {listing(names)}."
             )
@@ -81,3 +82,9 @@ class Ignored(NamedTuple):
         is_kept[[*self.columns(len(is_kept), names)]] = 0
         counts = library.sign(true_size if self.empty else known_size)
         return counts * (is_kept if library is np else as_float32(is_kept))
+
+
+def _as_number(given: Any) -> int:
+    if isinstance(given, bool) or not isinstance(given, numbers.Integral):
+        raise ValueError(f"`ignore_classes` must list names or whole numbers. Received: {given!r}")
+    return int(given)

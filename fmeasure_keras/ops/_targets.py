@@ -88,7 +88,10 @@ def class_targets(
         return targets, valid
 
     targets, is_one_hot = one_hot_targets(targets)
-    rule = "must hold class numbers, or be one-hot, since the task has exactly one class for each."
+    rule = (
+        "must hold class numbers, or be one-hot, since the task has exactly one class for each. "
+        "For labels, leave out `task` and `ignore_classes`."
+    )
     return targets, ops.logical_and(valid, require(is_one_hot, y_true, "y_true", rule))
 
 

@@ -73,6 +73,8 @@ def label_scores(
         is_listed = (totals.true_size + totals.predicted_size > 0) | bool(objective.ignore_classes)
     elif objective.is_segmentation:
         scores = _for_masks(scores, truth, counts, objective)
+        if objective.as_iou:
+            is_listed = totals.true_size + totals.predicted_size > 0
     return {names[index]: scores[index] for index in np.flatnonzero(is_listed).tolist()}
 
 

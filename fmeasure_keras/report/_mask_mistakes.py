@@ -97,14 +97,15 @@ def worst_images(
     is_scored = held_out.where_known(np.ones(scores.shape, bool))
     means = np.mean(scores, axis=1, where=is_scored)
     is_shown = is_scored & (of_masks.true_size + of_masks.predicted_size > 0)
-    is_wrong = 2 * of_masks.hits < of_masks.true_size + of_masks.predicted_size
+    wrong_pixels = of_masks.true_size + of_masks.predicted_size - 2 * of_masks.hits
 
-    def worst(values: np.ndarray, among: np.ndarray) -> np.ndarray:
-        order = np.argsort(values, kind="stable")
-        return order[among[order]][:_MOST_SHOWN]
+    def worst(dice: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        # A weak class scores 0 in many images, of which those with large errors show the most.
+        order = np.lexsort((-errors, dice))
+        return order[errors[order] > 0][:_MOST_SHOWN]
 
-    lists: dict[int | None, np.ndarray] = {None: worst(means, is_wrong.any(axis=1))}
-    lists |= {i: worst(scores[:, i], is_wrong[:, i]) for i in weak}
+    lists: dict[int | None, np.ndarray] = {None: worst(means, wrong_pixels.sum(axis=1))}
+    lists |= {i: worst(scores[:, i], wrong_pixels[:, i]) for i in weak}
     kept: dict[int, _Kept] = {}
     # Each list gets its worst image before any gets a second, in case they do not all fit.
     for rank, rows in enumerate(itertools.zip_longest(*lists.values())):

@@ -1,12 +1,20 @@
 """The text on decisions that no rule of ours made, and that so have no standings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
+import numpy as np
+
+from fmeasure_keras._utils.matrices import Matrix, as_sparse
+from fmeasure_keras._utils.messages import listing
 from fmeasure_keras.contest._contest import Contest
 from fmeasure_keras.contest._resampling import Record, interval_of_score, record_of
 from fmeasure_keras.contest._standings import paired_gains
+from fmeasure_keras.contest._tasks import Task
 from fmeasure_keras.held_out._rows import Truth
 from fmeasure_keras.ops._counts import Counts
+from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.report._assembly import Findings
 from fmeasure_keras.report._tables import as_text, confusion_table, label_columns, label_table
 from fmeasure_keras.report._wording import points, points_with_interval, title_of
@@ -26,9 +34,20 @@ def scorecard(contest: Contest, truth: Truth, counts: Counts, names: Sequence[st
 
 
 def scorecard_of_two(
-    contest: Contest, truth: Truth, old: Counts, new: Counts, names: Sequence[str]
+    contest: Contest,
+    truth: Truth,
+    old: Counts,
+    new: Counts,
+    names: Sequence[str],
+    strays: Sequence[str],
 ) -> str:
-    """Say whether the new decisions are better than the old, and for which labels."""
+    """Say whether the new decisions are better than the old, and for which labels.
+
+    `strays` are the names that no true row has, and that only one of the two predicts.
+    """
+    if has_strays := bool(strays) and contest.objective.averages_labels:
+        terms = partial(_terms_without_absent, contest.task, np.isin(names, strays))
+        contest = contest._replace(task=replace(contest.task, terms=terms))
     task, objective, *_ = contest
     records = {
         key: record_of(task, truth, counts, objective)
@@ -56,7 +75,22 @@ def scorecard_of_two(
         "change": {name: points(changes[name]) for name in moved},
     }
     table = ["What changed most", *label_table(moved, columns, objective)] if moved else []
-    return as_text([table], after.notes, lines)
+    note = (
+        f"No row has {listing(strays)}, which only one file predicts. Each such name adds a 0 to "
+        "that file's mean."
+    )
+    return as_text([table], [*after.notes, *[note] * has_strays], lines)
+
+
+def _terms_without_absent(
+    task: Task, is_stray: np.ndarray, truth: Truth, counts: Counts, objective: Objective
+) -> list[Matrix]:
+    """Add the term that says which labels count. A stray counts only where it is predicted."""
+    is_unseen = (counts.true_size.sum(axis=0) == 0) & ~is_stray
+    in_every_row = as_sparse(np.ones((len(truth), 1), bool)) @ as_sparse(is_unseen[None])
+    counted = counts.true_size + counts.predicted_size + in_every_row
+    of_counted, *_ = task.terms(truth, Counts(counted, counted, counted), objective)
+    return [*task.terms(truth, counts, objective), of_counted]
 
 
 def _with_interval(contest: Contest, truth: Truth, record: Record) -> str:

@@ -96,7 +96,7 @@ def write_results(
             raise OSError(f"{cause} This run is kept in {spare.path}.") from error
     if failures:
         raise OSError(f"{' '.join(failures)} The rest of this run is kept in {folder.path}.")
-    displayed = DisplayedReport(report)
+    displayed = DisplayedReport(json.loads(text))
     displayed.folder = folder.path
     displayed.text = text_of(page.report, standings)
     displayed.page = (folder.path / _folder.PAGE).read_text("utf-8")

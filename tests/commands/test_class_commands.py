@@ -64,7 +64,7 @@ def test_a_column_of_classes_is_read_whole(content, options, expected):
     ("content", "options", "message"),
     [
         ("id,label\na,x\nb,\nc,y", {}, "line 3.*unknown.*'drop'"),
-        ("id,label\na,x\nb,\nc,y", {"unknown_labels": "absent"}, "cannot be absent"),
+        ("id,label\na,x\nb,\nc,y", {"unknown_labels": "absent"}, "cannot be read as absent"),
         ("id,label\na,x\nb,y", {"positive_label": "x"}, "Leave one of the two out"),
         ("id,x,y\na,1,1\nb,0,1", {}, "2 labels for row 'a'"),
         ("id,x,y\na,1,0\nb,0,0\nc,0,1", {}, "0 labels for row 'b'"),

@@ -61,6 +61,22 @@ def test_score_gives_the_paired_difference_and_what_changed(rng, capsys):
     assert f"Old: {100 * metrics.f1_score(y[100:], old[100:], average='micro'):.2f}%" in text
 
 
+@pytest.mark.parametrize("options", ["--task labels --average macro", "--ignore-classes none"])
+def test_a_stray_label_costs_only_the_file_that_has_it(options, rng, capsys):
+    y, p = softmax_outputs(rng, 200)
+    said = CLASSES[p.argmax(axis=1)]
+    save("labels.csv", CLASSES[y], ["label"])
+    save("old.csv", said, ["label"])
+    save("new.csv", np.where(np.arange(200) < 5, "stray", said), ["label"])
+    both = printed(f"score labels.csv old.csv new.csv {options}", capsys)
+    for name in ("old", "new"):
+        (alone,) = re.findall(
+            r"F1: (\S+)%", printed(f"score labels.csv {name}.csv {options}", capsys)
+        )
+        assert f"{name.capitalize()}: {alone}%" in both
+    assert "No row has 'stray'" in both
+
+
 def test_the_commands_leave_a_class_out(few_epochs, rng, capsys):
     y, p = softmax_outputs(rng, 300)
     said = CLASSES[p.argmax(axis=1)]

@@ -40,8 +40,9 @@ def test_select_keeps_a_floor_for_each_label_and_predict_applies_it(rng, capsys)
 
     report = json.loads(Path("rule/report.json").read_text())
     cuts = report["floor"].pop("cuts")
+    assert report["floor"].pop("minima") is None
     assert report["floor"] == {"measure": "precision", "minimum": 0.85, "confidence": 0.95}
-    assert sum(note.startswith("No cut") for note in report["notes"]) == 1
+    assert sum(note.startswith("No threshold") for note in report["notes"]) == 1
     page = Path("rule/report.html").read_text("utf-8")
     assert f"<td>{cuts['dog']['threshold']:.4g}</td>" in page
     assert "<b>cat" not in page

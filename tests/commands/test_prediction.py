@@ -178,9 +178,9 @@ def test_corrupt_images_can_be_skipped(files, tmp_path, capsys):
         ("table.keras logits.csv", "is -3, in column 'p'"),
         ("table.keras logits.csv --format kaggle --probabilities", "choose csv or jsonl"),
         ("table.keras logits.csv --format kaggle --headings id", "the submission's two"),
-        ("table.keras new.csv --out tags.xlsx", "what its suffix says"),
-        ("table.keras new.csv --out tags.csv --format jsonl", "what its suffix says"),
-        ("table.keras new.csv --like kept.csv --format csv", "settles the format"),
+        ("table.keras new.csv --out tags.xlsx", "suffix of another format"),
+        ("table.keras new.csv --out tags.csv --format jsonl", "suffix of another format"),
+        ("table.keras new.csv --like kept.csv --format csv", "takes the format from the sample"),
         ("table.keras logits.csv --headings id,tags", "are for the `format`"),
     ],
 )

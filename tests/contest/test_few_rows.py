@@ -89,7 +89,7 @@ def test_the_usual_winner_is_left_only_on_evidence(rng):
     assert trailing
     for report in trailing:
         assert report.selected == "expected"
-        assert "usually the best on new rows" in str(report)
+        assert "a little higher in cross-validation" in str(report)
 
     # No smooth calibration can follow a chance that jumps, and then falls again.
     p = rng.random(4000)
@@ -102,7 +102,7 @@ def test_labels_with_too_few_positives_are_named(rng):
     y[3:, 2] = False
     y[0, 2] = True
     (note,) = fk.select_decoder(y, p, average="macro").report.notes
-    assert "too few to judge by: '2'." in note
+    assert "independent positives for '2'." in note
     assert not fk.select_decoder(y, p, average="micro").report.notes
 
 

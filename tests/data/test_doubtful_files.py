@@ -47,7 +47,7 @@ def advice_in(message):
         ("image,label,confidence\na,fox,0.9\na,owl,0\nb,elk,0.8", "absent", "elk|fox|owl"),
         (
             table("id,label", ["a{i},good", "b{i},very good", "c{i},very bad", "d{i},bad"], 3),
-            "two readings",
+            "read in two ways",
             "bad|good|very",
         ),
         *(
@@ -103,7 +103,7 @@ def test_one_error_settles_every_doubt():
         (table("id,class", ["s{i},fox", "s{i},owl"], 10), "every id and label"),
         ("id,cat\na,1\nb,0\nc,1\nd,x", "'x' is not 0 or 1"),
         (table("id,fox", ["a{i},1", "b{i},0"], 9) + "\nc,2", "'2' is not 0 or 1"),
-        ('id,tags\na,"cat\nb,dog\nc,"owl"', "line 2 opens a quote"),
+        ('id,tags\na,"cat\nb,dog\nc,"owl"', "line 2 has a quotation mark"),
     ],
 )
 def test_what_no_option_can_mend_is_refused(content, cause):

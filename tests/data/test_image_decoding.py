@@ -112,9 +112,9 @@ def test_an_animation_gives_its_first_frame():
     [
         (encode("F", "TIFF"), "range is not known"),
         (encode("RGB", "TIFF")[:12], "a TIFF of floats or of many bands"),
-        (encode("RGB", "EPS"), "no kind of JPEG"),
-        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "no kind of JPEG"),
-        (b"", "no kind of JPEG"),
+        (encode("RGB", "EPS"), "not a kind of JPEG"),
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "not a kind of JPEG"),
+        (b"", "not a kind of JPEG"),
         (encode("RGB", "JPEG")[:-60], "truncated"),
     ],
     ids=["float", "tiff", "eps", "heic", "empty", "cut"],

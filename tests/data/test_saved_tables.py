@@ -137,7 +137,7 @@ def test_what_is_unambiguous_is_inferred(content):
             "--tag-separator space",
             {"tag_separator": "space"},
         ),
-        ("id,label\na,cat dog\nb,bird\nc,", "two readings", {"tag_separator": "space"}),
+        ("id,label\na,cat dog\nb,bird\nc,", "read in two ways", {"tag_separator": "space"}),
         (
             "id,p,q\na,cat dog,u\nb,dog,v\nc,cat,w",
             "--tag-column p",
@@ -209,14 +209,14 @@ def test_it_says_what_it_understood(capsys):
         (
             "x,label",
             ["0.5,a b", "1.5,c b", "2.5,a d", "3.5,c d"],
-            "two readings",
+            "read in two ways",
             {"tag_separator": "none"},
             "a b|a d|c b|c d",
         ),
         (
             "x,labels",
             ["0.5,hot dog", "1.5,pug"],
-            "two readings",
+            "read in two ways",
             {"tag_separator": "none"},
             "hot dog|pug",
         ),

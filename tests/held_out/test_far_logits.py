@@ -59,7 +59,7 @@ def test_the_scale_is_saved_and_shown(rows):
     np.testing.assert_array_equal(
         *(labels_of(x, z) for x in (decoder, keras.saving.load_model("rule.keras")))
     )
-    assert f"subtracts {decoder.logit_offset:g}" in page_text(report._page())
+    assert f"subtracts {decoder.logit_offset:g}" in page_text(report._page("report"))
     with pytest.raises(ValueError, match="need from_logits=True"):
         fk.layers.ThresholdDecoder(logit_offset=30)
 
@@ -131,5 +131,5 @@ def test_labels_on_scales_of_their_own_each_get_their_cut(rng):
 
 
 def test_a_plot_over_probabilities_is_refused_if_it_would_miss_the_best_cut(rows):
-    with pytest.raises(ValueError, match="no probability states"):
+    with pytest.raises(ValueError, match="cannot be written as a probability"):
         fk.plots.threshold_curve(rows[0], rows[1] + 30, from_logits=True)

@@ -43,7 +43,7 @@ def floor_cut(y, p, **given):
 def test_neighbours_that_share_their_errors_stay_together_and_count_for_less(rng):
     y, p, artists = by_artist(rng)
     found, given = read(y, p), read(y, p, groups=artists)
-    assert "Neighbouring rows share their errors" in found.notes[0]
+    assert "similar errors on neighbouring rows" in found.notes[0]
     folds = deal_folds(found, 5, seed=0)
     assert sum(len({*folds[artists == artist]}) > 1 for artist in range(100)) <= 4
     assert 0.05 < found.weights[0] < 0.2

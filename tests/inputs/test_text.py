@@ -89,9 +89,10 @@ def test_a_table_of_text_trains_exports_and_predicts(few_epochs, rng, capsys, mo
             predictor.predict_on_batch(texts)["marginals"], [blank] * 2, 1e-5
         )
 
-    page = Path("run/report.html").read_text("utf-8")
+    page, worst = (Path(f"run/{x}.html").read_text("utf-8") for x in ("report", "mistakes"))
+    assert 'class="text"' not in page
     shown = [
-        html.unescape(text) for text in re.findall(r'<p class="text".*?>(.*?)</p>', page, re.S)
+        html.unescape(text) for text in re.findall(r'<p class="text".*?>(.*?)</p>', worst, re.S)
     ]
     assert shown
     assert set(shown) <= set(test.comment[(test[["praise", "anger"]] != labels).any(axis=1)])
@@ -161,7 +162,10 @@ def test_doubt_is_named_and_then_settled():
     [
         ({"fine_tune_epochs": 1}, "Fine-tuning is for images, and these rows are text"),
         ({"images": ".", "text_column": "text"}, "images or text"),
-        ({"text_column": "spam", "read_options": {"label_columns": ["spam"]}}, "another role"),
+        (
+            {"text_column": "spam", "read_options": {"label_columns": ["spam"]}},
+            "used for something else",
+        ),
         ({"test": pd.DataFrame({"spam": [0, 1, 0]})}, "lacks columns of the training rows: 'text'"),
         ({"backbone": keras.Sequential([keras.layers.Conv2D(1, 1)])}, "must map strings"),
     ],

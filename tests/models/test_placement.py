@@ -17,7 +17,7 @@ from fmeasure_keras.models._preprocessing import Preprocessing
 from fmeasure_keras.models._text_encoder import TextEncoder
 from fmeasure_keras.study.recipes import _recipes
 
-from instances import EVERYTHING, HEADS, LOSSES, METRICS, X, exact_parts, model_with
+from instances import EVERYTHING, HEADS, LOSSES, METRICS, X, blend_of_two, exact_parts, model_with
 from support import ON_TENSORFLOW, assert_close, write_arff
 
 # Enough labels for every stage of pruning.
@@ -90,7 +90,8 @@ def inner_models():
         "IndependentJoint": [keras.layers.Activation("sigmoid"), IndependentJoint(3)],
         "Preprocessing": [Preprocessing(keras.layers.Rescaling(2), specs)],
     }
-    return {name: keras.Sequential([keras.Input((6,)), *x]) for name, x in stacks.items()}
+    models = {name: keras.Sequential([keras.Input((6,)), *x]) for name, x in stacks.items()}
+    return models | {"Blend": blend_of_two()}
 
 
 @on_tensorflow

@@ -54,7 +54,7 @@ def test_ignoring_classes_is_scikit_learns_labels(average, lacks_a_class, rng):
         for found in (score, metric(truth, output, weights)):
             np.testing.assert_allclose(to_numpy(found), expected, rtol=1e-5)
     if average and not lacks_a_class:
-        for truth, output, ignored in ((y + 5, said + 5, 5), (CLASSES[y], CLASSES[said], "none")):
+        for truth, output, ignored in ((y - 1, said - 1, -1), (CLASSES[y], CLASSES[said], "none")):
             score = fk.wrappers.fbeta_score(
                 truth, output, ignore_classes=[ignored], sample_weight=weights, **options
             )
@@ -127,6 +127,15 @@ def test_mean_iou_is_logged_optimised_and_reported(rng):
     assert ours == pytest.approx(report.rules[report.selected].iou, abs=0.05)
     metric = fk.metrics.FBeta(decoder=decoder, as_iou=True, **options)
     assert float(metric(y, p)) == pytest.approx(ours)
+
+
+def test_dice_and_iou_both_skip_a_class_that_never_occurs(rng):
+    y, p = segmentations(rng, 10, sharpness=0.3)
+    _, report = fk.select_decoder(y, np.pad(p, [(0, 0)] * 3 + [(0, 1)]), average="macro", folds=2)
+    argmax, said = report.rules["argmax"], p.argmax(axis=-1)
+    assert argmax.iou == pytest.approx(mean_iou(y, said, y >= 0))
+    assert argmax.fbeta == pytest.approx(metrics.f1_score(y.ravel(), said.ravel(), average="macro"))
+    assert list(report.labels) == ["0", "1", "2"]
 
 
 def test_each_tools_dice_has_its_options(rng):

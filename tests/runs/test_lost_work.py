@@ -213,6 +213,7 @@ def test_a_part_that_fails_leaves_the_model(owner, name, lost, compare, monkeypa
         "figures",
         "report.json",
         "report.html",
+        "mistakes.html",
         "test_predictions.csv",
     } - {lost}
     assert keras.saving.load_model("fmeasure-run-1/model.keras").label_names == ["a", "b"]

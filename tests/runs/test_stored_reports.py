@@ -20,6 +20,7 @@ SCORES = "--score-columns p_a..p_c"
 COMMANDS = {
     "select-classes": f"select classes.csv {SCORES} --task classes",
     "select-floor": f"select labels.csv {SCORES} --min-recall 0.7 --average macro",
+    "select-models": f"select labels.csv classes.csv labels.csv {SCORES} --average macro",
     "compare-classes": "compare classes.csv --task classes",
     "compare-floor": "compare labels.csv --label-columns 5..7 --min-recall 0.7 --average macro",
 }

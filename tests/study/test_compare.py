@@ -51,6 +51,7 @@ def test_the_command_with_no_arguments(few_epochs, tmp_path, monkeypatch, capsys
     assert written == {
         "report.json",
         "report.html",
+        "mistakes.html",
         "model.keras",
         "saved_model",
         "figures",
@@ -67,7 +68,8 @@ def test_the_command_with_no_arguments(few_epochs, tmp_path, monkeypatch, capsys
     for name in NAMES:
         (line,) = [line for line in result.out.splitlines() if line[2:].split()[:1] == [name]]
         assert f"{100 * methods[name]['test']:.2f}" in line
-    assert (folder / "report.html").read_text("utf-8").count("data:image/jpeg;base64,/9j/") == 12
+    for page, photos in (("report.html", 0), ("mistakes.html", 12)):
+        assert (folder / page).read_text("utf-8").count("data:image/jpeg;base64,/9j/") == photos
     gain = 100 * (methods[report["selected"]]["test"] - methods["br"]["test"])
     assert f"its gain over 0.5 is {gain:+.2f} points" in result.out
     assert (

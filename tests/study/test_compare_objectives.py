@@ -83,7 +83,8 @@ def test_a_dataframe_under_any_average(average, recipe, few_epochs, rng, monkeyp
     for name, *scores, support in zip(NAMES, *each, strict=True):
         assert " ".join([name, f"{support:.0f}", *(f"{100 * x:.1f}" for x in scores)]) in page.text
     mistaken = test.index[(test[NAMES] != labels).any(axis=1)]
-    assert len(set(re.findall(r"<v\d+>", page.text)) & set(mistaken)) == 12
+    assert not re.search(r"<v\d+>", page.text)
+    assert len(set(re.findall(r"<v\d+>", Page("mistakes.html").text)) & set(mistaken)) == 12
     assert html.escape(Path("report.html").read_text("utf-8")) in report._repr_html_()
 
 

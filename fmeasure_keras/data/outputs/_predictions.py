@@ -51,11 +51,14 @@ def read_predicted_labels(
 
 def on_the_same_labels(
     pairs: Sequence[tuple[LabelledRows, LabelledRows]],
-) -> tuple[LabelledRows, list[LabelledRows]]:
-    """Return the truth and each file's predictions, with the rows that they share and all names."""
+) -> tuple[LabelledRows, list[LabelledRows], list[str]]:
+    """Return the truth and each file's predictions, with the rows that they share and all names.
+
+    Also return the names that only some of the files brought.
+    """
     (first, _), *others = pairs
     if not others:
-        return first, [pairs[0][1]]
+        return first, [pairs[0][1]], []
     names = list(dict.fromkeys(name for truth, _ in pairs for name in truth.names))
     truths, predictions = [], []
     for (truth, predicted), rows in zip(pairs, shared_rows([x for x, _ in pairs]), strict=True):
@@ -67,7 +70,8 @@ def on_the_same_labels(
             f"{paths} predict different labels, so their F cannot be compared. Name those that "
             f"both have with {option('label_columns')}."
         )
-    return truths[0], predictions
+    shared = set(first.names).intersection(*(truth.names for truth, _ in others))
+    return truths[0], predictions, [name for name in names if name not in shared]
 
 
 def _find_columns(pair: Pair) -> list[int]:

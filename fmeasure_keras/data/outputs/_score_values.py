@@ -7,11 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from fmeasure_keras._utils.frames import describe_mismatch
+from fmeasure_keras._utils.matrices import row_blocks
 from fmeasure_keras._utils.messages import listing, option, quoted
 from fmeasure_keras.data._doubts import doubt
 from fmeasure_keras.data._limits import check_distinct
 from fmeasure_keras.data._new_rows import blocks_with, encoded_blocks
 from fmeasure_keras.data.inference._ids import find_id
+from fmeasure_keras.data.outputs._alignment import spelt_like
 from fmeasure_keras.data.outputs._columns import groups_named_for
 from fmeasure_keras.data.outputs._vectors import with_vectors_spread
 from fmeasure_keras.data.tables import _headings
@@ -23,7 +26,6 @@ from fmeasure_keras.ops._values import SLACK
 IF_RIGHT = f"If they are right, give {option('trust_scores')}."
 FEWEST_ROWS_TO_JUDGE = 30
 
-_SAME_ROWS = "Give every file the same ids, or else none of them any."
 # Logits seldom pass this with none below 0.
 _LEAST_TOP_PERCENTAGE = 10
 _FEWEST_LOGITS = 5
@@ -134,25 +136,28 @@ def _class_words(heading: str) -> set[str]:
 def side_by_side(
     streams: Mapping[Path, Iterator[tuple[list[str], np.ndarray]]],
 ) -> Iterator[tuple[list[str], np.ndarray]]:
-    """Join several files' scores by id, in the first one's order. The others are read whole."""
-    (first, blocks), *rest = streams.items()
-    others: dict[Path, dict[str, np.ndarray]] = {}
-    for path, stream in rest:
-        rows = [pair for ids, values in stream for pair in zip(ids, values, strict=True)]
-        check_distinct([id_ for id_, _ in rows], "ids", path)
-        others[path] = dict(rows)
-    for ids, values in blocks:
-        check_distinct(ids if others else (), "ids", first)
-        for path, by_id in others.items():
-            if len({isinstance(id_, RowNumber) for id_ in (ids[0], next(iter(by_id), ids[0]))}) > 1:
-                raise ValueError(f"Only one of {first} and {path} has ids. {_SAME_ROWS}")
-            if missing := [id_ for id_ in ids if id_ not in by_id]:
-                raise ValueError(
-                    f"{path} lacks rows that {first} has: {listing(missing)}. {_SAME_ROWS}"
-                )
-        yield ids, np.hstack([values, *([*map(by_id.pop, ids)] for by_id in others.values())])
-    for path, by_id in others.items():
-        if by_id:
-            raise ValueError(
-                f"{path} has rows that {first} lacks: {listing([*by_id])}. {_SAME_ROWS}"
-            )
+    """Join several files' scores: by id, or by position for a file that has none."""
+    if len(streams) == 1:
+        yield from next(iter(streams.values()))
+        return
+    files = {}
+    for path, stream in streams.items():
+        blocks_of_ids, values = zip(*stream, strict=True)
+        files[path] = [*itertools.chain(*blocks_of_ids)], np.vstack(values)
+    with_ids = [path for path, (ids, _) in files.items() if not isinstance(ids[0], RowNumber)]
+    first = (with_ids or list(files))[0]
+    wanted, parts = files[first][0], []
+    for path, (ids, scores) in files.items():
+        if path in with_ids and ids != wanted:
+            ids = spelt_like(wanted, ids)
+            if problem := describe_mismatch("ids", ids, wanted, path, first):
+                raise ValueError(f"{problem} Every file must score the same rows.")
+            for repeatable, source in ((ids, path), (wanted, first)):
+                check_distinct(repeatable, "ids", source)
+            position = {id_: row for row, id_ in enumerate(ids)}
+            scores = scores[[position[id_] for id_ in wanted]]
+        elif len(ids) != len(wanted):
+            raise ValueError(f"{path} has {len(ids):,} rows, and {first} has {len(wanted):,}.")
+        parts.append(scores)
+    joined = np.hstack(parts)
+    yield from ((wanted[rows], joined[rows]) for rows in row_blocks(joined))
