@@ -1,12 +1,35 @@
 """What `select` and `score` make of the arguments that they share."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from fmeasure_keras.contest._request import Request
 from fmeasure_keras.data._readers import options_of
 from fmeasure_keras.data.tables._options import Options
-from fmeasure_keras.data.tables._rows import LabelledRows
+from fmeasure_keras.data.tables._rows import UNKNOWN, LabelledRows
+from fmeasure_keras.ops._ignored import Ignored
+from fmeasure_keras.rules._floors import CONFIDENCE, Floor, Minimum
+
+
+def request_for(
+    *,
+    task: str = "auto",
+    min_precision: Minimum = None,
+    min_recall: Minimum = None,
+    confidence: float = CONFIDENCE,
+    ignore_classes: Sequence[str] = (),
+    **options: Any,
+) -> Request:
+    """Check the flags that say which F is meant, and what a rule must keep."""
+    return Request(
+        task="classes" if task == "auto" and ignore_classes else task,
+        floor=Floor.checked(min_precision, min_recall, confidence),
+        ignored=Ignored.checked(ignore_classes),
+        ignore_label=UNKNOWN,
+        **options,
+    )
 
 
 def read_options_for(

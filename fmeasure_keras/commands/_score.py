@@ -9,7 +9,7 @@ import numpy as np
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras._utils.messages import quoted, tell
-from fmeasure_keras.commands._arguments import read_options_for, weights_of
+from fmeasure_keras.commands._arguments import read_options_for, request_for, weights_of
 from fmeasure_keras.contest._request import Request
 from fmeasure_keras.data._doubts import doubt, one_error, typed
 from fmeasure_keras.data.formats._choice import read_table
@@ -18,8 +18,6 @@ from fmeasure_keras.data.tables._rows import UNKNOWN, LabelledRows
 from fmeasure_keras.held_out._reading import group_numbers
 from fmeasure_keras.held_out._rows import Truth
 from fmeasure_keras.ops._counts import Counts
-from fmeasure_keras.ops._ignored import Ignored
-from fmeasure_keras.ops._objective import ZeroDivision
 from fmeasure_keras.ops._task_choice import may_be_classes
 from fmeasure_keras.report._scorecard import scorecard, scorecard_of_two
 
@@ -31,30 +29,16 @@ def score_files(
     *,
     predicted_columns: Sequence[str] = (),
     read_options: dict[str, Any],
-    task: str = "auto",
-    beta: float = 1.0,
-    average: str = "auto",
-    zero_division: ZeroDivision = "auto",
-    ignore_classes: Sequence[str] = (),
     unknown_labels: str | None = None,
     skip_unpredicted: bool = False,
-    seed: int = 0,
     verbose: bool = True,
+    **flags: Any,
 ) -> str:
     """Return the text that gives the F of a file of predictions, or that compares two."""
     files = [x for x in (predictions or labels, new_predictions) if x is not None]
-    task = "classes" if task == "auto" and ignore_classes else task
-    request = Request(
-        task=task,
-        beta=beta,
-        average=average,
-        zero_division=zero_division,
-        ignore_label=UNKNOWN,
-        ignored=Ignored.checked(ignore_classes),
-        seed=seed,
-    )
+    request = request_for(**flags)
     with one_error():
-        options = read_options_for(read_options, task, unknown_labels)
+        options = read_options_for(read_options, request.task, unknown_labels)
         table = read_table(labels, options)
         truth, predicted, strays = on_the_same_labels(
             [

@@ -1,6 +1,6 @@
 """The `select` command, which finds the best rule for a file of scores and saves it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -8,27 +8,20 @@ from typing import Any
 import keras
 import numpy as np
 
-from fmeasure_keras._utils.arguments import check_choice
 from fmeasure_keras._utils.extras import require_tensorflow
 from fmeasure_keras._utils.files import StrPath, without_folders
 from fmeasure_keras._utils.messages import listing, quoted, stage, tell
-from fmeasure_keras.commands._arguments import read_options_for, weights_of
-from fmeasure_keras.contest._request import Request
+from fmeasure_keras.commands._arguments import read_options_for, request_for, weights_of
 from fmeasure_keras.data._doubts import one_error
 from fmeasure_keras.data._readers import shareable
 from fmeasure_keras.data.formats._choice import read_table
 from fmeasure_keras.data.outputs._scores import ScoredLabels, on_the_same_rows, read_scored_labels
-from fmeasure_keras.data.tables._rows import UNKNOWN
 from fmeasure_keras.inputs._features import OF_MODEL, score_model
 from fmeasure_keras.layers import Decoder
 from fmeasure_keras.layers._blends import BlendedDecoder
 from fmeasure_keras.models._onnx import require_onnx
 from fmeasure_keras.models._predictor import with_decoder
-from fmeasure_keras.ops._ignored import Ignored
-from fmeasure_keras.ops._objective import ZeroDivision
-from fmeasure_keras.ops._tasks import ROW_TASKS
 from fmeasure_keras.report._report import Report
-from fmeasure_keras.rules._floors import Floor, Minimum
 from fmeasure_keras.runs._folder import run_folder
 from fmeasure_keras.runs._results import write_results
 from fmeasure_keras.selection import select_rule
@@ -40,25 +33,14 @@ def select_from_files(
     *,
     score_columns: Sequence[str] = (),
     read_options: dict[str, Any],
-    task: str = "auto",
-    beta: float = 1.0,
-    average: str = "auto",
-    zero_division: ZeroDivision = "auto",
-    min_precision: Minimum = None,
-    min_recall: Minimum = None,
-    confidence: float = 0.9,
-    max_labels: int | None = None,
-    rules: str = "all",
-    ignore_classes: Iterable[int | str] = (),
     from_logits: bool = False,
     unknown_labels: str | None = None,
     trust_scores: bool = False,
-    folds: int = 5,
-    seed: int = 0,
     out: StrPath | None = None,
     onnx: bool = False,
     overwrite: bool = False,
     verbose: bool = True,
+    **flags: Any,
 ) -> tuple[Report, str]:
     """Write the best rule as a run's folder, and return its report and that folder."""
     if keras.backend.backend() != "torch":
@@ -66,25 +48,10 @@ def select_from_files(
     if onnx:
         require_onnx()
     files = _by_model_name(scores or [labels])
-    task = "classes" if task == "auto" and ignore_classes else task
-    request = Request(
-        task=check_choice("task", task, ("auto", *ROW_TASKS)),
-        beta=beta,
-        average=average,
-        zero_division=zero_division,
-        floor=Floor.checked(min_precision, min_recall, confidence),
-        max_labels=max_labels,
-        rules=rules,
-        ignored=Ignored.checked(ignore_classes),
-        from_logits=from_logits,
-        ignore_label=UNKNOWN,
-        folds=folds,
-        seed=seed,
-        checks_scores=not trust_scores,
-    )
+    request = request_for(from_logits=from_logits, checks_scores=not trust_scores, **flags)
     with run_folder(out, overwrite, onnx) as folder:
         with one_error():
-            options = read_options_for(read_options, task, unknown_labels)
+            options = read_options_for(read_options, request.task, unknown_labels)
             table = read_table(labels, options)
             reading = (options, score_columns, from_logits, trust_scores)
             models = on_the_same_rows(
@@ -124,8 +91,8 @@ def select_from_files(
             "score_columns": list(score_columns),
             "from_logits": from_logits,
             "unknown_labels": unknown_labels,
-            "folds": folds,
-            "seed": seed,
+            "folds": request.folds,
+            "seed": request.seed,
             **shareable(read_options),
         }
         with stage("Saving the rule", verbose):
