@@ -94,14 +94,15 @@ def test_each_weak_class_has_its_own_worst_rows(rng):
 
 def test_each_weak_class_has_its_own_worst_images(rng):
     classes, p = segmentations(rng, 40)
-    has_it = (classes == 2).any(axis=(1, 2))
-    missed = np.flatnonzero(has_it)[:8]
+    missed = np.flatnonzero(~(classes == 2).any(axis=(1, 2)))[:8]
+    for width, image in enumerate(missed, start=7):
+        classes[image, :4, :width] = 2
     p[missed] = np.eye(3)[np.where(classes == 2, 0, classes)[missed]]
     text = page_text(saved(fk.select_decoder(classes, p).report, "mistakes"))
     assert "judged out of fold" in text
     shown = re.findall(r"Image (\d+)", text.split("A weak class: ")[1])
-    assert len(shown) == 6
-    assert {*map(int, shown)} <= {*missed}
+    # All eight score 0, so the largest misses come first.
+    assert [*map(int, shown)] == missed[::-1][:6].tolist()
 
 
 def test_a_floor_that_is_out_of_reach_is_shown_as_that(rng):
