@@ -225,7 +225,7 @@ def test_the_charts_text_stands_out_in_every_mode(mode, browse):
         session.send("Emulation.setAutoDarkModeOverride", {"enabled": True})
     picture = page.locator("svg text", has_text="Recall").screenshot()
     greys = np.array(Image.open(io.BytesIO(picture)).convert("L"))
-    assert (np.median(greys) > 128) == (not options)
+    assert (np.median(greys) > 128) == (mode == "light")
     assert np.ptp(greys) > 150
 
 
