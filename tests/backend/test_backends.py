@@ -119,7 +119,8 @@ test_backends.refusals()
 def test_select_on_pytorch_writes_all_but_a_saved_model():
     Path("oof.csv").write_text("churn,p\n" + "".join(f"{i % 2},{i / 40}\n" for i in range(40)))
     assert cli.main([*SELECT, "--out", "rule"]) == 0
-    assert {x.name for x in Path("rule").iterdir()} == {"model.keras", "report.html", "report.json"}
+    written = {x.name for x in Path("rule").iterdir()}
+    assert written == {"mistakes.html", "model.keras", "report.html", "report.json"}
     assert "tf.saved_model" not in Path("rule/report.html").read_text("utf-8")
     assert fk.predict("rule", "oof.csv", out="tags.csv") == 40
 
