@@ -113,7 +113,8 @@ class MaskDecoder(LastAxisDecoder):
         return check_mask_shape(input_shape, "`MaskDecoder`")
 
     def _decode(self, probabilities: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
-        found = best_masks(probabilities, ops.convert_to_tensor(self.beta), self.zero_division)
+        beta = ops.convert_to_tensor(self.beta)
+        found = best_masks(probabilities, beta, self.zero_division, self.min_peak)
         if not (self.min_peak or self.exclusive):
             return found
         peak = _peaks(probabilities)

@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from keras import ops
@@ -76,41 +77,43 @@ def lfp(
     )
 
 
-def best_masks(marginals: Tensor, beta: Tensor, zero_division: float) -> dict[str, Tensor]:
-    """Return what `layers.MaskDecoder` does, for probabilities `(batch, *positions, classes)`."""
+def best_masks(
+    marginals: Tensor, beta: Tensor, zero_division: float, min_peak: float = 0.0
+) -> dict[str, Tensor]:
+    """Run LFP on each mask of `(batch, *positions, classes)`, and return the marginals too.
+
+    The caller empties a mask whose probabilities do not pass `min_peak`, so it is not searched.
+    """
     axes = tuple(range(1, len(marginals.shape) - 1))
-    return run_checked(
-        _checked_masks,
+    labels, expected_f = run_checked(
+        _checked_lfp,
         marginals,
         beta,
         free_axes=free_axes(marginals.shape, axes, NO_LIMITS),
         axes=axes,
+        limits=NO_LIMITS,
         zero_division=zero_division,
+        min_peak=min_peak,
+        name="inputs",
+        advice=_values.PASS_FROM_LOGITS,
     )
+    valid = ops.expand_dims(ops.logical_not(ops.isnan(expected_f)), axes)
+    marginals = _values.spoil_rows(valid, marginals)
+    return {"labels": labels, "expected_f": expected_f, "marginals": marginals}
 
 
 def _checked_lfp(
     marginals: Tensor,
     beta: Tensor,
     *,
-    axes: tuple[int, ...],
-    limits: tuple[int, int | None],
-    zero_division: float,
-) -> _search.Decision:
-    found = search_axes(marginals, beta, axes=axes, limits=limits, zero_division=zero_division)
+    name: str = "marginals",
+    advice: str = _values.APPLY_SIGMOID,
+    **options: Any,
+) -> Decision:
+    found = search_axes(marginals, beta, **options)
     valid = ops.logical_not(ops.isnan(found.expected_f))
-    _values.require_probabilities(valid, marginals, "marginals", _values.APPLY_SIGMOID)
+    _values.require_probabilities(valid, marginals, name, advice)
     return found
-
-
-def _checked_masks(
-    marginals: Tensor, beta: Tensor, *, axes: tuple[int, ...], zero_division: float
-) -> dict[str, Tensor]:
-    found = search_axes(marginals, beta, axes=axes, limits=NO_LIMITS, zero_division=zero_division)
-    valid = ops.logical_not(ops.isnan(found.expected_f))
-    _values.require_probabilities(valid, marginals, "inputs", _values.PASS_FROM_LOGITS)
-    marginals = _values.spoil_rows(ops.expand_dims(valid, axes), marginals)
-    return {**found._asdict(), "marginals": marginals}
 
 
 def _check_axes(axis: int | Sequence[int], shape: Shape) -> tuple[int, ...]:
@@ -172,6 +175,7 @@ def search_axes(
     axes: tuple[int, ...],
     limits: tuple[int, int | None],
     zero_division: float,
+    min_peak: float = 0.0,
 ) -> Decision:
     """Run LFP along rising axes. A set with a value that is no probability gives NaN."""
     marginals = ops.stop_gradient(marginals)
@@ -195,7 +199,9 @@ def search_axes(
         return Decision(marginals, of_each_set(rows[:, 0]))
 
     nodes = Nodes.for_labels(num_positions or _MOST_POSITIONS, beta)
-    cut, expected_f = best_cuts(Runs.of(rows, SHORTLIST + 1), valid, nodes, beta, zero_division)
+    runs = Runs.of(rows, SHORTLIST + 1)
+    is_sought = ops.logical_and(valid, ops.max(runs.maxima, axis=1) > min_peak)
+    cut, expected_f = best_cuts(runs, is_sought, nodes, beta, zero_division)
     valid = of_each_set(valid)
     labels = ops.cast(marginals >= ops.expand_dims(of_each_set(cut), axes), "float32")
     return Decision(

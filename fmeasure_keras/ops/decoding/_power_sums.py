@@ -28,7 +28,7 @@ from fmeasure_keras.ops.decoding._search import choose_size, score_of_empty
 # Σ p^n is kept for n = 0, which is the count, up to this.
 HIGHEST_POWER = 3
 
-_RUN = 128
+_RUN = 256
 _COPIES_A_PASS = 4
 # Stands for a length that is known only at run time.
 _TYPICAL_LENGTH = 512 * 512
