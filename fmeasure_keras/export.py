@@ -1,7 +1,6 @@
 """Export to a TensorFlow SavedModel."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 import keras
@@ -90,27 +89,18 @@ def _name_endpoints(predictor: Predictor) -> dict[str, Endpoint]:
 
     given = {"label_names": predictor.label_names, "feature_names": predictor.feature_names}
     lists = {key: names for key, names in given.items() if names is not None}
-    endpoints = {key: Endpoint(_constant(key, names)) for key, names in lists.items()}
-    if lists:
-        request = tf.TensorSpec((None,), tf.string, "request")
-        endpoints["names"] = Endpoint(_name_server(lists), (request,))
-    return endpoints
 
-
-def _constant(key: str, names: list[str]) -> Callable[[], dict[str, Tensor]]:
-    import tensorflow as tf
-
-    return lambda: {key: tf.constant(names)}
-
-
-def _name_server(lists: dict[str, list[str]]) -> Callable[[Tensor], dict[str, Tensor]]:
-    import tensorflow as tf
+    def constant(key: str) -> Endpoint:
+        return Endpoint(lambda: {key: tf.constant(lists[key])})
 
     def serve_names(request: Tensor) -> dict[str, Tensor]:
         # A REST response by rows needs every output to have the request's rows.
         return {key: tf.tile([names], [tf.size(request), 1]) for key, names in lists.items()}
 
-    return serve_names
+    endpoints = {key: constant(key) for key in lists}
+    if lists:
+        endpoints["names"] = Endpoint(serve_names, (tf.TensorSpec((None,), tf.string, "request"),))
+    return endpoints
 
 
 def _is_replaceable(folder: Path) -> bool:

@@ -14,18 +14,7 @@ from fmeasure_keras.contest._tasks import FLOOR_RULE, Task
 from fmeasure_keras.held_out._rows import HeldOut, Truth
 from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._objective import Objective
-from fmeasure_keras.rules._fitted import FittedRule
 from fmeasure_keras.rules._rule import Rule
-
-
-class Entrant(NamedTuple):
-    """A rule, and the rows that it is fitted and judged on."""
-
-    rule: Rule
-    held_out: HeldOut
-
-    def fit(self, objective: Objective) -> FittedRule:
-        return self.rule.fit(self.held_out, objective)
 
 
 class Trial(NamedTuple):
@@ -57,22 +46,39 @@ class Contest(NamedTuple):
         """Try every suitable rule. Probabilities that were themselves fitted need `of_fold`."""
         rules = self.task.suitable_rules(held_out, self.objective)
         with one_blas_thread():
-            counts = self._cross_validate(rules, held_out, verbose, of_fold)
-        records = {
-            key: record_of(self.task, held_out, counts[key], self.objective) for key in rules
-        }
+            records = self.cross_validate(rules, held_out, verbose, of_fold)
         return Trial(held_out, rules, records, self.winner_of(records, held_out))
 
-    def run(self, entrants: Mapping[str, Entrant], verbose: bool) -> dict[str, Record]:
-        """Return each entrant's cross-validated record."""
-        counts: dict[str, Counts] = {}
-        for held_out in dict.fromkeys(entrant.held_out for entrant in entrants.values()):
-            rules = {key: rule for key, (rule, rows) in entrants.items() if rows is held_out}
-            counts |= self._cross_validate(rules, held_out, verbose)
-        return {
-            key: record_of(self.task, entrant.held_out, counts[key], self.objective)
-            for key, entrant in entrants.items()
+    def cross_validate(
+        self,
+        rules: Mapping[str, Rule],
+        held_out: HeldOut,
+        verbose: bool = False,
+        of_fold: RowsOfFold | None = None,
+    ) -> dict[str, Record]:
+        fold_of = deal_folds(held_out, self.folds, self.seed)
+        folds = np.unique(fold_of)
+        parts: dict[str, list[Counts]] = {
+            key: [] for key in rules if of_fold or rules[key].can_overfit
         }
+        for fold in folds:
+            # One object for all the rules, so that they share its calibrations.
+            rows = of_fold(fold) if of_fold else held_out
+            fitted_on, judged_on = rows[fold_of != fold], rows[fold_of == fold]
+            with stage(f"Trying the rules on fold {fold + 1} of {len(folds)}", verbose) as reporter:
+                for done, key in enumerate(parts, start=1):
+                    reporter.show(done, len(parts))
+                    parts[key].append(self._try(rules[key], fitted_on, judged_on))
+            del rows, fitted_on, judged_on
+
+        places = np.argsort(np.argsort(fold_of, kind="stable"))
+        counts = {
+            key: Counts(*(stacked(count)[places] for count in zip(*by_fold, strict=True)))
+            for key, by_fold in parts.items()
+        }
+        others = (key for key in rules if key not in counts)
+        counts |= {key: self._try(rules[key], held_out, held_out) for key in others}
+        return {key: record_of(self.task, held_out, counts[key], self.objective) for key in rules}
 
     def winner_of(self, records: Mapping[str, Record], truth: HeldOut) -> str:
         """Return the first of the best, or the task's favourite if no rule clearly beats it.
@@ -101,36 +107,6 @@ class Contest(NamedTuple):
             return False
         resampled = bootstrap({key: records[key], **leaders}, truth, self.objective, self.seed)
         return any(interval_of(resampled[other] - resampled[key])[0] > 0 for other in leaders)
-
-    def _cross_validate(
-        self,
-        rules: Mapping[str, Rule],
-        held_out: HeldOut,
-        verbose: bool,
-        of_fold: RowsOfFold | None = None,
-    ) -> dict[str, Counts]:
-        fold_of = deal_folds(held_out, self.folds, self.seed)
-        folds = np.unique(fold_of)
-        parts: dict[str, list[Counts]] = {
-            key: [] for key in rules if of_fold or rules[key].can_overfit
-        }
-        for fold in folds:
-            # One object for all the rules, so that they share its calibrations.
-            rows = of_fold(fold) if of_fold else held_out
-            fitted_on, judged_on = rows[fold_of != fold], rows[fold_of == fold]
-            with stage(f"Trying the rules on fold {fold + 1} of {len(folds)}", verbose) as reporter:
-                for done, key in enumerate(parts, start=1):
-                    reporter.show(done, len(parts))
-                    parts[key].append(self._try(rules[key], fitted_on, judged_on))
-            del rows, fitted_on, judged_on
-
-        places = np.argsort(np.argsort(fold_of, kind="stable"))
-        counts = {
-            key: Counts(*(stacked(count)[places] for count in zip(*by_fold, strict=True)))
-            for key, by_fold in parts.items()
-        }
-        others = (key for key in rules if key not in counts)
-        return counts | {key: self._try(rules[key], held_out, held_out) for key in others}
 
     def _try(self, rule: Rule, fitted_on: HeldOut, judged_on: HeldOut) -> Counts:
         return rule.fit(fitted_on, self.objective).counts(judged_on)

@@ -7,7 +7,6 @@ its probabilities fit the truth better than one model's, which far fewer rows ca
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from fmeasure_keras.contest._folds import deal_folds
 from fmeasure_keras.contest._standings import Gain, paired_gains
 from fmeasure_keras.held_out._models import HeldOutModels
 from fmeasure_keras.layers._blends import Blend
-from fmeasure_keras.rules._blending import FittedBlend
+from fmeasure_keras.rules._blending import FittedBlend, blended_parts
 
 # The share of the best model's cross-entropy that a blend must save, to be worth running them all.
 _LEAST_SAVING = 0.005
@@ -44,6 +43,10 @@ class ModelScore:
     gain_interval: tuple[float, float]
     is_blend: bool = False
 
+    @property
+    def over_best_model(self) -> Gain:
+        return Gain(self.gain, self.gain_interval)
+
 
 class ModelChoice(NamedTuple):
     """The winner, with its trial, and all the scores from the highest down."""
@@ -67,12 +70,12 @@ def choose_model(contest: Contest, held_out: HeldOutModels, verbose: bool) -> Mo
     key = _name_of_blend(names)
     with stage("Trying the blend", verbose), one_blas_thread():
         of_folds, losses = _blends_of_folds(contest, held_out)
-        blend = FittedBlend.of(held_out, contest.objective)
+        blend = FittedBlend.of(blended_parts(held_out), contest.objective)
         trials[key] = contest.trial(
             blend.rows(held_out), False, lambda fold: of_folds[fold].rows(held_out)
         )
     scores = _scores(contest, trials, key)
-    gain = Gain(scores[key].gain, scores[key].gain_interval)
+    gain = scores[key].over_best_model
     if gain.is_clear or (_fits_better(losses) and not gain.is_clear_loss):
         return ModelChoice(key, trials[key], blend.layer(held_out), scores)
     return ModelChoice(best, trials[best], best, scores)
@@ -86,7 +89,6 @@ def _choose_for_a_floor(contest: Contest, held_out: HeldOutModels, verbose: bool
     names = list(trials)
     with one_blas_thread():
         _, losses = _blends_of_folds(contest, choosing)
-        blend = FittedBlend.of(choosing, contest.objective)
     best = names[losses[:, :-1].sum(axis=0).argmin()]
     notes = (
         f"{len(choosing):,} of the {len(held_out):,} rows were used to choose among the models. "
@@ -95,6 +97,7 @@ def _choose_for_a_floor(contest: Contest, held_out: HeldOutModels, verbose: bool
     if contest.task.thresholds_only:
         return ModelChoice(best, trials[best], best, _scores(contest, trials), notes)
     key = _name_of_blend(names)
+    blend = FittedBlend.of(blended_parts(choosing), contest.objective)
     trials[key] = contest.trial(blend.rows(setting), verbose=False)
     scores = _scores(contest, trials, key)
     if _fits_better(losses):
@@ -121,9 +124,10 @@ def _blends_of_folds(
     fold_of = deal_folds(held_out, contest.folds, contest.seed)
     blends, losses = {}, []
     for fold in np.unique(fold_of).tolist():
-        fit = partial(FittedBlend.of, held_out[fold_of != fold], contest.objective)
-        blends[fold] = fit()
-        alone = [fit([name]) for name in held_out.as_read]
+        # One object for each model, so that all these blends share its calibration.
+        models = blended_parts(held_out[fold_of != fold])
+        blends[fold] = FittedBlend.of(models, contest.objective)
+        alone = [FittedBlend.of({name: x}, contest.objective) for name, x in models.items()]
         judged_on = held_out[fold_of == fold]
         losses.append([blend.loss(judged_on) for blend in (*alone, blends[fold])])
     return blends, np.array(losses)

@@ -220,6 +220,8 @@ def _as_booleans(flags: Tensor) -> np.ndarray:
 
 def group_numbers(groups: Any, num_rows: int) -> np.ndarray:
     """Number groups as they first appear, so that nothing depends on how their ids are spelled."""
+    import pandas as pd
+
     frames.check_unmasked(groups)
     ids = np.asarray(groups, object)
     if ids.shape not in ((num_rows,), (num_rows, 1)):
@@ -227,19 +229,11 @@ def group_numbers(groups: Any, num_rows: int) -> np.ndarray:
             f"`groups` must have one id for each of the {num_rows:,} rows. "
             f"Received: groups.shape={ids.shape}"
         )
-    numbers: dict[Any, int] = {}
-    numbered = np.array([numbers.setdefault(id_, len(numbers)) for id_ in ids.ravel()])
-    # NaN, and pandas' own blanks, are the values that do not equal themselves.
-    blanks = (number for id_, number in numbers.items() if id_ is None or not _equals_itself(id_))
-    if (blank := next(blanks, None)) is not None:
-        row = np.argmax(numbered == blank)
+    numbered, _ = pd.factorize(ids.ravel())
+    if numbered.min(initial=0) < 0:
+        row = numbered.argmin()
         raise ValueError(f"`groups` must name a group for each row, but row {row} has none.")
     return numbered
-
-
-def _equals_itself(value: Any) -> bool:
-    is_equal = value == value
-    return isinstance(is_equal, bool | np.bool_) and bool(is_equal)
 
 
 def rows_that_count(held_out: _Rows) -> _Rows:

@@ -33,6 +33,10 @@ class Rows:
     kind: "InputKind"
     groups: np.ndarray | None = None  # A number for each row
 
+    def take(self, rows: np.ndarray) -> "Rows":
+        groups = None if self.groups is None else self.groups[rows]
+        return Rows(self.x[rows], self.y[rows], self.kind, groups)
+
 
 class Source(NamedTuple):
     """What `predict` is to read, and how."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import keras
 import numpy as np
@@ -33,8 +33,20 @@ from fmeasure_keras.ops.outputs import Form, Output, count_labels
 class Float32Layer(keras.layers.Layer):
     """A layer that stays float32 under any dtype policy: half precision would change decisions."""
 
+    # The arguments that its config stores, from its attributes of the same names.
+    _stored: ClassVar[Sequence[str]] = ()
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
+
+    def get_config(self) -> dict[str, Any]:
+        arguments = {name: getattr(self, name) for name in self._stored}
+        return super().get_config() | keras.saving.serialize_keras_object(arguments)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        arguments = {name: config[name] for name in cls._stored if name in config}
+        return cls(**config | keras.saving.deserialize_keras_object(arguments))
 
 
 class FittedLayer(Float32Layer):

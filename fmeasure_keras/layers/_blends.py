@@ -1,7 +1,7 @@
 """Layers that read the outputs of several models."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import keras
 import numpy as np
@@ -34,6 +34,8 @@ class Blend(FittedLayer):
         is_multiclass: Whether the result is to sum to 1.
     """
 
+    _stored = ("calibrations", "is_multiclass")
+
     def __init__(
         self,
         calibrations: Sequence[Calibration],
@@ -45,7 +47,7 @@ class Blend(FittedLayer):
     ) -> None:
         super().__init__(**kwargs)
         self.calibrations = list(calibrations)
-        self._is_multiclass = bool(is_multiclass)
+        self.is_multiclass = bool(is_multiclass)
         arrays = {
             "shares": check_finite("shares", shares, ranks=(1,)),
             "correction": check_finite("correction", correction, ranks=(2,)),
@@ -63,21 +65,12 @@ class Blend(FittedLayer):
         calibrated = [layer._apply(x) for layer, x in zip(self.calibrations, outputs, strict=True)]
         given = [output.marginals for output in outputs]
         weights = map(ops.convert_to_tensor, (self.shares, self.correction, self.slopes))
-        marginals = blended(calibrated, given, *weights, is_multiclass=self._is_multiclass)
+        marginals = blended(calibrated, given, *weights, is_multiclass=self.is_multiclass)
         # Clipping may hide the NaN of an invalid row.
         return nan_unless(ops.logical_not(ops.isnan(sum(given))), marginals)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return self.calibrations[0].compute_output_shape(input_shape[0])
-
-    def get_config(self) -> dict[str, Any]:
-        calibrations = [*map(keras.saving.serialize_keras_object, self.calibrations)]
-        options = {"calibrations": calibrations, "is_multiclass": self._is_multiclass}
-        return {**super().get_config(), **options}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**keras.saving.deserialize_keras_object(config))
 
 
 @register
@@ -92,6 +85,8 @@ class BlendedDecoder(Decoder):
         model_names: The keys of the dict, in the order of the blend.
         columns: For each model whose labels are in another order, the column of each label.
     """
+
+    _stored = ("source", "decoder", "model_names")
 
     def __init__(
         self,
@@ -179,17 +174,7 @@ class BlendedDecoder(Decoder):
         return self.decoder.compute_output_spec(keras.KerasTensor(shape))
 
     def get_config(self) -> dict[str, Any]:
-        parts = {"source": self.source, "decoder": self.decoder}
-        return {
-            **super().get_config(),
-            **keras.saving.serialize_keras_object(parts),
-            "model_names": self.model_names,
-            "columns": {name: list(order) for name, order in self._columns},
-        }
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**keras.saving.deserialize_keras_object(config))
+        return {**super().get_config(), "columns": {name: list(x) for name, x in self._columns}}
 
     def _shape_decided(self, shapes: Mapping[str, Shape]) -> Shape:
         if isinstance(self.source, str):

@@ -1,6 +1,6 @@
 """Layers that correct probabilities before a decision."""
 
-from typing import Any, Self
+from typing import Any
 
 import keras
 from keras import ops
@@ -115,6 +115,8 @@ class ContextCalibration(_Correction):
         Float32 probabilities, `(batch, m)`. In a graph, a row with invalid input is NaN.
     """
 
+    _stored = ("calibration",)
+
     def __init__(
         self,
         calibration: Calibration,
@@ -139,16 +141,6 @@ class ContextCalibration(_Correction):
         rank = len(arrays["loadings"])
         shapes = [(CONTEXT_TERMS,), (num_labels, rank), (rank, num_labels), (num_labels,)]
         self._add_all_fitted(arrays, shapes)
-
-    def get_config(self) -> dict[str, Any]:
-        calibration = keras.saving.serialize_keras_object(self.calibration)
-        return {**super().get_config(), "calibration": calibration}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        calibration = keras.saving.deserialize_keras_object(config["calibration"])
-        options: dict[str, Any] = {**config, "calibration": calibration}
-        return cls(**options)
 
     def _check_input(self, input_shape: Shape) -> int:
         return self.calibration._check_input(input_shape)
@@ -228,6 +220,8 @@ class CalibratedDecoder(Decoder):
          [0.]]
     """
 
+    _stored = ("calibration", "decoder")
+
     def __init__(
         self,
         calibration: Calibration | ContextCalibration | ClassCalibration,
@@ -280,14 +274,6 @@ class CalibratedDecoder(Decoder):
 
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
         return self.decoder.compute_output_shape((input_shape[0], self._count_labels(input_shape)))
-
-    def get_config(self) -> dict[str, Any]:
-        parts = {"calibration": self.calibration, "decoder": self.decoder}
-        return {**super().get_config(), **keras.saving.serialize_keras_object(parts)}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**keras.saving.deserialize_keras_object(config))
 
     def _check_input(self, input_shape: Shape) -> int:
         return self.calibration._check_input(input_shape)

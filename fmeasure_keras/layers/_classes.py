@@ -1,8 +1,7 @@
 """The decoder for one class a row."""
 
-from typing import Any, Self
+from typing import Any
 
-import keras
 from keras import ops
 
 from fmeasure_keras._backend import Shape, Tensor
@@ -88,19 +87,13 @@ class CalibratedMapDecoder(ClassDecoder):
         offsets: A number, or one for each class.
     """
 
+    _stored = ("calibration",)
+
     def __init__(
         self, calibration: ClassCalibration, scales: Any = 1.0, offsets: Any = 0.0, **kwargs: Any
     ) -> None:
         super().__init__(scales, offsets, **kwargs)
         self.calibration = calibration
-
-    def get_config(self) -> dict[str, Any]:
-        calibration = keras.saving.serialize_keras_object(self.calibration)
-        return {**super().get_config(), "calibration": calibration}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**keras.saving.deserialize_keras_object(config))
 
     def _check_input(self, input_shape: Shape) -> int:
         return self.calibration._check_input((None, super()._check_input(input_shape)))

@@ -88,6 +88,7 @@ class Decoder(ScoreLayer):
 
 class _ExpectedFDecoder(Decoder):
     _uses_joint = False
+    _stored = ("min_labels", "max_labels", "zero_division")
 
     def __init__(
         self,
@@ -123,10 +124,6 @@ class _ExpectedFDecoder(Decoder):
 
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
         return {**super().compute_output_shape(input_shape), "expected_f": (input_shape[0],)}
-
-    def get_config(self) -> dict[str, Any]:
-        limits = {"min_labels": self.min_labels, "max_labels": self.max_labels}
-        return {**super().get_config(), **limits, "zero_division": self.zero_division}
 
     def _check_input(self, input_shape: Shape) -> int:
         num_labels = super()._check_input(input_shape)
@@ -193,6 +190,8 @@ class LFPDecoder(_ExpectedFDecoder):
 
 
 class _CappedDecoder(Decoder):
+    _stored = ("max_labels",)
+
     def __init__(self, max_labels: int | None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._max_labels = check_max_labels(max_labels)
@@ -200,9 +199,6 @@ class _CappedDecoder(Decoder):
     @property
     def max_labels(self) -> int | None:
         return self._max_labels
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "max_labels": self.max_labels}
 
     def _decide(self, output: Output) -> dict[str, Tensor]:
         thresholds = self._thresholds(output.marginals)

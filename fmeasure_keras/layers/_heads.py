@@ -1,6 +1,7 @@
 """Output layers that estimate P(y_i = 1, |y| = s) and P(y = 0)."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
 
 import keras
 import numpy as np
@@ -19,6 +20,13 @@ from fmeasure_keras.ops.heads import (
 
 
 class _GFMHead(Float32Layer):
+    _stored: ClassVar[Sequence[str]] = (
+        "num_labels",
+        "max_cardinality",
+        "kernel_initializer",
+        "kernel_regularizer",
+    )
+
     def __init__(
         self,
         num_labels: int,
@@ -41,15 +49,6 @@ class _GFMHead(Float32Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.num_labels + 1, self.max_cardinality + 1)
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "num_labels": self.num_labels,
-            "max_cardinality": self.max_cardinality,
-            "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
-            "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
-        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
@@ -150,6 +149,8 @@ class GFMOrdinal(_GFMHead):
     P(|y| ≤ s | y_i = 1) = σ(b_is - w_i·x).
     """
 
+    _stored = (*_GFMHead._stored, "cut_points")
+
     def __init__(
         self, num_labels: int, max_cardinality: int, *, cut_points: str = "ordered", **kwargs: Any
     ) -> None:
@@ -181,13 +182,12 @@ class GFMOrdinal(_GFMHead):
             cuts = ops.cumsum(ops.concatenate([cuts[:, :1], ops.softplus(cuts[:, 1:])], 1), axis=1)
         return proportional_odds(logits, locations, cuts, self.cut_points == "free")
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "cut_points": self.cut_points}
-
 
 @register
 class IndependentJoint(Float32Layer):
     """Puts marginals in a head's layout, as if labels were independent, so they can be averaged."""
+
+    _stored = ("max_cardinality",)
 
     def __init__(self, max_cardinality: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -198,6 +198,3 @@ class IndependentJoint(Float32Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], input_shape[1] + 1, self.max_cardinality + 1)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "max_cardinality": self.max_cardinality}

@@ -65,6 +65,8 @@ class MaskDecoder(LastAxisDecoder):
     together instead, and a mask that it empties expects `zero_division` times 1 - max p.
     """
 
+    _stored = ("zero_division", "min_peak", "exclusive")
+
     def __init__(
         self,
         beta: float = 1.0,
@@ -99,10 +101,6 @@ class MaskDecoder(LastAxisDecoder):
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
         scores = (input_shape[0], input_shape[-1])
         return {**super().compute_output_shape(input_shape), "expected_f": scores}
-
-    def get_config(self) -> dict[str, Any]:
-        names = ("zero_division", "min_peak", "exclusive")
-        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:

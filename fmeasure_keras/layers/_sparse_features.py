@@ -50,6 +50,8 @@ class TfIdf(Float32Layer):
     needs no file beside a saved model.
     """
 
+    _stored = ("size",)
+
     def __init__(self, size: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.size = size
@@ -85,9 +87,6 @@ class TfIdf(Float32Layer):
     def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         return keras.KerasTensor((inputs.shape[0], self.size), sparse=True)
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "size": self.size}
-
 
 def check_strings_are_supported() -> None:
     if keras.backend.backend() != "tensorflow":
@@ -101,6 +100,8 @@ def check_strings_are_supported() -> None:
 class ColumnSelection(Float32Layer):
     """Gives, as a dense tensor, those columns of its input that the weight `columns` lists."""
 
+    _stored = ("count",)
+
     def __init__(self, count: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.count = count
@@ -113,6 +114,3 @@ class ColumnSelection(Float32Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.count)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "count": self.count}

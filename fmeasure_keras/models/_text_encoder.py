@@ -2,7 +2,7 @@
 
 import importlib
 import os
-from typing import Any, Self
+from typing import Any
 
 import keras
 from keras import ops
@@ -11,6 +11,7 @@ from fmeasure_keras._backend import Shape, Tensor
 from fmeasure_keras._utils.files import StrPath
 from fmeasure_keras._utils.messages import summary_of
 from fmeasure_keras._utils.serialization import register
+from fmeasure_keras.layers._base import Float32Layer
 from fmeasure_keras.layers._sparse_features import check_strings_are_supported
 from fmeasure_keras.models._backbones import load_file, loading_preset, read_config
 
@@ -80,11 +81,13 @@ def _check_tokenizers_run_in_graphs() -> None:
 
 
 @register
-class TextEncoder(keras.layers.Layer):
+class TextEncoder(Float32Layer):
     """A keras-hub preprocessor and backbone, whose vectors of a text's tokens are averaged."""
 
+    _stored = ("preprocessor", "network")
+
     def __init__(self, preprocessor: keras.Layer, network: keras.Model, **kwargs: Any) -> None:
-        super().__init__(**{**kwargs, "dtype": "float32"})
+        super().__init__(**kwargs)
         self.preprocessor = preprocessor
         self.network = network
         # XLA has no strings.
@@ -109,14 +112,6 @@ class TextEncoder(keras.layers.Layer):
     def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         # Tracing would need the tokenizer's vocabulary, which is loaded only after the graph.
         return keras.KerasTensor(self.compute_output_shape(inputs.shape))
-
-    def get_config(self) -> dict[str, Any]:
-        parts = {"preprocessor": self.preprocessor, "network": self.network}
-        return {**super().get_config(), **keras.saving.serialize_keras_object(parts)}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**keras.saving.deserialize_keras_object(config))
 
 
 def _of_tokens(output: Any) -> Tensor:

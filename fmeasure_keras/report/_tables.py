@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from fmeasure_keras._utils.messages import printable
 from fmeasure_keras.contest._model_choice import ModelScore
-from fmeasure_keras.contest._standings import Gain, Standings
+from fmeasure_keras.contest._standings import Standings
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.report._label_scores import Confusion, LabelScore, MaskScore
 from fmeasure_keras.report._wording import are_all_one, gain_text, threshold_text, title_of
@@ -79,7 +79,7 @@ def model_table(models: Mapping[str, ModelScore], selected: str | None) -> list[
         "best rule": {name: x.description for name, x in models.items()},
         "F": {name: f"{100 * x.fbeta:.2f}" for name, x in models.items()},
         "gain over the best model": {
-            name: gain_text(Gain(x.gain, x.gain_interval)) if x.gain or x.is_blend else ""
+            name: gain_text(x.over_best_model) if x.gain or x.is_blend else ""
             for name, x in models.items()
         },
     }

@@ -102,7 +102,7 @@ def verdict_on_models(models: Mapping[str, ModelScore], selected: str | None) ->
     yield f"The decoder uses {used}."
     if blend is None:
         return
-    gain = Gain(blend.gain, blend.gain_interval)
+    gain = blend.over_best_model
     yield f"The blend's gain over the best single model is {_judged(gain)}."
     if models[selected] is blend and gain.size <= 0:
         yield "The blend is used because its probabilities are more accurate than one model's."

@@ -1,17 +1,17 @@
 """Fitting a blend of several models' probabilities."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from fmeasure_keras._utils.matrices import row_blocks
+from fmeasure_keras._backend import Tensor
 from fmeasure_keras.held_out._models import HeldOutModels
 from fmeasure_keras.held_out._one_sigmoid import BothClasses
 from fmeasure_keras.held_out._rows import HeldOut, as_marginals
 from fmeasure_keras.layers._blends import Blend
-from fmeasure_keras.layers._running import ENTRIES_A_CALL
+from fmeasure_keras.layers._running import by_blocks
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._values import as_float32
 from fmeasure_keras.ops.logit_terms import blend_features, blended, weighted_mean
@@ -42,9 +42,8 @@ class FittedBlend:
     is_multiclass: bool
 
     @classmethod
-    def of(cls, held_out: HeldOutModels, objective: Objective, names: Iterable[str] = ()) -> Self:
-        """Fit a blend of the named models, or of all, by the likelihood of the truth."""
-        models = {name: _blended_part(held_out, name) for name in names or held_out.as_read}
+    def of(cls, models: Mapping[str, HeldOut], objective: Objective) -> Self:
+        """Fit a blend of some of the `blended_parts`, by the likelihood of the truth."""
         fitted = {name: calibrate(rows) for name, rows in models.items()}
         first, *_ = models.values()
         entries = sampled_entries(first)
@@ -64,27 +63,16 @@ class FittedBlend:
 
     def rows(self, held_out: HeldOutModels) -> HeldOut:
         """Return these rows with the blend's probabilities."""
-        models = [_blended_part(held_out, name) for name in self.calibrations]
-        marginals = np.empty_like(models[0].marginals)
-        for block in row_blocks(marginals, ENTRIES_A_CALL):
-            given = [as_float32(rows.marginals[block]) for rows in models]
-            calibrated = [
-                x.correct(p) for x, p in zip(self.calibrations.values(), given, strict=True)
-            ]
-            weights = map(as_float32, (self.shares, self.correction, self.slopes))
-            marginals[block] = as_marginals(
-                blended(calibrated, given, *weights, is_multiclass=self.is_multiclass)
-            )
+        models = [*map(blended_parts(held_out).__getitem__, self.calibrations)]
+        marginals = by_blocks(self._marginals, *(rows.marginals for rows in models))
         rows = replace(models[0], marginals=marginals, joint=None, form=Form(), class_names=None)
         if rows.num_labels < held_out.num_labels:
             return BothClasses.of(rows)
         return replace(rows, label_names=held_out.label_names)
 
     def layer(self, held_out: HeldOutModels) -> Blend:
-        calibrations = [
-            layer_for_model(calibration, _blended_part(held_out, name))
-            for name, calibration in self.calibrations.items()
-        ]
+        models = blended_parts(held_out)
+        calibrations = [layer_for_model(x, models[name]) for name, x in self.calibrations.items()]
         return Blend(calibrations, self.shares, self.correction, self.slopes, self.is_multiclass)
 
     def loss(self, held_out: HeldOutModels) -> float:
@@ -92,10 +80,16 @@ class FittedBlend:
         rows = self.rows(held_out)
         return -float(rows.weighted(np.log(_likelihoods(rows.labels, rows.marginals))).sum())
 
+    def _marginals(self, *given: Tensor) -> np.ndarray:
+        calibrated = [x.correct(p) for x, p in zip(self.calibrations.values(), given, strict=True)]
+        weights = map(as_float32, (self.shares, self.correction, self.slopes))
+        return as_marginals(blended(calibrated, given, *weights, is_multiclass=self.is_multiclass))
 
-def _blended_part(held_out: HeldOutModels, name: str) -> HeldOut:
-    rows = held_out.model(name)
-    return rows.one_label if isinstance(rows, BothClasses) else rows
+
+def blended_parts(held_out: HeldOutModels) -> dict[str, HeldOut]:
+    """Return each model's rows. One sigmoid is blended as it is, and not as two classes."""
+    models = {name: held_out.model(name) for name in held_out.as_read}
+    return {name: x.one_label if isinstance(x, BothClasses) else x for name, x in models.items()}
 
 
 def _likelihoods(labels: np.ndarray, marginals: np.ndarray) -> np.ndarray:

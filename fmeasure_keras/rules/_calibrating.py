@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.matrices import row_blocks
 from fmeasure_keras._utils.once import once
 from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.layers import Calibration
 from fmeasure_keras.layers._calibration import ContextCalibration
-from fmeasure_keras.ops._values import as_float32
 from fmeasure_keras.ops.logit_terms import (
     CONTEXT_TERMS,
     calibrated_marginals,
@@ -92,33 +90,6 @@ def _chances_to_be_kept(held_out: HeldOut) -> Callable[[HeldOut], np.ndarray]:
     return lambda part: np.where(part.labels, of_positives, slopes * part.marginals + floors)
 
 
-@dataclass(frozen=True, eq=False)
-class _OfEachLabel:
-    """What a `Calibration` holds."""
-
-    coefficients: np.ndarray  # (3, m)
-
-    def correct(self, marginals: Tensor) -> Tensor:
-        return calibrated_marginals(marginals, *map(as_float32, self.coefficients))
-
-    def layer(self, **reading: Any) -> Calibration:
-        return Calibration(*self.coefficients, **reading)
-
-
-@dataclass(frozen=True, eq=False)
-class _InContext:
-    """What a `ContextCalibration` holds."""
-
-    first: FittedCalibration
-    weights: tuple[np.ndarray, ...]  # The shared slopes, directions, loadings and shifts
-
-    def correct(self, marginals: Tensor) -> Tensor:
-        return in_context(self.first.correct(marginals), *map(as_float32, self.weights))
-
-    def layer(self, **reading: Any) -> ContextCalibration:
-        return ContextCalibration(self.first.layer(), *self.weights, **reading)
-
-
 class Calibrated(NamedTuple):
     """A fitted calibration, and the rows that it was fitted on as it corrects them."""
 
@@ -129,7 +100,8 @@ class Calibrated(NamedTuple):
 @once
 def calibrate(held_out: HeldOut, prior: Prior = _CALIBRATION_PRIOR) -> Calibrated:
     entries = sampled_entries(held_out)
-    calibration = _OfEachLabel(beta_calibration(entries, entries.of(held_out.marginals), prior))
+    weights = beta_calibration(entries, entries.of(held_out.marginals), prior)
+    calibration = FittedCalibration(calibrated_marginals, Calibration, tuple(weights))
     return Calibrated(calibration, corrected_by(held_out, calibration))
 
 
@@ -159,7 +131,8 @@ def calibrate_in_context(held_out: HeldOut) -> Calibrated:
     links = _fit_links(sampled_entries(held_out), summaries, logits)
     loadings, intercepts = links[:-1], links[-1]
     shifts = intercepts - centre @ directions @ loadings
-    with_context = _InContext(calibration, (slopes, directions, loadings, shifts))
+    weights = (slopes, directions, loadings, shifts)
+    with_context = FittedCalibration(in_context, ContextCalibration, weights, first=calibration)
 
     # `corrected_by` would compute all of this again.
     for rows in row_blocks(logits):

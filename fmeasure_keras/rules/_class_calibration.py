@@ -1,20 +1,17 @@
 """Calibrating classes that exclude each other, by a multinomial logistic regression."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.matrices import row_blocks
 from fmeasure_keras._utils.once import once
 from fmeasure_keras.held_out._rows import HeldOut
 from fmeasure_keras.layers._calibration import ClassCalibration
-from fmeasure_keras.ops._values import as_float32
 from fmeasure_keras.ops.logit_terms import calibrated_classes, class_features
 from fmeasure_keras.rules._calibrating import Calibrated
-from fmeasure_keras.rules._fitted import corrected_by
+from fmeasure_keras.rules._fitted import FittedCalibration, corrected_by
 from fmeasure_keras.rules._regression import (
     Context,
     CrossEntropy,
@@ -83,24 +80,10 @@ def _sample(held_out: HeldOut) -> tuple[Entries, np.ndarray, np.ndarray]:
     return entries, logs.astype("float64"), -np.log(chances)
 
 
-@dataclass(frozen=True, eq=False)
-class _OfClasses:
-    """What a `ClassCalibration` holds."""
-
-    weights: tuple[Any, ...]  # The sharpness and shifts, and any directions and loadings
-
-    def correct(self, marginals: Tensor) -> Tensor:
-        return calibrated_classes(marginals, *map(as_float32, self.weights))
-
-    def layer(self, **reading: Any) -> ClassCalibration:
-        return ClassCalibration(*self.weights, **reading)
-
-
 def calibrate_classes(held_out: HeldOut) -> Calibrated:
     """Fit a temperature, and a shift for each class."""
     sharpness, (shifts,) = _fit(held_out, np.ones((len(held_out), 1), "float32"))
-    calibration = _OfClasses((sharpness, shifts))
-    return Calibrated(calibration, corrected_by(held_out, calibration))
+    return _calibrated_by(held_out, sharpness, shifts)
 
 
 def calibrate_classes_in_context(held_out: HeldOut) -> Calibrated:
@@ -109,7 +92,11 @@ def calibrate_classes_in_context(held_out: HeldOut) -> Calibrated:
     sharpness, links = _fit(held_out, summaries)
     loadings = links[:-1]
     shifts = links[-1] - centre @ directions @ loadings
-    calibration = _OfClasses((sharpness, shifts, directions, loadings))
+    return _calibrated_by(held_out, sharpness, shifts, directions, loadings)
+
+
+def _calibrated_by(held_out: HeldOut, *weights: Any) -> Calibrated:
+    calibration = FittedCalibration(calibrated_classes, ClassCalibration, weights)
     return Calibrated(calibration, corrected_by(held_out, calibration))
 
 

@@ -4,12 +4,11 @@ A contest fits dozens of rules, and a Keras layer is slow to build. So each is j
 by the formulas that its layer uses, and only the winner becomes a layer.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
-from keras import ops
 
 from fmeasure_keras._backend import Tensor
 from fmeasure_keras._utils.matrices import row_blocks
@@ -24,7 +23,7 @@ from fmeasure_keras.layers import (
     StackedThresholdDecoder,
     ThresholdDecoder,
 )
-from fmeasure_keras.layers._running import ENTRIES_A_CALL
+from fmeasure_keras.layers._running import by_blocks, decide
 from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._values import as_float32
@@ -41,14 +40,22 @@ class FittedRule(Protocol):
         """Return its decoder. `reading` says how that is to read a model's output."""
 
 
-class FittedCalibration(Protocol):
-    """What fitting a calibration gives."""
+@dataclass(frozen=True, eq=False)
+class FittedCalibration:
+    """A formula that corrects probabilities, the layer that applies it, and their weights."""
+
+    formula: Callable[..., Tensor]
+    make_layer: Callable[..., Any]
+    weights: tuple[Any, ...]
+    first: "FittedCalibration | None" = None  # What corrects the probabilities before this does
 
     def correct(self, marginals: Tensor) -> Tensor:
-        """Return better probabilities."""
+        marginals = self.first.correct(marginals) if self.first else marginals
+        return self.formula(marginals, *map(as_float32, self.weights))
 
     def layer(self, **reading: Any) -> Any:
-        """Return the layer that does the same."""
+        inner = [self.first.layer()] if self.first else []
+        return self.make_layer(*inner, *self.weights, **reading)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +86,8 @@ class StackedThresholds:
     max_labels: int | None = None
 
     def counts(self, rows: HeldOut) -> Counts:
-        weights = map(as_float32, (self.coefficients, self.intercept, self.means))
-        blocks = _in_blocks(thresholds_of_rows, rows.marginals, *weights)
-        cuts = np.concatenate([*map(ops.convert_to_numpy, blocks)])
+        weights = [as_float32(x) for x in (self.coefficients, self.intercept, self.means)]
+        cuts = by_blocks(lambda p: thresholds_of_rows(p, *weights), rows.marginals)
         return rows.count(labels_above(rows.marginals, cuts, self.max_labels))
 
     def layer(self, **reading: Any) -> StackedThresholdDecoder:
@@ -102,8 +108,7 @@ class BestSets:
     def counts(self, rows: HeldOut) -> Counts:
         limits = (self.min_labels, self.max_labels)
         search = Decoding(Form(), self.uses_joint, self.objective.zero_division, limits).best_sets
-        found = _in_blocks(search, rows.outputs, self.objective.beta, "y_prob")
-        return rows.count(np.concatenate([ops.convert_to_numpy(x["labels"]) > 0 for x in found]))
+        return rows.count(decide(lambda x: search(x, self.objective.beta, "y_prob"), rows.outputs))
 
     def layer(self, **reading: Any) -> Decoder:
         return (GFMDecoder if self.uses_joint else LFPDecoder)(
@@ -154,18 +159,12 @@ class CalibratedRule:
 @once
 def corrected_by(rows: HeldOut, calibration: FittedCalibration) -> HeldOut:
     """Return these rows with calibrated probabilities."""
-    marginals = np.empty_like(rows.marginals)
-    for block in row_blocks(marginals, ENTRIES_A_CALL):
-        marginals[block] = as_marginals(calibration.correct(as_float32(rows.marginals[block])))
+    marginals = by_blocks(lambda p: as_marginals(calibration.correct(p)), rows.marginals)
     return replace(rows, marginals=marginals, joint=None)
-
-
-def _in_blocks(function: Callable[..., Any], x: np.ndarray, *arguments: Any) -> Iterator[Any]:
-    return (function(as_float32(x[rows]), *arguments) for rows in row_blocks(x, ENTRIES_A_CALL))
 
 
 def labels_above(marginals: np.ndarray, cuts: Any, max_labels: int | None) -> np.ndarray:
     if max_labels is None:
         return marginals > cuts
-    blocks = _in_blocks(highest_margins, marginals - cuts, max_labels)
-    return (marginals > cuts) & (np.concatenate([*map(ops.convert_to_numpy, blocks)]) > 0)
+    is_highest = by_blocks(lambda x: highest_margins(x, max_labels) > 0, marginals - cuts)
+    return (marginals > cuts) & is_highest

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from keras import ops
 
 from fmeasure_keras.held_out._masks import (
     EDGES,
@@ -19,10 +18,10 @@ from fmeasure_keras.held_out._masks import (
 from fmeasure_keras.layers import MaskDecoder
 from fmeasure_keras.layers._classes import CalibratedMapDecoder
 from fmeasure_keras.layers._masks import GatedMaskDecoder, MaskThresholdDecoder
+from fmeasure_keras.layers._running import by_blocks
 from fmeasure_keras.ops._counts import Counts
 from fmeasure_keras.ops._objective import Objective
 from fmeasure_keras.ops._presence import exclusive_lines
-from fmeasure_keras.ops._values import as_float32
 from fmeasure_keras.rules._fitted import ClassLines, FittedCalibration
 from fmeasure_keras.rules._mask_search import Search, corrected_pixels, plain_search, search
 
@@ -62,9 +61,7 @@ class CalibratedPixels:
     lines: ClassLines
 
     def counts(self, rows: HeldOutMasks) -> Counts:
-        def correct(probabilities: np.ndarray) -> np.ndarray:
-            return ops.convert_to_numpy(self.calibration.correct(as_float32(probabilities)))
-
+        correct = partial(by_blocks, self.calibration.correct)
         return _counts_of_lines(rows, self.lines.scales, self.lines.offsets, correct)
 
     def layer(self, **reading: Any) -> CalibratedMapDecoder:

@@ -8,8 +8,8 @@ import numpy as np
 
 from fmeasure_keras._utils.matrices import Matrix
 from fmeasure_keras._utils.messages import stage
-from fmeasure_keras.contest._contest import Contest, Entrant
-from fmeasure_keras.contest._resampling import record_of
+from fmeasure_keras.contest._contest import Contest
+from fmeasure_keras.contest._resampling import Record, record_of
 from fmeasure_keras.contest._standings import Standings
 from fmeasure_keras.contest._tasks import Task
 from fmeasure_keras.held_out._rows import HeldOut, Truth
@@ -113,10 +113,13 @@ def with_kept_floor(comparison: Comparison, trained: Trained, names: list[str]) 
 def compare_methods(trained: Trained, test: Rows, contest: Contest, verbose: bool) -> Comparison:
     task, objective, *_ = contest
     methods = _methods_for(task, trained, objective)
-    entrants = {key: Entrant(rule, trained.held_out[head]) for key, (head, rule) in methods.items()}
+    validated: dict[str, Record] = {}
+    decoders: dict[str, Decoder] = {}
     with stage("Validating the methods", verbose):
-        validated = contest.run(entrants, verbose=False)
-        decoders = {key: entrant.fit(objective).layer() for key, entrant in entrants.items()}
+        for head, rows in trained.held_out.items():
+            rules = {key: method.rule for key, method in methods.items() if method.head == head}
+            validated |= contest.cross_validate(rules, rows)
+            decoders |= {key: rule.fit(rows, objective).layer() for key, rule in rules.items()}
     validation = {
         key: max(record.score - trained.taggers[methods[key].head].optimism, 0.0)
         for key, record in validated.items()

@@ -78,15 +78,7 @@ def with_rows_for_a_floor(splits: Splits, seed: int) -> Splits:
     """Set training rows aside. The model suits the validation rows too well: they stop training."""
     train = splits.train
     parts = hold_out(np.arange(len(train.y)), train.y, train.groups, np.random.default_rng(seed))
-    kept, held = (
-        Rows(
-            train.x[rows],
-            train.y[rows],
-            train.kind,
-            None if train.groups is None else train.groups[rows],
-        )
-        for rows in parts
-    )
+    kept, held = map(train.take, parts)
     return replace(splits, train=kept, for_floor=held)
 
 
@@ -151,10 +143,8 @@ def _table_splits(settings: Settings) -> Splits:
     left_out = inputs.is_usable.sum() - sum(map(len, (kept, validated, held)))
     note = f"Rows that are copies of held-out ones were left out of training: {left_out:,}."
 
-    def part(rows: np.ndarray, y: np.ndarray) -> Rows:
-        return Rows(inputs.x[rows], y[rows], inputs.kind, None if groups is None else groups[rows])
-
-    train, validation, test = part(kept, trained_on), part(validated, trained_on), part(held, y)
+    train, validation = map(Rows(inputs.x, trained_on, inputs.kind, groups).take, (kept, validated))
+    test = Rows(inputs.x, y, inputs.kind, groups).take(held)
     if len(names) == 1:
         check_positives({"training": train.y, "validation": validation.y, "test": test.y})
     ids = np.array(files.ids, object)
