@@ -42,8 +42,8 @@ SETS = (*BACKBONES, "scene", "yeast", "enron", "medical", "birds", "bibtex")
 OBJECTIVES = {
     "F1": Objective(1.0),
     "F2": Objective(2.0),
-    "Macro F1": Objective(1.0, "macro"),
-    "Micro F1": Objective(1.0, "micro"),
+    "Macro F1": Objective(1.0, "macro", zero_division=0.0),
+    "Micro F1": Objective(1.0, "micro", zero_division=0.0),
 }
 
 

@@ -134,6 +134,16 @@ def test_under_a_floor_the_rows_that_choose_do_not_set_the_threshold(rng):
     assert metrics.recall_score(y_new, labels) > report.models["a"].recall + 0.2
 
 
+@pytest.mark.parametrize("rules", ["all", "thresholds"])
+def test_under_a_floor_a_model_that_adds_nothing_is_left_out(rules, rng):
+    (y, held), (y_new, new) = (two_views(rng, n, m=1) for n in (3000, 50_000))
+    models = {"noise": rng.permutation(held["b"]), "a": held["a"]}
+    decoder, report = fk.select_decoder(y, models, min_precision=0.7, rules=rules)
+    assert (report.selected_model, report.rows) == ("a", 2000)
+    assert ("blend" in report.models) == (rules == "all")
+    assert metrics.precision_score(y_new, labels_of(decoder, {"a": new["a"]})) >= 0.7
+
+
 def test_plain_thresholds_take_the_best_model_alone(rng):
     y, held = two_views(rng, 400)
     decoder, report = fk.select_decoder(y, held, average="macro", rules="thresholds")

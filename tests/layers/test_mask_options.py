@@ -27,6 +27,17 @@ def test_a_peak_empties_just_the_masks_that_a_cut_would(rng):
     ).any()
 
 
+@pytest.mark.parametrize("min_peak", [0.5, 1])
+def test_long_masks_that_are_not_searched_leave_the_others_as_they_are(min_peak, rng, op_by_op):
+    p = rng.random((1, 2000, 5), "float32") ** 4 * np.float32([0, 0.01, 0.5, 0.6, 1])
+    p[0, :900, -1] = 1
+    plain, safe = (to_numpy(fk.layers.MaskDecoder(min_peak=x)(p)) for x in (0, min_peak))
+    peaks = p.max(axis=1)
+    assert plain["labels"].any(axis=1).tolist() == [[False, True, True, True, True]]
+    np.testing.assert_array_equal(safe["labels"], plain["labels"] * (peaks > min_peak))
+    assert_close(safe["expected_f"], np.where(peaks > min_peak, plain["expected_f"], 1 - peaks))
+
+
 @pytest.mark.parametrize("options", [{"min_peak": 2}, {"min_peak": [0.5]}, {"exclusive": "yes"}])
 def test_bad_options(options):
     with pytest.raises(ValueError, match=next(iter(options))):
