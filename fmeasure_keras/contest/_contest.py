@@ -56,6 +56,7 @@ class Contest(NamedTuple):
         verbose: bool = False,
         of_fold: RowsOfFold | None = None,
     ) -> dict[str, Record]:
+        """Return what each rule makes of these rows, out of fold if it could overfit them."""
         fold_of = deal_folds(held_out, self.folds, self.seed)
         folds = np.unique(fold_of)
         parts: dict[str, list[Counts]] = {

@@ -97,7 +97,8 @@ def _choose_for_a_floor(contest: Contest, held_out: HeldOutModels, verbose: bool
     if contest.task.thresholds_only:
         return ModelChoice(best, trials[best], best, _scores(contest, trials), notes)
     key = _name_of_blend(names)
-    blend = FittedBlend.of(blended_parts(choosing), contest.objective)
+    with one_blas_thread():
+        blend = FittedBlend.of(blended_parts(choosing), contest.objective)
     trials[key] = contest.trial(blend.rows(setting), verbose=False)
     scores = _scores(contest, trials, key)
     if _fits_better(losses):

@@ -230,6 +230,7 @@ def group_numbers(groups: Any, num_rows: int) -> np.ndarray:
             f"Received: groups.shape={ids.shape}"
         )
     numbered, _ = pd.factorize(ids.ravel())
+    # A blank gets the number -1.
     if numbered.min(initial=0) < 0:
         row = numbered.argmin()
         raise ValueError(f"`groups` must name a group for each row, but row {row} has none.")

@@ -52,7 +52,7 @@ class _GFMHead(Float32Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return super().from_config(for_any_keras(config))
+        return cls(**for_any_keras(config))
 
     def _build_projection(self, input_shape: Shape, units_a_row: int) -> None:
         if len(input_shape) != 2 or input_shape[1] is None:

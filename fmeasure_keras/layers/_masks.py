@@ -112,7 +112,9 @@ class MaskDecoder(LastAxisDecoder):
 
     def _decode(self, probabilities: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
         beta = ops.convert_to_tensor(self.beta)
-        found = best_masks(probabilities, beta, self.zero_division, self.min_peak)
+        # Where no class passes the peak, exclusive classes fall back on masks that do not.
+        least = 0.0 if self.exclusive else self.min_peak
+        found = best_masks(probabilities, beta, self.zero_division, least)
         if not (self.min_peak or self.exclusive):
             return found
         peak = _peaks(probabilities)

@@ -16,11 +16,17 @@ _ENTRIES_A_CALL = 2**19
 
 def by_blocks(compute: Callable[..., Tensor], *arrays: np.ndarray) -> np.ndarray:
     """Return what a function of float32 tensors gives for the rows of these arrays."""
-    for rows in row_blocks(arrays[0], _ENTRIES_A_CALL) or [slice(0)]:
-        part = ops.convert_to_numpy(compute(*(as_float32(x[rows]) for x in arrays)))
-        if not rows.start:
-            result = np.empty((len(arrays[0]), *part.shape[1:]), part.dtype)
-        result[rows] = part
+
+    def of(rows: slice) -> np.ndarray:
+        return ops.convert_to_numpy(compute(*(as_float32(x[rows]) for x in arrays)))
+
+    first, *others = row_blocks(arrays[0], _ENTRIES_A_CALL) or [slice(0)]
+    # Joining the blocks at the end would take twice the memory.
+    start = of(first)
+    result = np.empty((len(arrays[0]), *start.shape[1:]), start.dtype)
+    result[first] = start
+    for rows in others:
+        result[rows] = of(rows)
     return result
 
 

@@ -63,7 +63,8 @@ class FittedBlend:
 
     def rows(self, held_out: HeldOutModels) -> HeldOut:
         """Return these rows with the blend's probabilities."""
-        models = [*map(blended_parts(held_out).__getitem__, self.calibrations)]
+        parts = blended_parts(held_out)
+        models = [parts[name] for name in self.calibrations]
         marginals = by_blocks(self._marginals, *(rows.marginals for rows in models))
         rows = replace(models[0], marginals=marginals, joint=None, form=Form(), class_names=None)
         if rows.num_labels < held_out.num_labels:

@@ -63,6 +63,17 @@ def test_exclusive_masks_share_out_every_pixel(rng):
         fk.layers.MaskDecoder(exclusive=True)(p[..., :1])
 
 
+def test_classes_that_tie_under_the_peak_share_a_long_mask_by_their_own_masks(rng, op_by_op):
+    # These sums are exact, so the two classes have just the same total probability.
+    first = rng.integers(32, size=1024) ** 2 / 2048
+    p = np.stack([first, (rng.permutation(first) + rng.permutation(first)) / 2], axis=-1)[None]
+    plain, safe = (
+        to_numpy(fk.layers.MaskDecoder(min_peak=x, exclusive=True)(p))["classes"] for x in (0, 0.5)
+    )
+    assert 0 < plain.mean() < 1
+    np.testing.assert_array_equal(safe, plain)
+
+
 @pytest.mark.parametrize("beta", [0.5, 2])
 def test_no_other_lines_expect_much_more_than_exclusive_masks(beta, rng):
     p = rng.dirichlet([4, 1, 0.4], 4000)

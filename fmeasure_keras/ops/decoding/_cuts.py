@@ -51,10 +51,12 @@ class Cuts(NamedTuple):
     expected_f: Tensor  # (b,)
 
 
-def best_cuts(rows: Runs, valid: Tensor, nodes: Nodes, beta: Tensor, zero_division: float) -> Cuts:
-    """Search the rows that are `valid`. The others' results mean nothing."""
+def best_cuts(
+    rows: Runs, is_sought: Tensor, nodes: Nodes, beta: Tensor, zero_division: float
+) -> Cuts:
+    """Search the rows that are sought. The others' results mean nothing."""
     totals = rows.totals()
-    listed = score_shortlists(rows, totals, valid, nodes, zero_division)
+    listed = score_shortlists(rows, totals, is_sought, nodes, zero_division)
     search = _Search(rows, nodes, listed, size_weights(beta)[1])
 
     best = Cuts(listed.cut, listed.expected_f)
@@ -63,7 +65,7 @@ def best_cuts(rows: Runs, valid: Tensor, nodes: Nodes, beta: Tensor, zero_divisi
     mass = totals[:, 1]
     guess = fbeta_ratio(mass, mass + 1, mass * ops.divide_no_nan(mass, totals[:, 2]), beta)
     tail = _Interval(listed.ceiling, listed.power_sums, ops.zeros_like(mass), totals)
-    bound = ops.where(valid, listed.score(tail.bounding_set(), nodes), 0.0)
+    bound = ops.where(is_sought, listed.score(tail.bounding_set(), nodes), 0.0)
 
     start = _State(
         splits=ops.zeros((), "int32"),

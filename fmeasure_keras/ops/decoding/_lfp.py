@@ -82,7 +82,8 @@ def best_masks(
 ) -> dict[str, Tensor]:
     """Run LFP on each mask of `(batch, *positions, classes)`, and return the marginals too.
 
-    The caller empties a mask whose probabilities do not pass `min_peak`, so it is not searched.
+    A mask with no probability above `min_peak` may not be searched. Its `labels` and `expected_f`
+    then mean nothing, and the caller must replace them.
     """
     axes = tuple(range(1, len(marginals.shape) - 1))
     labels, expected_f = run_checked(
@@ -177,7 +178,7 @@ def search_axes(
     zero_division: float,
     min_peak: float = 0.0,
 ) -> Decision:
-    """Run LFP along rising axes. A set with a value that is no probability gives NaN."""
+    """Run LFP along rising axes. Invalid sets give NaN, and `best_masks` explains `min_peak`."""
     marginals = ops.stop_gradient(marginals)
     shape = ops.shape(marginals)
     others = [axis for axis in range(len(shape)) if axis not in axes]

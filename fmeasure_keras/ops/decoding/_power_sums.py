@@ -125,9 +125,9 @@ class Shortlists(NamedTuple):
 
 
 def score_shortlists(
-    rows: Runs, totals: Tensor, valid: Tensor, nodes: Nodes, zero_division: float
+    rows: Runs, totals: Tensor, is_sought: Tensor, nodes: Nodes, zero_division: float
 ) -> Shortlists:
-    """Give a shortlist to each valid row that needs one. `totals` are all its power sums."""
+    """Give a shortlist to each sought row that needs one. `totals` are all its power sums."""
 
     def listed(chosen: Tensor) -> Sequence[Tensor]:
         ranked = rows.largest(chosen, SHORTLIST + 1)
@@ -135,7 +135,7 @@ def score_shortlists(
 
     largest = ops.max(rows.maxima, axis=1)
     unlisted = _without_list(largest, totals, nodes, zero_division)
-    needs_list = ops.logical_and(valid, SHORTLIST * largest > ops.maximum(totals[:, 1], 1.0))
+    needs_list = ops.logical_and(is_sought, SHORTLIST * largest > ops.maximum(totals[:, 1], 1.0))
     floats_a_row = rows.floats_a_row + SHORTLIST * nodes.loss.shape[0]
     return Shortlists(*update_rows(listed, unlisted, needs_list, floats_a_row))
 
