@@ -219,7 +219,7 @@ def speed() -> None:
     rows = []
     for side, images, classes in SHAPES:
         p = enlarged(side, images, classes)
-        calls = [graph(exact_masks, p), partial(approximate_masks, p)]
+        calls = [graph(fk.layers.MaskDecoder(), p), partial(approximate_masks, p)]
         if importlib.util.find_spec("rankseg"):
             calls.append(packaged_masks(p))
         ours, *rivals = (1e3 * seconds({"": call})[""] / images for call in calls)
@@ -227,7 +227,7 @@ def speed() -> None:
         rows.append([f"{images} × {side} × {side} × {classes}", f"{ours:.2f}", *cells, ""][:4])
     print(f"On {keras.backend.backend()}:\n")
     columns = ["`MaskDecoder`", "The approximate rule in NumPy", "The rankseg package"]
-    print_table(["Milliseconds an image, for a batch of", *columns], rows)
+    print_table(["Milliseconds an image, for images × height × width × classes", *columns], rows)
 
 
 def volume_costs(name: str) -> list[str]:
